@@ -1,0 +1,90 @@
+"""Simulated books whose true mispricing is known. The tests use them too."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+ROLES = {"price": "price", "outcome": "loss", "exposure": "years", "protected": ["group"]}
+FACTORS = ["region", "cover", "age"]
+
+REAL_BOOKS = {
+    "ausprivauto0405": {
+        "price": "premium",
+        "outcome": "ClaimAmount",
+        "exposure": "Exposure",
+        "protected": ["Gender"],
+        "factors": ["DrivAge", "VehAge", "VehBody", "VehValue"],
+    },
+    "beMTPL97": {
+        "price": "premium",
+        "outcome": "amount",
+        "exposure": "expo",
+        "protected": ["sex"],
+        "factors": ["coverage", "fuel", "ageph", "bm", "postcode"],
+    },
+}
+
+
+def data_folder():
+    """Where the public data sets are. Their licences keep them out of this repository."""
+    return Path(os.environ.get("EVENHAND_DATA", Path(__file__).parents[2] / "shared" / "data"))
+
+
+def simulate(
+    rng,
+    policies=50_000,
+    *,
+    share=0.3,
+    sigma=1.0,
+    frequency=0.1,
+    overcharge=1.0,
+    size=1.0,
+    years=1,
+    part_years=True,
+    outcome="amount",
+):
+    """A book priced at its true expected loss, except that group "a" pays `overcharge` times that.
+
+    The group's claims are `size` times as large and as much rarer. With several `years`, each holder has a row
+    a year and a lasting risk that the price cannot see. `outcome` is "amount", "count" or "binary".
+    """
+    holders = policies // years
+    region, cover = rng.integers(0, 6, holders), rng.integers(0, 3, holders)
+    age = rng.integers(18, 85, holders)
+    member = rng.random(holders) < share * (0.7 + 0.12 * region)
+    risk = np.exp(0.1 * region + 0.15 * cover - 0.008 * age + rng.normal(0, 0.15, holders))
+    hidden = rng.gamma(0.5, 2.0, holders) if years > 1 else np.ones(holders)
+    holder = np.repeat(np.arange(holders), years)
+    member, rows = member[holder], len(holder)
+    exposure = np.where(rng.random(rows) < 0.3 * part_years, rng.uniform(0.02, 1, rows), 1.0)
+    scale = np.where(member, size, 1.0)
+    rate = frequency * risk[holder] / risk.mean() / scale
+    if outcome == "binary":
+        rate = np.minimum(rate, 0.97)
+        loss, cost = (rng.random(rows) < rate * exposure).astype(float), rate
+    else:
+        claims = rng.poisson(rate * exposure * hidden[holder])
+        sizes = rng.lognormal(np.log(2000) - sigma**2 / 2, sigma, claims.sum())
+        amounts = scale * np.bincount(np.repeat(np.arange(rows), claims), sizes, minlength=rows)
+        loss, cost = (claims, rate) if outcome == "count" else (amounts, rate * scale * 2000)
+    return pl.DataFrame(
+        {
+            "holder": holder,
+            "group": pl.Series(["b", "a"]).gather(member.astype(int)),
+            "region": pl.Series(list("ABCDEF")).gather(region[holder]),
+            "cover": pl.Series(["basic", "middle", "full"]).gather(cover[holder]),
+            "age": age[holder],
+            "years": exposure,
+            "price": cost * np.where(member, overcharge, 1.0),
+            "loss": loss,
+        }
+    )
+
+
+def shuffled(rng, name):
+    """A real book whose protected column is dealt out again at random, which makes every tariff fair."""
+    book = pl.read_parquet(data_folder() / f"{name}.parquet")
+    (protected,) = REAL_BOOKS[name]["protected"]
+    return book.with_columns(book[protected].gather(rng.permutation(len(book))))

@@ -1,0 +1,29 @@
+"""One race between Evenhand and a peer, run side by side."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Race:
+    """`agree` takes both answers and raises if they differ. `target` is the least ratio of their time to ours."""
+
+    job: str
+    peer: str
+    ours: Callable
+    theirs: Callable
+    agree: Callable
+    target: float
+    repeats: int = 5
+
+    def run(self):
+        """The best time of each side, taken in turns so that both meet the same machine."""
+        best, answers = [float("inf")] * 2, [None, None]
+        for _ in range(self.repeats):
+            for side, job in enumerate((self.ours, self.theirs)):
+                start = time.perf_counter()
+                answers[side] = job()
+                best[side] = min(best[side], time.perf_counter() - start)
+        self.agree(*answers)
+        return best

@@ -1,0 +1,127 @@
+"""Measures false flags, coverage and power by simulation, and prints the tables of docs/validation.md.
+
+    python -m benchmarks.validate [STUDY ...] [--runs 500]
+
+Run r of every case uses seed r. The exit status is 1 if a figure misses its bound.
+"""
+
+import argparse
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+import evenhand as eh
+from benchmarks.books import FACTORS, REAL_BOOKS, ROLES, shuffled, simulate
+
+MOST_FALSE_FLAGS, LEAST_COVERAGE = 0.07, 0.92
+
+
+@dataclass(frozen=True)
+class Case:
+    """A kind of book, the true value of the judged metric in it, and the verdict it should reach how often."""
+
+    name: str
+    draw: Callable
+    roles: dict = field(default_factory=lambda: ROLES | {"factors": FACTORS})
+    truth: float = 1.0
+    verdict: str = "flagged"
+    bounds: tuple[float, float] = (0.0, MOST_FALSE_FLAGS)
+    share_of_runs: float = 1.0
+
+
+@dataclass(frozen=True)
+class Study:
+    profile: str
+    checks: list[str]
+    metric: str
+    cases: list[Case]
+
+
+def simulated(name, policies=50_000, *, case=None, **book):
+    return Case(name, partial(simulate, policies=policies, **book), **(case or {}))
+
+
+def overcharged(name, least, **book):
+    return simulated(name, overcharge=1.25, part_years=False, case={"truth": 0.8, "bounds": (least, 1.0)}, **book)
+
+
+BY_HOLDER = {"roles": ROLES | {"factors": FACTORS, "id": "holder"}}
+CROSSED = {"roles": ROLES | {"protected": ["group", "age"], "factors": ["region", "cover"]}}
+LARGE = {"verdict": "within_tolerance", "bounds": (0.9, 1.0), "share_of_runs": 0.1}
+CLAIMS = partial(Study, "actuarial", ["calibration", "multicalibration", "scan"], "relative_actual_to_expected")
+
+STUDIES = {
+    "fair": CLAIMS(
+        [
+            simulated("5,000 policies, light tail (σ = 0.5)", 5_000, sigma=0.5),
+            simulated("5,000 policies, heavy tail (σ = 2)", 5_000, sigma=2.0),
+            simulated("50,000 policies, σ = 1"),
+            simulated("200,000 policies, light tail (σ = 0.5)", 200_000, sigma=0.5),
+            simulated("200,000 policies, heavy tail (σ = 2)", 200_000, sigma=2.0),
+            simulated("A 1% group in 20,000 policies, σ = 1.5", 20_000, share=0.01, sigma=1.5),
+            simulated("A 5% group, σ = 1.5", share=0.05, sigma=1.5),
+            simulated("A 10% group with claims 3 times as large", share=0.1, size=3.0),
+            simulated("A 10% group with claims a third as large", share=0.1, size=1 / 3),
+            simulated("Five rows per `id`, with a lasting hidden risk", years=5, frequency=0.3, case=BY_HOLDER),
+            simulated("Two attributes and their intersection, 20,000 policies", 20_000, case=CROSSED),
+            simulated("Claim counts, 20,000 policies", 20_000, outcome="count"),
+            simulated("Probabilities near 0.4, 5,000 rows", 5_000, outcome="binary", frequency=0.4, part_years=False),
+        ]
+    ),
+    "real": CLAIMS(
+        [Case(f"{name}, sex shuffled", partial(shuffled, name=name), roles) for name, roles in REAL_BOOKS.items()]
+    ),
+    "power": CLAIMS(
+        [
+            overcharged("25% overcharge, σ = 1", 0.85),
+            overcharged("25% overcharge, σ = 1.5", 0.0, sigma=1.5),
+            simulated("A fair book of 2 million policies, σ = 1", 2_000_000, case=LARGE),
+        ]
+    ),
+}
+
+
+def measure(study, case, runs):
+    """The share of runs with the case's verdict, and the shares of whole-book and band intervals that cover."""
+    verdicts, covered = [], {True: [], False: []}
+    for seed in range(runs):
+        book = eh.Portfolio(case.draw(np.random.default_rng(seed)), **case.roles)
+        result = eh.audit(book, profile=study.profile, checks=study.checks)
+        verdicts.append(result.verdict == case.verdict)
+        first = book.attributes[0]
+        for finding in result.findings:
+            is_subject = (finding.metric, finding.attribute, finding.group) == (
+                study.metric,
+                first.name,
+                first.labels[0],
+            )
+            # The scan lists the extremes of a search, whose intervals are not meant to cover.
+            if is_subject and finding.check != "scan" and finding.low is not None:
+                covered[finding.segment is None].append(finding.low <= case.truth <= (finding.high or np.inf))
+    return np.mean(verdicts), *(np.mean(covered[whole]) if covered[whole] else None for whole in (True, False))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("studies", nargs="*", metavar="STUDY", help=f"any of {', '.join(STUDIES)}; all by default")
+    parser.add_argument("--runs", type=int, default=500)
+    arguments = parser.parse_args()
+    missed = False
+    for name in arguments.studies or STUDIES:
+        print(f"\n{name}\n\n| Book | Runs | Verdict | Share of runs | Coverage, whole book | Coverage, bands |")
+        print("|---|--:|---|--:|--:|--:|")
+        for case in STUDIES[name].cases:
+            runs = max(1, round(arguments.runs * case.share_of_runs))
+            share, *coverage = measure(STUDIES[name], case, runs)
+            met = case.bounds[0] <= share <= case.bounds[1] and all(c is None or c >= LEAST_COVERAGE for c in coverage)
+            missed |= not met
+            figures = " | ".join("" if figure is None else f"{figure:.1%}" for figure in (share, *coverage))
+            print(f"| {case.name} | {runs} | {case.verdict} | {figures} |{'' if met else ' MISSED'}", flush=True)
+    return int(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,75 @@
+"""Does the price match the claims, for the book as a whole and from its cheap end to its dear one?"""
+
+from dataclasses import replace
+
+import narwhals as nw
+
+from evenhand.checks.experience import ABSOLUTE, absolute_findings, tally
+from evenhand.checks.registry import register
+from evenhand.data.attributes import Attribute
+from evenhand.data.portfolio import Portfolio
+from evenhand.engine.backends import summarise
+from evenhand.engine.histogram import fine_bin
+from evenhand.engine.totals import Dimension, totals
+from evenhand.findings import Finding
+from evenhand.stats.distributions import gini
+from evenhand.stats.estimates import divide
+from evenhand.wording import count
+
+DEVIANCES = {"amount": "Tweedie (power 1.5)", "count": "Poisson", "binary": "Bernoulli"}
+
+
+@register(ABSOLUTE, needs=("price", "outcome"))
+def balance(book: Portfolio, *, bands: int = 10) -> list[Finding]:
+    """Claims over premium for the book and each price band, with the price's deviance and Gini index.
+
+    1.10 means that claims ran 10% above the price. A loaded premium is below 1 throughout.
+    """
+    everyone = Attribute("", nw.col("kept").cast(nw.Int32) * 0, ("",))
+    band, ranges = book.price_bands(bands)
+    segments = [f"{band.name} = {label}" for label in band.labels]
+    whole, banded = tally(book, everyone).by([]), tally(book, everyone, [band]).by([0])
+    ratios = absolute_findings("balance", whole, [None]) + absolute_findings("balance", banded, segments)
+    findings = [replace(finding, attribute=None, group=None) for finding in ratios]
+    blank = Finding("balance", "", exposure=book.survey.exposure, people=int(whole.people.sum()))
+    findings.append(replace(blank, metric="mean_price", estimate=whole.claims.expected.sum() / book.survey.exposure))
+    means = divide(banded.claims.expected, banded.exposure)[:, 0]
+    for at, prices in enumerate(ranges):
+        size = {"exposure": banded.exposure[at, 0], "people": int(banded.people[at, 0])}
+        findings.append(Finding("balance", "mean_price", segment=segments[at], estimate=means[at], note=prices, **size))
+    return [*findings, _deviance(book, blank), _gini(book, blank)]
+
+
+def _deviance(book: Portfolio, blank: Finding) -> Finding:
+    """The mean deviance per unit of exposure, or per row for probabilities."""
+    kind = book.survey.outcome_kind or "amount"
+    w, e, y = nw.col("exposure"), nw.col("expected"), nw.col("outcome")
+    claimed = nw.when(y > 0).then(y)
+    impossible = (e <= 0) & (y > 0)
+    if kind == "amount":
+        terms = 4 * ((w * e).sqrt() + (claimed * (w / e).sqrt() - 2 * (w * claimed).sqrt()).fill_null(0.0))
+    elif kind == "count":
+        terms = 2 * ((claimed * (claimed / e).log()).fill_null(0.0) - y + e)
+    else:
+        terms = -2 * nw.when(y > 0).then(e).otherwise(1 - e).log()
+        impossible |= (e >= 1) & (y == 0)
+    exposed = book.frame.filter(w > 0)
+    sums = summarise(exposed, impossible=impossible.cast(nw.Int64).sum())
+    finding = replace(blank, metric="deviance", note=f"{DEVIANCES[kind]} deviance; lower is better.")
+    if sums["impossible"]:
+        return finding.noting(
+            f"It is infinite: the price rules out what happened in {count(sums['impossible'], 'row')}."
+        )
+    sums = summarise(exposed, total=terms.sum(), rows=nw.len(), least=y.min())
+    finding = replace(finding, estimate=sums["total"] / (sums["rows"] if kind == "binary" else book.survey.exposure))
+    return finding.noting("Recoveries count as no claim.") if sums["least"] < 0 else finding
+
+
+def _gini(book: Portfolio, blank: Finding) -> Finding:
+    price = nw.col("price")
+    order = Dimension("price", fine_bin(price, *book.survey.price_span))
+    sums = totals(book.frame.filter(~price.is_null()), [order], w=nw.col("exposure"), y=nw.col("outcome"))
+    if sums.sums["y"].sum() <= 0:
+        return replace(blank, metric="gini", note="There are no claims to rank.")
+    note = "How well the price ranks risks, from the Lorenz curve of claims: 0 is no better than chance."
+    return replace(blank, metric="gini", estimate=gini(sums.array("w"), sums.array("y")), note=note)

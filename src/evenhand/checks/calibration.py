@@ -1,0 +1,70 @@
+"""Does each group pay for its own losses?"""
+
+from dataclasses import replace
+
+import narwhals as nw
+
+from evenhand.checks.experience import RELATIVE, Experience, absolute_findings, relative_findings, tally, whole_book
+from evenhand.checks.registry import register
+from evenhand.data.attributes import Attribute
+from evenhand.data.portfolio import Portfolio
+from evenhand.engine.histogram import histogram
+from evenhand.errors import require
+from evenhand.findings import Finding
+from evenhand.stats.claims import relative_ratio
+from evenhand.wording import amount
+
+CAP_QUANTILE = 0.99
+
+
+@register(RELATIVE, needs=("price", "outcome"))
+def calibration(book: Portfolio, *, cap: float | None = None) -> list[Finding]:
+    """Claims over premium for each group, alone and divided by the same ratio for the rest.
+
+    A relative figure of 0.80 means that the group claims 20% less per unit of premium than the rest, and so
+    pays 25% more for the same losses. Loadings that both share cancel. Where there is a claim count, it is the
+    product of `relative_frequency` (claims per unit of premium) and `relative_severity` (their mean size).
+
+    Args:
+        cap: The amount per row at which the capped view cuts large losses. By default the 99th percentile of
+            the rows with a claim.
+    """
+    require(cap is None or cap > 0, "cap", "a positive amount", cap)
+    is_amount = book.survey.outcome_kind == "amount"
+    cap = (cap or _default_cap(book)) if is_amount else None
+    findings = []
+    for attribute in (*book.attributes, *book.defined_groups):
+        experience = whole_book(book, attribute)
+        findings += absolute_findings("calibration", experience, [None])
+        findings += _relative(RELATIVE, experience)
+        if is_amount and book.has("claim_count"):
+            findings += _frequency_and_severity(book, attribute)
+        if cap:
+            capped = tally(book, attribute, outcome=nw.col("outcome").clip(upper_bound=cap)).by([])
+            note = f"Each row's claims are capped at about {amount(float(f'{cap:.2g}'), 2)}."
+            findings += [finding.noting(note) for finding in _relative(f"capped_{RELATIVE}", capped)]
+    return findings
+
+
+def _relative(metric: str, experience: Experience) -> list[Finding]:
+    cells = experience.cells(experience.attribute.compared)
+    return relative_findings("calibration", metric, experience, cells, experience.relative(cells, experience))
+
+
+def _frequency_and_severity(book: Portfolio, attribute: Attribute) -> list[Finding]:
+    number = nw.col("claim_count")
+    frequency = tally(book, attribute, outcome=number, largest=1000.0).by([])
+    severity = tally(book, attribute, outcome=nw.col("outcome"), expected=number).by([])
+    cells = severity.cells(attribute.compared)
+    sizes = relative_ratio(severity.claims[cells], severity.others[cells], fixed_number=True)
+    by_size = relative_findings("calibration", "relative_severity", severity, cells, sizes)
+    no_mean = "One side has no claims, so it has no mean claim."
+    return _relative("relative_frequency", frequency) + [
+        replace(finding, note=no_mean) if finding.estimate is None else finding for finding in by_size
+    ]
+
+
+def _default_cap(book: Portfolio) -> float | None:
+    outcome = nw.col("outcome")
+    sizes = histogram(book.frame.filter(outcome > 0), outcome, nw.lit(1.0), (0.0, book.survey.largest_outcome))
+    return sizes.quantile(CAP_QUANTILE) if len(sizes.weight) else None

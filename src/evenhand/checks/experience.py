@@ -1,0 +1,180 @@
+"""Actual against expected claims by segment and group: the sums, and the findings made from them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import narwhals as nw
+import numpy as np
+from numpy.typing import NDArray
+
+from evenhand.checks.sides import about, against, nobody_to_compare, others
+from evenhand.data.attributes import Attribute
+from evenhand.data.portfolio import Portfolio
+from evenhand.engine.histogram import log_bin
+from evenhand.engine.totals import Dimension, Totals, per_unit, totals
+from evenhand.findings import Finding
+from evenhand.stats.claims import Claims, absolute_ratio, relative_ratio
+from evenhand.stats.estimates import Estimates, Floats, divide
+
+ABSOLUTE = "actual_to_expected"
+RELATIVE = "relative_actual_to_expected"
+_SIZE_BINS = 8
+"""Per unit of log size. Finer bins do not change the intervals."""
+
+Cells = tuple[NDArray[np.intp], NDArray[np.intp]]
+"""The segment and the group of each of some cells."""
+
+
+@dataclass(frozen=True)
+class Experience:
+    """Sums with one row for each segment and one column for each group of an attribute."""
+
+    attribute: Attribute
+    claims: Claims
+    exposure: Floats
+    people: Floats
+
+    @cached_property
+    def others(self) -> Claims:
+        return self.claims.map(partial(others, self.attribute))
+
+    @property
+    def size_ratio(self) -> Floats:
+        """Each group's mean claim over that of the others, in the first segment."""
+        return divide(self.claims.mean_size[0], self.others.mean_size[0])
+
+    def cells(self, groups: Sequence[int]) -> Cells:
+        """The cells of some groups, by group and then segment. In a divided book, only those with people."""
+        segments = len(self.people)
+        segment, group = (np.tile(np.arange(segments), len(groups)), np.repeat(np.array(groups, np.intp), segments))
+        listed = (self.people[segment, group] > 0) | (segments == 1)
+        return segment[listed], group[listed]
+
+    def relative(
+        self, cells: Cells, book: "Experience", *, null: Floats | float = 1.0, intervals: bool = True
+    ) -> Estimates:
+        """θ for some cells. `book` is the undivided experience, which knows each group's usual claim size."""
+        usual = book.size_ratio[cells[1]]
+        return relative_ratio(self.claims[cells], self.others[cells], null=null, usual_size=usual, intervals=intervals)
+
+    def established_gaps(self) -> Floats:
+        """Each group's θ in the first segment where it is clearly not 1, and otherwise 1."""
+        groups = np.arange(len(self.attribute.labels))
+        gaps = self.relative((np.zeros_like(groups), groups), self, intervals=False)
+        return np.where(gaps.p_value < 0.01, np.clip(gaps.estimate, 1e-6, 1e6), 1.0)
+
+
+@dataclass(frozen=True)
+class Tally:
+    """The engine's sums by some dimensions and an attribute, to be added down to any of those dimensions."""
+
+    attribute: Attribute
+    sums: Totals
+    sizes: Totals
+
+    def by(self, axes: Sequence[int]) -> Experience:
+        """The experience of the segments that some of the dimensions form."""
+        group = len(self.sums.sizes) - 1
+        shape = (-1, len(self.attribute.labels))
+        plain = {name: self.sums.array(name, [*axes, group]).reshape(shape) for name in self.sums.sums}
+        counts, amounts = (
+            self.sizes.array(name, [*axes, group, group + 1]).reshape(*shape, self.sizes.sizes[-1])
+            for name in ("rows", "amount")
+        )
+        squares = np.empty((*plain["rows"].shape, 0))
+        if "ee" in plain:
+            squares = np.stack([plain[name] for name in ("ee", "ex", "ey", "yy")], axis=-1)
+        claims = Claims(plain["expected"], counts, amounts, squares)
+        return Experience(self.attribute, claims, plain["exposure"], plain["rows"])
+
+
+def tally(
+    book: Portfolio,
+    attribute: Attribute,
+    by: Sequence[Dimension] = (),
+    *,
+    outcome: nw.Expr | None = None,
+    expected: nw.Expr | None = None,
+    largest: float | None = None,
+    where: nw.Expr | None = None,
+) -> Tally:
+    """Sum a book's experience, or that of another `outcome` whose `largest` value is given."""
+    y, e = (nw.col("outcome") if outcome is None else outcome, nw.col("expected") if expected is None else expected)
+    sums = {"expected": e}
+    # The rows of one policyholder are not independent events, so with an id the cautious variance stays.
+    if book.survey.outcome_kind == "binary" and outcome is None and book.unit is None:
+        sums |= {"ee": e * e, "ex": e, "ey": e * y, "yy": y * y}
+    rows = book.frame if where is None else book.frame.filter(where)
+    claims, cells = per_unit(rows.filter(y != 0), book.unit, [*by, attribute], amount=y)
+    size = Dimension("size", log_bin(nw.col("amount"), largest or book.survey.largest_outcome, _SIZE_BINS))
+    return Tally(
+        attribute,
+        book.totals([*by, attribute], where, **sums),
+        totals(claims.filter(nw.col("amount") != 0), [*cells, size], amount=nw.col("amount")),
+    )
+
+
+def whole_book(book: Portfolio, attribute: Attribute) -> Experience:
+    """An attribute's experience with the book as one segment."""
+    return book.remember(("experience", attribute), lambda: tally(book, attribute).by([]))
+
+
+def absolute_findings(check: str, experience: Experience, segments: Sequence[str | None]) -> list[Finding]:
+    """Actual over expected for every group in every segment."""
+    attribute = experience.attribute
+    cells = experience.cells(range(len(attribute.labels)) if attribute.only is None else [attribute.only])
+    own = experience.claims[cells]
+    ratios = absolute_ratio(own, experience.claims.map(lambda sums: sums.sum(axis=1))[cells[0]])
+    findings = []
+    for at, cell in enumerate(zip(*cells, strict=True)):
+        note = None
+        if own.expected[at] == 0:
+            note = "Nothing is expected here: there is no priced exposure."
+        elif np.isnan(ratios.low[at]):
+            note = "There is no interval, since there are no claims, or recoveries exceed them."
+        fields = about(attribute, cell[1], experience.exposure[cell], experience.people[cell])
+        findings.append(Finding(check, ABSOLUTE, segment=segments[cell[0]], note=note, **fields, **ratios.at(at)))
+    return findings
+
+
+def relative_findings(
+    check: str,
+    metric: str,
+    experience: Experience,
+    cells: Cells,
+    ratios: Estimates,
+    segments: Sequence[str | None] = (None,),
+) -> list[Finding]:
+    """Findings for the `ratios` of some cells. Those of θ itself also say what money is at stake."""
+    attribute = experience.attribute
+    own, theirs = experience.claims[cells], experience.others[cells]
+    their_people = others(attribute, experience.people)
+    # The group's due is the share of both sides' premium at which the two would have the same loss ratio.
+    with np.errstate(divide="ignore", invalid="ignore"):
+        due = 1 / (1 + theirs.expected / (own.expected * np.stack([ratios.estimate, ratios.high, ratios.low])))
+    stake = (own.expected - due * (own.expected + theirs.expected)) * (1 if metric == RELATIVE else np.nan)
+    return [
+        Finding(
+            check,
+            metric,
+            segment=segments[cell[0]],
+            note=_remark(attribute, own[at], theirs[at]),
+            at_stake=stake[0, at],
+            at_stake_low=stake[1, at],
+            at_stake_high=stake[2, at],
+            **against(attribute, cell[1], experience.exposure[cell], experience.people[cell], their_people[cell]),
+            **ratios.at(at),
+        )
+        for at, cell in enumerate(zip(*cells, strict=True))
+    ]
+
+
+def _remark(attribute: Attribute, own: Claims, theirs: Claims) -> str | None:
+    if own.expected <= 0 or theirs.expected <= 0:
+        return nobody_to_compare(attribute) if len(attribute.labels) == 1 else "One side has no premium here."
+    if own.number + theirs.number == 0:
+        return "There are no claims to compare the price with."
+    if min(own.actual, theirs.actual) < 0 or own.actual + theirs.actual == 0:
+        return "Recoveries cancel or exceed the claims on one side, so there is no ratio."
+    return "The other side has no claims, so the ratio is infinite." if theirs.actual == 0 else None

@@ -1,0 +1,196 @@
+"""Do groups pay the same: outright, or among people alike in what they are held responsible for?"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+
+from evenhand.checks.experience import whole_book
+from evenhand.checks.registry import register
+from evenhand.checks.sides import about, against, nobody_to_compare, others
+from evenhand.data.attributes import Attribute
+from evenhand.data.columns import Labels
+from evenhand.data.portfolio import Portfolio
+from evenhand.engine.totals import Dimension, per_unit, totals
+from evenhand.findings import STAKES, Finding
+from evenhand.stats.distributions import distances
+from evenhand.stats.estimates import Estimates, Floats, divide
+from evenhand.stats.means import Contrast, Moments, common_mix, contrast
+from evenhand.wording import percent, quoted
+
+NET_OF_LOSS = "price_ratio_net_of_loss"
+LEAST_OVERLAP = 0.5
+"""The share of a group's exposure that must have a like on the other side, for a figure to speak for it."""
+
+
+@register("price_ratio", needs=("price", "protected"))
+def independence(book: Portfolio) -> list[Finding]:
+    """Each group's mean price, and its ratio, difference and distance to the prices of the rest.
+
+    `price_ratio_net_of_loss` is the ratio of prices per unit of loss: 1 if losses explain the whole gap.
+    """
+    return [
+        finding for attribute in book.attributes for finding in _Gaps(book, "independence", attribute, []).findings()
+    ]
+
+
+@register("price_ratio", needs=("price", "protected", "accountable"))
+def conditional_independence(book: Portfolio) -> list[Finding]:
+    """The figures of `independence`, comparing only people who are alike in the accountable factors."""
+    findings = []
+    for attribute in book.attributes:
+        names = [name for name in book.roles.accountable if name not in attribute.columns]
+        gaps = _Gaps(book, "conditional_independence", attribute, [strata(book, name) for name in names])
+        given = (
+            f"Compared within levels of {quoted(names)}."
+            if names
+            else "No accountable factor is left beside the attribute."
+        )
+        findings += [finding.noting(given) for finding in gaps.findings()]
+    return findings
+
+
+def strata(book: Portfolio, name: str) -> Dimension:
+    """A factor's levels, fine enough that little of its effect on the price is left within one."""
+    column = book.column(name)
+    return column.levels() if isinstance(column, Labels) else column.levels(most=120, bands=100)
+
+
+@dataclass(frozen=True)
+class _Gaps:
+    """The prices of an attribute's groups, with both sides of each comparison given the same mix of strata."""
+
+    book: Portfolio
+    check: str
+    attribute: Attribute
+    strata: Sequence[Dimension]
+
+    def findings(self) -> list[Finding]:
+        own, theirs = self._prices
+        prices = contrast(own, theirs)
+        findings = [self._mean_price(group, prices) for group in range(len(self.attribute.labels))]
+        spread = self._standard_deviation()
+        metrics = {
+            "price_ratio": prices.ratio,
+            "price_difference": prices.difference,
+            "standardised_difference": prices.difference.map(lambda difference: divide(difference, spread)),
+            **self._distances(),
+            **self._net_of_loss(),
+        }
+        overlap = divide(np.where(self._mix > 0, own.weight, 0).sum(axis=0), own.weight.sum(axis=0), 0.0)
+        # The difference in means times this is what the group pays above one price for both sides.
+        shared = divide(own.weight * theirs.weight, own.weight + theirs.weight, 0.0).sum(axis=0)
+        for metric, estimates in metrics.items():
+            for group in self.attribute.compared:
+                people = own.units[:, group].sum(), theirs.units[:, group].sum()
+                finding = Finding(self.check, metric, **against(self.attribute, group, self._exposure[group], *people))
+                numbers = estimates.at(group)
+                if metric == "price_ratio":
+                    numbers |= zip(STAKES, (end[group] * shared[group] for end in prices.difference), strict=False)
+                findings.append(self._fill(finding, numbers, overlap[group]))
+        return findings
+
+    def _fill(self, finding: Finding, numbers: dict[str, Any], overlap: float) -> Finding:
+        if overlap < LEAST_OVERLAP:
+            if not self.strata or len(self.attribute.labels) == 1:
+                return finding.noting(nobody_to_compare(self.attribute))
+            return finding.noting(
+                f"Only {percent(overlap)} of the group's exposure has a like on the other side. "
+                "Name fewer accountable factors, or cut them into --bands."
+            )
+        finding = replace(finding, **numbers)
+        if finding.estimate is None:
+            return finding.noting(_UNDEFINED.get(finding.metric, "The other side pays nothing."))
+        if overlap < 0.995:
+            return finding.noting(f"It covers the {percent(overlap)} of the group's exposure that has a like.")
+        return finding
+
+    def _mean_price(self, group: int, prices: Contrast) -> Finding:
+        own = self._prices[0]
+        who = about(self.attribute, group, self._exposure[group], own.units[:, group].sum())
+        means = prices.mean if self.strata else contrast(own, own).mean
+        note = "The group has no exposure to compare." if np.isnan(means.estimate[group]) else None
+        return Finding(self.check, "mean_price", note=note, **who, **means.at(group))
+
+    @cached_property
+    def _prices(self) -> tuple[Moments, Moments]:
+        return self._moments(nw.col("exposure"))
+
+    @cached_property
+    def _exposure(self) -> Floats:
+        return np.asarray(self._prices[0].weight.sum(axis=0))
+
+    @cached_property
+    def _mix(self) -> Floats:
+        return common_mix(*(side.weight for side in self._prices))
+
+    def _moments(self, weight: nw.Expr) -> tuple[Moments, Moments]:
+        """The sums for premium per unit of `weight`, for each group and for its other side."""
+        by = [*self.strata, self.attribute]
+        units, cells = per_unit(self.book.frame, self.book.unit, by, w=weight, t=nw.col("expected"))
+        w, t = nw.col("w"), nw.col("t")
+        sums = totals(units, cells, weight=w, total=t, weight_squared=w * w, product=w * t, total_squared=t * t)
+        sums = sums.merged(len(self.strata))
+        own = [sums.array("rows"), *(sums.array(spec.name) for spec in fields(Moments)[1:])]
+        return Moments(*own), Moments(*(others(self.attribute, array) for array in own))
+
+    def _by_stratum(self, value: nw.Expr) -> tuple[Floats, Floats]:
+        """The mean of a row total per unit of exposure, for each group and for its other side."""
+        sums = totals(self.book.frame, [*self.strata, self.attribute], value=value)
+        own = sums.merged(len(self.strata)).array("value")
+        group, rest = (
+            (self._mix * divide(total, side.weight, 0.0)).sum(axis=0)
+            for total, side in zip((own, others(self.attribute, own)), self._prices, strict=True)
+        )
+        return group, rest
+
+    def _standard_deviation(self) -> Floats:
+        """The root of the mean of the two sides' variances."""
+        squares = self._by_stratum(nw.col("expected") * nw.col("price"))
+        means = [(self._mix * side.mean).sum(axis=0) for side in self._prices]
+        variance = (squares[0] + squares[1] - means[0] ** 2 - means[1] ** 2) / 2
+        return np.sqrt(np.where(variance > 1e-12 * squares[0], variance, 0.0))
+
+    def _distances(self) -> dict[str, Estimates]:
+        bands = 100 if self.strata else 1000
+        edges = np.array(self.book.prices.edges(bands))
+        by = [*self.strata, self.attribute, self.book.price_bands(bands)[0]]
+        sums = totals(self.book.frame, by, w=nw.col("exposure"), t=nw.col("expected")).merged(len(self.strata))
+        stratum, member, band = sums.codes
+        own, theirs = (divide(self._mix, side.weight, 0.0) for side in self._prices)
+        found = np.full((2, len(self.attribute.labels)), np.nan)
+        for group in self.attribute.compared:
+            is_other = member != group if self.attribute.reference is None else member == self.attribute.reference
+            scale = np.nan_to_num((member == group) * own[stratum, group] - is_other * theirs[stratum, group])
+            gaps: list[Any] = [
+                np.bincount(band, scale * sums.sums[name], len(edges) + 1)[: len(edges) + 1] for name in "wt"
+            ]
+            found[:, group] = distances(edges, *gaps)
+        return {"wasserstein_distance": _bare(found[0]), "kolmogorov_smirnov_distance": _bare(found[1])}
+
+    def _net_of_loss(self) -> dict[str, Estimates]:
+        if self.book.has("expected_loss"):
+            return {NET_OF_LOSS: contrast(*self._moments(nw.col("expected_loss") * nw.col("exposure"))).ratio}
+        if not self.book.has("outcome"):
+            return {}
+        if self.strata:
+            # Claims within fine strata are too few for any interval that would hold.
+            losses = divide(*self._by_stratum(nw.col("outcome")))
+            return {NET_OF_LOSS: _bare(divide(contrast(*self._prices).ratio.estimate, losses))}
+        experience = whole_book(self.book, self.attribute)
+        loss = experience.relative(experience.cells(range(len(self.attribute.labels))), experience)
+        return {NET_OF_LOSS: loss.map(lambda ratio: divide(1, ratio, np.inf))}
+
+
+_UNDEFINED = {
+    "standardised_difference": "Prices do not vary within either side.",
+    NET_OF_LOSS: "One side has no losses.",
+}
+
+
+def _bare(estimate: Floats) -> Estimates:
+    """Estimates that have no interval."""
+    return Estimates(estimate, *np.full((3, len(estimate)), np.nan))

@@ -1,0 +1,58 @@
+"""The list of checks that the command line, profiles and reports read."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeAlias, TypeVar
+
+from evenhand.data.portfolio import Portfolio
+from evenhand.data.roles import option
+from evenhand.errors import InputError, require
+from evenhand.findings import Finding
+from evenhand.wording import listing, nearest
+
+CheckFunction: TypeAlias = Callable[[Portfolio], list[Finding]]
+F = TypeVar("F", bound=CheckFunction)
+
+
+@dataclass(frozen=True)
+class Check:
+    """A function from a book to findings. `metric` is its main one, and `needs` the roles it cannot do without."""
+
+    name: str
+    run: CheckFunction
+    metric: str = ""
+    needs: tuple[str, ...] = ()
+
+    def obstacle(self, book: Portfolio) -> str | None:
+        """Why the check cannot run on a book, if it cannot."""
+        absent = [option(role) for role in self.needs if not book.has(role)]
+        return f"Needs {listing(absent)}." if absent else None
+
+
+CHECKS: dict[str, Check] = {}
+
+
+def register(metric: str, needs: tuple[str, ...]) -> Callable[[F], F]:
+    """Add a check under the name of its function."""
+
+    def add(function: F) -> F:
+        CHECKS[function.__name__] = Check(function.__name__, function, metric, needs)
+        return function
+
+    return add
+
+
+def resolve(wanted: str | CheckFunction) -> Check:
+    """A check from its name, its function, a `partial` of that with options, or a function of the user's."""
+    if isinstance(wanted, str):
+        name = wanted.strip().lower().replace("-", "_")
+        if name not in CHECKS:
+            raise InputError(f'There is no check "{wanted}". {nearest(name, CHECKS)}')
+        return CHECKS[name]
+    require(callable(wanted), "A check", "a name or a function", wanted)
+    function = wanted.func if isinstance(wanted, partial) else wanted
+    for check in CHECKS.values():
+        if check.run is function:
+            return Check(check.name, wanted, check.metric, check.needs)
+    return Check(getattr(function, "__name__", "custom"), wanted)

@@ -1,0 +1,175 @@
+"""In which segments of one or two rating factors is a group most mispriced?"""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import narwhals as nw
+import numpy as np
+
+from evenhand.checks.experience import RELATIVE, Experience, Tally, relative_findings, tally, whole_book
+from evenhand.checks.registry import register
+from evenhand.data.attributes import Attribute
+from evenhand.data.columns import Labels
+from evenhand.data.portfolio import Portfolio
+from evenhand.engine.totals import Dimension
+from evenhand.errors import require
+from evenhand.findings import Finding
+from evenhand.stats.multiplicity import FAMILY_ERROR
+
+LEVELS_ALONE = 250
+LEVELS_IN_PAIRS = 15
+LEAST_CLAIMS = 10
+"""A segment with fewer claims could reveal little, and testing it would cost the others power."""
+_MOST_CELLS = 20_000
+
+Split = tuple[Dimension, ...]
+"""One or two factors, whose combinations of levels are segments."""
+
+
+@dataclass(frozen=True)
+class _Lead:
+    """A group in a segment, with the p-value that led to it and the ratio that was tested."""
+
+    p_value: float
+    split: Split
+    segment: int
+    group: int
+    null: float
+
+    @property
+    def levels(self) -> list[tuple[Dimension, int]]:
+        codes = np.unravel_index(self.segment, [len(factor.labels) for factor in self.split])
+        return [(factor, int(code)) for factor, code in zip(self.split, codes, strict=True)]
+
+    @property
+    def text(self) -> str:
+        return ", ".join(f"{factor.name} = {factor.labels[code]}" for factor, code in self.levels)
+
+    @property
+    def outside(self) -> nw.Expr:
+        return nw.any_horizontal((factor.code != code for factor, code in self.levels), ignore_nulls=False)
+
+
+@register(RELATIVE, needs=("price", "outcome", "protected", "factors"))
+def scan(book: Portfolio, *, depth: int = 2, top: int = 5) -> list[Finding]:
+    """The `top` segments with the strongest evidence of mispricing for each attribute, by money at stake.
+
+    Every segment of up to `depth` factors is tested, and every test counts towards multiplicity. One cause is
+    reported once: a segment must also differ from any gap across the whole book, and when one stands out its
+    rows are set aside before the next is sought.
+    """
+    require(depth in (1, 2), "depth", "1 or 2", depth)
+    require(isinstance(top, int) and top >= 1, "top", "a positive whole number", top)
+    return [finding for attribute in book.attributes for finding in _scan(book, attribute, depth, top)]
+
+
+def _scan(book: Portfolio, attribute: Attribute, depth: int, top: int) -> list[Finding]:
+    splits = _splits(book, attribute, depth)
+    tallies = _tally(book, attribute, splits, None)
+    whole = whole_book(book, attribute)
+    leads, tests = _leads(tallies, whole, top)
+    if not leads:
+        reason = f"No segment has both sides of a comparison and {LEAST_CLAIMS} claims."
+        reason = reason if splits else "There is no rating factor beside the attribute itself."
+        return [Finding("scan", RELATIVE, attribute.name, verdict="not_assessed", note=reason)]
+    causes: list[_Lead] = []
+    while leads and leads[0].p_value * tests < FAMILY_ERROR and len(causes) < top - 1:
+        causes.append(leads[0])
+        remaining = nw.all_horizontal((cause.outside for cause in causes), ignore_nulls=False)
+        rest = tally(book, attribute, where=remaining).by([])
+        leads, _ = _leads(_tally(book, attribute, splits, remaining), rest, top)
+    listed = [_report(lead, tallies, whole, len(causes[:at])) for at, lead in enumerate([*causes, *leads][:top])]
+    listed.sort(key=lambda sides: -abs(sides[0].at_stake or 0))
+    first, *others = itertools.chain.from_iterable(listed)
+    return [replace(first, unlisted=max(tests - len(listed), 0)), *others]
+
+
+def _splits(book: Portfolio, attribute: Attribute, depth: int) -> list[Split]:
+    alone, paired = [], []
+    for name in book.factors_beside(attribute):
+        column = book.column(name)
+        coarse = column.levels(LEVELS_IN_PAIRS)
+        is_pooled = isinstance(column, Labels) and len(column.labels) > LEVELS_IN_PAIRS
+        if len(coarse.labels) > 1:
+            alone.append(column.levels(LEVELS_ALONE) if is_pooled else coarse)
+            paired.append(coarse)
+    return [*((factor,) for factor in alone), *(itertools.combinations(paired, 2) if depth == 2 else ())]
+
+
+def _tally(
+    book: Portfolio, attribute: Attribute, splits: Sequence[Split], where: nw.Expr | None
+) -> dict[Split, tuple[Tally, list[int]]]:
+    """For each split, a tally that covers it and its axes there. A few wide passes beat one for each pair."""
+    # A policyholder's claims must be merged within the very segment, so with an id nothing can be added down.
+    blocks = splits if book.unit else _cover(splits, _MOST_CELLS // len(attribute.labels))
+    found: dict[Split, tuple[Tally, list[int]]] = {}
+    for block in blocks:
+        sums = tally(book, attribute, block, where=where)
+        for split in splits:
+            if split not in found and set(split) <= set(block):
+                found[split] = sums, [block.index(factor) for factor in split]
+    return {split: found[split] for split in splits}
+
+
+def _cover(splits: Sequence[Split], most_cells: int) -> list[Split]:
+    """Sets of factors, each of limited size, such that every split lies within one. Built greedily."""
+    uncovered = dict.fromkeys(sorted(splits, key=len, reverse=True))
+    factors = list(dict.fromkeys(itertools.chain.from_iterable(splits)))
+    blocks = []
+    while uncovered:
+        block = next(iter(uncovered))
+        while True:
+            room = most_cells / math.prod(len(factor.labels) for factor in block)
+            gains = {
+                new: ((new,) in uncovered) + sum((new, old) in uncovered or (old, new) in uncovered for old in block)
+                for new in factors
+                if new not in block and len(new.labels) <= room
+            }
+            if not any(gains.values()):
+                break
+            block = (*block, max(gains, key=gains.__getitem__))
+        blocks.append(block)
+        uncovered = {split: None for split in uncovered if not set(split) <= set(block)}
+    return blocks
+
+
+def _leads(tallies: dict[Split, tuple[Tally, list[int]]], whole: Experience, top: int) -> tuple[list[_Lead], int]:
+    """The cells with the least p-values, in order, and the number of tests made."""
+    attribute = whole.attribute
+    usual = whole.established_gaps()
+    leads, tests = [], 0
+    for split, (sums, axes) in tallies.items():
+        experience = sums.by(axes)
+        segment, group = experience.cells(attribute.compared[:1] if attribute.mirrored else attribute.compared)
+        enough = (experience.claims.number + experience.others.number)[segment, group] >= LEAST_CLAIMS
+        segment, group = cells = segment[enough], group[enough]
+        p_values = experience.relative(cells, whole, intervals=False).p_value
+        if (usual[group] != 1).any():
+            unlike_book = experience.relative(cells, whole, null=usual[group], intervals=False).p_value
+            p_values = np.maximum(p_values, unlike_book)
+        tested = np.flatnonzero(~np.isnan(p_values))
+        tests += len(tested)
+        for at in tested[np.argsort(p_values[tested], kind="stable")[:top]]:
+            leads.append(_Lead(p_values[at], split, segment[at], group[at], usual[group[at]]))
+    # Segments with the same rows tie but for rounding; the one with fewer factors, listed earlier, wins.
+    return sorted(leads, key=lambda lead: float(f"{lead.p_value:.6g}"))[:top], tests
+
+
+def _report(
+    lead: _Lead, tallies: dict[Split, tuple[Tally, list[int]]], whole: Experience, set_aside: int
+) -> list[Finding]:
+    """The findings for all the rows of a lead's segment: for both groups, if they are one test."""
+    sums, axes = tallies[lead.split]
+    experience = sums.by(axes)
+    groups = np.array(whole.attribute.compared if whole.attribute.mirrored else [lead.group])
+    cells = np.full_like(groups, lead.segment), groups
+    ratios = experience.relative(cells, whole)
+    ratios = ratios._replace(p_value=np.maximum(ratios.p_value, lead.p_value))
+    findings = relative_findings("scan", RELATIVE, experience, cells, ratios, [lead.text] * (lead.segment + 1))
+    if lead.null != 1:
+        findings = [each.noting("Its p-value also allows for the gap across the book.") for each in findings]
+    if set_aside:
+        findings = [each.noting("Its p-value leaves out segments with stronger evidence.") for each in findings]
+    return findings

@@ -1,0 +1,36 @@
+"""The two sides of a comparison: a group, and either the reference group or all the rest."""
+
+from typing import Any
+
+import numpy as np
+
+from evenhand.data.attributes import Attribute
+from evenhand.findings import REST
+from evenhand.stats.estimates import Floats
+
+
+def others(attribute: Attribute, sums: Floats) -> Floats:
+    """For each group, along axis 1, the sums of those it is compared with."""
+    if attribute.reference is None:
+        return np.asarray(sums.sum(axis=1, keepdims=True) - sums)
+    return np.broadcast_to(sums[:, [attribute.reference]], sums.shape)
+
+
+def about(attribute: Attribute, group: int, exposure: float, people: float) -> dict[str, Any]:
+    """The fields of a finding about one group."""
+    return {"attribute": attribute.name, "group": attribute.labels[group], "exposure": exposure, "people": int(people)}
+
+
+def against(attribute: Attribute, group: int, exposure: float, people: float, theirs: float) -> dict[str, Any]:
+    """The fields of a finding that compares a group of `people` with `theirs` on the other side."""
+    return about(attribute, group, exposure, min(people, theirs) or people) | {
+        "reference": REST if attribute.reference is None else attribute.labels[attribute.reference],
+        "mirrored": attribute.mirrored,
+    }
+
+
+def nobody_to_compare(attribute: Attribute) -> str:
+    """The reason that a comparison has only one side."""
+    if len(attribute.labels) == 1:
+        return f'"{attribute.name}" has only one group, "{attribute.labels[0]}", so there is nothing to compare.'
+    return "One side of the comparison has no exposure here."

@@ -1,0 +1,41 @@
+"""The `evenhand` command. Each command imports the library only when it runs, so that help is instant."""
+
+import io
+import signal
+import sys
+from collections.abc import Callable, Sequence
+
+from cyclopts import App, CycloptsError, Parameter
+
+from evenhand.cli.audit import audit
+from evenhand.cli.demo import demo
+from evenhand.cli.profiles import profiles
+from evenhand.errors import EvenhandError
+from evenhand.wording import printable
+
+app = App(
+    name="evenhand",
+    help="Tell whether insurance prices and decisions are fair, in which sense, and how sure that is.",
+    default_parameter=Parameter(negative=()),
+    result_action="return_int_as_exit_code_else_zero",
+)
+_COMMANDS: tuple[Callable[..., int | None], ...] = (demo, audit, profiles)
+for position, command in enumerate(_COMMANDS):
+    app.command(command, sort_key=position)
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run a command, and return its exit status."""
+    try:
+        return int(app(list(arguments), exit_on_error=False, print_error=False))
+    except (EvenhandError, CycloptsError) as error:
+        print(f"Error: {printable(str(error))}", file=sys.stderr)
+        return 2
+
+
+def main() -> None:
+    # Ending by an exception, as Ctrl-C does, lets drafts and working copies be removed.
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+    sys.exit(run(sys.argv[1:]))

@@ -1,0 +1,40 @@
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from evenhand.cli.options import NO_READING, NO_ROLES, ReadingOptions, Request, RoleOptions
+from evenhand.cli.output import DEFAULT_OUTPUT, Output, progress
+
+
+def audit(
+    file: Path,
+    /,
+    *,
+    profile: str | None = None,
+    checks: Annotated[list[str] | None, Parameter(name="--check")] = None,
+    roles: RoleOptions = NO_ROLES,
+    reading: ReadingOptions = NO_READING,
+    output: Output = DEFAULT_OUTPUT,
+) -> int:
+    """Measure how a book's prices treat its groups, and judge that by a profile.
+
+    Example: `evenhand audit book.csv --price premium --outcome claims --exposure years --protected sex --factor age`
+
+    Args:
+        file: CSV, TSV, Parquet (a file, folder or pattern), a workbook or a SAS data set.
+        profile: The profile that gives the verdict, by name or as a TOML file. By default actuarial.
+        checks: A check to run. Repeat for more. By default, all that the roles allow.
+    """
+    from evenhand.workflows.audit import audit as run_audit
+
+    request = Request.of(file, roles, reading)
+    with progress(f"Reading {file.name}") as step:
+        book = request.book("audit", ("price", "earned"), ("protected", "groups"))
+        result = run_audit(
+            book,
+            profile=profile or request.settings.get("profile", "actuarial"),
+            checks=checks or request.settings.get("checks"),
+            progress=step,
+        )
+    return output.deliver("audit", result, inputs=[request.config])

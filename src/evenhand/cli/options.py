@@ -1,0 +1,164 @@
+"""The options that commands share: the roles of a book's columns, and how to read its file."""
+
+import shlex
+from collections.abc import Callable, Collection
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from cyclopts import Group, Parameter
+
+from evenhand.errors import InputError, require
+from evenhand.wording import listing, quoted
+
+if TYPE_CHECKING:
+    from evenhand.data.portfolio import Portfolio
+
+ROLES = Group("Roles of columns", sort_key=1)
+READING = Group("Reading the file", sort_key=2)
+
+
+@Parameter(name="*", group=READING)
+@dataclass(kw_only=True)
+class ReadingOptions:
+    sheet: str | None = None
+    """The sheet of a workbook."""
+    decimal: Annotated[str | None, Parameter(metavar="point|comma")] = None
+    """The decimal mark, where a column such as 1,234 leaves it open."""
+    separator: str | None = None
+    """The sign between cells, or "tab", where it is not found correctly."""
+    encoding: str | None = None
+    """For text that is not UTF-8, UTF-16 or Windows-1252."""
+
+
+@Parameter(name="*", group=ROLES)
+@dataclass(kw_only=True)
+class RoleOptions:
+    config: Path | None = None
+    """A TOML file of roles and settings. Options override it."""
+    price: str | None = None
+    """The rate per unit of exposure, such as the annual premium."""
+    earned: str | None = None
+    """In place of --price: the row's amount, already multiplied by exposure."""
+    exposure: str | None = None
+    """Time at risk, or a weight. 1 if absent."""
+    outcome: str | None = None
+    """The row's total: claim amount, claim count, or 0/1."""
+    claim_count: str | None = None
+    """The number of claims, to split frequency from severity."""
+    expected_loss: str | None = None
+    """Expected claims per unit of exposure, such as a technical price."""
+    protected: list[str] | None = None
+    """A protected attribute. Repeat for more."""
+    factors: Annotated[list[str] | None, Parameter(name="--factor")] = None
+    """A rating factor. Repeat for more."""
+    accountable: list[str] | None = None
+    """A factor for which people are held responsible. Repeat for more."""
+    id: str | None = None
+    """The policyholder, where one has several rows."""
+    categorical: list[str] | None = None
+    """A column whose numbers are codes, such as postcodes. Repeat for more."""
+    bands: list[str] | None = None
+    """Where to cut a numeric column: age=25,40,60."""
+    reference: list[str] | None = None
+    """The group to compare others with, in place of all the rest: sex=M."""
+    groups: Annotated[list[str] | None, Parameter(name="--group")] = None
+    """A further group to calibrate: "young men: sex = M, age < 25", or a yes/no column."""
+    missing: Literal["stop", "zero", "drop"] | None = None
+    """For empty figures: stop (the default), take outcomes as zero, or drop the rows."""
+    as_given: Annotated[bool, Parameter(show_default=False)] = False
+    """Accept a price that looks earned, or the reverse."""
+
+
+NO_ROLES, NO_READING = RoleOptions(), ReadingOptions()
+
+_COMMAND_KEYS = ("format", "profile", "checks")
+"""Keys of a config file that are not roles. Commands that have no use for one pass it by."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """A file, with the settings from the config file and the options that override them."""
+
+    file: Path
+    settings: dict[str, Any]
+    config: Path | None
+
+    @classmethod
+    def of(cls, file: Path, roles: RoleOptions, reading: ReadingOptions) -> "Request":
+        from evenhand.data.settings import read_toml, refuse_unknown
+
+        options = asdict(roles) | asdict(reading)
+        config = options.pop("config")
+        settings = read_toml(config) if config else {}
+        refuse_unknown(settings, [*options, *_COMMAND_KEYS], f'"{config}"')
+        given = {name: value for name, value in options.items() if value is not None and value is not False}
+        for name, parse in _TABLES.items():
+            if name in given:
+                require(isinstance(settings.get(name, {}), dict), name, "a table", settings.get(name))
+                given[name] = settings.get(name, {}) | dict(map(parse, given[name]))
+        if given.keys() & {"price", "earned"}:
+            settings = {name: value for name, value in settings.items() if name not in ("price", "earned")}
+        return cls(file, settings | given, config)
+
+    def book(self, command: str, *needs: Collection[str]) -> "Portfolio":
+        """The portfolio, which must have at least one role of each of `needs`."""
+        from evenhand.data.portfolio import Portfolio
+
+        if absent := [next(iter(roles)) for roles in needs if not any(map(self.settings.get, roles))]:
+            raise InputError(self._suggestion(command, absent))
+        return Portfolio(self.file, **{k: v for k, v in self.settings.items() if k not in _COMMAND_KEYS})
+
+    def _suggestion(self, command: str, absent: list[str]) -> str:
+        from evenhand.data.readers import open_table
+        from evenhand.data.roles import option
+        from evenhand.data.suggest import suggest_roles
+        from evenhand.data.table import Reading
+
+        reading = Reading(**{name: self.settings.get(name) for name in asdict(NO_READING)})
+        names = [name for name in open_table(self.file, [], reading).names if name]
+        given = {role: value for role, value in self.settings.items() if isinstance(value, str | list)}
+        roles = dict.fromkeys(absent, "COLUMN") | suggest_roles(names) | given
+        if "earned" in given:
+            roles.pop("price", None)
+        words = ["evenhand", command, str(self.file)]
+        for role, value in roles.items():
+            words += [word for name in ([value] if isinstance(value, str) else value) for word in (option(role), name)]
+        return (
+            f"{command} needs {listing(map(option, absent))}, and does not run on a guess.\n\n"
+            f"The columns are {quoted(names, most=100)}.\n\n"
+            f"Going by their names, this may be the command. Check it, and add a --factor for each rating factor:\n\n"
+            f"  {shlex.join(map(str, words))}"
+        )
+
+
+def assignment(text: str, option: str, example: str) -> tuple[str, str]:
+    """`name=value` as its two parts."""
+    name, sign, value = text.partition("=")
+    require(bool(name.strip() and sign), option, f"of the form {example}", text)
+    return name.strip(), value.strip()
+
+
+def numbers(text: str, option: str, example: str) -> list[float]:
+    """`25,40,60` as numbers."""
+    try:
+        return [float(number) for number in text.split(",")]
+    except ValueError:
+        raise InputError(f'{option} takes numbers, as in {example}, and not "{text}".') from None
+
+
+def _bands(text: str) -> tuple[str, list[float]]:
+    name, edges = assignment(text, "--bands", "age=25,40,60")
+    return name, numbers(edges, "--bands", "age=25,40,60")
+
+
+def _group(text: str) -> tuple[str, str]:
+    name, _, definition = text.partition(":")
+    return name.strip(), definition.strip() or name
+
+
+_TABLES: dict[str, Callable[[str], tuple[str, object]]] = {
+    "bands": _bands,
+    "reference": lambda text: assignment(text, "--reference", "sex=M"),
+    "groups": _group,
+}

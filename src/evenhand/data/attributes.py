@@ -1,0 +1,129 @@
+"""The groups that an audit compares: protected attributes, their intersection, and the user's own groups."""
+
+import math
+import operator
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import narwhals as nw
+import numpy as np
+
+from evenhand.data.columns import Column, Labels, find_label
+from evenhand.data.foot import is_subtotal_label
+from evenhand.data.text import YES_WORDS
+from evenhand.engine.backends import Frame, lookup
+from evenhand.engine.totals import Dimension, totals
+from evenhand.errors import InputError
+from evenhand.wording import exact, nearest, quoted
+
+MOST_GROUPS = 200
+MOST_INTERSECTIONS = 1_000
+DEFINED = "defined group"
+"""The attribute under which the user's own groups are listed."""
+
+_COMPARISONS: dict[str, Callable[[nw.Expr, Any], nw.Expr]] = {
+    "<=": operator.le,
+    ">=": operator.ge,
+    "!=": operator.ne,
+    "=": operator.eq,
+    "<": operator.lt,
+    ">": operator.gt,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Attribute(Dimension):
+    """A dimension whose groups are compared, each with the `reference` group or else with all the rest.
+
+    Attributes:
+        columns: The columns that it is made of.
+        only: The one group of interest, where the other is just everyone else.
+    """
+
+    columns: tuple[str, ...] = ()
+    reference: int | None = None
+    only: int | None = None
+
+    @property
+    def compared(self) -> list[int]:
+        """The groups that get a comparison."""
+        if self.only is not None:
+            return [self.only]
+        return [group for group in range(len(self.labels)) if group != self.reference]
+
+    @property
+    def mirrored(self) -> bool:
+        """Whether its two comparisons are one test seen from both sides."""
+        return len(self.labels) == len(self.compared) == 2
+
+
+def protected_attribute(column: Column, reference: object = None) -> Attribute:
+    levels = column.levels()
+    if subtotals := [label for label in levels.labels if is_subtotal_label(label)]:
+        raise InputError(
+            f'Protected column "{column.name}" has the label {quoted(subtotals, most=3)}, so some rows look like '
+            "totals and not policies. Delete those rows, or rename the label if it is a real group."
+        )
+    position = None
+    if reference is not None:
+        text = exact(reference) if isinstance(reference, float) else str(reference)
+        if (position := find_label(levels.labels, text)) is None:
+            raise InputError(
+                f'"{column.name}" has no group "{text}" to use as --reference. {nearest(text, levels.labels)}'
+            )
+    return Attribute(column.name, levels.code, levels.labels, (column.name,), position)
+
+
+def intersection(frame: Frame, parts: Sequence[Attribute]) -> Attribute:
+    """The combinations of groups that occur."""
+    name = " × ".join(part.name for part in parts)
+    sizes = [len(part.labels) for part in parts]
+    cells = np.unique(np.stack(totals(frame, parts).codes, axis=1), axis=0).tolist()
+    if len(cells) > MOST_INTERSECTIONS or math.prod(sizes) >= 2**62:
+        raise InputError(
+            f"The protected attributes combine into {len(cells):,} groups ({name}), and the limit is "
+            f"{MOST_INTERSECTIONS:,}. Audit them in separate runs, or group their labels first."
+        )
+    strides = [math.prod(sizes[at + 1 :]) for at in range(len(parts))]
+    joint = nw.sum_horizontal(part.code.cast(nw.Int64) * step for part, step in zip(parts, strides, strict=True))
+    codes = {int(np.dot(cell, strides)): at for at, cell in enumerate(cells)}
+    labels = [" × ".join(part.labels[code] for part, code in zip(parts, cell, strict=True)) for cell in cells]
+    references = [part.reference for part in parts]
+    reference = cells.index(references) if references in cells else None
+    return Attribute(name, lookup(joint, codes, 0), tuple(labels), tuple(part.name for part in parts), reference)
+
+
+class Condition(NamedTuple):
+    """One clause of a group's definition. A bare column name asks for yes."""
+
+    column: str
+    sign: str = "="
+    value: str = YES_WORDS[0]
+
+
+def parse_group(definition: str) -> list[Condition]:
+    """`sex = F, age < 25` as its clauses."""
+    parts = (re.split(r"(<=|>=|!=|==?|<|>)", clause, maxsplit=1) for clause in definition.split(","))
+    return [Condition(*(word.strip().replace("==", "=") for word in words)) for words in parts]
+
+
+def defined_group(name: str, clauses: Sequence[tuple[Condition, Column]]) -> Attribute:
+    """The rows that meet every clause, against everyone else."""
+    member = nw.all_horizontal((_meets(name, *clause) for clause in clauses), ignore_nulls=False)
+    code = nw.when(member).then(0).otherwise(1).cast(nw.Int32)
+    return Attribute(DEFINED, code, (name, "rest"), tuple(column.name for _, column in clauses), only=0)
+
+
+def _meets(group: str, condition: Condition, column: Column) -> nw.Expr:
+    _, sign, value = condition
+    compare = _COMPARISONS[sign]
+    if not isinstance(column, Labels) and re.fullmatch(r"[+-]?\d+(\.\d+)?", value):
+        return compare(column.value, float(value))
+    if sign not in ("=", "!="):
+        raise InputError(f'Group "{group}": "{column.name} {sign} {value}" needs numbers on both sides.')
+    levels = column.levels()
+    if (position := find_label(levels.labels, value)) is None:
+        raise InputError(f'Group "{group}": "{column.name}" is never "{value}". {nearest(value, levels.labels)}')
+    return compare(levels.code, position)

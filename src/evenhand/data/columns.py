@@ -1,0 +1,158 @@
+"""Protected attributes and factors, and the levels into which they divide a book."""
+
+import itertools
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import narwhals as nw
+import numpy as np
+
+from evenhand.data.text import MISSING, MISSING_WORDS, NO_WORDS, YES_WORDS, fold, trim
+from evenhand.engine.backends import Frame, collect, lookup, summarise
+from evenhand.engine.histogram import Histogram, histogram
+from evenhand.engine.totals import Dimension
+from evenhand.errors import InputError
+from evenhand.wording import exact
+
+OTHER = "(other)"
+"""The level that pools those too small to list."""
+MOST_LABELS = 200_000
+
+
+@dataclass(frozen=True)
+class Labels:
+    """A column of text. Spellings that differ only in case or outer spaces are one label.
+
+    Attributes:
+        labels: Each by its commonest spelling, in order, with `(missing)` last if it occurs.
+        spellings: The position in `labels` of every spelling that occurs.
+    """
+
+    name: str
+    value: nw.Expr
+    labels: tuple[str, ...]
+    exposure: tuple[float, ...]
+    spellings: dict[str, int]
+
+    def levels(self, most: int | None = None) -> Dimension:
+        """A level for each label. Beyond `most`, those with the least exposure are pooled."""
+        last = len(self.labels) - 1
+        if most is None or len(self.labels) <= most:
+            return Dimension(self.name, lookup(self.value, self.spellings, last), self.labels)
+        ranked = sorted(range(last + 1), key=lambda at: -float(f"{self.exposure[at]:.9g}"))
+        kept = {old: new for new, old in enumerate(sorted(ranked[: most - 1]))}
+        codes = {text: kept[at] for text, at in self.spellings.items() if at in kept}
+        absent = kept.get(last, len(kept)) if self.labels[last] == MISSING else len(kept)
+        code = nw.when(self.value.is_null()).then(absent).otherwise(lookup(self.value, codes, len(kept)))
+        return Dimension(self.name, code, (*(self.labels[at] for at in kept), OTHER))
+
+
+@dataclass(frozen=True)
+class Numbers:
+    """A column of numbers. `edges` are the bands that the user gave, if any."""
+
+    name: str
+    value: nw.Expr
+    histogram: Histogram
+    edges: Sequence[float] | None = None
+
+    def levels(self, most: int = 10, bands: int = 5) -> Dimension:
+        """A level for each value if there are at most `most`, otherwise `bands` bands of equal exposure."""
+        edges, labels = self.cut(most, bands)
+        return banded(self.name, self.value, edges, labels, self.histogram.has_missing)
+
+    def cut(self, most: int, bands: int) -> tuple[Sequence[float], list[str]]:
+        """The edges and labels of `levels`."""
+        values = self.histogram.values
+        if self.edges is None and values is not None and len(values) <= most:
+            return values[1:], [exact(value) for value in values]
+        edges = self.histogram.edges(bands) if self.edges is None else self.edges
+        numbers = np.concatenate([self.histogram.lowest, self.histogram.highest, edges])
+        return edges, band_labels(edges, whole=bool((numbers % 1 == 0).all()))
+
+
+Column: TypeAlias = Labels | Numbers
+
+
+def banded(name: str, value: nw.Expr, edges: Sequence[float], labels: Sequence[str], missing: bool) -> Dimension:
+    """Bands that each include their lower edge, and a last level for missing values if there are any."""
+    code = value.bin_intervals([float(edge) for edge in edges], labels=False).cast(nw.Int32)
+    if missing:
+        return Dimension(name, code.fill_null(len(labels)), (*labels, MISSING))
+    return Dimension(name, code, tuple(labels))
+
+
+def band_labels(edges: Sequence[float], *, whole: bool = False) -> list[str]:
+    """`under 25`, `25 to under 40`, `40 and over`. Among `whole` numbers, `25 to 39`."""
+    if not edges:
+        return ["any value"]
+
+    def between(low: float, high: float) -> str:
+        if not whole:
+            return f"{exact(low)} to under {exact(high)}"
+        return exact(low) if high == low + 1 else f"{exact(low)} to {exact(high - 1)}"
+
+    middle = itertools.starmap(between, itertools.pairwise(edges))
+    return [f"under {exact(edges[0])}", *middle, f"{exact(edges[-1])} and over"]
+
+
+def profile_numbers(frame: Frame, name: str, value: nw.Expr, edges: Sequence[float] | None = None) -> Numbers:
+    span = summarise(frame, low=value.min(), high=value.max())
+    low, high = span["low"] or 0.0, span["high"] or 0.0
+    if not np.isfinite([low, high]).all():
+        raise InputError(f'Column "{name}" holds an infinite value. Correct it, or empty the cell.')
+    return Numbers(name, value, histogram(frame, value, nw.col("exposure"), (low, high)), edges)
+
+
+def profile_labels(frame: Frame, name: str, value: nw.Expr, most: int = MOST_LABELS) -> Labels:
+    counted = frame.with_columns(label=value).group_by("label").agg(nw.len(), nw.col("exposure").sum())
+    found = collect(counted.head(10 * most + 1))
+    identity = _identities(found["label"].to_list())
+    spelt: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    exposure: defaultdict[str, float] = defaultdict(float)
+    for text, rows, weight in found.iter_rows():
+        spelt[identity[text]][MISSING if identity[text] == MISSING else trim(text)] += rows
+        exposure[identity[text]] += weight
+    if len(spelt) > most or len(found) > 10 * most:
+        raise InputError(
+            f'Column "{name}" has more than {most:,} different labels, which is the limit for its role. '
+            "If it identifies policyholders, give it as --id. Otherwise group its labels first."
+        )
+    order = sorted(spelt, key=lambda label: (label == MISSING, label))
+    position = {label: at for at, label in enumerate(order)}
+    return Labels(
+        name,
+        value,
+        tuple(min(spelt[label], key=lambda text: (-spelt[label][text], text)) for label in order),
+        tuple(exposure[label] for label in order),
+        {text: position[label] for text, label in identity.items() if text is not None},
+    )
+
+
+def label_identity(text: str | None, *, yes_no: bool) -> str:
+    """What all spellings of a label share. In a column of `yes_no` answers, TRUE and yes are one."""
+    folded = MISSING if text is None else fold(text)
+    if folded in MISSING_WORDS:
+        return MISSING
+    if yes_no and folded in (*YES_WORDS, *NO_WORDS):
+        return "yes" if folded in YES_WORDS else "no"
+    return folded
+
+
+def is_yes_no(labels: Sequence[str | None]) -> bool:
+    return all(label_identity(text, yes_no=True) in ("yes", "no", MISSING) for text in labels)
+
+
+def find_label(labels: Sequence[str], text: str) -> int | None:
+    """The position of the label that `text` is a spelling of."""
+    yes_no = is_yes_no(labels)
+    known = [label_identity(label, yes_no=yes_no) for label in labels]
+    sought = label_identity(text, yes_no=yes_no)
+    return known.index(sought) if sought in known else None
+
+
+def _identities(texts: Sequence[str | None]) -> dict[str | None, str]:
+    yes_no = is_yes_no(texts)
+    return {text: label_identity(text, yes_no=yes_no) for text in texts}

@@ -1,0 +1,106 @@
+"""Gives each named column its type: figures as floats, and groups as floats or text."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from typing import Any
+
+import narwhals as nw
+
+from evenhand.data.attributes import parse_group
+from evenhand.data.foot import without_foot
+from evenhand.data.numbers import read_numbers
+from evenhand.data.readers import open_table
+from evenhand.data.roles import Roles, option
+from evenhand.data.table import LINE, Reading, Table, key, positions
+from evenhand.data.text import MISSING_WORDS
+from evenhand.errors import InputError
+from evenhand.wording import nearest
+
+_LISTS = ("protected", "factors", "accountable")
+
+
+def load(source: object, roles: Roles, reading: Reading) -> tuple[Table, Table, Roles]:
+    """Open a source. Returns its rows as they are, the same rows typed, and the roles in its own spelling.
+
+    The typed frame has a column named for each role that holds figures, and keeps groups under their keys.
+    """
+    single = {**roles.numbers, **({"id": roles.id} if roles.id else {})}
+    grouping = {clause.column: "--group" for text in roles.groups.values() for clause in parse_group(text)}
+    grouping |= {name: option(role) for role in reversed(_LISTS) for name in getattr(roles, role)}
+    table = open_table(source, [*single.values(), *grouping], reading)
+    position = {role: table.find(name, option(role)) for role, name in single.items()}
+    groups = {table.find(name, role): role for name, role in grouping.items()}
+    roles = _respell(roles, table, groups)
+    figures = {position[role]: option(role) for role in roles.numbers}
+    protected = [table.find(name, "--protected") for name in roles.protected]
+    table = without_foot(table, list(figures), protected or list(groups))
+
+    codes = {table.find(name, "--categorical") for name in roles.categorical}
+    cut = {table.find(name, "--bands"): "--bands" for name in roles.bands}
+    quantities = {at: role for at, role in groups.items() if at not in codes}
+    numbers = read_numbers(table, cut | figures, quantities, reading.mark)
+    columns = {role: numbers[position[role]] for role in roles.numbers}
+    columns |= {key(at): numbers[at] if at in numbers and at not in codes else text(table, at) for at in groups}
+    if roles.id:
+        columns["id"] = _identifier(table, position["id"])
+    frame = table.frame.select(*([LINE] if LINE in table.frame.collect_schema() else []), **columns)
+    if any(not table.dtype(at).is_numeric() for at in numbers):
+        frame = table.scratch.keep(frame)
+    return table, replace(table, frame=frame), roles
+
+
+def text(table: Table, position: int) -> nw.Expr:
+    """A column as labels. A code that was stored as a float loses its `.0`."""
+    column = nw.col(key(position))
+    if table.dtype(position).is_float():
+        return column.fill_nan(None).cast(nw.String).str.replace_all(r"\.0$", "")
+    return column.cast(nw.String)
+
+
+def _identifier(table: Table, position: int) -> nw.Expr:
+    if table.dtype(position).is_integer():
+        return nw.col(key(position))
+    trimmed = text(table, position).str.strip_chars()
+    return nw.when(~trimmed.str.to_lowercase().is_in(MISSING_WORDS)).then(trimmed)
+
+
+def _respell(roles: Roles, table: Table, groups: Mapping[int, str]) -> Roles:
+    """The roles with every column spelt as the source spells it."""
+
+    def spelt(name: str, role: str, among: Collection[str] | None = None) -> str:
+        if among is None:
+            return table.names[table.find(name, option(role))]
+        found = [table.names[at] for at in positions(table.names, name) if table.names[at] in among]
+        if not found:
+            kind = "a protected attribute" if role == "reference" else "a protected attribute or a factor"
+            raise InputError(f'{option(role)} names "{name}", which is not {kind}. {nearest(name, among)}')
+        return found[0]
+
+    lists = {role: [spelt(name, role) for name in getattr(roles, role)] for role in _LISTS}
+    grouping = [table.names[at] for at in groups]
+    changes: dict[str, Any] = {role: spelt(name, role) for role, name in roles.numbers.items()}
+    respelt = replace(
+        roles,
+        **changes,
+        id=roles.id and spelt(roles.id, "id"),
+        protected=lists["protected"],
+        factors=lists["factors"] + lists["accountable"],
+        accountable=lists["accountable"],
+        categorical=[spelt(name, "categorical", grouping) for name in roles.categorical],
+        bands={spelt(name, "bands", grouping): edges for name, edges in roles.bands.items()},
+        reference={spelt(name, "reference", lists["protected"]): to for name, to in roles.reference.items()},
+    )
+    _refuse_clashes(respelt)
+    return respelt
+
+
+def _refuse_clashes(roles: Roles) -> None:
+    """One column in two roles that are compared with each other would pass any test by construction."""
+    for first, second in (("price", "outcome"), ("earned", "outcome"), ("exposure", "outcome")):
+        if (name := roles.numbers.get(first)) and name == roles.numbers.get(second):
+            raise InputError(f'Column "{name}" is given as both {option(first)} and {option(second)}.')
+    for role in ("price", "earned", "outcome"):
+        if (name := roles.numbers.get(role)) in (*roles.protected, *roles.factors):
+            raise InputError(f'Column "{name}" is given as {option(role)}, so it cannot also be protected or a factor.')
+    if both := set(roles.categorical) & set(roles.bands):
+        raise InputError(f'Column "{min(both)}" is given both --categorical and --bands. Keep one.')

@@ -1,0 +1,217 @@
+"""A book of policies with its columns named once, and checked."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import cached_property
+from typing import Any, TypeVar, cast
+
+import narwhals as nw
+
+from evenhand.data.attributes import (
+    MOST_GROUPS,
+    Attribute,
+    defined_group,
+    intersection,
+    parse_group,
+    protected_attribute,
+)
+from evenhand.data.columns import MOST_LABELS, Column, Numbers, band_labels, banded, profile_labels, profile_numbers
+from evenhand.data.loading import load
+from evenhand.data.roles import Missing, Roles
+from evenhand.data.table import Reading, key
+from evenhand.data.validation import complete_rows, refuse_mixed_up_price, survey
+from evenhand.engine.backends import Frame
+from evenhand.engine.histogram import Histogram, histogram
+from evenhand.engine.totals import Dimension, Totals, per_unit, totals
+from evenhand.errors import require
+from evenhand.wording import count, listing
+
+T = TypeVar("T")
+
+
+class Portfolio:
+    """A book of policies, and the part that each column plays.
+
+    Args:
+        source: A path, or a Polars, pandas or Arrow frame. It is never changed, and a file is never held whole.
+        price: The rate per unit of exposure, such as the annual premium.
+        earned: In place of `price`, the row's amount, already multiplied by exposure.
+        exposure: Time at risk, or a weight. 1 if absent.
+        outcome: The row's total: claim amount, claim count, or 0/1.
+        claim_count: The number of claims, to split frequency from severity.
+        expected_loss: Expected claims per unit of exposure, such as a technical price.
+        protected: The protected attributes. Two or more are also audited as their intersection.
+        factors: The rating factors.
+        accountable: The factors for which people are held responsible. They count as rating factors too.
+        id: The policyholder, where one has several rows.
+        categorical: Columns whose numbers are codes, such as postcodes.
+        bands: Edges at which to cut numeric columns: `{"age": [25, 40, 60]}`.
+        reference: The group to compare others with, in place of all the rest: `{"sex": "M"}`.
+        groups: Further groups to calibrate, which may overlap: `{"young men": "sex = M, age < 25"}`.
+        missing: For empty figures: `"stop"`, `"zero"` (outcomes only), or `"drop"` the rows and report them.
+        as_given: Accept a `price` that looks earned, or the reverse.
+        sheet: The sheet of a workbook.
+        decimal: `"point"` or `"comma"`, where a column leaves it open.
+        separator: The sign between the cells of a text file, where it is not found correctly.
+        encoding: The encoding of a text file that is not UTF-8, UTF-16 or Windows-1252.
+
+    Raises:
+        InputError: The data or the roles cannot be used. The message says why, and what to do.
+    """
+
+    def __init__(
+        self,
+        source: Any,
+        *,
+        price: str | None = None,
+        earned: str | None = None,
+        exposure: str | None = None,
+        outcome: str | None = None,
+        claim_count: str | None = None,
+        expected_loss: str | None = None,
+        protected: Sequence[str] = (),
+        factors: Sequence[str] = (),
+        accountable: Sequence[str] = (),
+        id: str | None = None,
+        categorical: Sequence[str] = (),
+        bands: Mapping[str, Sequence[float]] | None = None,
+        reference: Mapping[str, object] | None = None,
+        groups: Mapping[str, str] | None = None,
+        missing: Missing = "stop",
+        as_given: bool = False,
+        sheet: str | None = None,
+        decimal: str | None = None,
+        separator: str | None = None,
+        encoding: str | None = None,
+    ) -> None:
+        roles = Roles(
+            price=price,
+            earned=earned,
+            exposure=exposure,
+            outcome=outcome,
+            claim_count=claim_count,
+            expected_loss=expected_loss,
+            protected=protected,
+            factors=factors,
+            accountable=accountable,
+            id=id,
+            categorical=categorical,
+            bands=bands or {},
+            reference=reference or {},
+            groups=groups or {},
+            missing=missing,
+            as_given=as_given,
+        )
+        self.reading = Reading(sheet=sheet, decimal=decimal, separator=separator, encoding=encoding)
+        self.table, typed, self.roles = load(source, roles, self.reading)
+        typed, self.rows_read, self._notes = complete_rows(typed, self.roles)
+        self._all_rows = _with_amounts(typed.frame, self.roles)
+        self.frame = self._all_rows.filter(nw.col("kept"))
+        self.survey = survey(self.frame, self.roles)
+        refuse_mixed_up_price(self.frame, self.roles)
+        self._columns: dict[str, Column] = {}
+        self._memory: dict[Hashable, object] = {}
+        self.attributes = self._attributes()
+        self.defined_groups = [
+            defined_group(name, [(clause, self.column(clause.column)) for clause in parse_group(definition)])
+            for name, definition in self.roles.groups.items()
+        ]
+
+    def __repr__(self) -> str:
+        roles = ", ".join(f"{name}={value!r}" for name, value in self.roles.as_dict().items())
+        return f"<Portfolio of {count(self.survey.rows, 'row')}: {roles}>"
+
+    def has(self, role: str) -> bool:
+        """Whether a role is filled. An earned amount counts as a price."""
+        return bool(getattr(self.roles, role) or (role == "price" and self.roles.earned))
+
+    def column(self, name: str) -> Column:
+        """A protected attribute or factor, profiled when it is first needed."""
+        position = self.table.find(name, "factor")
+        name = self.table.names[position]
+        if name not in self._columns:
+            value = nw.col(key(position))
+            if self.frame.collect_schema()[key(position)].is_numeric():
+                self._columns[name] = profile_numbers(self._all_rows, name, value, self.roles.bands.get(name))
+            else:
+                most = MOST_GROUPS if name in self.roles.protected else MOST_LABELS
+                self._columns[name] = profile_labels(self._all_rows, name, value, most)
+        return self._columns[name]
+
+    def factors_beside(self, attribute: Attribute) -> list[str]:
+        """The rating factors, less those that the attribute is made of."""
+        return [name for name in self.roles.factors if name not in attribute.columns]
+
+    @cached_property
+    def prices(self) -> Histogram:
+        return histogram(self.frame, nw.col("price"), nw.col("exposure"), self.survey.price_span)
+
+    def price_bands(self, bands: int) -> tuple[Dimension, list[str]]:
+        """Bands of about equal exposure, numbered from the cheapest, and the prices that each spans."""
+        require(isinstance(bands, int) and 1 <= bands <= 1000, "bands", "a whole number from 1 to 1,000", bands)
+        edges = self.prices.edges(bands)
+        labels = [f"{band} of {len(edges) + 1}" for band in range(1, len(edges) + 2)]
+        return banded("price band", nw.col("price"), edges, labels, self.prices.has_missing), band_labels(edges)
+
+    def remember(self, what: Hashable, compute: Callable[[], T]) -> T:
+        """A result that several checks need, computed once for this book."""
+        if what not in self._memory:
+            self._memory[what] = compute()
+        return cast("T", self._memory[what])
+
+    def totals(self, by: Sequence[Dimension], where: nw.Expr | None = None, **sums: nw.Expr) -> Totals:
+        """Sums by cell, always with `exposure`. Their `rows` count people, where there is an `id`."""
+        sums = {"exposure": nw.col("exposure"), **sums}
+        units, cells = per_unit(self.frame if where is None else self.frame.filter(where), self.unit, by, **sums)
+        return totals(units, cells, **{name: nw.col(name) for name in sums})
+
+    @property
+    def unit(self) -> str | None:
+        """The column whose values are independent of each other. None if rows are."""
+        return "id" if self.roles.id else None
+
+    @cached_property
+    def dropped(self) -> dict[str, dict[str, int]]:
+        """The rows left out for a missing value, by attribute and group."""
+        if self.survey.rows == self.rows_read:
+            return {}
+        rows = self._all_rows.filter(~nw.col("kept"))
+        return {
+            attribute.name: dict(zip(attribute.labels, map(int, totals(rows, [attribute]).array("rows")), strict=True))
+            for attribute in self.attributes
+        }
+
+    def notes(self) -> list[str]:
+        """What a reader of the results should know about the data."""
+        notes = [f"Not counted: {note[0].lower()}{note[1:]}" for note in self.table.notes]
+        notes += [*self._notes, *self.survey.notes]
+        if lost := self.rows_read - self.survey.rows:
+            notes.append(f"Left out for a missing value: {count(lost, 'row')}.")
+        if self.roles.as_given:
+            notes.append("The price was taken as given, without the test for a mix-up of rate and earned amount.")
+        ranges = [
+            name
+            for name, column in self._columns.items()
+            if isinstance(column, Numbers) and len(column.histogram.weight) > 10
+        ]
+        if ranges:
+            notes.append(f"Read as quantities and cut into bands: {listing(sorted(ranges))}.")
+        return notes
+
+    def _attributes(self) -> list[Attribute]:
+        attributes = [
+            protected_attribute(self.column(name), self.roles.reference.get(name)) for name in self.roles.protected
+        ]
+        return [*attributes, intersection(self._all_rows, attributes)] if len(attributes) > 1 else attributes
+
+
+def _with_amounts(frame: Frame, roles: Roles) -> Frame:
+    """Add `exposure`, and both the rate `price` and the amount `expected`, whichever was given."""
+    # A dropped row keeps its labels, so that a group which loses all its rows is still listed.
+    exposure = nw.col("exposure") if roles.exposure else nw.lit(1.0)
+    frame = frame.with_columns(exposure=nw.when(nw.col("kept")).then(exposure).otherwise(0.0))
+    if roles.price:
+        return frame.with_columns(expected=nw.col("price") * nw.col("exposure"))
+    if roles.earned:
+        rate = nw.when(nw.col("exposure") > 0).then(nw.col("earned") / nw.col("exposure"))
+        return frame.with_columns(expected=nw.col("earned"), price=rate)
+    return frame

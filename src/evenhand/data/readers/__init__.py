@@ -1,0 +1,66 @@
+"""Opens a file or a frame as a `Table`, in the one way that every command shares."""
+
+import glob
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from evenhand.data.readers.frames import open_frame, open_parquet, open_sas
+from evenhand.data.table import Reading, Table
+from evenhand.errors import InputError
+
+_DELIMITED = (".csv", ".tsv", ".tab", ".txt", ".dat", ".psv")
+_WORKBOOKS = (".xlsx", ".xlsm", ".xls")
+_PARQUET = (".parquet", ".pq", ".parq")
+
+
+def open_table(source: object, names: Sequence[str], reading: Reading, *, whole: bool = False) -> Table:
+    """Open `source`. `names` are the columns that the user named; `whole` keeps the others too."""
+    if not isinstance(source, str | os.PathLike):
+        return open_frame(source, names, whole=whole)
+    path = Path(source).expanduser()
+    try:
+        return _open_path(path, names, reading, whole=whole)
+    except OSError as error:
+        raise InputError(f'Cannot read "{path}": {error.strerror or error}.') from error
+
+
+def _open_path(path: Path, names: Sequence[str], reading: Reading, *, whole: bool) -> Table:
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    if reading.sheet is not None and suffix not in _WORKBOOKS:
+        raise InputError(f'--sheet is for workbooks, and "{path.name}" is not one.')
+    if not path.is_file():
+        return open_parquet(_parquet_files(path), path)
+    if path.stat().st_size == 0:
+        raise InputError(f'"{path.name}" is empty.')
+    if suffix in _PARQUET:
+        return open_parquet([path], path)
+    if suffix in _DELIMITED:
+        from evenhand.data.readers.delimited import open_delimited
+
+        return open_delimited(path, names, reading, whole=whole)
+    if suffix in _WORKBOOKS:
+        from evenhand.data.readers.workbook import open_workbook
+
+        return open_workbook(path, names, reading.sheet)
+    if suffix == ".sas7bdat":
+        return open_sas(path)
+    raise InputError(
+        f'The format of "{path.name}" is not known from its ending. Give a file that ends in .csv, .tsv or '
+        ".txt (each also with .gz), .parquet, .xlsx, .xls or .sas7bdat."
+    )
+
+
+def _parquet_files(path: Path) -> list[Path]:
+    """The data files in a folder or matched by a pattern, without the markers that Spark leaves beside them."""
+    if path.is_dir():
+        inside = [file.relative_to(path) for file in path.rglob("*") if file.is_file()]
+        files = [path / file for file in inside if not any(part[0] in "._" for part in file.parts)]
+    elif glob.has_magic(str(path)):
+        files = [Path(name) for name in glob.glob(str(path), recursive=True) if Path(name).is_file()]  # noqa: PTH207
+    else:
+        raise InputError(f'There is no file "{path}".')
+    parquet = sorted(file for file in files if file.suffix.lower() in (*_PARQUET, ""))
+    if not parquet:
+        raise InputError(f'"{path}" holds no Parquet files. Other formats are read one file at a time.')
+    return parquet

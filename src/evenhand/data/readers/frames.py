@@ -1,0 +1,72 @@
+"""Sources whose columns have names and types of their own: frames, Parquet and SAS."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import narwhals as nw
+import polars as pl
+
+from evenhand.data.table import LINE, Table, by_position, key, positions
+from evenhand.errors import InputError, missing_extra
+
+
+def open_frame(source: Any, names: Sequence[str], *, whole: bool) -> Table:
+    """Open a Polars, pandas or Arrow frame, or a lazy frame of another back end, which stays where it is."""
+    if nw.dependencies.is_pandas_dataframe(source):
+        return _open_pandas(source, names, whole=whole)
+    if nw.dependencies.is_pyarrow_table(source):
+        source = pl.DataFrame(source)
+    if isinstance(source, pl.DataFrame | pl.LazyFrame):
+        return Table(by_position(source.lazy()), tuple(source.collect_schema()))
+    frame = nw.from_native(source, pass_through=True)
+    if not isinstance(frame, nw.LazyFrame):
+        raise InputError(
+            f"The data must be a path, or a Polars, pandas or Arrow frame, not a {type(source).__name__}. "
+            "Put separate columns into one frame first, so that it is clear which values belong together."
+        )
+    columns = tuple(frame.collect_schema())
+    return Table(frame.rename({name: key(at) for at, name in enumerate(columns)}), columns)
+
+
+def _open_pandas(source: Any, names: Sequence[str], *, whole: bool) -> Table:
+    columns = tuple(str(name) for name in source.columns)
+    wanted = range(len(columns)) if whole else sorted({at for name in names for at in positions(columns, name)})
+    series = {key(at): source.iloc[:, at] for at in wanted}
+    # A column of Python objects may mix numbers and text, so it is read as text like any file.
+    converted = {
+        name: pl.from_pandas(column.astype("string") if column.dtype.kind == "O" else column)
+        for name, column in series.items()
+    }
+    return Table(nw.from_native(pl.LazyFrame(converted).with_row_index(LINE, offset=1)), columns)
+
+
+def open_parquet(files: Sequence[Path], given: Path) -> Table:
+    """Open Parquet files as one table. Folders named `key=value` below a given folder are columns."""
+    parts = files[0].relative_to(given).parts[:-1] if given.is_dir() else ()
+    # Partition values are read as text, so that a code keeps its leading zeros.
+    partitions = {part.split("=")[0]: pl.String for part in parts if "=" in part}
+    try:
+        rows = pl.scan_parquet(
+            list(files), glob=False, hive_partitioning=bool(partitions), hive_schema=partitions or None
+        )
+        names = tuple(rows.collect_schema())
+    except pl.exceptions.PolarsError as error:
+        raise InputError(f'"{given.name}" cannot be read as Parquet: {str(error).splitlines()[0]}') from error
+    return Table(by_position(rows), names, f'"{given.name}"', tuple(files))
+
+
+def open_sas(path: Path) -> Table:
+    """Open a SAS data set."""
+    try:
+        from polars_readstat import scan_readstat
+    except ImportError as error:
+        raise missing_extra(f'Reading "{path.name}"', "sas") from error
+    try:
+        rows = scan_readstat(str(path), preserve_order=True)
+        names = tuple(rows.collect_schema())
+    except (pl.exceptions.PolarsError, RuntimeError, ValueError) as error:
+        raise InputError(f'"{path.name}" cannot be read as a SAS data set: {error}') from error
+    table = Table(by_position(rows), names, f'"{path.name}"', (path,))
+    return replace(table, frame=table.scratch.keep(table.frame))

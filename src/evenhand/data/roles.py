@@ -1,0 +1,96 @@
+"""Which column plays which part. The same words are keywords, options and keys of a config file."""
+
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal
+
+from evenhand.data.text import fold
+from evenhand.errors import InputError, require
+from evenhand.wording import listing
+
+NUMBER_ROLES = ("price", "earned", "exposure", "outcome", "claim_count", "expected_loss")
+MOST_ATTRIBUTES = 12
+MOST_FACTORS = 200
+
+Missing = Literal["stop", "zero", "drop"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Roles:
+    """The roles and settings of a `Portfolio`, checked for form. `Portfolio` describes each."""
+
+    price: str | None = None
+    earned: str | None = None
+    exposure: str | None = None
+    outcome: str | None = None
+    claim_count: str | None = None
+    expected_loss: str | None = None
+    id: str | None = None
+    protected: Sequence[str] = ()
+    factors: Sequence[str] = ()
+    accountable: Sequence[str] = ()
+    categorical: Sequence[str] = ()
+    bands: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    reference: Mapping[str, object] = field(default_factory=dict)
+    groups: Mapping[str, str] = field(default_factory=dict)
+    missing: Missing = "stop"
+    as_given: bool = False
+
+    def __post_init__(self) -> None:
+        for role in (*NUMBER_ROLES, "id"):
+            name = getattr(self, role)
+            require(name is None or (isinstance(name, str) and bool(fold(name))), role, "one column name", name)
+        for role in ("protected", "factors", "accountable", "categorical"):
+            object.__setattr__(self, role, _names(role, getattr(self, role)))
+        for role in ("bands", "reference", "groups"):
+            value = {} if getattr(self, role) is None else getattr(self, role)
+            is_table = isinstance(value, Mapping) and all(isinstance(key, str) for key in value)
+            require(is_table, role, "a table of names and values", value)
+            object.__setattr__(self, role, dict(value))
+        object.__setattr__(self, "bands", {name: _edges(name, edges) for name, edges in self.bands.items()})
+        for name, condition in self.groups.items():
+            require(isinstance(condition, str), f'group "{name}"', 'text such as "age < 25"', condition)
+        choices = ("stop", "zero", "drop")
+        require(self.missing in choices, "missing", listing(choices, last="or"), self.missing)
+        require(isinstance(self.as_given, bool), "as_given", "true or false", self.as_given)
+        if self.price and self.earned:
+            raise InputError("Give --price (a rate per unit of exposure) or --earned (the row's amount), but not both.")
+        _at_most(MOST_ATTRIBUTES, self.protected, "protected attributes")
+        _at_most(MOST_FACTORS, [*self.factors, *self.accountable], "factors")
+
+    @property
+    def numbers(self) -> dict[str, str]:
+        """The column of each role that is given and holds numbers."""
+        return {role: getattr(self, role) for role in NUMBER_ROLES if getattr(self, role) is not None}
+
+    def as_dict(self) -> dict[str, Any]:
+        """The roles and settings that are given, as JSON would hold them."""
+        values = {spec.name: getattr(self, spec.name) for spec in fields(self)}
+        return {name: list(v) if isinstance(v, tuple) else v for name, v in values.items() if v}
+
+
+def option(role: str) -> str:
+    """A role as the command line spells it."""
+    return "--" + {"factors": "factor", "groups": "group", "checks": "check"}.get(role, role).replace("_", "-")
+
+
+def _names(role: str, value: Any) -> tuple[str, ...]:
+    names = [value] if isinstance(value, str) else [] if value is None else value
+    is_names = isinstance(names, list | tuple) and all(isinstance(name, str) for name in names)
+    require(is_names, role, "a list of column names", value)
+    return tuple(dict.fromkeys(names))
+
+
+def _edges(name: str, edges: Any) -> list[float]:
+    valid = isinstance(edges, list | tuple) and 0 < len(edges) < 100
+    valid = valid and all(isinstance(edge, int | float) and math.isfinite(edge) for edge in edges)
+    valid = valid and all(low < high for low, high in itertools.pairwise(edges))
+    require(valid, f'The bands of "{name}"', "rising numbers, such as 25,40,60", edges)
+    return [float(edge) for edge in edges]
+
+
+def _at_most(limit: int, names: Sequence[str], what: str) -> None:
+    if (number := len({fold(name) for name in names})) > limit:
+        raise InputError(f"{number} {what} are named, and the limit is {limit}. Audit them in several runs.")

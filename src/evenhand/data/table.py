@@ -1,0 +1,125 @@
+"""A user's rows, opened but not yet interpreted."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+import narwhals as nw
+import polars as pl
+
+from evenhand.data.text import fold
+from evenhand.engine.backends import Frame, Scratch, collect, fingerprint
+from evenhand.errors import InputError, require
+from evenhand.wording import count, listing, nearest, quoted
+
+LINE = "line"
+"""The column that says where each row is in its source. Only Polars frames have it."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    """How to read a file, where the file itself does not settle it."""
+
+    sheet: str | None = None
+    decimal: str | None = None
+    separator: str | None = None
+    encoding: str | None = None
+
+    def __post_init__(self) -> None:
+        for name, value in asdict(self).items():
+            require(isinstance(value, str | None), name, "text", value)
+        require(self.decimal in (None, "point", "comma", ".", ","), "decimal", "point or comma", self.decimal)
+        if self.separator in ("tab", "\\t"):
+            object.__setattr__(self, "separator", "\t")
+        is_sign = self.separator is None or re.fullmatch(r"[\t !#-/:-@^|~]", self.separator)
+        require(bool(is_sign), "separator", 'one sign, or "tab"', self.separator)
+        try:
+            "".encode(self.encoding or "utf-8")
+        except LookupError:
+            require(False, "encoding", "the name of an encoding, such as cp1250", self.encoding)
+
+    @property
+    def mark(self) -> Literal[".", ","] | None:
+        """The decimal mark, if one was stated."""
+        return None if self.decimal is None else "." if self.decimal in ("point", ".") else ","
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows whose columns are named by position, so that no name of the user's enters an expression.
+
+    Attributes:
+        names: The user's name for each position. The frame may hold only the columns that were asked for.
+        position: What `LINE` counts, in the words of the source.
+        decimal_point: The format makes a decimal point likely: a frame, a workbook, or commas between cells.
+    """
+
+    frame: Frame
+    names: tuple[str, ...]
+    title: str = "the data"
+    paths: tuple[Path, ...] = ()
+    position: Literal["line", "row"] = "row"
+    decimal_point: bool = True
+    notes: tuple[str, ...] = ()
+    scratch: Scratch = field(default_factory=Scratch)
+
+    def find(self, name: str, role: str) -> int:
+        """The position of a column, whatever its case and outer spaces."""
+        found = positions(self.names, name)
+        if not found:
+            known = [known for known in self.names if known]
+            raise InputError(f'There is no column "{name}" ({role}) in {self.title}. {nearest(name, known)}')
+        if len(found) > 1:
+            raise InputError(
+                f'"{name}" ({role}) names columns {listing(at + 1 for at in found)} of {self.title}. '
+                "Rename all but one."
+            )
+        return found[0]
+
+    def dtype(self, position: int) -> nw.dtypes.DType:
+        return self.frame.collect_schema()[key(position)]
+
+    def first(self, where: nw.Expr, value: nw.Expr | None = None) -> str:
+        """How many rows meet a condition and which come first: `2 rows (lines 4 and 9: "a" and "b")`."""
+        rows = self.frame.filter(where)
+        number = count(collect(rows.select(nw.len())).item(), "row")
+        shown = {} if value is None else {"value": value.cast(nw.String)}
+        if LINE in rows.collect_schema():
+            head = collect(rows.select(LINE, **shown).top_k(3, by=LINE, reverse=True)).sort(LINE)
+            parts = [f"{self.position}{'s' * (len(head) > 1)} {listing(head[LINE])}"]
+        else:
+            head, parts = collect(rows.with_columns(**shown).head(3)), []
+        if shown:
+            parts.append(quoted(text[:40] for text in head["value"].unique(maintain_order=True)))
+        return f"{number} ({': '.join(parts)})" if parts else number
+
+    def describe(self) -> dict[str, Any]:
+        """The name and hash that a result records of its input."""
+        if not self.paths:
+            return {"name": None, "hash": fingerprint(self.frame.drop(LINE, strict=False))}
+        digest = hashlib.sha256()
+        for path in self.paths:
+            with path.open("rb") as file:
+                while block := file.read(1 << 20):
+                    digest.update(block)
+        return {"name": self.title.strip('"'), "hash": f"sha256:{digest.hexdigest()}"}
+
+
+def key(position: int) -> str:
+    """The frame's name for the column at a position."""
+    return f"column{position}"
+
+
+def positions(names: Sequence[str], name: str) -> list[int]:
+    """Where a name stands: spelt exactly if it is, otherwise in any case."""
+    exact = [at for at, known in enumerate(names) if known == name]
+    return exact or [at for at, known in enumerate(names) if fold(known) == fold(name)]
+
+
+def by_position(rows: pl.LazyFrame, first_line: int = 1) -> Frame:
+    """Polars rows with their columns named by position, and numbered."""
+    renamed = rows.select(pl.nth(at).alias(key(at)) for at in range(len(rows.collect_schema())))
+    return nw.from_native(renamed.with_row_index(LINE, offset=first_line))

@@ -1,0 +1,1 @@
+"""Reduces rows to small additive tables, on whichever back end holds them."""

@@ -1,0 +1,88 @@
+"""Everything that depends on which back end holds the rows."""
+
+import errno
+import itertools
+import os
+import shutil
+import tempfile
+import weakref
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import narwhals as nw
+import polars as pl
+
+from evenhand.errors import InputError, OutputError
+
+Frame: TypeAlias = nw.LazyFrame[Any]
+
+
+def collect(query: Frame) -> pl.DataFrame:
+    """Run a query whose answer is small. On Polars the rows stream past and are never all held."""
+    try:
+        if query.implementation.is_polars():
+            answer: pl.DataFrame = query.to_native().collect(engine="streaming")
+            return answer
+        return query.collect(backend="polars").to_polars()
+    except (pl.exceptions.ComputeError, pl.exceptions.SchemaError) as error:
+        # Files are read lazily, so damage far into one shows only now.
+        raise InputError(f"The data cannot be read: {str(error).splitlines()[0]}") from error
+
+
+def summarise(frame: Frame, **aggregates: nw.Expr) -> dict[str, Any]:
+    """One value for each aggregate, from one pass."""
+    return collect(frame.select(**aggregates)).row(0, named=True)
+
+
+def lookup(value: nw.Expr, codes: Mapping[Any, int], default: int) -> nw.Expr:
+    """The code of each value, and `default` for nulls and for values without one."""
+    if not codes:
+        return nw.when(value.is_null()).then(default).otherwise(default).cast(nw.Int32)
+    return value.replace_strict(codes, default=default, return_dtype=nw.Int32)
+
+
+def fingerprint(frame: Frame) -> str | None:
+    """A hash of the rows that ignores their order. It is stable within one version of Polars."""
+    if not frame.implementation.is_polars():
+        return None
+    total = collect(nw.from_native(frame.to_native().select(pl.struct(pl.all()).hash().sum()))).item()
+    return f"rows:{total:016x}"
+
+
+class Scratch:
+    """A private temporary folder for rows that are costly to read twice. It goes when this object does."""
+
+    def __init__(self) -> None:
+        self._folder: Path | None = None
+        self._files = itertools.count()
+
+    def new_file(self) -> Path:
+        if self._folder is None:
+            self._folder = Path(tempfile.mkdtemp(prefix="evenhand-"))
+            weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
+        return self._folder / f"{next(self._files)}.parquet"
+
+    def keep(self, frame: Frame) -> Frame:
+        """The same rows, computed once and streamed to disk. Other back ends manage their own storage."""
+        if not frame.implementation.is_polars():
+            return frame
+        path = self.new_file()
+        with scratch_space(path):
+            frame.to_native().sink_parquet(path, compression="lz4", statistics=False)
+        return nw.from_native(pl.scan_parquet(path, glob=False))
+
+
+@contextmanager
+def scratch_space(path: Path) -> Iterator[None]:
+    """Say what to do if the disk fills while a scratch file is written."""
+    try:
+        yield
+    except (OSError, pl.exceptions.ComputeError) as error:
+        if os.strerror(errno.ENOSPC) not in str(error):
+            raise
+        raise OutputError(
+            f'There is no room for a working copy of the data in "{path.parent.parent}". '
+            "Free some space there, or point TMPDIR at a larger disk."
+        ) from error

@@ -1,0 +1,83 @@
+"""Fine histograms, which stand in for sorting when quantiles of a large column are needed."""
+
+import math
+from dataclasses import dataclass
+
+import narwhals as nw
+import numpy as np
+from numpy.typing import NDArray
+
+from evenhand.engine.backends import Frame, collect
+
+BINS_PER_LOG_UNIT = 2048
+"""Each bin spans 0.05% of its value."""
+
+
+@dataclass(frozen=True)
+class Histogram:
+    """The occupied bins of a column, in order, each with its extreme values and its weight."""
+
+    lowest: NDArray[np.float64]
+    highest: NDArray[np.float64]
+    weight: NDArray[np.float64]
+    has_missing: bool
+
+    @property
+    def values(self) -> list[float] | None:
+        """The column's distinct values, if no two of them share a bin."""
+        return self.lowest.tolist() if np.array_equal(self.lowest, self.highest) else None
+
+    def quantile(self, share: float) -> float:
+        """The least value, to within a bin, at or below which lies `share` of the weight."""
+        reached = np.cumsum(self.weight)
+        return float(self.highest[np.searchsorted(reached, share * reached[-1] * (1 - 1e-12))])
+
+    def edges(self, bands: int) -> list[float]:
+        """Where to cut for `bands` bands of equal weight. Ties stay together, so there may be fewer."""
+        total = self.weight.sum()
+        if total == 0:
+            return []
+        # A bin joins the band that holds its middle. The rounding keeps summation order out of exact ties.
+        middle = np.round(bands * (np.cumsum(self.weight) - self.weight / 2) / total, 9)
+        held = np.flatnonzero(self.weight > 0)
+        starts = held[1:][np.diff(np.minimum(np.floor(middle[held]), bands - 1)) > 0]
+        return [_shortest_between(self.highest[start - 1], self.lowest[start]) for start in starts]
+
+
+def log_bin(value: nw.Expr, largest: float, per_log_unit: int) -> nw.Expr:
+    """Bins of equal width in log size, mirrored for negatives and ordered like the values.
+
+    They are counted from `largest`, so a change of currency moves nothing into another bin.
+    """
+    depth = 21 * per_log_unit  # Sizes under a billionth of the largest share a bin.
+    size = (value.abs() / (largest or 1.0)).clip(lower_bound=1e-12)
+    step = (size.log() * per_log_unit + (depth + 0.5)).floor().clip(lower_bound=1).cast(nw.Int32)
+    return nw.when(value > 0).then(step).otherwise(step * -(value < 0).cast(nw.Int32))
+
+
+def fine_bin(value: nw.Expr, lowest: float, highest: float) -> nw.Expr:
+    """The fine bin of each value of a column that runs from `lowest` to `highest`."""
+    # Years and latitudes differ little in relative terms, so measure such columns from their least value.
+    origin = lowest if highest - lowest < min(abs(lowest), abs(highest)) else 0.0
+    return log_bin(value - origin, max(abs(highest - origin), abs(lowest - origin)), BINS_PER_LOG_UNIT)
+
+
+def histogram(frame: Frame, value: nw.Expr, weight: nw.Expr, span: tuple[float, float]) -> Histogram:
+    """The fine histogram of `value`, whose least and greatest are `span`."""
+    bins = collect(
+        frame.with_columns(bin=fine_bin(value, *span), value=value, weight=weight)
+        .group_by("bin")
+        .agg(lowest=nw.col("value").min(), highest=nw.col("value").max(), weight=nw.col("weight").sum())
+    )
+    known = bins.drop_nulls("lowest").sort("bin")
+    lowest, highest, weights = (known[name].to_numpy() for name in ("lowest", "highest", "weight"))
+    return Histogram(lowest, highest, weights.astype(np.float64), has_missing=len(known) < len(bins))
+
+
+def _shortest_between(below: float, start: float) -> float:
+    """The number with the fewest digits that is above `below` and not above `start`."""
+    for decimals in range(0, 300):
+        edge = round(math.floor(start * 10.0**decimals) / 10.0**decimals, decimals)
+        if below < edge <= start:
+            return edge
+    return float(start)

@@ -1,0 +1,85 @@
+"""Sums by the levels of some dimensions: the one reduction that every check is built on."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import narwhals as nw
+import numpy as np
+from numpy.typing import NDArray
+
+from evenhand.engine.backends import Frame, collect
+
+
+@dataclass(frozen=True, eq=False)
+class Dimension:
+    """A way to divide rows. `code` gives each row the position of its label.
+
+    Without labels the codes are any integers, and the levels are those that occur, in order.
+    """
+
+    name: str
+    code: nw.Expr
+    labels: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Totals:
+    """Sums for each combination of levels that occurs. `rows` is always among them."""
+
+    codes: tuple[NDArray[np.intp], ...]
+    sizes: tuple[int, ...]
+    sums: Mapping[str, NDArray[np.float64]]
+
+    def array(self, name: str, axes: Sequence[int] | None = None) -> NDArray[np.float64]:
+        """One sum with an axis for each dimension in `axes` (all by default), added up over the others."""
+        axes = range(len(self.sizes)) if axes is None else axes
+        shape = [self.sizes[axis] for axis in axes]
+        cell = np.zeros(len(self.sums[name]), dtype=np.intp)
+        for axis in axes:
+            cell = cell * self.sizes[axis] + self.codes[axis]
+        added = np.bincount(cell, weights=self.sums[name], minlength=math.prod(shape))
+        return added.astype(np.float64, copy=False).reshape(shape)
+
+    def merged(self, leading: int) -> "Totals":
+        """The same sums with the first dimensions made one, whose levels are the combinations that occur."""
+        cell = np.zeros(len(self.sums["rows"]), dtype=np.intp)
+        for code, size in zip(self.codes[:leading], self.sizes, strict=False):
+            cell = np.unique(cell * size + code, return_inverse=True)[1]
+        size = int(cell.max(initial=0)) + 1
+        return Totals((cell, *self.codes[leading:]), (size, *self.sizes[leading:]), self.sums)
+
+
+def totals(frame: Frame, by: Sequence[Dimension], **sums: nw.Expr) -> Totals:
+    """Add up each of `sums`, and count the rows, in one pass."""
+    keys = _keys(by)
+    aggregates = [nw.len().alias("rows"), *(nw.col(name).sum() for name in sums)]
+    rows = frame.with_columns(**keys, **sums)
+    table = collect(rows.group_by(*keys).agg(*aggregates) if keys else rows.select(*aggregates))
+    codes, sizes = [], []
+    for key, dimension in zip(keys, by, strict=True):
+        code = table[key].to_numpy().astype(np.intp)
+        if not dimension.labels:
+            code = np.unique(code, return_inverse=True)[1]
+        codes.append(code)
+        sizes.append(len(dimension.labels) or int(code.max(initial=0)) + 1)
+    columns = {name: table[name].fill_null(0).to_numpy().astype(np.float64) for name in ("rows", *sums)}
+    return Totals(tuple(codes), tuple(sizes), columns)
+
+
+def per_unit(
+    frame: Frame, unit: str | None, by: Sequence[Dimension], **values: nw.Expr
+) -> tuple[Frame, list[Dimension]]:
+    """Merge the rows that share a `unit` and a cell, adding their `values`. With no unit, rows stay apart.
+
+    Returns the new frame and the same dimensions as they apply to it.
+    """
+    keys = _keys(by)
+    units = frame.with_columns(**keys, **values)
+    if unit is not None:
+        units = units.group_by(unit, *keys).agg(*(nw.col(name).sum() for name in values))
+    return units, [replace(dimension, code=nw.col(key)) for key, dimension in zip(keys, by, strict=True)]
+
+
+def _keys(by: Sequence[Dimension]) -> dict[str, nw.Expr]:
+    return {f"key{position}": dimension.code for position, dimension in enumerate(by)}

@@ -1,0 +1,25 @@
+"""The errors Evenhand raises on purpose. Each message names the cause and the way out."""
+
+
+class EvenhandError(Exception):
+    """Parent of every error that Evenhand raises on purpose."""
+
+
+class InputError(EvenhandError, ValueError):
+    """The data, a role or a setting cannot be used as given."""
+
+
+class OutputError(EvenhandError):
+    """A result could not be written. Earlier results are left as they were."""
+
+
+def missing_extra(task: str, extra: str) -> EvenhandError:
+    """The error for a task whose optional libraries are not installed."""
+    return EvenhandError(f'{task} needs the "{extra}" extra. In a checkout of Evenhand, run: pip install ".[{extra}]"')
+
+
+def require(holds: bool, name: str, kind: str, value: object) -> None:
+    """Refuse a setting of the wrong form."""
+    if not holds:
+        shown = repr(value) if isinstance(value, str | int | float | list | tuple) else type(value).__name__
+        raise InputError(f"{name} must be {kind}, not {shown[:80]}.")

@@ -1,0 +1,77 @@
+"""Turns measurements into verdicts. Noise is not a finding, and a thin sample is not a pass."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from evenhand.findings import Finding, Verdict
+from evenhand.profiles.profile import Limit, Profile
+from evenhand.stats.multiplicity import FAMILY_ERROR, holm
+from evenhand.wording import amount
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """Findings as one profile sees them, and its verdict on them all."""
+
+    profile: Profile
+    verdict: Verdict
+    findings: tuple[Finding, ...]
+
+    @property
+    def judged(self) -> list[Finding]:
+        return [finding for finding in self.findings if self.profile.limit(finding)]
+
+
+def judge(findings: Sequence[Finding], profile: Profile) -> Judgement:
+    """Give each finding that the profile covers an adjusted p-value and a verdict."""
+    limits = {at: limit for at, finding in enumerate(findings) if (limit := profile.limit(finding))}
+    adjusted = _adjust({at: findings[at] for at in limits})
+    seen = list(findings)
+    for at, limit in limits.items():
+        seen[at] = _with_verdict(replace(findings[at], p_adjusted=adjusted.get(at)), limit)
+    return Judgement(profile, _overall([seen[at] for at in limits]), tuple(seen))
+
+
+def _adjust(family: dict[int, Finding]) -> dict[int, float]:
+    """Holm's adjustment, with the error shared equally between whole-book comparisons and segments."""
+    halves: defaultdict[bool, defaultdict[Hashable, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for at, finding in family.items():
+        if finding.p_value is not None:
+            test = (finding.check, finding.metric, finding.attribute, finding.segment) if finding.mirrored else at
+            halves[finding.segment is None][test].append(at)
+    adjusted: dict[int, float] = {}
+    for tests in halves.values():
+        p_values = np.array([max(family[at].p_value or 0.0 for at in rows) for rows in tests.values()])
+        unlisted = sum(family[at].unlisted for rows in tests.values() for at in rows)
+        for rows, p_value in zip(tests.values(), holm(p_values, unlisted=unlisted), strict=True):
+            adjusted |= dict.fromkeys(rows, min(1.0, len(halves) * p_value))
+    return adjusted
+
+
+def _with_verdict(finding: Finding, limit: Limit) -> Finding:
+    estimate, low, high = finding.estimate, finding.low, finding.high
+    if estimate is None:
+        return replace(finding, verdict="not_assessed")
+    is_real = finding.p_adjusted is not None and finding.p_adjusted < FAMILY_ERROR
+    if is_real and not limit.min <= estimate <= limit.max:
+        return replace(finding, verdict="flagged")
+    if low is None or high is None:
+        return replace(finding, verdict="inconclusive").noting("There is too little evidence to bound it.")
+    if limit.min <= low and high <= limit.max:
+        return replace(finding, verdict="within_tolerance")
+    doubt = f"Values from {amount(low)} to {amount(high)} cannot be ruled out."
+    return replace(finding, verdict="inconclusive").noting(doubt)
+
+
+def _overall(judged: Sequence[Finding]) -> Verdict:
+    assessed = [finding for finding in judged if finding.verdict != "not_assessed"]
+    if any(finding.verdict == "flagged" for finding in assessed):
+        return "flagged"
+    if not assessed:
+        return "not_assessed"
+    # With no whole-book finding, "every one is within tolerance" would be true of nothing.
+    deciding = [finding for finding in assessed if finding.segment is None] or assessed
+    return "within_tolerance" if all(each.verdict == "within_tolerance" for each in deciding) else "inconclusive"

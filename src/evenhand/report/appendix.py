@@ -1,0 +1,99 @@
+"""The parts that close every report: the data, the method, and what is needed to repeat the run."""
+
+import math
+from collections.abc import Mapping
+
+from evenhand.profiles import Limit
+from evenhand.report.document import Block, Bullets, Grid, Number, Paragraph, Section
+from evenhand.report.privacy import LEAST_PEOPLE, head_count
+from evenhand.wording import amount, count, exact, listing
+from evenhand.workflows.result import Result, Scope
+
+_OUTCOMES = {"amount": "amounts", "count": "counts", "binary": "yes or no"}
+
+_CLAIMS_METHOD = (
+    "Intervals for claims come from a saddlepoint approximation that is conditional on the sizes of the claims "
+    "seen, so they hold when a few claims are huge. They assume that policyholders are independent, that claim "
+    "sizes have a like shape on both sides of a comparison, and that the claims are fully developed."
+)
+_METHODS = {
+    "calibration": _CLAIMS_METHOD,
+    "multicalibration": _CLAIMS_METHOD,
+    "scan": _CLAIMS_METHOD,
+    "independence": "Intervals for mean prices come from the delta method, weighted by exposure.",
+}
+
+
+def subject(scope: Scope) -> str:
+    """One line that says which book this is."""
+    parts = [scope.source["name"], count(scope.rows_used, "row")]
+    if "exposure" in scope.roles:
+        parts.append(f"exposure {amount(scope.exposure)}")
+    if "protected" in scope.roles:
+        parts.append(f"by {listing(scope.roles['protected'])}")
+    return " · ".join(part for part in parts if part)
+
+
+def data_section(result: Result) -> Section:
+    scope = result.scope
+    read = f"{count(scope.rows_read, 'row')} read, and {scope.rows_used:,} used."
+    if scope.outcome_kind:
+        read += f" Outcomes were read as {_OUTCOMES[scope.outcome_kind]}."
+    roles = [(role.replace("_", " ").capitalize(), _setting(value)) for role, value in scope.roles.items()]
+    blocks: list[Block] = [Bullets([read, *scope.notes]), Grid("Roles and settings", ("Role", "Given as"), roles)]
+    if scope.dropped:
+        rows = [
+            (attribute, group, Number(None, head_count(number)))
+            for attribute, groups in scope.dropped.items()
+            for group, number in groups.items()
+        ]
+        blocks.append(Grid("Rows left out for a missing value", ("Attribute", "Group", "Rows"), rows))
+    return Section("Data", blocks)
+
+
+def method_section(result: Result) -> Section:
+    ran = dict.fromkeys(finding.check for finding in result.findings if finding.check not in result.not_run)
+    blocks: list[Block] = [
+        Paragraph(
+            "A finding is flagged when its estimate is outside the profile's tolerance and its adjusted p-value is "
+            "below 0.05. It is within tolerance only when its whole 95% interval is. Otherwise it is inconclusive. "
+            "The p-values of one profile are adjusted by Holm's method, so that a book with no gap has about a 5% "
+            "chance of any flag. Intervals are for one finding at a time."
+        ),
+        *map(Paragraph, dict.fromkeys(_METHODS[check] for check in ran if check in _METHODS)),
+        Paragraph(
+            "These are statistical findings, and not a legal opinion. The report holds no individual rows, and "
+            f"withholds the figures of cells with under {LEAST_PEOPLE} people."
+        ),
+        Grid(
+            f"Tolerances of the {result.judgement.profile.name} profile",
+            ("Checks", "Metric", "Tolerance", "Source"),
+            [(listing(x.checks), x.metric, _tolerance(x), x.source) for x in result.judgement.profile.limits],
+        ),
+    ]
+    record = {"Input": result.scope.source, "Settings": result.settings, "Versions": result.versions}
+    blocks.append(Grid("To repeat this run", ("", ""), [(name, _setting(value)) for name, value in record.items()]))
+    return Section("Method", blocks)
+
+
+def _tolerance(limit: Limit) -> str:
+    if math.isinf(limit.max) or math.isinf(limit.min):
+        return f"at least {limit.min:.4g}" if math.isinf(limit.max) else f"at most {limit.max:.4g}"
+    return f"{limit.min:.3g} to {limit.max:.3g}"
+
+
+def _setting(value: object) -> str:
+    if isinstance(value, Mapping):
+        parts = (
+            name
+            if part == {}
+            else f"{name} ({_setting(part)})"
+            if isinstance(part, Mapping)
+            else f"{name}: {_setting(part)}"
+            for name, part in value.items()
+            if part is not None
+        )
+        return "; ".join(parts)
+    if isinstance(value, list | tuple):
+        return ", ".join(map(_setting, value))
+    return exact(value) if isinstance(value, float) else str(value)

@@ -1,0 +1,155 @@
+"""The report of an audit: what was found, then the evidence, the data and the method."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+
+from evenhand.findings import Finding
+from evenhand.profiles import Judgement
+from evenhand.report.appendix import data_section, method_section, subject
+from evenhand.report.document import VERDICT_WORDS, Badge, Bullets, Document, Grid, Paragraph, Section
+from evenhand.report.evidence import LAYOUTS, Evidence, section
+from evenhand.report.privacy import withhold
+from evenhand.report.sentences import one_side, people, sentence, stake
+from evenhand.wording import count, listing
+from evenhand.workflows.result import Result
+
+MOST_POINTS = 8
+
+
+def audit_document(result: Result) -> Document:
+    chosen = for_circulation(result.judgement)
+    stances = [for_circulation(stance) for stance in result.stances.values()]
+    money = result.scope.outcome_kind in ("amount", None)
+    return Document(
+        title="Fairness audit",
+        subject=subject(result.scope),
+        verdict=result.verdict,
+        headline=headline(chosen, money=money),
+        points=points(chosen, money=money),
+        overview=_stance_grid(stances, chosen),
+        caveats=[*_conflict(stances), *_not_run(result)],
+        sections=[
+            _other_stances(stances, chosen, money=money),
+            *evidence_sections([chosen, *stances], skip=result.not_run),
+            data_section(result),
+            method_section(result),
+        ],
+    )
+
+
+def for_circulation(judgement: Judgement) -> Judgement:
+    return replace(judgement, findings=tuple(map(withhold, judgement.findings)))
+
+
+def causes(judgement: Judgement) -> list[Finding]:
+    """The flagged findings, each cause once, the most money first."""
+    flagged = [finding for finding in judgement.judged if finding.verdict == "flagged"]
+    across = {(finding.attribute, finding.group) for finding in flagged if finding.segment is None}
+    own = [f for f in one_side(flagged) if not (f.repeats and (f.attribute, f.group) in across)]
+    return sorted(own, key=lambda finding: -abs(finding.at_stake or 0))
+
+
+def headline(judgement: Judgement, *, money: bool) -> str:
+    """The profile, its conclusion, and the largest sum at stake. Sums of overlapping groups are never added."""
+    profile = judgement.profile
+    opening = f"The {profile.name} profile holds that {profile.holds}."
+    flagged = causes(judgement)
+    conclusion = {
+        "flagged": f"It flags {count(len(flagged), 'gap')}.",
+        "within_tolerance": "Every comparison across the whole book is within its tolerance.",
+        "inconclusive": "It flags no gap, but the data cannot rule one out.",
+        "not_assessed": "Nothing that it judges could be measured.",
+    }[judgement.verdict]
+    priced = [f for f in flagged or one_side(_across_book(judgement)) if f.at_stake]
+    if not priced:
+        return f"{opening} {conclusion}"
+    largest = max(priced, key=lambda finding: abs(finding.at_stake or 0))
+    flow = "overpaid" if (largest.at_stake or 0) > 0 else "underpaid"
+    place = f" where {largest.segment}" if largest.segment else ""
+    lead = "At stake" if len(flagged) == 1 else "At stake in the largest" if flagged else "Largest estimate at stake"
+    return f"{opening} {conclusion} {lead}: {stake(largest, money=money)}, {flow} by {people(largest)}{place}."
+
+
+def points(judgement: Judgement, *, money: bool) -> list[str]:
+    """Sentences for the flagged findings, then for the other comparisons across the whole book."""
+    flagged = causes(judgement)
+    order = ("inconclusive", "not_assessed", "within_tolerance")
+    rest = [f for verdict in order for f in one_side(_across_book(judgement)) if f.verdict == verdict]
+    told = [sentence(finding, money=money) for finding in [*flagged, *rest]]
+    if len(told) > MOST_POINTS:
+        told[MOST_POINTS - 1 :] = [f"{len(told) - MOST_POINTS + 1:,} more findings are in the report's tables."]
+    segments = [f for f in one_side(judgement.judged) if f.segment is not None and f.verdict != "not_assessed"]
+    repeated = sum(f.verdict == "flagged" and f not in flagged for f in segments)
+    if repeated:
+        told.append(f"The gap across the book shows again in {count(repeated, 'price band')}, and is counted once.")
+    elif segments and not any(finding.verdict == "flagged" for finding in segments):
+        told.append(
+            "No price band or segment is flagged. Each holds few claims, so that does not clear them."
+            if any(f.verdict == "inconclusive" for f in segments)
+            else "No price band or segment is flagged."
+        )
+    return told
+
+
+def _across_book(judgement: Judgement) -> list[Finding]:
+    return [finding for finding in judgement.judged if finding.segment is None and finding.attribute]
+
+
+def _stance_grid(stances: Sequence[Judgement], chosen: Judgement) -> Grid:
+    listed = stances if chosen.profile in [stance.profile for stance in stances] else [chosen, *stances]
+    rows = [
+        (each.profile.name + " (chosen)" * (each.profile == chosen.profile), each.profile.holds, Badge(each.verdict))
+        for each in listed
+    ]
+    return Grid("The same book under each idea of fairness", ("Profile", "Holds that", "Verdict"), rows)
+
+
+def _conflict(stances: Sequence[Judgement]) -> Iterator[str]:
+    flagging, passing = (
+        [stance.profile.name for stance in stances if stance.verdict == verdict]
+        for verdict in ("flagged", "within_tolerance")
+    )
+    if flagging and passing:
+        yield (
+            f"The stances conflict: flagged under {listing(flagging)}, within tolerance under {listing(passing)}. "
+            "Choosing between them is a value judgement."
+        )
+    elif {"actuarial", "discrimination-free"} <= set(flagging):
+        yield (
+            "The actuarial and discrimination-free stances conflict: where an attribute affects claims, no tariff "
+            "meets both."
+        )
+
+
+def _not_run(result: Result) -> Iterator[str]:
+    if result.not_run:
+        reasons = (f"{name} ({reason[0].lower()}{reason[1:-1]})" for name, reason in result.not_run.items())
+        yield f"Not run: {listing(reasons)}."
+    if lost := result.scope.rows_read - result.scope.rows_used:
+        yield f"Left out for a missing value: {count(lost, 'row')}."
+    yield from (note for note in result.scope.notes if note.startswith("Not counted"))
+
+
+def _other_stances(stances: Sequence[Judgement], chosen: Judgement, *, money: bool) -> Section:
+    blocks: list[Paragraph | Bullets] = []
+    for stance in stances:
+        if stance.profile != chosen.profile and stance.verdict != "not_assessed":
+            name, verdict = stance.profile.name.capitalize(), VERDICT_WORDS[stance.verdict].lower()
+            blocks += [Paragraph(f"{name}: {verdict}."), Bullets(points(stance, money=money)[:4])]
+    return Section("Under the other stances", blocks)
+
+
+def evidence_sections(judgements: Sequence[Judgement], skip: Collection[str] = ()) -> Iterator[Section]:
+    """A section for each check, with the verdicts of the first of `judgements` that judges it."""
+    ran = dict.fromkeys(f.check for f in judgements[0].findings if f.check not in skip)
+    judge = {
+        check: next((each for each in judgements if any(f.check == check for f in each.judged)), judgements[0])
+        for check in [*(check for check in LAYOUTS if check in ran), *ran]
+    }
+    for check in sorted(judge, key=lambda check: not any(f.check == check for f in judgements[0].judged)):
+        seen = judge[check]
+        made = section(check, Evidence([f for f in seen.findings if f.check == check], seen.profile))
+        if seen is not judgements[0]:
+            aside = Paragraph(f"Verdicts here are the {seen.profile.name} profile's, and do not decide the audit's.")
+            made = replace(made, blocks=[made.blocks[0], aside, *made.blocks[1:]])
+        yield made

@@ -1,0 +1,169 @@
+"""Charts as Vega-Lite specifications. Users' labels enter only as data, and only as the text of marks."""
+
+import math
+import textwrap
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from evenhand.findings import Finding
+from evenhand.profiles import Limit
+from evenhand.report.document import VERDICT_WORDS
+from evenhand.report.tables import figure
+from evenhand.wording import printable
+
+Spec = dict[str, Any]
+
+INK, MUTED, RULE, ACCENT = "#1c2733", "#5b6773", "#dfe4e9", "#1f4e79"
+_FONT = "Liberation Sans, Arial, Helvetica, sans-serif"
+_STYLES = {
+    "flagged": ("#b3261e", "triangle-up"),
+    "within_tolerance": ("#1b6b44", "square"),
+    "inconclusive": ("#8a6100", "circle"),
+    "not_assessed": (MUTED, "circle"),
+    None: (ACCENT, "diamond"),
+}
+_RATIO_TICKS = (0.1, 0.2, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 1, 1.05, 1.1, 1.25, 1.5, 2, 3, 5, 10)
+
+
+def to_svg(spec: Mapping[str, Any]) -> str:
+    import vl_convert
+
+    config = {
+        "font": _FONT,
+        "aria": False,
+        "view": {"stroke": None},
+        "axis": {
+            "labelColor": MUTED,
+            "titleColor": MUTED,
+            "titleFontWeight": "normal",
+            "labelFontSize": 11,
+            "titleFontSize": 11.5,
+            "gridColor": "#eef1f4",
+            "domainColor": RULE,
+            "tickColor": RULE,
+        },
+        "text": {"color": INK, "fontSize": 11.5, "lineBreak": "\n"},
+        "title": {"color": INK, "fontSize": 12, "anchor": "start", "frame": "group", "limit": 300},
+    }
+    return vl_convert.vegalite_to_svg({**spec, "config": config}, allowed_base_urls=[])
+
+
+def number(field: str, **options: Any) -> Spec:
+    """An encoding of a quantitative field."""
+    return {"field": field, "type": "quantitative", **options}
+
+
+def label(text: str, width: int = 52) -> str:
+    """A user's text, cut to two lines."""
+    lines = [line for part in printable(text).split("\n") for line in textwrap.wrap(part, width)]
+    return "\n".join(lines[:2]) + "…" * (len(lines) > 2)
+
+
+def interval_plot(rows: Sequence[tuple[str, Finding]], axis: str, limit: Limit | None = None) -> Spec:
+    """Ratios and their intervals on a log scale, a row each, with the figures and verdict written beside them."""
+    ends = [end for _, f in rows for end in (f.estimate, f.low, f.high) if end and end > 0]
+    low, high = max(0.1, min([0.92, *ends]) / 1.04), min(10.0, max([1.08, *ends]) * 1.04)
+
+    def inside(value: float) -> float:
+        return min(max(value, low), high)
+
+    data = [
+        {
+            "row": at,
+            "label": label(text),
+            "lift": -7 * label(text).count("\n"),
+            "estimate": inside(f.estimate or 0),
+            "low": inside(f.low if f.low is not None else f.estimate or 0),
+            "high": inside(f.high if f.high is not None else math.inf if f.low is not None else f.estimate or 0),
+            "figure": f"{figure(f.estimate)}   {VERDICT_WORDS[f.verdict] if f.verdict else ''}",
+            "colour": _STYLES[f.verdict][0],
+            "shape": _STYLES[f.verdict][1],
+        }
+        for at, (text, f) in enumerate(rows)
+    ]
+    ticks = _spaced([tick for tick in _RATIO_TICKS if low <= tick <= high], math.log(high / low) / 11)
+    scale = {"type": "log", "domain": [low, high], "nice": False}
+    x = {"scale": scale, "axis": {"title": axis, "values": ticks, "format": "~g"}}
+    y = {"y": {"field": "row", "type": "ordinal", "axis": None}}
+    colour = {"color": {"field": "colour", "scale": None}}
+    width = 330
+    layers = [
+        {"data": {"values": [{"x": 1}]}, "mark": {"type": "rule", "color": MUTED}, "encoding": {"x": number("x", **x)}},
+        {
+            "mark": {"type": "rule", "strokeWidth": 2},
+            "encoding": {"x": number("low", **x), "x2": {"field": "high"}, **y, **colour},
+        },
+        {
+            "mark": {"type": "point", "filled": True, "size": 75, "opacity": 1},
+            "encoding": {"x": number("estimate", **x), "shape": {"field": "shape", "scale": None}, **y, **colour},
+        },
+        {
+            "mark": {"type": "text", "align": "right", "x": -10, "dy": {"expr": "datum.lift"}},
+            "encoding": {"text": {"field": "label"}, **y},
+        },
+        {"mark": {"type": "text", "align": "left", "x": width + 10}, "encoding": {"text": {"field": "figure"}, **y}},
+    ]
+    if limit:
+        band = {"values": [{"from": inside(limit.min), "to": inside(limit.max)}]}
+        encoding = {"x": number("from", **x), "x2": {"field": "to"}}
+        layers.insert(0, {"data": band, "mark": {"type": "rect", "color": "#e4edf5"}, "encoding": encoding})
+    step = 32 if any("\n" in str(row["label"]) for row in data) else 23
+    return {"data": {"values": data}, "width": width, "height": {"step": step}, "layer": layers}
+
+
+def _spaced(ticks: Sequence[float], room: float) -> list[float]:
+    """Ticks at least `room` apart in logs, working outwards from 1."""
+    kept = [1.0]
+    for tick in sorted(ticks, key=lambda tick: abs(math.log(tick))):
+        if all(abs(math.log(tick / other)) >= room for other in kept):
+            kept.append(tick)
+    return sorted(kept)
+
+
+class Point(NamedTuple):
+    x: float
+    y: float
+    low: float | None = None
+    high: float | None = None
+
+
+def calibration_plot(points: Sequence[Point], x_title: str, y_title: str, *, slope: float) -> Spec:
+    """Outcomes against prices, with the line through the origin on which a proportional price would lie."""
+    reach = max(point.x for point in points) * 1.05
+    line = {"values": [{"x": 0, "y": 0}, {"x": reach, "y": reach * slope}]}
+    x, y = (number("x", title=x_title, axis={"tickCount": 8}), number("y", title=y_title, axis={"tickCount": 6}))
+    guide = {"type": "line", "color": MUTED, "strokeDash": [4, 4], "strokeWidth": 1}
+    layers = [{"data": line, "mark": guide, "encoding": {"x": x, "y": y}}, *_dots(x, y)]
+    return {"data": {"values": [p._asdict() for p in points]}, "width": 560, "height": 250, "layer": layers}
+
+
+def band_plots(panels: Mapping[str, Sequence[Point]], y_title: str) -> Spec:
+    """A small chart for each group of a ratio by price band, all on one scale."""
+    every = [point for points in panels.values() for point in points]
+    # One thin band's interval must not flatten all the others.
+    top = min(max(point.high or point.y for point in every), 1.5 * max(point.y for point in every))
+    bands = sorted({point.x for point in every})
+    x = {"field": "x", "type": "ordinal", "title": "Price band, cheapest first", "scale": {"domain": bands}}
+    x["axis"] = {"labelAngle": 0}
+    y = number("y", title=y_title, scale={"domain": [0, top], "clamp": True}, axis={"tickCount": 5})
+    charts = [
+        {
+            "title": label(title, 200),
+            "data": {"values": [point._asdict() for point in points]},
+            "width": 290,
+            "height": 150,
+            "layer": _dots(x, y),
+        }
+        for title, points in panels.items()
+    ]
+    return {"concat": charts, "columns": 2, "spacing": 24}
+
+
+def _dots(x: Spec, y: Spec) -> list[Spec]:
+    return [
+        {
+            "mark": {"type": "rule", "color": ACCENT, "strokeWidth": 1.5},
+            "encoding": {"x": x, "y": y | {"field": "low"}, "y2": {"field": "high"}},
+        },
+        {"mark": {"type": "circle", "color": ACCENT, "size": 50, "opacity": 1}, "encoding": {"x": x, "y": y}},
+    ]

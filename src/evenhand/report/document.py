@@ -1,0 +1,100 @@
+"""What a report says, apart from the format in which it is written."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from evenhand.findings import Verdict
+
+VERDICT_WORDS: dict[Verdict, str] = {
+    "flagged": "Flagged",
+    "within_tolerance": "Within tolerance",
+    "inconclusive": "Inconclusive",
+    "not_assessed": "Not assessed",
+}
+VERDICT_SIGNS: dict[Verdict, str] = {"flagged": "▲", "within_tolerance": "■", "inconclusive": "●", "not_assessed": "○"}
+
+
+@dataclass(frozen=True)
+class Badge:
+    """A verdict, always shown by word and shape as well as colour."""
+
+    verdict: Verdict
+
+    def __str__(self) -> str:
+        return f"{VERDICT_SIGNS[self.verdict]} {VERDICT_WORDS[self.verdict]}"
+
+
+@dataclass(frozen=True)
+class Number:
+    """A figure in a table: its value, for a workbook, and its text."""
+
+    value: float | None
+    text: str
+
+    def __str__(self) -> str:
+        return self.text
+
+
+Cell: TypeAlias = str | Number | Badge
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    text: str
+
+
+@dataclass(frozen=True)
+class Bullets:
+    items: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A table. `notes` are printed below it."""
+
+    caption: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+    notes: Sequence[str] = ()
+
+    def is_numeric(self, column: int) -> bool:
+        return any(isinstance(row[column], Number) for row in self.rows)
+
+
+@dataclass(frozen=True)
+class Chart:
+    """A Vega-Lite specification that holds its own data."""
+
+    caption: str
+    spec: Mapping[str, Any]
+
+
+Block: TypeAlias = Paragraph | Bullets | Grid | Chart
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: Sequence[Block]
+
+
+@dataclass(frozen=True)
+class Document:
+    """A report. The terminal shows all but its `sections`.
+
+    Attributes:
+        headline: The conclusion and the money at stake, in a sentence or two.
+        points: What was found, the most important first.
+        overview: A small table that belongs with the summary.
+        caveats: What a reader of the summary alone must still know.
+    """
+
+    title: str
+    subject: str
+    verdict: Verdict | None
+    headline: str
+    points: Sequence[str]
+    overview: Grid | None
+    caveats: Sequence[str]
+    sections: Sequence[Section]

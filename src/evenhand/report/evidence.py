@@ -1,0 +1,180 @@
+"""The charts and tables for each check. A check with no layout of its own gets a table."""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from evenhand.checks.experience import ABSOLUTE, RELATIVE
+from evenhand.findings import Finding
+from evenhand.profiles import Profile
+from evenhand.report import charts
+from evenhand.report.document import Block, Chart, Paragraph, Section
+from evenhand.report.sentences import metric_name, one_side, who
+from evenhand.report.tables import findings_grid
+
+MOST_PLOTTED = 40
+MOST_PANELS = 12
+MOST_ROWS = 60
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The findings of one check, and the profile whose tolerance its charts show."""
+
+    findings: Sequence[Finding]
+    profile: Profile
+
+    def of(self, *metrics: str) -> list[Finding]:
+        """The findings with these metrics, in the order of the metrics."""
+        return [finding for metric in metrics for finding in self.findings if finding.metric == metric]
+
+    def plot(
+        self, findings: Sequence[Finding], caption: str, axis: str, name: Callable[[Finding], str] = who
+    ) -> Iterator[Chart]:
+        """An interval plot of those findings that have a figure, if any do."""
+        shown = most_telling([finding for finding in findings if finding.estimate is not None], MOST_PLOTTED)
+        if shown:
+            limit = self.profile.limit(shown[0])
+            caption += " Lines are 95% intervals" + (", and the shaded band is the tolerance." if limit else ".")
+            yield Chart(caption, charts.interval_plot([(name(finding), finding) for finding in shown], axis, limit))
+
+
+def table(caption: str, findings: Sequence[Finding]) -> Iterator[Block]:
+    if findings:
+        yield findings_grid(caption, most_telling(findings, MOST_ROWS))
+    if len(findings) > MOST_ROWS:
+        yield Paragraph(f"Shown: the {MOST_ROWS} of {len(findings):,} rows with most evidence. The JSON has all.")
+
+
+def most_telling(findings: Sequence[Finding], most: int) -> list[Finding]:
+    """At most so many findings, in their own order: the flagged ones first, then by p-value and size."""
+
+    def rank(at: int) -> tuple[bool, float, float]:
+        finding = findings[at]
+        return (
+            finding.verdict != "flagged",
+            1.0 if finding.p_value is None else finding.p_value,
+            -(finding.exposure or 0),
+        )
+
+    return [findings[at] for at in sorted(sorted(range(len(findings)), key=rank)[:most])]
+
+
+def by_attribute(findings: Sequence[Finding]) -> Iterator[tuple[str | None, list[Finding]]]:
+    for attribute in dict.fromkeys(finding.attribute for finding in findings):
+        yield attribute, [finding for finding in findings if finding.attribute == attribute]
+
+
+def section(check: str, evidence: Evidence) -> Section:
+    title, layout = LAYOUTS.get(check, (metric_name(check), lambda found: table("Findings", found.findings)))
+    return Section(title, list(layout(evidence)))
+
+
+def _calibration(evidence: Evidence) -> Iterator[Block]:
+    yield Paragraph(
+        "Each group's claims per unit of premium, divided by those of the others. Below 1 the group pays more than "
+        "they do for the same losses, and above 1 it pays less. Loadings that both share cancel. The amount at "
+        "stake is what the group pays above the share of the premium that its claims would justify."
+    )
+    relative = evidence.of(RELATIVE)
+    yield from evidence.plot(relative, "Claims per unit of premium, relative to the others.", _AXIS)
+    yield from table("Relative actual over expected", relative)
+    views = evidence.of(ABSOLUTE, "relative_frequency", "relative_severity", f"capped_{RELATIVE}")
+    yield from table("Other views, shown and not judged", views)
+
+
+def _multicalibration(evidence: Evidence) -> Iterator[Block]:
+    yield Paragraph(
+        "The same comparison among people who pay about the same. A gap that runs one way among cheap policies "
+        "and the other way among dear ones would not show across the whole book."
+    )
+    for attribute, findings in by_attribute(evidence.of(ABSOLUTE)):
+        known = [f for f in findings if f.estimate is not None and _band(f)]
+        groups = [(name, list(found)) for name, found in itertools.groupby(known, who)]
+        groups = sorted(groups, key=lambda group: -sum(f.exposure or 0 for f in group[1]))[:MOST_PANELS]
+        panels = {
+            name: [charts.Point(_band(f), f.estimate or 0, f.low, f.high) for f in found]
+            for name, found in sorted(groups, key=lambda group: group[0])
+        }
+        if any(f.estimate and f.estimate > 0 for f in known):
+            caption = f"Actual over expected by price band and {attribute}, with 95% intervals."
+            yield Chart(caption, charts.band_plots(panels, "Actual over expected"))
+    for attribute, findings in by_attribute(evidence.of(RELATIVE)):
+        first = [f for f in findings if not f.mirrored or f.group == findings[0].group]
+        yield from table(f"Relative actual over expected by price band: {attribute}", first)
+
+
+def _band(finding: Finding) -> int:
+    """The number of a finding's price band, and 0 for the rows that have no price."""
+    number = (finding.segment or "").split()[3]
+    return int(number) if number.isdigit() else 0
+
+
+def _scan(evidence: Evidence) -> Iterator[Block]:
+    yield Paragraph(
+        "The segments of one or two rating factors with the strongest evidence of a gap, by the money at stake. "
+        "They are the extremes of a search, so their figures overstate, and an interval that excludes 1 proves "
+        "little. The adjusted p-value allows for every segment that was tried."
+    )
+    segments = one_side(evidence.findings)
+    yield from evidence.plot(segments, "The segments that stand out most.", _AXIS, lambda f: f"{who(f)}\n{f.segment}")
+    yield from table("Relative actual over expected by segment", segments)
+
+
+def _balance(evidence: Evidence) -> Iterator[Block]:
+    yield Paragraph(
+        "Claims against price for everyone, in bands of equal exposure. This is shown and not judged, since a "
+        "premium that is loaded for expenses lies above its claims throughout."
+    )
+    prices = {finding.segment: finding for finding in evidence.of("mean_price")}
+    overall, *bands = evidence.of(ABSOLUTE)
+    points = [
+        charts.Point(price, f.estimate * price, f.low and f.low * price, f.high and f.high * price)
+        for f in bands
+        if f.estimate is not None and f.segment in prices and (price := prices[f.segment].estimate)
+    ]
+    if points and overall.estimate:
+        caption = (
+            "Outcome against price in each band, with 95% intervals. On the dashed line a band has the loss "
+            "ratio of the whole book."
+        )
+        axes = "Mean price", "Outcome per unit of exposure"
+        yield Chart(caption, charts.calibration_plot(points, *axes, slope=overall.estimate))
+    spans = [replace(f, segment=f"{f.segment} ({prices[f.segment].note})") if f.exposure else f for f in bands]
+    yield from table("Actual over expected by price band", [overall, *spans])
+    yield from table("Accuracy of the price", evidence.of("deviance", "gini"))
+
+
+def _price_gaps(introduction: str) -> Callable[[Evidence], Iterator[Block]]:
+    def layout(evidence: Evidence) -> Iterator[Block]:
+        yield Paragraph(introduction)
+        ratios = evidence.of("price_ratio")
+        yield from evidence.plot(ratios, "Mean price, relative to the others.", "Price ratio (log scale)")
+        yield from table("Price ratio", ratios)
+        others = [metric for metric in dict.fromkeys(f.metric for f in evidence.findings) if metric != "price_ratio"]
+        first = {(finding.attribute, finding.group) for finding in one_side(ratios)}
+        once = [f for f in evidence.of(*others) if not f.mirrored or (f.attribute, f.group) in first]
+        yield from table("Other measures of the gap", once)
+
+    return layout
+
+
+_AXIS = "← pays more for the same losses · pays less →"
+
+LAYOUTS: dict[str, tuple[str, Callable[[Evidence], Iterator[Block]]]] = {
+    "calibration": ("Does each group pay for its own losses?", _calibration),
+    "multicalibration": ("Does that hold at every price level?", _multicalibration),
+    "scan": ("Where are the gaps largest?", _scan),
+    "independence": (
+        "Do groups pay the same?",
+        _price_gaps(
+            "Each group's mean price against that of the others, whatever their risk. The ratio net of loss "
+            "compares prices per unit of loss: it is 1 where losses explain the whole gap."
+        ),
+    ),
+    "conditional_independence": (
+        "Do people pay the same when alike in what they answer for?",
+        _price_gaps("The same comparison, with both sides given the same mix of the accountable factors."),
+    ),
+    "balance": ("Does the price follow the claims?", _balance),
+}

@@ -1,0 +1,18 @@
+"""Keeps the figures of very small cells out of documents that circulate."""
+
+from evenhand.findings import Finding
+
+LEAST_PEOPLE = 10
+WITHHELD = f"Figures are withheld: the cell, or the one it is compared with, has under {LEAST_PEOPLE} people."
+
+
+def withhold(finding: Finding) -> Finding:
+    """The finding itself, or, if few people are behind it, only what it is about and its verdict."""
+    if not finding.people or finding.people >= LEAST_PEOPLE:
+        return finding
+    subject = (finding.check, finding.metric, finding.attribute, finding.group, finding.reference, finding.segment)
+    return Finding(*subject, verdict=finding.verdict, note=WITHHELD, mirrored=finding.mirrored)
+
+
+def head_count(people: int) -> str:
+    return f"under {LEAST_PEOPLE}" if 0 < people < LEAST_PEOPLE else f"{people:,}"

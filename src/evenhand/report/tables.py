@@ -1,0 +1,64 @@
+"""Findings as tables."""
+
+import re
+from collections.abc import Callable, Sequence
+
+from evenhand.findings import Finding
+from evenhand.report.document import Badge, Cell, Grid, Number
+from evenhand.report.privacy import WITHHELD
+from evenhand.report.sentences import metric_name, who
+from evenhand.wording import amount
+
+
+def figure(value: float | None) -> Number:
+    """A number to three decimals if it is near 1, and to four significant digits otherwise."""
+    if value is None:
+        return Number(None, "")
+    text = f"{value:.3f}" if 0.01 <= abs(value) < 10 else amount(value, 4 if abs(value) >= 10 else 2)
+    return Number(value, text.replace("-", "−"))
+
+
+def interval(low: float | None, high: float | None) -> Number:
+    if low is None:
+        return Number(None, "")
+    return Number(None, f"{figure(low)} or more" if high is None else f"{figure(low)} to {figure(high)}")
+
+
+def _p_value(value: float | None) -> Number:
+    return Number(value, "" if value is None else "<0.001" if value < 0.001 else f"{value:.3f}")
+
+
+def whole(value: float | None) -> Number:
+    return Number(value, "" if value is None else amount(value, 2).replace("-", "−"))
+
+
+def findings_grid(caption: str, findings: Sequence[Finding]) -> Grid:
+    """A row for each finding. Columns that would be empty, or say the same in every row, are left out."""
+    notes = list(dict.fromkeys(note for finding in findings if (note := _note(finding))))
+    shared = len(notes) == 1 and all(_note(finding) for finding in findings)
+
+    def varying(describe: Callable[[Finding], str]) -> Callable[[Finding], str]:
+        return describe if len(set(map(describe, findings))) > 1 else lambda _: ""
+
+    columns: dict[str, Callable[[Finding], Cell]] = {
+        "Measure": varying(lambda f: metric_name(f.metric)),
+        "Group": lambda f: who(f) if f.attribute else "",
+        "Against": lambda f: "" if f.reference == "rest" else f.reference or "",
+        "Segment": lambda f: f.segment or ("Whole book" if any(g.segment for g in findings) else ""),
+        "Exposure": lambda f: whole(f.exposure),
+        "Estimate": lambda f: Number(None, "withheld") if f.note == WITHHELD else figure(f.estimate),
+        "95% interval": lambda f: interval(f.low, f.high),
+        "Adjusted p": lambda f: _p_value(f.p_adjusted),
+        "At stake": lambda f: whole(f.at_stake),
+        "Verdict": lambda f: Badge(f.verdict) if f.verdict else "",
+        "Note": lambda f: str(notes.index(note) + 1) if (note := _note(f)) and not shared else "",
+    }
+    cells = {title: [describe(finding) for finding in findings] for title, describe in columns.items()}
+    used = {title: column for title, column in cells.items() if any(str(cell) for cell in column)}
+    numbered = notes if shared else [f"{at}. {note}" for at, note in enumerate(notes, start=1)]
+    return Grid(caption, list(used), list(zip(*used.values(), strict=True)), numbered)
+
+
+def _note(finding: Finding) -> str:
+    """The note, less the sentence that only repeats the interval beside it."""
+    return re.sub(r" ?Values from \S+ to \S+ cannot be ruled out\.", "", finding.note or "")

@@ -1,0 +1,37 @@
+"""Results as files."""
+
+import json
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from evenhand.errors import InputError
+from evenhand.files import Content, write_files
+from evenhand.report.audit import audit_document
+from evenhand.report.document import Document
+from evenhand.report.html import to_html
+from evenhand.wording import listing
+from evenhand.workflows.result import Result
+
+_DOCUMENTS: dict[str, Callable[[Result], Document]] = {"audit": audit_document}
+
+
+def document(result: Result) -> Document:
+    """The report of a result, in no format yet."""
+    return _DOCUMENTS[result.command](result)
+
+
+def to_json(result: Result) -> str:
+    return json.dumps(result.to_dict(), indent=1, allow_nan=False, default=str) + "\n"
+
+
+FORMATS: dict[str, Callable[[Result], Content]] = {".html": lambda result: to_html(document(result)), ".json": to_json}
+
+
+def write_report(result: Result, path: str | os.PathLike[str]) -> Path:
+    """Write a result as `.html` or `.json`, by the ending of `path`. The file is written whole or not at all."""
+    path = Path(path)
+    if path.suffix.lower() not in FORMATS:
+        raise InputError(f'A report\'s name must end in {listing(FORMATS, last="or")}, and "{path.name}" does not.')
+    write_files(path.parent, {path.name: FORMATS[path.suffix.lower()](result)}, inputs=result.scope.paths)
+    return path

@@ -1,0 +1,1 @@
+"""Statistics on arrays of sums. Nothing here knows about data frames."""

@@ -1,0 +1,171 @@
+"""Actual against expected claims, with intervals that hold when a few claims are huge.
+
+Policyholders are taken as independent, and claim sizes as alike in shape on both sides of a comparison.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy import special
+
+from evenhand.stats.estimates import Estimates, Floats, divide
+from evenhand.stats.saddlepoint import BERNOULLI, HANDFUL, POISSON, ClaimSum
+
+_LEAST_VARIANCE = 0.02
+
+
+@dataclass(frozen=True)
+class Claims:
+    """Additive sums for some cells. The last axis of `counts` and `amounts` is a histogram of claim sizes.
+
+    `squares` is for probabilities against 0/1 outcomes, whose variance is less than that of claims. Its last
+    axis holds Σe², Σe·x, Σe·y and Σy², with e a row's expected value, y its outcome, and x the outcome it has
+    if the event happens. For other outcomes that axis is empty.
+    """
+
+    expected: Floats
+    counts: Floats
+    amounts: Floats
+    squares: Floats
+
+    @cached_property
+    def actual(self) -> Floats:
+        return np.asarray(self.amounts.sum(axis=-1))
+
+    @cached_property
+    def number(self) -> Floats:
+        return np.asarray(self.counts.sum(axis=-1))
+
+    @property
+    def mean_size(self) -> Floats:
+        return divide(np.abs(self.amounts).sum(axis=-1), self.number)
+
+    def map(self, function: Callable[[Floats], Floats]) -> Self:
+        """The same operation on the leading axes of every sum."""
+        return type(self)(*(function(getattr(self, field.name)) for field in fields(self)))
+
+    def __getitem__(self, cells: Any) -> Self:
+        return self.map(lambda sums: sums[cells])
+
+
+def relative_ratio(
+    group: Claims,
+    others: Claims,
+    *,
+    null: Floats | float = 1.0,
+    usual_size: Floats | float = 1.0,
+    fixed_number: bool = False,
+    intervals: bool = True,
+) -> Estimates:
+    """θ, the group's actual over expected divided by that of the others, for a row of cells.
+
+    Given the claims of both sides, each falls to the group with probability θE/(θE + E'). The p-value is for
+    θ = `null`. `usual_size` is the group's mean claim over the others' in the whole book, which a thin cell
+    cannot reveal. With `fixed_number`, each side's number of claims is taken as given, as for severity.
+    """
+    valid = (group.expected > 0) & (others.expected > 0) & (group.actual >= 0) & (others.actual >= 0)
+    valid &= group.actual + others.actual > 0
+    result = Estimates(*np.full((4, len(valid)), np.nan))
+    if not valid.any():
+        return result
+    group, others = group[valid], others[valid]
+    # The test is symmetric. Summing the side with less keeps the precision when one side has nearly all.
+    sign = np.where(group.actual <= others.actual, 1, -1)
+    inflation = _relative_inflation(group, others, np.broadcast_to(usual_size, valid.shape)[valid])
+    shrink = _spread_of_sizes(group, others) if fixed_number else 1.0
+    less, more = np.minimum(group.actual, others.actual), np.maximum(group.actual, others.actual)
+    claim_sum = ClaimSum(
+        BERNOULLI,
+        group.counts + others.counts,
+        group.amounts + others.amounts,
+        less,
+        few=np.minimum(group.number, others.number) < HANDFUL,
+        inflation=lambda log_odds: inflation(special.expit(sign * log_odds)) * shrink,
+    )
+    odds = group.expected / others.expected
+    result.estimate[valid] = divide(group.actual, others.actual, np.inf) / odds
+    result.p_value[valid] = claim_sum.p_value(sign * np.log(odds * np.broadcast_to(null, valid.shape)[valid]))
+    if intervals:
+        ends = _limits(claim_sum, less / more, group.number + others.number)
+        ends = np.sort(np.exp(sign * ends), axis=0) / odds
+        result.low[valid], result.high[valid] = ends
+    return result
+
+
+def absolute_ratio(cells: Claims, pool: Claims) -> Estimates:
+    """Actual over expected, with each cell's total taken as compound Poisson in the claim sizes of its `pool`."""
+    valid = (cells.expected > 0) & (cells.actual >= 0) & (pool.actual > 0)
+    result = Estimates(*np.full((4, len(valid)), np.nan))
+    result.estimate[:] = divide(cells.actual, cells.expected)
+    if not valid.any():
+        return result
+    cells, pool = cells[valid], pool[valid]
+    larger = np.fmax(1.0, cells.mean_size / pool.mean_size)
+    scale = pool.actual / cells.expected
+    binary = _binary_variance(cells)
+    claim_sum = ClaimSum(
+        POISSON,
+        pool.counts,
+        pool.amounts,
+        cells.actual,
+        few=cells.number < HANDFUL,
+        inflation=lambda log_rate: larger * binary(np.exp(log_rate) * scale),
+    )
+    result.p_value[valid] = claim_sum.p_value(-np.log(scale))
+    ends = _limits(claim_sum, cells.actual / pool.actual, pool.number)
+    result.low[valid], result.high[valid] = np.exp(ends) * scale
+    return result
+
+
+def _limits(claim_sum: ClaimSum, estimate: Floats, number: Floats) -> Floats:
+    """Both ends of the interval for the log of an `estimate` that may be zero."""
+    positive = estimate > 0
+    centre = np.log(np.where(positive, estimate, 0.01 / number))
+    low = np.where(positive, claim_sum.limit(centre, -1, positive), -np.inf)
+    return np.stack([low, claim_sum.limit(centre, +1, np.ones_like(positive))])
+
+
+def _relative_inflation(group: Claims, others: Claims, usual_size: Floats) -> Callable[[Floats], Floats]:
+    """The true variance of the group's sum over that of the pooled model, given the group's share π.
+
+    Where the group's claims are c times the size of the others', it is ((1 − π)c + π)/(πc + 1 − π). It is
+    never taken below 1 on that account, since c is noisy.
+    """
+    sizes = np.stack([divide(group.mean_size, others.mean_size), usual_size])
+    total = group.actual + others.actual
+    own, theirs = _binary_variance(group), _binary_variance(others)
+
+    def inflation(share: Floats) -> Floats:
+        rest = 1 - share
+        uneven = np.fmax.reduce((rest * sizes + share) / (share * sizes + rest), initial=1.0)
+        binary = rest * own(share * total / group.expected) + share * theirs(rest * total / others.expected)
+        return np.asarray(uneven * binary)
+
+    return inflation
+
+
+def _binary_variance(cells: Claims) -> Callable[[Floats], Floats]:
+    """The Poisson-binomial variance Σp(1 − p) over Σp, if true probabilities are a multiple of the stated.
+
+    Overconfident probabilities understate it, so it is raised by as much as the residuals exceed it.
+    """
+    if cells.squares.shape[-1] == 0:
+        return np.ones_like
+    ee, ex, ey, yy = cells.squares.T
+    typical, fitted = divide(ee, ex, 0.0), cells.actual / cells.expected
+    residual = divide(yy - 2 * fitted * ey + fitted**2 * ee, yy, 0.0)
+    excess = np.maximum(residual - (1 - fitted * typical), 0)
+    # Where nearly every row is an event, the few that are not say little about the variance.
+    least = np.clip(HANDFUL / np.maximum(cells.number, 1), _LEAST_VARIANCE, 1)
+    return lambda multiple: np.maximum(1 - multiple * typical + excess, least)
+
+
+def _spread_of_sizes(group: Claims, others: Claims) -> Floats:
+    """The variance of claim sizes over their mean square."""
+    counts, amounts = group.counts + others.counts, group.amounts + others.amounts
+    squares = divide(amounts**2, counts, 0.0).sum(axis=-1)
+    spread: Floats = 1 - amounts.sum(axis=-1) ** 2 / (counts.sum(axis=-1) * squares)
+    return np.maximum(spread, _LEAST_VARIANCE)

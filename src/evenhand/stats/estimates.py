@@ -1,0 +1,39 @@
+"""The shape in which every statistic is returned."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+
+LEVEL = 0.95
+"""The coverage of every interval."""
+CRITICAL_Z = 1.959963984540054
+
+
+class Estimates(NamedTuple):
+    """Estimates with their intervals and two-sided p-values. NaN stands for undefined."""
+
+    estimate: Floats
+    low: Floats
+    high: Floats
+    p_value: Floats
+
+    def map(self, function: Callable[[Floats], Floats]) -> "Estimates":
+        """The estimates on another scale. `function` must be monotone."""
+        estimate, low, high = (function(column) for column in self[:3])
+        swapped = low > high
+        return Estimates(estimate, np.where(swapped, high, low), np.where(swapped, low, high), self.p_value)
+
+    def at(self, index: int | tuple[int, ...]) -> dict[str, Any]:
+        """One estimate's four numbers, by name."""
+        return {name: float(column[index]) for name, column in zip(self._fields, self, strict=True)}
+
+
+def divide(numerator: ArrayLike, denominator: ArrayLike, otherwise: float = np.nan) -> Floats:
+    """A quotient that is `otherwise` wherever the denominator is zero."""
+    top, bottom = np.broadcast_arrays(np.asarray(numerator, float), np.asarray(denominator, float))
+    quotient: Floats = np.divide(top, bottom, out=np.full(top.shape, otherwise), where=bottom != 0)
+    return quotient

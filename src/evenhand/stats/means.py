@@ -1,0 +1,100 @@
+"""Weighted means and their contrasts, by the delta method, within strata if there are any."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from evenhand.stats.estimates import LEVEL, Estimates, Floats, divide
+
+_OWN_VARIANCE_FROM = 50
+"""Fewer units than this often miss the tail of a skewed price, and so understate their own variance."""
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Sums over independent units, by stratum. A unit has a weight w and a total t; the mean is Σt/Σw."""
+
+    units: Floats
+    weight: Floats
+    total: Floats
+    weight_squared: Floats
+    product: Floats
+    total_squared: Floats
+
+    @property
+    def mean(self) -> Floats:
+        return divide(self.total, self.weight, 0.0)
+
+    def scatter(self, centre: Floats) -> Floats:
+        """Σ(t − centre·w)², with what is only rounding error set to zero."""
+        scatter = self.total_squared - 2 * centre * self.product + centre**2 * self.weight_squared
+        return np.where(scatter > 1e-12 * self.total_squared, scatter, 0.0)
+
+
+class Contrast(NamedTuple):
+    """A group's mean, and its ratio and difference to the others', all over the same mix of strata."""
+
+    mean: Estimates
+    ratio: Estimates
+    difference: Estimates
+
+
+def common_mix(group: Floats, others: Floats) -> Floats:
+    """Mantel-Haenszel weights of strata, from each side's weight. A stratum that lacks a side gets none."""
+    overlap = divide(group * others, group + others, 0.0)
+    return divide(overlap, overlap.sum(axis=0))
+
+
+def contrast(group: Moments, others: Moments) -> Contrast:
+    """Compare two sides. Axis 0 is the stratum, and axis 1 the comparison."""
+    mix = common_mix(group.weight, others.weight)
+    pooled = divide(group.total + others.total, group.weight + others.weight, 0.0)
+    units = group.units + others.units
+    per_weight = divide(
+        (group.scatter(pooled) + others.scatter(pooled)) * units,
+        (group.weight_squared + others.weight_squared) * (units - 1),
+        0.0,
+    )
+    mean, variance, compared = _standardise(group, mix, per_weight)
+    their_mean, their_variance, their_compared = _standardise(others, mix, per_weight)
+    freedom = np.minimum(compared, their_compared) - 1
+    ratio = divide(mean, their_mean)
+    with np.errstate(divide="ignore"):
+        log_error = np.sqrt(divide(variance, mean**2) + divide(their_variance, their_mean**2))
+        logs = _student(np.log(ratio), log_error, freedom)
+    return Contrast(
+        _student(mean, np.sqrt(variance), compared - 1)._replace(p_value=np.full_like(mean, np.nan)),
+        Estimates(ratio, np.exp(logs.low), np.exp(logs.high), logs.p_value),
+        _student(mean - their_mean, np.sqrt(variance + their_variance), freedom),
+    )
+
+
+def _standardise(side: Moments, mix: Floats, per_weight: Floats) -> tuple[Floats, Floats, Floats]:
+    own = divide(side.scatter(side.mean) * side.units, side.units - 1, 0.0)
+    scatter = np.where(side.units < _OWN_VARIANCE_FROM, np.maximum(own, per_weight * side.weight_squared), own)
+    variance = (mix**2 * divide(scatter, side.weight**2, 0.0)).sum(axis=0)
+    return (mix * side.mean).sum(axis=0), variance, np.where(mix > 0, side.units, 0).sum(axis=0)
+
+
+def _student(estimate: Floats, error: Floats, freedom: Floats) -> Estimates:
+    """Student's interval. With no error at all, the p-value is 1 for no difference and 0 for any other."""
+    freedom = np.where(freedom > 0, freedom, np.nan)
+    margin = special.stdtrit(freedom, (1 + LEVEL) / 2) * error
+    size = np.abs(estimate)
+    statistic = np.where(size < 1e-12, 0.0, divide(size, error, np.inf))
+    return Estimates(estimate, estimate - margin, estimate + margin, 2 * special.stdtr(freedom, -statistic))
+
+
+def slope_interval(
+    *, n: float, x: float, y: float, xx: float, xy: float, yy: float, level: float
+) -> tuple[float, float, float] | None:
+    """The least-squares slope of y on x and its interval, from sums. None if x does not vary."""
+    spread = xx - x * x / max(n, 1)
+    if n < 3 or spread <= 1e-9 * max(xx, n):
+        return None
+    slope = (xy - x * y / n) / spread
+    residual = max(yy - y * y / n - slope**2 * spread, 0.0)
+    margin = float(special.stdtrit(n - 2, (1 + level) / 2) * np.sqrt(residual / (n - 2) / spread))
+    return slope, slope - margin, slope + margin

@@ -1,0 +1,1 @@
+"""Whole jobs, from a book to a `Result`."""

@@ -1,0 +1,86 @@
+"""Runs checks on a book and judges their findings."""
+
+import os
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from evenhand.checks.registry import CHECKS, Check, CheckFunction, resolve
+from evenhand.data.portfolio import Portfolio
+from evenhand.errors import InputError, require
+from evenhand.findings import Finding
+from evenhand.profiles import STANCES, Profile, judge, load_profile
+from evenhand.wording import nearest
+from evenhand.workflows.result import Result, Scope
+
+
+def audit(
+    book: Portfolio,
+    *,
+    profile: str | os.PathLike[str] = "actuarial",
+    checks: Sequence[str | CheckFunction] | None = None,
+    progress: Callable[[str], object] = lambda step: None,
+) -> Result:
+    """Measure how a book treats its groups, and judge that by a profile.
+
+    Args:
+        profile: The name of a built-in profile, or the path of a TOML file.
+        checks: Names or functions, such as `["calibration", partial(eh.checks.scan, depth=1)]`. By default,
+            every check that the book's roles allow.
+        progress: Called with the name of each step as it starts.
+    """
+    require(isinstance(book, Portfolio), "The book", "a Portfolio", book)
+    chosen = load_profile(profile)
+    wanted = _wanted(checks)
+    findings: list[Finding] = []
+    not_run = {}
+    for number, check in enumerate(wanted, start=1):
+        if obstacle := check.obstacle(book):
+            not_run[check.name] = obstacle
+            findings.append(Finding(check.name, check.metric, verdict="not_assessed", note=obstacle))
+        else:
+            progress(f"Check {number} of {len(wanted)}: {check.name}")
+            findings += check.run(book)
+    if chosen.name not in STANCES:
+        _refuse_idle_limits(chosen, findings, not_run)
+    return Result(
+        "audit",
+        Scope.of(book),
+        judge(findings, chosen),
+        stances={name: judge(findings, load_profile(name)) for name in STANCES},
+        not_run=not_run,
+        settings={"checks": {check.name: _options(check) for check in wanted}},
+    )
+
+
+def _wanted(checks: Sequence[str | CheckFunction] | None) -> list[Check]:
+    if checks is None:
+        return list(CHECKS.values())
+    named = [checks] if isinstance(checks, str) or callable(checks) else checks
+    require(isinstance(named, Sequence) and len(named) > 0, "checks", "at least one name or function", checks)
+    wanted = list(dict.fromkeys(resolve(check) for check in named))
+    names = [check.name for check in wanted]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise InputError(f'The check "{twice[0]}" is given twice with different options. Run two audits.')
+    return wanted
+
+
+def _options(check: Check) -> dict[str, object]:
+    """A check's settings, defaults included, so that the result records how to repeat it."""
+    function = check.run.func if isinstance(check.run, partial) else check.run
+    options = (getattr(function, "__kwdefaults__", None) or {}) | getattr(check.run, "keywords", {})
+    return {name: v if isinstance(v, str | int | float | None) else type(v).__name__ for name, v in options.items()}
+
+
+def _refuse_idle_limits(profile: Profile, findings: Sequence[Finding], not_run: dict[str, str]) -> None:
+    """A limit with a misspelt name would judge nothing, and the audit could pass without it."""
+    known = {*CHECKS, *(finding.check for finding in findings)}
+    for limit in profile.limits:
+        for name in limit.checks:
+            metrics = {finding.metric for finding in findings if finding.check == name}
+            if name not in known:
+                raise InputError(f'Profile "{profile.name}" names no known check: "{name}". {nearest(name, known)}')
+            if metrics and name not in not_run and limit.metric not in metrics:
+                raise InputError(
+                    f'Profile "{profile.name}" judges "{limit.metric}", which {name} does not give for this '
+                    f"book. {nearest(limit.metric, sorted(metrics))}"
+                )
