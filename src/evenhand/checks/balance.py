@@ -25,7 +25,7 @@ def balance(book: Portfolio, *, bands: int = 10) -> list[Finding]:
 
     1.10 means that claims ran 10% above the price. A loaded premium is below 1 throughout.
     """
-    everyone = Attribute("", nw.col("kept").cast(nw.Int32) * 0, ("",))
+    everyone = Attribute("", nw.lit(0, nw.Int32), ("",))
     band, ranges = book.price_bands(bands)
     segments = [f"{band.name} = {label}" for label in band.labels]
     whole, banded = tally(book, everyone).by([]), tally(book, everyone, [band]).by([0])

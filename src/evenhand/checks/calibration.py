@@ -53,7 +53,7 @@ def _relative(metric: str, experience: Experience) -> list[Finding]:
 
 def _frequency_and_severity(book: Portfolio, attribute: Attribute) -> list[Finding]:
     number = nw.col("claim_count")
-    frequency = tally(book, attribute, outcome=number, largest=1000.0).by([])
+    frequency = tally(book, attribute, outcome=number, scale=1.0).by([])
     severity = tally(book, attribute, outcome=nw.col("outcome"), expected=number).by([])
     cells = severity.cells(attribute.compared)
     sizes = relative_ratio(severity.claims[cells], severity.others[cells], fixed_number=True)
@@ -66,5 +66,5 @@ def _frequency_and_severity(book: Portfolio, attribute: Attribute) -> list[Findi
 
 def _default_cap(book: Portfolio) -> float | None:
     outcome = nw.col("outcome")
-    sizes = histogram(book.frame.filter(outcome > 0), outcome, nw.lit(1.0), (0.0, book.survey.largest_outcome))
+    sizes = histogram(book.frame.filter(outcome > 0), outcome, nw.lit(1.0), (0.0, book.survey.gross_outcome))
     return sizes.quantile(CAP_QUANTILE) if len(sizes.weight) else None

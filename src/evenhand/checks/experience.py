@@ -96,10 +96,10 @@ def tally(
     *,
     outcome: nw.Expr | None = None,
     expected: nw.Expr | None = None,
-    largest: float | None = None,
+    scale: float | None = None,
     where: nw.Expr | None = None,
 ) -> Tally:
-    """Sum a book's experience, or that of another `outcome` whose `largest` value is given."""
+    """Sum a book's experience, or that of another `outcome`. If that is in another unit, give its `scale`."""
     y, e = (nw.col("outcome") if outcome is None else outcome, nw.col("expected") if expected is None else expected)
     sums = {"expected": e}
     # The rows of one policyholder are not independent events, so with an id the cautious variance stays.
@@ -107,17 +107,23 @@ def tally(
         sums |= {"ee": e * e, "ex": e, "ey": e * y, "yy": y * y}
     rows = book.frame if where is None else book.frame.filter(where)
     claims, cells = per_unit(rows.filter(y != 0), book.unit, [*by, attribute], amount=y)
-    size = Dimension("size", log_bin(nw.col("amount"), largest or book.survey.largest_outcome, _SIZE_BINS))
+    size = Dimension("size", log_bin(nw.col("amount"), scale or book.survey.gross_outcome, _SIZE_BINS))
+    # Another outcome, such as capped claims, has the same expected values as the book's own.
+    is_known = outcome is not None and expected is None and where is None and not by
     return Tally(
         attribute,
-        book.totals([*by, attribute], where, **sums),
+        _whole_tally(book, attribute).sums if is_known else book.totals([*by, attribute], where, **sums),
         totals(claims.filter(nw.col("amount") != 0), [*cells, size], amount=nw.col("amount")),
     )
 
 
 def whole_book(book: Portfolio, attribute: Attribute) -> Experience:
     """An attribute's experience with the book as one segment."""
-    return book.remember(("experience", attribute), lambda: tally(book, attribute).by([]))
+    return _whole_tally(book, attribute).by([])
+
+
+def _whole_tally(book: Portfolio, attribute: Attribute) -> Tally:
+    return book.remember(("tally", attribute), lambda: tally(book, attribute))
 
 
 def absolute_findings(check: str, experience: Experience, segments: Sequence[str | None]) -> list[Finding]:

@@ -17,6 +17,7 @@ app = App(
     name="evenhand",
     help="Tell whether insurance prices and decisions are fair, in which sense, and how sure that is.",
     default_parameter=Parameter(negative=()),
+    suppress_keyboard_interrupt=False,
     result_action="return_int_as_exit_code_else_zero",
 )
 _COMMANDS: tuple[Callable[..., int | None], ...] = (demo, audit, profiles)
@@ -31,6 +32,9 @@ def run(arguments: Sequence[str]) -> int:
     except (EvenhandError, CycloptsError) as error:
         print(f"Error: {printable(str(error))}", file=sys.stderr)
         return 2
+    except KeyboardInterrupt:
+        print("Interrupted. Earlier results are as they were.", file=sys.stderr)
+        return 130
 
 
 def main() -> None:

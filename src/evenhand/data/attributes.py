@@ -5,16 +5,16 @@ import operator
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import narwhals as nw
 import numpy as np
 
 from evenhand.data.columns import Column, Labels, find_label
 from evenhand.data.foot import is_subtotal_label
-from evenhand.data.text import YES_WORDS
+from evenhand.data.roles import Condition
 from evenhand.engine.backends import Frame, lookup
-from evenhand.engine.totals import Dimension, totals
+from evenhand.engine.totals import Dimension, combined_code, totals
 from evenhand.errors import InputError
 from evenhand.wording import exact, nearest, quoted
 
@@ -86,27 +86,13 @@ def intersection(frame: Frame, parts: Sequence[Attribute]) -> Attribute:
             f"The protected attributes combine into {len(cells):,} groups ({name}), and the limit is "
             f"{MOST_INTERSECTIONS:,}. Audit them in separate runs, or group their labels first."
         )
-    strides = [math.prod(sizes[at + 1 :]) for at in range(len(parts))]
-    joint = nw.sum_horizontal(part.code.cast(nw.Int64) * step for part, step in zip(parts, strides, strict=True))
-    codes = {int(np.dot(cell, strides)): at for at, cell in enumerate(cells)}
+    codes = {int(np.ravel_multi_index(cell, sizes)): at for at, cell in enumerate(cells)}
     labels = [" × ".join(part.labels[code] for part, code in zip(parts, cell, strict=True)) for cell in cells]
     references = [part.reference for part in parts]
     reference = cells.index(references) if references in cells else None
-    return Attribute(name, lookup(joint, codes, 0), tuple(labels), tuple(part.name for part in parts), reference)
-
-
-class Condition(NamedTuple):
-    """One clause of a group's definition. A bare column name asks for yes."""
-
-    column: str
-    sign: str = "="
-    value: str = YES_WORDS[0]
-
-
-def parse_group(definition: str) -> list[Condition]:
-    """`sex = F, age < 25` as its clauses."""
-    parts = (re.split(r"(<=|>=|!=|==?|<|>)", clause, maxsplit=1) for clause in definition.split(","))
-    return [Condition(*(word.strip().replace("==", "=") for word in words)) for words in parts]
+    return Attribute(
+        name, lookup(combined_code(parts), codes, 0), tuple(labels), tuple(part.name for part in parts), reference
+    )
 
 
 def defined_group(name: str, clauses: Sequence[tuple[Condition, Column]]) -> Attribute:

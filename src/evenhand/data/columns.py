@@ -1,6 +1,7 @@
 """Protected attributes and factors, and the levels into which they divide a book."""
 
 import itertools
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,11 +11,11 @@ import narwhals as nw
 import numpy as np
 
 from evenhand.data.text import MISSING, MISSING_WORDS, NO_WORDS, YES_WORDS, fold, trim
-from evenhand.engine.backends import Frame, collect, lookup, summarise
+from evenhand.engine.backends import Frame, collect, cut, lookup, summarise
 from evenhand.engine.histogram import Histogram, histogram
 from evenhand.engine.totals import Dimension
 from evenhand.errors import InputError
-from evenhand.wording import exact
+from evenhand.wording import exact, quoted
 
 OTHER = "(other)"
 """The level that pools those too small to list."""
@@ -48,11 +49,35 @@ class Labels:
         code = nw.when(self.value.is_null()).then(absent).otherwise(lookup(self.value, codes, len(kept)))
         return Dimension(self.name, code, (*(self.labels[at] for at in kept), OTHER))
 
+    @property
+    def strays(self) -> list[str]:
+        """The few words that keep a column of many numbers, such as ages, from being read as a quantity."""
+        words = [text for text in self.labels if not re.fullmatch(r"-?(0|[1-9][0-9]*)([.,][0-9]+)?", text)]
+        words = [text for text in words if text != MISSING]
+        is_code = any(re.match("0[0-9]", text) for text in words)
+        return words if len(self.labels) > 10 and len(words) * 10 <= len(self.labels) and not is_code else []
+
+    def notes(self) -> list[str]:
+        if self.strays:
+            return [
+                f'"{self.name}" was read as labels, not as a quantity, since it holds {quoted(self.strays, most=3)}.'
+            ]
+        # A spreadsheet drops leading zeros, but only the user can know whether 06520 and 6520 are one code.
+        alike = defaultdict(list)
+        for label in self.labels:
+            if code := re.fullmatch(r"0*([0-9]+)(\.0+)?|0*([0-9]{3,5})-[0-9]{4}", label):
+                alike[code[1] or code[3]].append(label)
+        if doubles := [labels for labels in alike.values() if len(labels) > 1]:
+            share = f"{sum(map(len, doubles)):,} of the {len(self.labels):,} labels"
+            return [f'{share} of "{self.name}" resemble another and were kept apart, such as {quoted(doubles[0])}.']
+        return []
+
 
 @dataclass(frozen=True)
 class Numbers:
     """A column of numbers. `edges` are the bands that the user gave, if any."""
 
+    frame: Frame
     name: str
     value: nw.Expr
     histogram: Histogram
@@ -60,10 +85,16 @@ class Numbers:
 
     def levels(self, most: int = 10, bands: int = 5) -> Dimension:
         """A level for each value if there are at most `most`, otherwise `bands` bands of equal exposure."""
-        edges, labels = self.cut(most, bands)
-        return banded(self.name, self.value, edges, labels, self.histogram.has_missing)
+        edges, labels = self.bands(most, bands)
+        return banded(self.name, cut(self.frame, self.value, edges), labels, self.histogram.has_missing)
 
-    def cut(self, most: int, bands: int) -> tuple[Sequence[float], list[str]]:
+    def notes(self) -> list[str]:
+        is_banded = self.edges is None and len(self.histogram.weight) > 10
+        return [
+            f'"{self.name}" was read as a quantity. If its numbers are codes, give it as --categorical.'
+        ] * is_banded
+
+    def bands(self, most: int, bands: int) -> tuple[Sequence[float], list[str]]:
         """The edges and labels of `levels`."""
         values = self.histogram.values
         if self.edges is None and values is not None and len(values) <= most:
@@ -76,9 +107,8 @@ class Numbers:
 Column: TypeAlias = Labels | Numbers
 
 
-def banded(name: str, value: nw.Expr, edges: Sequence[float], labels: Sequence[str], missing: bool) -> Dimension:
-    """Bands that each include their lower edge, and a last level for missing values if there are any."""
-    code = value.bin_intervals([float(edge) for edge in edges], labels=False).cast(nw.Int32)
+def banded(name: str, code: nw.Expr, labels: Sequence[str], missing: bool) -> Dimension:
+    """Bands with a last level for missing values, if there are any."""
     if missing:
         return Dimension(name, code.fill_null(len(labels)), (*labels, MISSING))
     return Dimension(name, code, tuple(labels))
@@ -103,7 +133,7 @@ def profile_numbers(frame: Frame, name: str, value: nw.Expr, edges: Sequence[flo
     low, high = span["low"] or 0.0, span["high"] or 0.0
     if not np.isfinite([low, high]).all():
         raise InputError(f'Column "{name}" holds an infinite value. Correct it, or empty the cell.')
-    return Numbers(name, value, histogram(frame, value, nw.col("exposure"), (low, high)), edges)
+    return Numbers(frame, name, value, histogram(frame, value, nw.col("exposure"), (low, high)), edges)
 
 
 def profile_labels(frame: Frame, name: str, value: nw.Expr, most: int = MOST_LABELS) -> Labels:

@@ -79,7 +79,8 @@ def _occurs(above: Table, name: str, cell: str) -> bool:
         same = column == float(cell)
     else:
         same = column.cast(nw.String).str.strip_chars().str.to_lowercase() == cell.lower()
-    return not collect(above.frame.filter(same).select(LINE).head(1)).is_empty()
+    # An ordinary label is among the first rows, which spares a pass over all of them.
+    return any(summarise(rows, found=same.any())["found"] for rows in (above.frame.head(1000), above.frame))
 
 
 def _adds_up(above: Table, line: int, figures: dict[str, list[float]]) -> bool:

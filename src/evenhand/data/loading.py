@@ -1,12 +1,11 @@
 """Gives each named column its type: figures as floats, and groups as floats or text."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
 import narwhals as nw
 
-from evenhand.data.attributes import parse_group
 from evenhand.data.foot import without_foot
 from evenhand.data.numbers import read_numbers
 from evenhand.data.readers import open_table
@@ -20,17 +19,18 @@ _LISTS = ("protected", "factors", "accountable")
 
 
 def load(source: object, roles: Roles, reading: Reading) -> tuple[Table, Table, Roles]:
-    """Open a source. Returns its rows as they are, the same rows typed, and the roles in its own spelling.
+    """Open a source. Returns its rows as they are, the same rows typed, and the roles with one name for each column.
 
     The typed frame has a column named for each role that holds figures, and keeps groups under their keys.
     """
     single = {**roles.numbers, **({"id": roles.id} if roles.id else {})}
-    grouping = {clause.column: "--group" for text in roles.groups.values() for clause in parse_group(text)}
-    grouping |= {name: option(role) for role in reversed(_LISTS) for name in getattr(roles, role)}
+    grouping = {
+        name: option(next((r for r in _LISTS if name in getattr(roles, r)), "groups")) for name in roles.grouping
+    }
     table = open_table(source, [*single.values(), *grouping], reading)
     position = {role: table.find(name, option(role)) for role, name in single.items()}
     groups = {table.find(name, role): role for name, role in grouping.items()}
-    roles = _respell(roles, table, groups)
+    roles = _respell(roles, table)
     figures = {position[role]: option(role) for role in roles.numbers}
     protected = [table.find(name, "--protected") for name in roles.protected]
     table = without_foot(table, list(figures), protected or list(groups))
@@ -64,30 +64,27 @@ def _identifier(table: Table, position: int) -> nw.Expr:
     return nw.when(~trimmed.str.to_lowercase().is_in(MISSING_WORDS)).then(trimmed)
 
 
-def _respell(roles: Roles, table: Table, groups: Mapping[int, str]) -> Roles:
-    """The roles with every column spelt as the source spells it."""
+def _respell(roles: Roles, table: Table) -> Roles:
+    """The roles with each column under the first name that the user gave it, in whatever case."""
+    first = {table.find(name, ""): name for name in reversed([*roles.grouping, *roles.numbers.values()])}
 
-    def spelt(name: str, role: str, among: Collection[str] | None = None) -> str:
-        if among is None:
-            return table.names[table.find(name, option(role))]
-        found = [table.names[at] for at in positions(table.names, name) if table.names[at] in among]
+    def spelt(name: str, role: str, among: Collection[str]) -> str:
+        found = [first[at] for at in positions(table.names, name) if first.get(at) in among]
         if not found:
             kind = "a protected attribute" if role == "reference" else "a protected attribute or a factor"
             raise InputError(f'{option(role)} names "{name}", which is not {kind}. {nearest(name, among)}')
         return found[0]
 
-    lists = {role: [spelt(name, role) for name in getattr(roles, role)] for role in _LISTS}
-    grouping = [table.names[at] for at in groups]
-    changes: dict[str, Any] = {role: spelt(name, role) for role, name in roles.numbers.items()}
+    lists = {role: [first[table.find(name, "")] for name in getattr(roles, role)] for role in _LISTS}
+    changes: dict[str, Any] = {role: first[table.find(name, "")] for role, name in roles.numbers.items()}
     respelt = replace(
         roles,
         **changes,
-        id=roles.id and spelt(roles.id, "id"),
         protected=lists["protected"],
         factors=lists["factors"] + lists["accountable"],
         accountable=lists["accountable"],
-        categorical=[spelt(name, "categorical", grouping) for name in roles.categorical],
-        bands={spelt(name, "bands", grouping): edges for name, edges in roles.bands.items()},
+        categorical=[spelt(name, "categorical", roles.grouping) for name in roles.categorical],
+        bands={spelt(name, "bands", roles.grouping): edges for name, edges in roles.bands.items()},
         reference={spelt(name, "reference", lists["protected"]): to for name, to in roles.reference.items()},
     )
     _refuse_clashes(respelt)

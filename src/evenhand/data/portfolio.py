@@ -6,24 +6,17 @@ from typing import Any, TypeVar, cast
 
 import narwhals as nw
 
-from evenhand.data.attributes import (
-    MOST_GROUPS,
-    Attribute,
-    defined_group,
-    intersection,
-    parse_group,
-    protected_attribute,
-)
-from evenhand.data.columns import MOST_LABELS, Column, Numbers, band_labels, banded, profile_labels, profile_numbers
+from evenhand.data.attributes import MOST_GROUPS, Attribute, defined_group, intersection, protected_attribute
+from evenhand.data.columns import MOST_LABELS, Column, Labels, band_labels, banded, profile_labels, profile_numbers
 from evenhand.data.loading import load
-from evenhand.data.roles import Missing, Roles
+from evenhand.data.roles import Missing, Roles, parse_group
 from evenhand.data.table import Reading, key
 from evenhand.data.validation import complete_rows, refuse_mixed_up_price, survey
-from evenhand.engine.backends import Frame
+from evenhand.engine.backends import Frame, cut
 from evenhand.engine.histogram import Histogram, histogram
 from evenhand.engine.totals import Dimension, Totals, per_unit, totals
-from evenhand.errors import require
-from evenhand.wording import count, listing
+from evenhand.errors import InputError, require
+from evenhand.wording import count, quoted
 
 T = TypeVar("T")
 
@@ -103,9 +96,9 @@ class Portfolio:
         )
         self.reading = Reading(sheet=sheet, decimal=decimal, separator=separator, encoding=encoding)
         self.table, typed, self.roles = load(source, roles, self.reading)
-        typed, self.rows_read, self._notes = complete_rows(typed, self.roles)
-        self._all_rows = _with_amounts(typed.frame, self.roles)
-        self.frame = self._all_rows.filter(nw.col("kept"))
+        frame, self.rows_read, self._dropped, self._notes = complete_rows(typed, self.roles)
+        self._all_rows = _with_amounts(frame, self.roles, self._dropped)
+        self.frame = self._all_rows if self._dropped is None else self._all_rows.filter(~nw.col("dropped"))
         self.survey = survey(self.frame, self.roles)
         refuse_mixed_up_price(self.frame, self.roles)
         self._columns: dict[str, Column] = {}
@@ -127,7 +120,7 @@ class Portfolio:
     def column(self, name: str) -> Column:
         """A protected attribute or factor, profiled when it is first needed."""
         position = self.table.find(name, "factor")
-        name = self.table.names[position]
+        name = next((known for known in self.roles.grouping if self.table.find(known, "") == position), name)
         if name not in self._columns:
             value = nw.col(key(position))
             if self.frame.collect_schema()[key(position)].is_numeric():
@@ -150,7 +143,9 @@ class Portfolio:
         require(isinstance(bands, int) and 1 <= bands <= 1000, "bands", "a whole number from 1 to 1,000", bands)
         edges = self.prices.edges(bands)
         labels = [f"{band} of {len(edges) + 1}" for band in range(1, len(edges) + 2)]
-        return banded("price band", nw.col("price"), edges, labels, self.prices.has_missing), band_labels(edges)
+        return banded(
+            "price band", cut(self.frame, nw.col("price"), edges), labels, self.prices.has_missing
+        ), band_labels(edges)
 
     def remember(self, what: Hashable, compute: Callable[[], T]) -> T:
         """A result that several checks need, computed once for this book."""
@@ -172,9 +167,9 @@ class Portfolio:
     @cached_property
     def dropped(self) -> dict[str, dict[str, int]]:
         """The rows left out for a missing value, by attribute and group."""
-        if self.survey.rows == self.rows_read:
+        if self._dropped is None:
             return {}
-        rows = self._all_rows.filter(~nw.col("kept"))
+        rows = self._all_rows.filter(nw.col("dropped"))
         return {
             attribute.name: dict(zip(attribute.labels, map(int, totals(rows, [attribute]).array("rows")), strict=True))
             for attribute in self.attributes
@@ -188,27 +183,30 @@ class Portfolio:
             notes.append(f"Left out for a missing value: {count(lost, 'row')}.")
         if self.roles.as_given:
             notes.append("The price was taken as given, without the test for a mix-up of rate and earned amount.")
-        ranges = [
-            name
-            for name, column in self._columns.items()
-            if isinstance(column, Numbers) and len(column.histogram.weight) > 10
-        ]
-        if ranges:
-            notes.append(f"Read as quantities and cut into bands: {listing(sorted(ranges))}.")
-        return notes
+        return notes + [note for name in sorted(self._columns) for note in self._columns[name].notes()]
 
     def _attributes(self) -> list[Attribute]:
+        for name in self.roles.protected:
+            column = self.column(name)
+            if isinstance(column, Labels) and column.strays and name not in self.roles.categorical:
+                raise InputError(
+                    f'Protected column "{name}" holds {quoted(column.strays, most=3)} among its numbers. Correct or '
+                    f'empty those cells to have it cut into bands, or give --categorical "{name}" to keep every value.'
+                )
         attributes = [
             protected_attribute(self.column(name), self.roles.reference.get(name)) for name in self.roles.protected
         ]
         return [*attributes, intersection(self._all_rows, attributes)] if len(attributes) > 1 else attributes
 
 
-def _with_amounts(frame: Frame, roles: Roles) -> Frame:
+def _with_amounts(frame: Frame, roles: Roles, dropped: nw.Expr | None) -> Frame:
     """Add `exposure`, and both the rate `price` and the amount `expected`, whichever was given."""
-    # A dropped row keeps its labels, so that a group which loses all its rows is still listed.
     exposure = nw.col("exposure") if roles.exposure else nw.lit(1.0)
-    frame = frame.with_columns(exposure=nw.when(nw.col("kept")).then(exposure).otherwise(0.0))
+    if dropped is None:
+        frame = frame.with_columns(exposure=exposure)
+    else:
+        # A dropped row keeps its labels, so that a group which loses all its rows is still listed.
+        frame = frame.with_columns(dropped=dropped, exposure=nw.when(dropped).then(0.0).otherwise(exposure))
     if roles.price:
         return frame.with_columns(expected=nw.col("price") * nw.col("exposure"))
     if roles.earned:

@@ -2,11 +2,12 @@
 
 import itertools
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
-from evenhand.data.text import fold
+from evenhand.data.text import YES_WORDS, fold
 from evenhand.errors import InputError, require
 from evenhand.wording import listing
 
@@ -65,6 +66,12 @@ class Roles:
         """The column of each role that is given and holds numbers."""
         return {role: getattr(self, role) for role in NUMBER_ROLES if getattr(self, role) is not None}
 
+    @property
+    def grouping(self) -> list[str]:
+        """Every column that divides people into groups."""
+        defining = [clause.column for definition in self.groups.values() for clause in parse_group(definition)]
+        return list(dict.fromkeys([*self.protected, *self.factors, *self.accountable, *defining]))
+
     def as_dict(self) -> dict[str, Any]:
         """The roles and settings that are given, as JSON would hold them."""
         values = {spec.name: getattr(self, spec.name) for spec in fields(self)}
@@ -94,3 +101,17 @@ def _edges(name: str, edges: Any) -> list[float]:
 def _at_most(limit: int, names: Sequence[str], what: str) -> None:
     if (number := len({fold(name) for name in names})) > limit:
         raise InputError(f"{number} {what} are named, and the limit is {limit}. Audit them in several runs.")
+
+
+class Condition(NamedTuple):
+    """One clause of a group's definition. A bare column name asks for yes."""
+
+    column: str
+    sign: str = "="
+    value: str = YES_WORDS[0]
+
+
+def parse_group(definition: str) -> list[Condition]:
+    """`sex = F, age < 25` as its clauses."""
+    parts = (re.split(r"(<=|>=|!=|==?|<|>)", clause, maxsplit=1) for clause in definition.split(","))
+    return [Condition(*(word.strip().replace("==", "=") for word in words)) for words in parts]

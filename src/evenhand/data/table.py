@@ -119,6 +119,12 @@ def positions(names: Sequence[str], name: str) -> list[int]:
     return exact or [at for at, known in enumerate(names) if fold(known) == fold(name)]
 
 
+def needed(names: Sequence[str], named: Sequence[str], *, whole: bool) -> list[int]:
+    """The columns to read: all, or those that were named and the first, where totals and notes are written."""
+    wanted = {0, *(at for name in named for at in positions(names, name))}
+    return [at for at in range(len(names)) if whole or at in wanted]
+
+
 def by_position(rows: pl.LazyFrame, first_line: int = 1) -> Frame:
     """Polars rows with their columns named by position, and numbered."""
     renamed = rows.select(pl.nth(at).alias(key(at)) for at in range(len(rows.collect_schema())))

@@ -1,7 +1,7 @@
 """Checks a book's figures once, so that inner code can trust them."""
 
-from dataclasses import dataclass, replace
-from typing import Literal
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 import narwhals as nw
 
@@ -31,16 +31,22 @@ class Survey:
     rows: int
     exposure: float
     price_span: tuple[float, float]
-    largest_outcome: float
+    gross_outcome: float
     outcome_kind: OutcomeKind | None
     notes: tuple[str, ...]
 
 
-def complete_rows(table: Table, roles: Roles) -> tuple[Table, int, list[str]]:
-    """Refuse impossible figures and apply the rule for missing ones.
+class Completeness(NamedTuple):
+    """All the rows read, and the condition for those that are to be left out, if any are."""
 
-    The frame has a column for each role. Returns it with a column `kept`, the rows read, and notes.
-    """
+    frame: Frame
+    rows: int
+    dropped: nw.Expr | None
+    notes: tuple[str, ...]
+
+
+def complete_rows(table: Table, roles: Roles) -> Completeness:
+    """Refuse impossible figures and apply the rule for missing ones. The frame has a column for each role."""
     columns = {**roles.numbers, **({"id": roles.id} if roles.id else {})}
     facts = summarise(
         table.frame,
@@ -72,8 +78,10 @@ def complete_rows(table: Table, roles: Roles) -> tuple[Table, int, list[str]]:
                 f"{title} has no value in {table.first(column.is_null())}. Fill them in, or give {zero}"
                 "--missing drop to leave those rows out."
             )
-    kept = nw.all_horizontal([nw.lit(True), *(~nw.col(role).is_null() for role in dropping)], ignore_nulls=False)
-    return replace(table, frame=frame.with_columns(kept=kept)), facts["rows"], notes
+    incomplete = (
+        nw.any_horizontal([nw.col(role).is_null() for role in dropping], ignore_nulls=False) if dropping else None
+    )
+    return Completeness(frame, facts["rows"], incomplete, tuple(notes))
 
 
 def survey(frame: Frame, roles: Roles) -> Survey:
@@ -91,7 +99,7 @@ def survey(frame: Frame, roles: Roles) -> Survey:
             "uncovered": (outcome != 0) & (exposure == 0),
             "fractional": outcome != outcome.floor(),
         }
-        wanted |= {"largest": outcome.abs().max(), "total": outcome.sum()}
+        wanted |= {"largest": outcome.abs().max(), "total": outcome.abs().sum()}
     if roles.outcome and roles.claim_count:
         counted |= {"uncounted": (outcome != 0) & (nw.col("claim_count") == 0)}
     facts = summarise(frame, **wanted, **{name: test.cast(nw.Int64).sum() for name, test in counted.items()})
@@ -110,7 +118,7 @@ def survey(frame: Frame, roles: Roles) -> Survey:
         rows=facts["rows"],
         exposure=facts["exposure"],
         price_span=(facts.get("least") or 0.0, facts.get("most") or 0.0),
-        largest_outcome=facts.get("largest", 0.0),
+        gross_outcome=facts.get("total", 0.0),
         outcome_kind=_outcome_kind(facts, roles) if roles.outcome else None,
         notes=tuple(f"Kept: {count(facts[n], 'row')} with {text}." for n, text in remarks.items() if facts.get(n)),
     )

@@ -6,7 +6,7 @@ import os
 import shutil
 import tempfile
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -17,6 +17,7 @@ import polars as pl
 from evenhand.errors import InputError, OutputError
 
 Frame: TypeAlias = nw.LazyFrame[Any]
+_FEW_CODES = 6
 
 
 def collect(query: Frame) -> pl.DataFrame:
@@ -38,9 +39,28 @@ def summarise(frame: Frame, **aggregates: nw.Expr) -> dict[str, Any]:
 
 def lookup(value: nw.Expr, codes: Mapping[Any, int], default: int) -> nw.Expr:
     """The code of each value, and `default` for nulls and for values without one."""
-    if not codes:
-        return nw.when(value.is_null()).then(default).otherwise(default).cast(nw.Int32)
+    if len(codes) <= _FEW_CODES:
+        # Comparing with each of a few values is several times quicker than hashing every row.
+        code = value.is_null().cast(nw.Int32) * 0 + default
+        for known, number in codes.items():
+            if number != default:
+                code += (value == known).fill_null(False).cast(nw.Int32) * (number - default)
+        return code
     return value.replace_strict(codes, default=default, return_dtype=nw.Int32)
+
+
+def cut(frame: Frame, value: nw.Expr, edges: Sequence[float]) -> nw.Expr:
+    """How many of the rising `edges` lie at or below each value of a frame. Null stays null."""
+    if frame.implementation.is_polars():
+        return value.bin_intervals([float(edge) for edge in edges], labels=False).cast(nw.Int32)
+
+    def search(low: int, high: int) -> nw.Expr:
+        if low == high:
+            return nw.lit(low, nw.Int32)
+        middle = (low + high) // 2
+        return nw.when(value < float(edges[middle])).then(search(low, middle)).otherwise(search(middle + 1, high))
+
+    return nw.when(~value.is_null()).then(search(0, len(edges)))
 
 
 def fingerprint(frame: Frame) -> str | None:

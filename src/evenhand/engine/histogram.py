@@ -49,8 +49,8 @@ def log_bin(value: nw.Expr, largest: float, per_log_unit: int) -> nw.Expr:
 
     They are counted from `largest`, so a change of currency moves nothing into another bin.
     """
-    depth = 21 * per_log_unit  # Sizes under a billionth of the largest share a bin.
-    size = (value.abs() / (largest or 1.0)).clip(lower_bound=1e-12)
+    depth = 35 * per_log_unit  # Sizes under 1e-15 of the largest share a bin.
+    size = (value.abs() / (largest or 1.0)).clip(lower_bound=1e-16)
     step = (size.log() * per_log_unit + (depth + 0.5)).floor().clip(lower_bound=1).cast(nw.Int32)
     return nw.when(value > 0).then(step).otherwise(step * -(value < 0).cast(nw.Int32))
 

@@ -52,19 +52,35 @@ class Totals:
 
 def totals(frame: Frame, by: Sequence[Dimension], **sums: nw.Expr) -> Totals:
     """Add up each of `sums`, and count the rows, in one pass."""
-    keys = _keys(by)
+    # Grouping by one integer is much quicker than by several, so labelled dimensions share one where they fit.
+    packed = [dimension for dimension in by if dimension.labels]
+    shape = [len(dimension.labels) for dimension in packed]
+    if math.prod(shape) >= 2**31:
+        packed = []
+    apart = [dimension for dimension in by if dimension not in packed]
+    keys = _keys(apart) | ({"cell": combined_code(packed)} if packed else {})
     aggregates = [nw.len().alias("rows"), *(nw.col(name).sum() for name in sums)]
     rows = frame.with_columns(**keys, **sums)
     table = collect(rows.group_by(*keys).agg(*aggregates) if keys else rows.select(*aggregates))
-    codes, sizes = [], []
-    for key, dimension in zip(keys, by, strict=True):
-        code = table[key].to_numpy().astype(np.intp)
-        if not dimension.labels:
-            code = np.unique(code, return_inverse=True)[1]
-        codes.append(code)
-        sizes.append(len(dimension.labels) or int(code.max(initial=0)) + 1)
-    columns = {name: table[name].fill_null(0).to_numpy().astype(np.float64) for name in ("rows", *sums)}
-    return Totals(tuple(codes), tuple(sizes), columns)
+
+    found = {key: table[key].to_numpy().astype(np.intp) for key in keys}
+    codes = dict(zip(packed, np.unravel_index(found["cell"], shape), strict=True)) if packed else {}
+    for dimension, code in zip(apart, found.values(), strict=False):
+        codes[dimension] = code if dimension.labels else np.unique(code, return_inverse=True)[1]
+    return Totals(
+        tuple(codes[dimension] for dimension in by),
+        tuple(len(dimension.labels) or int(codes[dimension].max(initial=0)) + 1 for dimension in by),
+        {name: table[name].fill_null(0).to_numpy().astype(np.float64) for name in ("rows", *sums)},
+    )
+
+
+def combined_code(by: Sequence[Dimension]) -> nw.Expr:
+    """One code for each combination of labels, in the order of `np.ravel_multi_index`."""
+    is_small = math.prod(len(dimension.labels) for dimension in by) < 2**31
+    code = by[0].code.cast(nw.Int32 if is_small else nw.Int64)
+    for dimension in by[1:]:
+        code = code * len(dimension.labels) + dimension.code
+    return code
 
 
 def per_unit(

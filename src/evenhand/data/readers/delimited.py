@@ -23,7 +23,7 @@ import pyarrow.parquet
 
 from evenhand.data.foot import is_footnote, is_totals_label
 from evenhand.data.readers.header import HEAD_ROWS, find_header
-from evenhand.data.table import LINE, Reading, Table, key, positions
+from evenhand.data.table import LINE, Reading, Table, key, needed
 from evenhand.engine.backends import Scratch, scratch_space
 from evenhand.errors import InputError
 from evenhand.wording import count
@@ -39,9 +39,9 @@ def open_delimited(path: Path, names: Sequence[str], reading: Reading, *, whole:
     try:
         encoding = reading.encoding or _encoding(path)
         layout = _layout(path, encoding, reading.separator, names)
-        wanted = sorted({at for name in names for at in positions(layout.names, name)})
+        wanted = needed(layout.names, names, whole=whole)
         scratch = Scratch()
-        rows = layout.copy(path, range(len(layout.names)) if whole else wanted, scratch.new_file())
+        rows = layout.copy(path, wanted, scratch.new_file())
     except UnicodeError as error:
         raise InputError(
             f"{title} is not all in one known encoding ({error}). "
@@ -49,6 +49,8 @@ def open_delimited(path: Path, names: Sequence[str], reading: Reading, *, whole:
         ) from error
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise InputError(f"{title} is not a whole gzip file ({error}). Compress it again.") from error
+    except clevercsv.Error as error:
+        raise InputError(f"{title} cannot be read as text: a {error}. Remove it, or give --separator.") from error
     except (csv.Error, pa.ArrowInvalid) as error:
         raise InputError(
             f"{title} cannot be read as a table ({str(error)[:200]}). Look for a quotation mark that is never "
@@ -89,6 +91,8 @@ def _layout(path: Path, encoding: str, separator: str | None, names: Sequence[st
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=separator != " ")
     rows = [(row, reader.line_num) for row in reader]
     header = find_header([row for row, _ in rows], names, f'"{path.name}"')
+    if header.row + 1 == len(rows) < HEAD_ROWS:
+        raise InputError(f'There are no rows in "{path.name}", only a header.')
     widths = [len(row) for row, _ in rows[header.row + 1 :] if len(row) > 1]
     # Some programs end every row with a separator, and some only the header.
     named = max(at for at, name in enumerate(header.names) if name) + 1

@@ -8,7 +8,7 @@ from typing import Any
 import narwhals as nw
 import polars as pl
 
-from evenhand.data.table import LINE, Table, by_position, key, positions
+from evenhand.data.table import LINE, Table, by_position, key, needed
 from evenhand.errors import InputError, missing_extra
 
 
@@ -32,8 +32,7 @@ def open_frame(source: Any, names: Sequence[str], *, whole: bool) -> Table:
 
 def _open_pandas(source: Any, names: Sequence[str], *, whole: bool) -> Table:
     columns = tuple(str(name) for name in source.columns)
-    wanted = range(len(columns)) if whole else sorted({at for name in names for at in positions(columns, name)})
-    series = {key(at): source.iloc[:, at] for at in wanted}
+    series = {key(at): source.iloc[:, at] for at in needed(columns, names, whole=whole)}
     # A column of Python objects may mix numbers and text, so it is read as text like any file.
     converted = {
         name: pl.from_pandas(column.astype("string") if column.dtype.kind == "O" else column)

@@ -1,5 +1,6 @@
 """Excel workbooks. A sheet holds at most about a million rows, so it is read whole."""
 
+import functools
 import re
 import zipfile
 from collections.abc import Sequence
@@ -47,6 +48,20 @@ def _refuse_oversized(path: Path) -> None:
             raise InputError(
                 f'"{path.name}" unpacks to {size / 1e9:,.1f} GB, and the limit for a workbook is '
                 f"{MOST_UNPACKED_BYTES / 1e9:g} GB. Save the sheet as CSV, which has no limit."
+            )
+        for entry in archive.namelist():
+            with archive.open(entry) as part:
+                _refuse_far_corner(path, part.read(4096).decode(errors="replace"))
+
+
+def _refuse_far_corner(path: Path, start_of_sheet: str) -> None:
+    """A sheet is read as a full rectangle, so one stray cell can ask for more memory than any machine has."""
+    if corner := re.search(r'<dimension ref="\w+:([A-Z]+)(\d+)"', start_of_sheet):
+        columns = functools.reduce(lambda number, letter: 26 * number + ord(letter) - 64, corner[1], 0)
+        if columns * int(corner[2]) > MOST_CELLS:
+            raise InputError(
+                f'A sheet of "{path.name}" reaches to cell {corner[1]}{corner[2]}, and the limit is {MOST_CELLS:,} '
+                "cells. Delete the rows and columns beyond the table, or save the sheet as CSV."
             )
 
 

@@ -1,0 +1,44 @@
+import numpy as np
+import pytest
+from hypothesis import settings
+
+from benchmarks.books import data_folder, simulate
+from support import unavailable
+
+settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def real():
+    """The path of a public data set, by name."""
+
+    def path(name):
+        file = data_folder() / f"{name}.parquet"
+        if not file.exists():
+            unavailable(f"{file.name} is not in the folder that EVENHAND_DATA names")
+        return file
+
+    return path
+
+
+@pytest.fixture(scope="session")
+def rows():
+    """A small book in which group "a" is overcharged by half."""
+    return simulate(np.random.default_rng(0), 4_000, overcharge=1.5, frequency=0.3)
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    """Runs the command in an empty folder, and returns its status and what it printed."""
+    from evenhand.cli import run
+    from support import Run
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("COLUMNS", "80")
+
+    def call(*arguments):
+        status = run([str(argument) for argument in arguments])
+        return Run(status, *capsys.readouterr())
+
+    return call

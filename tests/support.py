@@ -1,0 +1,56 @@
+import json
+import os
+from typing import NamedTuple
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+import evenhand as eh
+from benchmarks.books import ROLES
+
+KEYS = ["check", "metric", "attribute", "group", "reference", "segment"]
+OPTIONS = ["--price", "price", "--outcome", "loss", "--exposure", "years", "--protected", "group"]
+
+
+class Run(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.status == 0, self.err
+        return json.loads(self.out)
+
+
+def unavailable(reason):
+    """Skip a test whose data or program is absent. In CI nothing may be."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def book(source, **roles):
+    return eh.Portfolio(source, **(ROLES | roles))
+
+
+def audit(source, *checks, profile="actuarial", **roles):
+    return eh.audit(book(source, **roles), checks=checks or None, profile=profile)
+
+
+def small(price, loss, group, years=None, **columns):
+    """A book typed by hand."""
+    years = [1.0] * len(group) if years is None else years
+    return pl.DataFrame({"price": price, "loss": loss, "group": group, "years": years, **columns}, strict=False)
+
+
+def one(result, metric, **fields):
+    """The only finding with a metric and these fields. It is about the whole book unless a segment is given."""
+    wanted = {"metric": metric, "segment": None} | fields
+    (found,) = [f for f in result.findings if all(getattr(f, name) == value for name, value in wanted.items())]
+    return found
+
+
+def assert_same(first, second, columns=None, tolerance=1e-6):
+    tables = [(each if isinstance(each, pl.DataFrame) else each.table).sort(KEYS) for each in (first, second)]
+    tables = [table.select(*KEYS, *columns) if columns else table for table in tables]
+    assert_frame_equal(*tables, rel_tol=tolerance, abs_tol=1e-9)

@@ -1,0 +1,18 @@
+import subprocess
+import sys
+
+import evenhand as eh
+
+PUBLIC_NAMES = "EvenhandError Finding InputError OutputError Portfolio Result audit checks motor_book write_report"
+
+
+def test_the_public_names():
+    assert sorted(eh.__all__) == PUBLIC_NAMES.split()
+    assert all(getattr(eh, name) for name in eh.__all__)
+
+
+def test_help_loads_no_heavy_library():
+    script = "import sys; from evenhand.cli import run; run(['audit', '--help']); print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout.split()
+    assert b"evenhand.cli" in loaded
+    assert not {b"polars", b"numpy", b"scipy"} & set(loaded)
