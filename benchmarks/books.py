@@ -88,3 +88,41 @@ def shuffled(rng, name):
     book = pl.read_parquet(data_folder() / f"{name}.parquet")
     (protected,) = REAL_BOOKS[name]["protected"]
     return book.with_columns(book[protected].gather(rng.permutation(len(book))))
+
+
+def with_factors(rng, policies):
+    """A book with 15 factors, eight of text and seven of numbers, and their names."""
+    rows = simulate(rng, policies)
+    texts = {f"text{at}": pl.Series(list("ABCDEFGHIJ")).gather(rng.integers(0, 5 + at, policies)) for at in range(6)}
+    numbers = {f"number{at}": rng.lognormal(0, 1, policies).round(2) for at in range(6)}
+    return rows.with_columns(**texts, **numbers), [*FACTORS, *texts, *numbers]
+
+
+def with_proxy(rng, policies=20_000, *, effect=1.4, own=1.0, tariff="unaware", share=0.5, sigma=1.0, direct=1.0):
+    """A book in which `car` reveals group "a", which claims `effect` times as much.
+
+    `own` is the car's own effect, from its first level to its last. The `tariff` is the true "unaware" price, the
+    true discrimination-"free" price, or "careless": free, but with a loading on the car that no loss justifies.
+    Group "a" pays `direct` times that.
+    """
+    car, region, age = rng.integers(0, 6, policies), rng.integers(0, 4, policies), rng.integers(18, 85, policies)
+    chance = share * (0.2 + 0.32 * car)
+    member = rng.random(policies) < chance
+    years = np.where(rng.random(policies) < 0.3, rng.uniform(0.02, 1, policies), 1.0)
+    base = 0.1 * own ** (car / 5 - 0.5) * np.exp(0.1 * region - 0.15) * (0.8 + np.exp((18 - age) / 12))
+    claims = rng.poisson(base * np.where(member, effect, 1.0) * years)
+    sizes = rng.lognormal(np.log(2000) - sigma**2 / 2, sigma, claims.sum())
+    free = 2000 * base * (1 + share * (effect - 1))
+    prices = {"unaware": 2000 * base * (1 + chance * (effect - 1)), "free": free, "careless": free * (0.8 + car / 12)}
+    return pl.DataFrame(
+        {
+            "group": pl.Series(["b", "a"]).gather(member.astype(int)),
+            "car": pl.Series(list("UVWXYZ")).gather(car),
+            "region": pl.Series(list("ABCD")).gather(region),
+            "age": age,
+            "years": years,
+            "price": prices[tariff] * np.where(member, direct, 1.0),
+            "claims": claims,
+            "loss": np.bincount(np.repeat(np.arange(policies), claims), sizes, minlength=policies),
+        }
+    )

@@ -8,7 +8,7 @@ import polars as pl
 from numpy.testing import assert_allclose
 
 import evenhand as eh
-from benchmarks.books import FACTORS, ROLES, simulate
+from benchmarks.books import FACTORS, ROLES, simulate, with_factors
 from benchmarks.timing import Race
 
 
@@ -35,6 +35,51 @@ def multicalibration():
     )
 
 
+def whole_audit():
+    from insurance_fairness import FairnessAudit
+
+    rows, factors = with_factors(np.random.default_rng(0), 200_000)
+
+    def agree(ours, theirs):
+        means = ours.table.filter(check="independence", metric="mean_price")["estimate"]
+        peer = theirs.results["group"].demographic_parity
+        assert_allclose(means, [peer.group_means[group] for group in "ab"], rtol=1e-9)
+        assert ours.table.filter(metric="proxy_ratio")["estimate"].null_count() == 0
+        assert theirs.results["group"].proxy_detection is not None
+
+    yield Race(
+        "Default audit with proxy tests, 200,000 rows, 15 factors",
+        "insurance-fairness `FairnessAudit`",
+        lambda: eh.audit(eh.Portfolio(rows, **ROLES, factors=factors)),
+        lambda: FairnessAudit(None, rows, ["group"], "price", "loss", "years", factors).run(),
+        agree,
+        target=5,
+        repeats=2,
+    )
+
+
+def wasserstein():
+    from equipy.fairness import FairWasserstein
+
+    rows = simulate(np.random.default_rng(0), 100_000, overcharge=1.2, part_years=False)
+    price, group = rows["price"].to_numpy(), rows.select("group").to_pandas()
+
+    def theirs():
+        peer = FairWasserstein()
+        peer.fit(price, group)
+        return peer.transform(price, group)
+
+    yield Race(
+        "Wasserstein fit and transform, 100,000 rows",
+        "EquiPy `FairWasserstein`",
+        lambda: eh.Wasserstein().fit(eh.Portfolio(rows, price="price", protected=["group"])).transform(rows),
+        theirs,
+        lambda ours, peer: assert_allclose(ours["fair_price"], peer, rtol=0.02),
+        target=100,
+        repeats=2,
+    )
+
+
 def scaling():
     """Ten times the rows must cost at most about ten times the time, so the small run must take a tenth or more."""
     small = simulate(np.random.default_rng(0), 300_000)
@@ -52,4 +97,4 @@ def scaling():
             yield Race(f"Default audit of 3M rows from {suffix}", "the same on 300,000 rows", *runs, agree, 0.1, 2)
 
 
-RACES = {race.__name__: race for race in (multicalibration, scaling)}
+RACES = {race.__name__: race for race in (multicalibration, whole_audit, wasserstein, scaling)}

@@ -14,7 +14,7 @@ from functools import partial
 import numpy as np
 
 import evenhand as eh
-from benchmarks.books import FACTORS, REAL_BOOKS, ROLES, shuffled, simulate
+from benchmarks.books import FACTORS, REAL_BOOKS, ROLES, shuffled, simulate, with_proxy
 
 MOST_FALSE_FLAGS, LEAST_COVERAGE = 0.07, 0.92
 
@@ -53,6 +53,22 @@ CROSSED = {"roles": ROLES | {"protected": ["group", "age"], "factors": ["region"
 LARGE = {"verdict": "within_tolerance", "bounds": (0.9, 1.0), "share_of_runs": 0.1}
 CLAIMS = partial(Study, "actuarial", ["calibration", "multicalibration", "scan"], "relative_actual_to_expected")
 
+SHUFFLED = [Case(f"{name}, sex shuffled", partial(shuffled, name=name), roles) for name, roles in REAL_BOOKS.items()]
+PROXY_ROLES = ROLES | {"factors": ["car", "region", "age"]}
+_CHANCES = 0.5 * (0.2 + 0.32 * np.arange(6))
+TRUE_PROXY_RATIO = np.average(1 + 0.4 * _CHANCES, weights=_CHANCES) / np.average(
+    1 + 0.4 * _CHANCES, weights=1 - _CHANCES
+)
+
+
+def proxied(name, *, case=None, **book):
+    return Case(name, partial(with_proxy, **book), **({"roles": PROXY_ROLES} | (case or {})))
+
+
+COUNTED = {"roles": PROXY_ROLES | {"claim_count": "claims"}}
+FOUND = {"truth": TRUE_PROXY_RATIO, "bounds": (0.0, 1.0)}
+PROXIES = partial(Study, "discrimination-free", ["proxy", "direct_use"], "proxy_ratio")
+
 STUDIES = {
     "fair": CLAIMS(
         [
@@ -71,9 +87,7 @@ STUDIES = {
             simulated("Probabilities near 0.4, 5,000 rows", 5_000, outcome="binary", frequency=0.4, part_years=False),
         ]
     ),
-    "real": CLAIMS(
-        [Case(f"{name}, sex shuffled", partial(shuffled, name=name), roles) for name, roles in REAL_BOOKS.items()]
-    ),
+    "real": CLAIMS(SHUFFLED),
     "power": CLAIMS(
         [
             overcharged("25% overcharge, σ = 1", 0.85),
@@ -81,6 +95,25 @@ STUDIES = {
             simulated("A fair book of 2 million policies, σ = 1", 2_000_000, case=LARGE),
         ]
     ),
+    "proxy": PROXIES(
+        [
+            proxied(
+                "The group has no effect; the price loads the factor that reveals it", effect=1.0, tariff="careless"
+            ),
+            proxied("The same, and that factor raises claims by 30%", effect=1.0, own=1.3, tariff="careless"),
+            proxied("The same, with frequency and severity", effect=1.0, own=1.3, tariff="careless", case=COUNTED),
+            proxied(
+                "The same, 5,000 policies, σ = 1.5", policies=5000, effect=1.0, own=1.3, tariff="careless", sigma=1.5
+            ),
+            proxied("The same, a 10% group", effect=1.0, own=1.3, tariff="careless", share=0.1),
+            proxied("The group claims 40% more; the price is discrimination-free", tariff="free"),
+            proxied("The same, and the revealing factor raises claims by 30%", own=1.3, tariff="free"),
+            proxied("The group claims 40% more; the price is unaware", case=FOUND),
+            proxied("The same, 100,000 policies", policies=100_000, case=FOUND | {"bounds": (0.85, 1.0)}),
+            proxied("The group pays 5% more outright", effect=1.0, direct=1.05, case={"bounds": (0.99, 1.0)}),
+        ]
+    ),
+    "real-proxy": PROXIES(SHUFFLED),
 }
 
 

@@ -13,6 +13,10 @@ class OutputError(EvenhandError):
     """A result could not be written. Earlier results are left as they were."""
 
 
+class EvenhandWarning(UserWarning):
+    """Some rows were priced in a way that the user should know of."""
+
+
 def missing_extra(task: str, extra: str) -> EvenhandError:
     """The error for a task whose optional libraries are not installed."""
     return EvenhandError(f'{task} needs the "{extra}" extra. In a checkout of Evenhand, run: pip install ".[{extra}]"')

@@ -11,16 +11,23 @@ Content = str | Callable[[Path], object]
 """A file's text, or a function that writes the file at the path it is given."""
 
 
-def write_files(folder: Path, files: Mapping[str, Content], *, inputs: Iterable[Path] = ()) -> None:
-    """Write `files` into `folder`. Each is finished under another name before any takes its place."""
+def write_files(folder: Path, files: Mapping[str, Content | None], *, inputs: Iterable[Path] = ()) -> None:
+    """Write `files` into `folder`. Each is finished under another name before any takes its place.
+
+    A name with no content is removed, so that an earlier run's file is not taken for part of this one.
+    """
     try:
         _refuse_overwriting([folder / name for name in files], list(inputs))
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder, prefix=".evenhand-") as drafts:
             for name, content in files.items():
-                _write(Path(drafts, name), content)
-            for name in files:
-                Path(drafts, name).replace(folder / name)
+                if content is not None:
+                    _write(Path(drafts, name), content)
+            for name, content in files.items():
+                if content is None:
+                    (folder / name).unlink(missing_ok=True)
+                else:
+                    Path(drafts, name).replace(folder / name)
     except OSError as error:
         raise OutputError(f'Cannot write into "{folder}": {error.strerror or error}.') from error
 

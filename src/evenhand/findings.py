@@ -21,6 +21,7 @@ COLUMNS = pl.Schema(
         **dict.fromkeys(_NUMBERS, pl.Float64()),
         "verdict": pl.String(),
         "note": pl.String(),
+        "scenario": pl.String(),
         "people": pl.Int64(),
         **dict.fromkeys(STAKES, pl.Float64()),
     }
@@ -32,6 +33,7 @@ class Finding:
     """One number, what it is about, and how sure it is. An undefined number is None; `note` says why.
 
     Attributes:
+        scenario: The alternative that the figure is for, such as a correction. None for the book as it is.
         people: The number of people behind the figure; for a comparison, on its smaller side.
         at_stake: What the group pays above its due, in the unit of the price. Negative if it pays less.
         mirrored: The attribute has two groups, so this row and the other group's are one test.
@@ -53,6 +55,7 @@ class Finding:
     exposure: float | None = None
     verdict: Verdict | None = None
     note: str | None = None
+    scenario: str | None = None
     people: int | None = None
     at_stake: float | None = None
     at_stake_low: float | None = None

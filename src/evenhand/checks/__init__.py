@@ -2,8 +2,19 @@
 
 from evenhand.checks.balance import balance
 from evenhand.checks.calibration import calibration
+from evenhand.checks.direct_use import direct_use
 from evenhand.checks.independence import conditional_independence, independence
 from evenhand.checks.multicalibration import multicalibration
+from evenhand.checks.proxy import proxy
 from evenhand.checks.scan import scan
 
-__all__ = ["balance", "calibration", "conditional_independence", "independence", "multicalibration", "scan"]
+__all__ = [
+    "balance",
+    "calibration",
+    "conditional_independence",
+    "direct_use",
+    "independence",
+    "multicalibration",
+    "proxy",
+    "scan",
+]

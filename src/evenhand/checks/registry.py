@@ -1,9 +1,10 @@
 """The list of checks that the command line, profiles and reports read."""
 
+import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from evenhand.data.portfolio import Portfolio
 from evenhand.data.roles import option
@@ -23,6 +24,22 @@ class Check:
     run: CheckFunction
     metric: str = ""
     needs: tuple[str, ...] = ()
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The check's options, defaults included."""
+        parameters = inspect.signature(self.run).parameters.values()
+        return {each.name: each.default for each in parameters if each.kind is each.KEYWORD_ONLY}
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The options as a result records them. A model is recorded by its type."""
+        return {k: v if isinstance(v, str | int | float | None) else type(v).__name__ for k, v in self.options.items()}
+
+    def given(self, **options: Any) -> "Check":
+        """The check with those of some options that it takes, and that are not None."""
+        taken = {name: value for name, value in options.items() if value is not None and name in self.options}
+        return replace(self, run=partial(self.run, **taken))
 
     def obstacle(self, book: Portfolio) -> str | None:
         """Why the check cannot run on a book, if it cannot."""

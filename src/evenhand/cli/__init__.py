@@ -8,8 +8,11 @@ from collections.abc import Callable, Sequence
 from cyclopts import App, CycloptsError, Parameter
 
 from evenhand.cli.audit import audit
+from evenhand.cli.compare import compare
+from evenhand.cli.correct import correct
 from evenhand.cli.demo import demo
 from evenhand.cli.profiles import profiles
+from evenhand.cli.quote import quote
 from evenhand.errors import EvenhandError
 from evenhand.wording import printable
 
@@ -20,7 +23,7 @@ app = App(
     suppress_keyboard_interrupt=False,
     result_action="return_int_as_exit_code_else_zero",
 )
-_COMMANDS: tuple[Callable[..., int | None], ...] = (demo, audit, profiles)
+_COMMANDS: tuple[Callable[..., int | None], ...] = (demo, audit, compare, correct, quote, profiles)
 for position, command in enumerate(_COMMANDS):
     app.command(command, sort_key=position)
 

@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
@@ -13,6 +13,7 @@ def audit(
     *,
     profile: str | None = None,
     checks: Annotated[list[str] | None, Parameter(name="--check")] = None,
+    model: Literal["glm", "boosting"] | None = None,
     roles: RoleOptions = NO_ROLES,
     reading: ReadingOptions = NO_READING,
     output: Output = DEFAULT_OUTPUT,
@@ -25,6 +26,7 @@ def audit(
         file: CSV, TSV, Parquet (a file, folder or pattern), a workbook or a SAS data set.
         profile: The profile that gives the verdict, by name or as a TOML file. By default actuarial.
         checks: A check to run. Repeat for more. By default, all that the roles allow.
+        model: The model of the losses, for the proxy check. By default a GLM.
     """
     from evenhand.workflows.audit import audit as run_audit
 
@@ -35,6 +37,7 @@ def audit(
             book,
             profile=profile or request.settings.get("profile", "actuarial"),
             checks=checks or request.settings.get("checks"),
+            model=model,
             progress=step,
         )
     return output.deliver("audit", result, inputs=[request.config])

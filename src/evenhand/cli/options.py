@@ -64,6 +64,10 @@ class RoleOptions:
     """The group to compare others with, in place of all the rest: sex=M."""
     groups: Annotated[list[str] | None, Parameter(name="--group")] = None
     """A further group to calibrate: "young men: sex = M, age < 25", or a yes/no column."""
+    best_estimate: list[str] | None = None
+    """A column of expected loss made elsewhere, as if each row were in one group: F=cost_f. Repeat for each."""
+    propensity: list[str] | None = None
+    """A column of the probability of one group given the factors: F=chance_f. Repeat for each."""
     missing: Literal["stop", "zero", "drop"] | None = None
     """For empty figures: stop (the default), take outcomes as zero, or drop the rows."""
     as_given: Annotated[bool, Parameter(show_default=False)] = False
@@ -121,11 +125,12 @@ class Request:
         roles = dict.fromkeys(absent, "COLUMN") | suggest_roles(names) | given
         if "earned" in given:
             roles.pop("price", None)
-        words = ["evenhand", command, str(self.file)]
+        name, *flags = command.split()
+        words = ["evenhand", name, str(self.file), *flags]
         for role, value in roles.items():
-            words += [word for name in ([value] if isinstance(value, str) else value) for word in (option(role), name)]
+            words += [word for each in ([value] if isinstance(value, str) else value) for word in (option(role), each)]
         return (
-            f"{command} needs {listing(map(option, absent))}, and does not run on a guess.\n\n"
+            f"{name} needs {listing(map(option, absent))}, and does not run on a guess.\n\n"
             f"The columns are {quoted(names, most=100)}.\n\n"
             f"Going by their names, this may be the command. Check it, and add a --factor for each rating factor:\n\n"
             f"  {shlex.join(map(str, words))}"
@@ -161,4 +166,6 @@ _TABLES: dict[str, Callable[[str], tuple[str, object]]] = {
     "bands": _bands,
     "reference": lambda text: assignment(text, "--reference", "sex=M"),
     "groups": _group,
+    "best_estimate": lambda text: assignment(text, "--best-estimate", "GROUP=COLUMN"),
+    "propensity": lambda text: assignment(text, "--propensity", "GROUP=COLUMN"),
 }

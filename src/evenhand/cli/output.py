@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Literal
 
 from cyclopts import Group, Parameter
 
+from evenhand.errors import InputError
 from evenhand.files import Content, write_files
 from evenhand.wording import listing, printable
 
@@ -31,7 +32,7 @@ class Output:
         self,
         command: str,
         result: "Result",
-        files: Mapping[str, Content] | None = None,
+        files: Mapping[str, Content | None] | None = None,
         inputs: Sequence[Path | None] = (),
     ) -> int:
         """Write the report, the JSON and any other `files`; print; and return the exit status."""
@@ -40,6 +41,8 @@ class Output:
         from evenhand.report.terminal import show_summary
         from evenhand.report.writing import FORMATS, document, to_json
 
+        if self.fail_on and result.verdict is None:
+            raise InputError(f"--fail-on needs a verdict, and {command} gives none.")
         folder = self.out or (None if self.format == "json" else Path(f"evenhand-{command}"))
         names = ["report.html", "result.json"]
         if folder is not None:
@@ -50,7 +53,8 @@ class Output:
             sys.stdout.write(to_json(result))
         elif folder is not None:
             show_summary(document(result), Console())
-            print(printable(f"Report: {folder / names[0]}\nBeside it: {listing(list(contents)[1:])}"))
+            beside = listing([name for name in contents if contents[name]][1:])
+            print(printable(f"Report: {folder / names[0]}\nBeside it: {beside}"))
         failing = {"flagged": ["flagged"], "inconclusive": ["flagged", "inconclusive", "not_assessed"], None: []}
         return int(result.verdict in failing[self.fail_on])
 

@@ -39,12 +39,14 @@ class Attribute(Dimension):
 
     Attributes:
         columns: The columns that it is made of.
+        cells: For each group, its level in each of those columns.
         only: The one group of interest, where the other is just everyone else.
     """
 
     columns: tuple[str, ...] = ()
     reference: int | None = None
     only: int | None = None
+    cells: tuple[tuple[int, ...], ...] = ()
 
     @property
     def compared(self) -> list[int]:
@@ -73,7 +75,14 @@ def protected_attribute(column: Column, reference: object = None) -> Attribute:
             raise InputError(
                 f'"{column.name}" has no group "{text}" to use as --reference. {nearest(text, levels.labels)}'
             )
-    return Attribute(column.name, levels.code, levels.labels, (column.name,), position)
+    return Attribute(
+        column.name,
+        levels.code,
+        levels.labels,
+        (column.name,),
+        position,
+        cells=tuple((at,) for at in range(len(levels.labels))),
+    )
 
 
 def intersection(frame: Frame, parts: Sequence[Attribute]) -> Attribute:
@@ -91,7 +100,12 @@ def intersection(frame: Frame, parts: Sequence[Attribute]) -> Attribute:
     references = [part.reference for part in parts]
     reference = cells.index(references) if references in cells else None
     return Attribute(
-        name, lookup(combined_code(parts), codes, 0), tuple(labels), tuple(part.name for part in parts), reference
+        name,
+        lookup(combined_code(parts), codes, 0),
+        tuple(labels),
+        tuple(part.name for part in parts),
+        reference,
+        cells=tuple(map(tuple, cells)),
     )
 
 

@@ -42,12 +42,15 @@ class Labels:
         last = len(self.labels) - 1
         if most is None or len(self.labels) <= most:
             return Dimension(self.name, lookup(self.value, self.spellings, last), self.labels)
-        ranked = sorted(range(last + 1), key=lambda at: -float(f"{self.exposure[at]:.9g}"))
-        kept = {old: new for new, old in enumerate(sorted(ranked[: most - 1]))}
+        kept = {old: new for new, old in enumerate(self.largest(most - 1))}
         codes = {text: kept[at] for text, at in self.spellings.items() if at in kept}
         absent = kept.get(last, len(kept)) if self.labels[last] == MISSING else len(kept)
         code = nw.when(self.value.is_null()).then(absent).otherwise(lookup(self.value, codes, len(kept)))
         return Dimension(self.name, code, (*(self.labels[at] for at in kept), OTHER))
+
+    def largest(self, number: int) -> list[int]:
+        """The positions of the labels with the most exposure, in their own order."""
+        return sorted(sorted(range(len(self.labels)), key=lambda at: -float(f"{self.exposure[at]:.9g}"))[:number])
 
     @property
     def strays(self) -> list[str]:

@@ -9,7 +9,7 @@ import narwhals as nw
 from evenhand.data.foot import without_foot
 from evenhand.data.numbers import read_numbers
 from evenhand.data.readers import open_table
-from evenhand.data.roles import Roles, option
+from evenhand.data.roles import NUMBER_ROLES, Roles, option
 from evenhand.data.table import LINE, Reading, Table, key, positions
 from evenhand.data.text import MISSING_WORDS
 from evenhand.errors import InputError
@@ -76,7 +76,9 @@ def _respell(roles: Roles, table: Table) -> Roles:
         return found[0]
 
     lists = {role: [first[table.find(name, "")] for name in getattr(roles, role)] for role in _LISTS}
-    changes: dict[str, Any] = {role: first[table.find(name, "")] for role, name in roles.numbers.items()}
+    changes: dict[str, Any] = {
+        role: first[table.find(name, "")] for role, name in roles.numbers.items() if role in NUMBER_ROLES
+    }
     respelt = replace(
         roles,
         **changes,

@@ -1,8 +1,10 @@
 """A book of policies with its columns named once, and checked."""
 
+import copy
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
-from typing import Any, TypeVar, cast
+from typing import Any, Self, TypeVar, cast
 
 import narwhals as nw
 
@@ -40,6 +42,9 @@ class Portfolio:
         bands: Edges at which to cut numeric columns: `{"age": [25, 40, 60]}`.
         reference: The group to compare others with, in place of all the rest: `{"sex": "M"}`.
         groups: Further groups to calibrate, which may overlap: `{"young men": "sex = M, age < 25"}`.
+        best_estimate: Columns of expected loss made elsewhere, as if each row were in each group:
+            `{"F": "cost_if_female", "M": "cost_if_male"}`. They replace the model that Evenhand would fit.
+        propensity: Columns of the probability of each group given the factors, in the same form.
         missing: For empty figures: `"stop"`, `"zero"` (outcomes only), or `"drop"` the rows and report them.
         as_given: Accept a `price` that looks earned, or the reverse.
         sheet: The sheet of a workbook.
@@ -69,6 +74,8 @@ class Portfolio:
         bands: Mapping[str, Sequence[float]] | None = None,
         reference: Mapping[str, object] | None = None,
         groups: Mapping[str, str] | None = None,
+        best_estimate: Mapping[str, str] | None = None,
+        propensity: Mapping[str, str] | None = None,
         missing: Missing = "stop",
         as_given: bool = False,
         sheet: str | None = None,
@@ -91,6 +98,8 @@ class Portfolio:
             bands=bands or {},
             reference=reference or {},
             groups=groups or {},
+            best_estimate=best_estimate or {},
+            propensity=propensity or {},
             missing=missing,
             as_given=as_given,
         )
@@ -134,9 +143,10 @@ class Portfolio:
         """The rating factors, less those that the attribute is made of."""
         return [name for name in self.roles.factors if name not in attribute.columns]
 
-    @cached_property
+    @property
     def prices(self) -> Histogram:
-        return histogram(self.frame, nw.col("price"), nw.col("exposure"), self.survey.price_span)
+        span = self.survey.price_span
+        return self.remember("prices", lambda: histogram(self.frame, nw.col("price"), nw.col("exposure"), span))
 
     def price_bands(self, bands: int) -> tuple[Dimension, list[str]]:
         """Bands of about equal exposure, numbered from the cheapest, and the prices that each spans."""
@@ -146,6 +156,9 @@ class Portfolio:
         return banded(
             "price band", cut(self.frame, nw.col("price"), edges), labels, self.prices.has_missing
         ), band_labels(edges)
+
+    def remembers(self, what: Hashable) -> bool:
+        return what in self._memory
 
     def remember(self, what: Hashable, compute: Callable[[], T]) -> T:
         """A result that several checks need, computed once for this book."""
@@ -158,6 +171,13 @@ class Portfolio:
         sums = {"exposure": nw.col("exposure"), **sums}
         units, cells = per_unit(self.frame if where is None else self.frame.filter(where), self.unit, by, **sums)
         return totals(units, cells, **{name: nw.col(name) for name in sums})
+
+    def with_rows(self, frame: Frame, **roles: Any) -> Self:
+        """The same roles and groups on other rows, such as a sample with new prices. `roles` replace some."""
+        other = copy.copy(self)
+        other.frame, other.roles, other._memory = frame, replace(self.roles, **roles), {}
+        other.survey = replace(survey(frame, other.roles), outcome_kind=self.survey.outcome_kind)
+        return other
 
     @property
     def unit(self) -> str | None:

@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from string import digits
 from typing import Any, Literal, NamedTuple
 
 from evenhand.data.text import YES_WORDS, fold
@@ -12,6 +13,8 @@ from evenhand.errors import InputError, require
 from evenhand.wording import listing
 
 NUMBER_ROLES = ("price", "earned", "exposure", "outcome", "claim_count", "expected_loss")
+PREDICTIONS = ("best_estimate", "propensity")
+"""Roles with a column for each group."""
 MOST_ATTRIBUTES = 12
 MOST_FACTORS = 200
 
@@ -36,6 +39,8 @@ class Roles:
     bands: Mapping[str, Sequence[float]] = field(default_factory=dict)
     reference: Mapping[str, object] = field(default_factory=dict)
     groups: Mapping[str, str] = field(default_factory=dict)
+    best_estimate: Mapping[str, str] = field(default_factory=dict)
+    propensity: Mapping[str, str] = field(default_factory=dict)
     missing: Missing = "stop"
     as_given: bool = False
 
@@ -45,12 +50,14 @@ class Roles:
             require(name is None or (isinstance(name, str) and bool(fold(name))), role, "one column name", name)
         for role in ("protected", "factors", "accountable", "categorical"):
             object.__setattr__(self, role, _names(role, getattr(self, role)))
-        for role in ("bands", "reference", "groups"):
+        for role in ("bands", "reference", "groups", *PREDICTIONS):
             value = {} if getattr(self, role) is None else getattr(self, role)
             is_table = isinstance(value, Mapping) and all(isinstance(key, str) for key in value)
             require(is_table, role, "a table of names and values", value)
             object.__setattr__(self, role, dict(value))
         object.__setattr__(self, "bands", {name: _edges(name, edges) for name, edges in self.bands.items()})
+        for role, name in self.numbers.items():
+            require(isinstance(name, str), option(role), "a column name for each group", name)
         for name, condition in self.groups.items():
             require(isinstance(condition, str), f'group "{name}"', 'text such as "age < 25"', condition)
         choices = ("stop", "zero", "drop")
@@ -63,8 +70,11 @@ class Roles:
 
     @property
     def numbers(self) -> dict[str, str]:
-        """The column of each role that is given and holds numbers."""
-        return {role: getattr(self, role) for role in NUMBER_ROLES if getattr(self, role) is not None}
+        """The column of each role that is given and holds numbers. Predictions are numbered: `propensity0`."""
+        single = {role: getattr(self, role) for role in NUMBER_ROLES if getattr(self, role) is not None}
+        return single | {
+            f"{role}{at}": name for role in PREDICTIONS for at, name in enumerate(getattr(self, role).values())
+        }
 
     @property
     def grouping(self) -> list[str]:
@@ -80,7 +90,9 @@ class Roles:
 
 def option(role: str) -> str:
     """A role as the command line spells it."""
-    return "--" + {"factors": "factor", "groups": "group", "checks": "check"}.get(role, role).replace("_", "-")
+    return "--" + {"factors": "factor", "groups": "group", "checks": "check"}.get(role, role.rstrip(digits)).replace(
+        "_", "-"
+    )
 
 
 def _names(role: str, value: Any) -> tuple[str, ...]:

@@ -63,6 +63,7 @@ class Table:
     paths: tuple[Path, ...] = ()
     position: Literal["line", "row"] = "row"
     decimal_point: bool = True
+    is_pandas: bool = False
     notes: tuple[str, ...] = ()
     scratch: Scratch = field(default_factory=Scratch)
 

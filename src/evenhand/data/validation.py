@@ -20,7 +20,6 @@ _WHEN_NEGATIVE = {
     "price": "Net off refunds against their policies first.",
     "earned": "Net off refunds against their policies first.",
     "claim_count": "Net off withdrawn claims against their policies first.",
-    "expected_loss": "Correct those rows.",
 }
 
 
@@ -31,6 +30,7 @@ class Survey:
     rows: int
     exposure: float
     price_span: tuple[float, float]
+    claims: int
     gross_outcome: float
     outcome_kind: OutcomeKind | None
     notes: tuple[str, ...]
@@ -63,8 +63,9 @@ def complete_rows(table: Table, roles: Roles) -> Completeness:
         if (facts.get(f"most_{role}") or 0) > 1e100:
             where = table.first(column.abs() > 1e100, column)
             raise InputError(f"{title} is infinite or absurdly large in {where}. Correct those rows.")
-        if role in _WHEN_NEGATIVE and (facts[f"least_{role}"] or 0) < 0:
-            raise InputError(f"{title} is negative in {table.first(column < 0, column)}. {_WHEN_NEGATIVE[role]}")
+        if role != "outcome" and (facts.get(f"least_{role}") or 0) < 0:
+            way_out = _WHEN_NEGATIVE.get(role, "Correct those rows.")
+            raise InputError(f"{title} is negative in {table.first(column < 0, column)}. {way_out}")
         if not facts[f"missing_{role}"]:
             continue
         if roles.missing == "drop":
@@ -118,6 +119,7 @@ def survey(frame: Frame, roles: Roles) -> Survey:
         rows=facts["rows"],
         exposure=facts["exposure"],
         price_span=(facts.get("least") or 0.0, facts.get("most") or 0.0),
+        claims=facts.get("claims", 0),
         gross_outcome=facts.get("total", 0.0),
         outcome_kind=_outcome_kind(facts, roles) if roles.outcome else None,
         notes=tuple(f"Kept: {count(facts[n], 'row')} with {text}." for n, text in remarks.items() if facts.get(n)),

@@ -18,15 +18,31 @@ from evenhand.errors import InputError, OutputError
 
 Frame: TypeAlias = nw.LazyFrame[Any]
 _FEW_CODES = 6
+_BATCH = 200_000
 
 
 def collect(query: Frame) -> pl.DataFrame:
     """Run a query whose answer is small. On Polars the rows stream past and are never all held."""
-    try:
+    with _reading():
         if query.implementation.is_polars():
             answer: pl.DataFrame = query.to_native().collect(engine="streaming")
             return answer
         return query.collect(backend="polars").to_polars()
+
+
+def batches(query: Frame) -> Iterator[pl.DataFrame]:
+    """The rows of a query in order, some at a time."""
+    with _reading():
+        if query.implementation.is_polars():
+            yield from query.to_native().collect_batches(chunk_size=_BATCH, engine="streaming")
+        else:
+            yield from map(pl.DataFrame, query.to_native().to_arrow_reader(_BATCH))
+
+
+@contextmanager
+def _reading() -> Iterator[None]:
+    try:
+        yield
     except (pl.exceptions.ComputeError, pl.exceptions.SchemaError) as error:
         # Files are read lazily, so damage far into one shows only now.
         raise InputError(f"The data cannot be read: {str(error).splitlines()[0]}") from error
@@ -61,6 +77,17 @@ def cut(frame: Frame, value: nw.Expr, edges: Sequence[float]) -> nw.Expr:
         return nw.when(value < float(edges[middle])).then(search(low, middle)).otherwise(search(middle + 1, high))
 
     return nw.when(~value.is_null()).then(search(0, len(edges)))
+
+
+def with_draws(frame: Frame, seed: int) -> Frame:
+    """Add `draw`, a seeded number from 0 to 1 for each row."""
+    native = frame.to_native()
+    if frame.implementation.is_polars():
+        native = native.with_row_index("draw").with_columns(pl.col("draw").hash(seed) / 2.0**64)
+    else:
+        native = native.project(f"*, hash(row_number() over (), {int(seed)}) / {2.0**64} as draw")
+    drawn: Frame = nw.from_native(native)
+    return drawn
 
 
 def fingerprint(frame: Frame) -> str | None:

@@ -22,6 +22,12 @@ class Histogram:
     weight: NDArray[np.float64]
     has_missing: bool
 
+    @classmethod
+    def of(cls, values: NDArray[np.float64], weight: NDArray[np.float64]) -> "Histogram":
+        """The exact histogram of values that are in memory."""
+        distinct, at = np.unique(values, return_inverse=True)
+        return cls(distinct, distinct, np.bincount(at, weight).astype(np.float64), has_missing=False)
+
     @property
     def values(self) -> list[float] | None:
         """The column's distinct values, if no two of them share a bin."""

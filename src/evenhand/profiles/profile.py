@@ -2,7 +2,7 @@
 
 import math
 import os
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +37,11 @@ class Profile:
     name: str
     holds: str
     limits: tuple[Limit, ...]
+
+    def as_dict(self) -> dict[str, Any]:
+        """The profile as a result records it. JSON has no infinity, so an open end is left out."""
+        limits = [{k: v for k, v in asdict(limit).items() if v not in (math.inf, -math.inf)} for limit in self.limits]
+        return asdict(self) | {"limits": limits}
 
     def limit(self, finding: Finding) -> Limit | None:
         """The limit by which a finding is judged, if it is."""

@@ -11,6 +11,12 @@ from evenhand.workflows.result import Result, Scope
 
 _OUTCOMES = {"amount": "amounts", "count": "counts", "binary": "yes or no"}
 
+_VERDICTS = (
+    "A finding is flagged when its estimate is outside the profile's tolerance and its adjusted p-value is below "
+    "0.05. It is within tolerance only when its whole 95% interval is. Otherwise it is inconclusive. The p-values "
+    "of one profile are adjusted by Holm's method, so that a book with no gap has about a 5% chance of any flag. "
+    "Intervals are for one finding at a time."
+)
 _CLAIMS_METHOD = (
     "Intervals for claims come from a saddlepoint approximation that is conditional on the sizes of the claims "
     "seen, so they hold when a few claims are huge. They assume that policyholders are independent, that claim "
@@ -20,6 +26,15 @@ _METHODS = {
     "calibration": _CLAIMS_METHOD,
     "multicalibration": _CLAIMS_METHOD,
     "scan": _CLAIMS_METHOD,
+    "proxy": (
+        "The proxy ratio rests on a model of the losses given the factors and the attribute, and one of the attribute "
+        "given the factors. Its interval carries the uncertainty of the attribute's fitted effect. A risk factor that "
+        "is not named, and that differs between groups, is taken for an effect of the attribute."
+    ),
+    "comparison": (
+        "Each row is priced by a fit on the other two thirds of the book. Deviance is measured with every price "
+        "brought to the level of the claims; the interval of its change is a normal one, from paired rows."
+    ),
     "independence": "Intervals for mean prices come from the delta method, weighted by exposure.",
 }
 
@@ -51,29 +66,25 @@ def data_section(result: Result) -> Section:
     return Section("Data", blocks)
 
 
-def method_section(result: Result) -> Section:
+def method_section(result: Result, *more: str) -> Section:
     ran = dict.fromkeys(finding.check for finding in result.findings if finding.check not in result.not_run)
-    blocks: list[Block] = [
-        Paragraph(
-            "A finding is flagged when its estimate is outside the profile's tolerance and its adjusted p-value is "
-            "below 0.05. It is within tolerance only when its whole 95% interval is. Otherwise it is inconclusive. "
-            "The p-values of one profile are adjusted by Holm's method, so that a book with no gap has about a 5% "
-            "chance of any flag. Intervals are for one finding at a time."
-        ),
-        *map(Paragraph, dict.fromkeys(_METHODS[check] for check in ran if check in _METHODS)),
-        Paragraph(
-            "These are statistical findings, and not a legal opinion. The report holds no individual rows, and "
-            f"withholds the figures of cells with under {LEAST_PEOPLE} people."
-        ),
-        Grid(
-            f"Tolerances of the {result.judgement.profile.name} profile",
-            ("Checks", "Metric", "Tolerance", "Source"),
-            [(listing(x.checks), x.metric, _tolerance(x), x.source) for x in result.judgement.profile.limits],
-        ),
+    paragraphs = [
+        *([_VERDICTS] if result.judgement else []),
+        *more,
+        *dict.fromkeys(_METHODS[check] for check in ran if check in _METHODS),
+        "These are statistical findings, and not a legal opinion. The report holds no individual rows, and withholds "
+        f"the figures of cells with under {LEAST_PEOPLE} people.",
     ]
+    blocks: list[Block] = [*map(Paragraph, paragraphs)]
+    if result.judgement:
+        profile = result.judgement.profile
+        rows = [(listing(x.checks), x.metric, _tolerance(x), x.source) for x in profile.limits]
+        blocks.append(
+            Grid(f"Tolerances of the {profile.name} profile", ("Checks", "Metric", "Tolerance", "Source"), rows)
+        )
     record = {"Input": result.scope.source, "Settings": result.settings, "Versions": result.versions}
-    blocks.append(Grid("To repeat this run", ("", ""), [(name, _setting(value)) for name, value in record.items()]))
-    return Section("Method", blocks)
+    repeat = [(name, text) for name, value in record.items() if (text := _setting(value))]
+    return Section("Method", [*blocks, Grid("To repeat this run", ("", ""), repeat)])
 
 
 def _tolerance(limit: Limit) -> str:

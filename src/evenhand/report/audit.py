@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
+from evenhand.checks.experience import RELATIVE
 from evenhand.findings import Finding
 from evenhand.profiles import Judgement
 from evenhand.report.appendix import data_section, method_section, subject
@@ -10,13 +11,14 @@ from evenhand.report.document import VERDICT_WORDS, Badge, Bullets, Document, Gr
 from evenhand.report.evidence import LAYOUTS, Evidence, section
 from evenhand.report.privacy import withhold
 from evenhand.report.sentences import one_side, people, sentence, stake
-from evenhand.wording import count, listing
+from evenhand.wording import count, listing, percent
 from evenhand.workflows.result import Result
 
 MOST_POINTS = 8
 
 
 def audit_document(result: Result) -> Document:
+    assert result.judgement is not None
     chosen = for_circulation(result.judgement)
     stances = [for_circulation(stance) for stance in result.stances.values()]
     money = result.scope.outcome_kind in ("amount", None)
@@ -27,7 +29,7 @@ def audit_document(result: Result) -> Document:
         headline=headline(chosen, money=money),
         points=points(chosen, money=money),
         overview=_stance_grid(stances, chosen),
-        caveats=[*_conflict(stances), *_not_run(result)],
+        caveats=[*_conflict(stances), *omissions(result)],
         sections=[
             _other_stances(stances, chosen, money=money),
             *evidence_sections([chosen, *stances], skip=result.not_run),
@@ -56,7 +58,12 @@ def headline(judgement: Judgement, *, money: bool) -> str:
     flagged = causes(judgement)
     conclusion = {
         "flagged": f"It flags {count(len(flagged), 'gap')}.",
-        "within_tolerance": "Every comparison across the whole book is within its tolerance.",
+        "within_tolerance": "Every comparison across the whole book is within its tolerance"
+        + (
+            ", though some could not be assessed."
+            if any(f.verdict == "not_assessed" for f in _across_book(judgement))
+            else "."
+        ),
         "inconclusive": "It flags no gap, but the data cannot rule one out.",
         "not_assessed": "Nothing that it judges could be measured.",
     }[judgement.verdict]
@@ -75,10 +82,10 @@ def points(judgement: Judgement, *, money: bool) -> list[str]:
     flagged = causes(judgement)
     order = ("inconclusive", "not_assessed", "within_tolerance")
     rest = [f for verdict in order for f in one_side(_across_book(judgement)) if f.verdict == verdict]
-    told = [sentence(finding, money=money) for finding in [*flagged, *rest]]
+    told = [sentence(f, money=money) + _carriers(f, judgement) for f in [*flagged, *rest]]
     if len(told) > MOST_POINTS:
         told[MOST_POINTS - 1 :] = [f"{len(told) - MOST_POINTS + 1:,} more findings are in the report's tables."]
-    segments = [f for f in one_side(judgement.judged) if f.segment is not None and f.verdict != "not_assessed"]
+    segments = [f for f in one_side(judgement.judged) if f.segment and f.metric == RELATIVE and f.estimate is not None]
     repeated = sum(f.verdict == "flagged" and f not in flagged for f in segments)
     if repeated:
         told.append(f"The gap across the book shows again in {count(repeated, 'price band')}, and is counted once.")
@@ -89,6 +96,16 @@ def points(judgement: Judgement, *, money: bool) -> list[str]:
             else "No price band or segment is flagged."
         )
     return told
+
+
+def _carriers(finding: Finding, judgement: Judgement) -> str:
+    """For a flagged proxy, the factors that each carry a fifth of it or more."""
+    if (finding.metric, finding.verdict) != ("proxy_ratio", "flagged"):
+        return ""
+    subject = ("proxy_share", finding.attribute, finding.group)
+    shares = [f for f in judgement.findings if (f.metric, f.attribute, f.group) == subject and f.estimate]
+    main = [f for f in shares if (f.estimate or 0) >= 0.2] or shares[:1]
+    return f" It is carried by {listing(f'{f.segment} ({percent(f.estimate or 0)})' for f in main)}." if main else ""
 
 
 def _across_book(judgement: Judgement) -> list[Finding]:
@@ -121,9 +138,9 @@ def _conflict(stances: Sequence[Judgement]) -> Iterator[str]:
         )
 
 
-def _not_run(result: Result) -> Iterator[str]:
+def omissions(result: Result) -> Iterator[str]:
     if result.not_run:
-        reasons = (f"{name} ({reason[0].lower()}{reason[1:-1]})" for name, reason in result.not_run.items())
+        reasons = (f"{name} ({reason[0].lower()}{reason[1:].rstrip('.')})" for name, reason in result.not_run.items())
         yield f"Not run: {listing(reasons)}."
     if lost := result.scope.rows_read - result.scope.rows_used:
         yield f"Left out for a missing value: {count(lost, 'row')}."

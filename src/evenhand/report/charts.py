@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from evenhand.findings import Finding
@@ -167,3 +167,38 @@ def _dots(x: Spec, y: Spec) -> list[Spec]:
         },
         {"mark": {"type": "circle", "color": ACCENT, "size": 50, "opacity": 1}, "encoding": {"x": x, "y": y}},
     ]
+
+
+def scatter_plot(points: Mapping[str, Point], x_title: str, y_title: str, *, hollow: Collection[str] = ()) -> Spec:
+    """Numbered points with a key, and a line through those that no other beats on both axes. Both are shares."""
+    front, best = [], math.inf
+    for point in sorted(points.values()):
+        if point.y < best:
+            front.append(point._asdict())
+            best = point.y
+    data = [
+        point._asdict()
+        | {"tag": str(at), "key": label(f"{at}  {name}"), "fill": "white" if name in hollow else ACCENT}
+        | {"ink": ACCENT if name in hollow else "white"}
+        for at, (name, point) in enumerate(points.items(), start=1)
+    ]
+    padded = {"zero": False, "padding": 18, "nice": False}
+    x = number("x", title=x_title, axis={"format": "~%", "tickCount": 6}, scale=padded)
+    y = number("y", title=y_title, axis={"format": "+~%", "tickCount": 6}, scale=padded)
+    disc = {"type": "point", "shape": "circle", "size": 230, "stroke": ACCENT, "strokeWidth": 1.2, "opacity": 0.95}
+    line = {"type": "line", "color": MUTED, "strokeDash": [4, 4], "strokeWidth": 1}
+    layers = [
+        {"data": {"values": front}, "mark": line, "encoding": {"x": x, "y": y}},
+        {"mark": disc, "encoding": {"x": x, "y": y, "fill": {"field": "fill", "scale": None}}},
+        {
+            "mark": {"type": "text", "fontSize": 9, "fontWeight": "bold"},
+            "encoding": {"x": x, "y": y, "text": {"field": "tag"}, "color": {"field": "ink", "scale": None}},
+        },
+    ]
+    key = {
+        "width": 1,
+        "height": {"step": 17},
+        "mark": {"type": "text", "align": "left", "x": 0, "fontSize": 11},
+        "encoding": {"text": {"field": "key"}, "y": {"field": "tag", "type": "ordinal", "axis": None, "sort": None}},
+    }
+    return {"data": {"values": data}, "hconcat": [{"width": 400, "height": 270, "layer": layers}, key]}

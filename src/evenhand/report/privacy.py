@@ -11,7 +11,9 @@ def withhold(finding: Finding) -> Finding:
     if not finding.people or finding.people >= LEAST_PEOPLE:
         return finding
     subject = (finding.check, finding.metric, finding.attribute, finding.group, finding.reference, finding.segment)
-    return Finding(*subject, verdict=finding.verdict, note=WITHHELD, mirrored=finding.mirrored)
+    return Finding(
+        *subject, verdict=finding.verdict, note=WITHHELD, scenario=finding.scenario, mirrored=finding.mirrored
+    )
 
 
 def head_count(people: int) -> str:

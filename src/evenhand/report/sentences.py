@@ -13,6 +13,10 @@ _METRIC_NAMES = {
     "capped_relative_actual_to_expected": "Relative, with large losses capped",
     "kolmogorov_smirnov_distance": "Kolmogorov–Smirnov distance",
     "gini": "Gini index",
+    "proxy_discrimination": "Proxy discrimination (PD)",
+    "demographic_unfairness": "Demographic unfairness (UF)",
+    "proxy_effect_per_policy": "Proxy effect per unit of exposure",
+    "extrapolated_share": "Share of exposure where a group hardly occurs",
 }
 
 
@@ -50,7 +54,7 @@ def sentence(finding: Finding, *, money: bool = True) -> str:
     where = f"Where {finding.segment}, " if finding.segment else ""
     if finding.estimate is None:
         state = f"{_ENDINGS[finding.verdict]} " if finding.note == WITHHELD else "Not assessed. "
-        return f"{where}{who(finding)}, {metric_name(finding.metric).lower()}: {state}{finding.note or ''}".strip()
+        return f"{where}{who(finding)}, {metric_name(finding.check).lower()}: {state}{finding.note or ''}".strip()
     claim = _CLAIMS.get((finding.check, finding.metric)) or _CLAIMS.get((None, finding.metric)) or _plain
     text = f"{where}{claim(finding, money)}"
     ending = _ENDINGS[finding.verdict]
@@ -79,7 +83,7 @@ def gap(ratio: float, more: str = "more", less: str = "less") -> str:
 
 
 def _range(low: float | None, high: float | None, *words: str) -> str:
-    if low is None:
+    if low is None or (high is not None and high - low < 0.0005):
         return ""
     if high is None:
         return f" (95% interval: from {gap(low, *words)}, with no upper end)"
@@ -106,10 +110,9 @@ def _for_the_same_losses(finding: Finding, money: bool) -> str:
 def _pays(setting: str) -> Callable[[Finding, bool], str]:
     def claim(finding: Finding, money: bool) -> str:
         verb, words = ("pay", ("more", "less")) if money else ("are rated", ("higher", "lower"))
-        return (
-            f"{people(finding)} {verb} {gap(finding.estimate or 0, *words)} than {versus(finding)} {setting}"
-            f"{_range(finding.low, finding.high, *words)}"
-        )
+        ratio = finding.estimate or 0
+        size = "the same as" if abs(ratio - 1) < 0.0005 else f"{gap(ratio, *words)} than"
+        return f"{people(finding)} {verb} {size} {versus(finding)} {setting}{_range(finding.low, finding.high, *words)}"
 
     return claim
 
@@ -128,6 +131,8 @@ def _plain(finding: Finding, money: bool) -> str:
 
 _CLAIMS: dict[tuple[str | None, str], Callable[[Finding, bool], str]] = {
     (None, "relative_actual_to_expected"): _for_the_same_losses,
+    (None, "proxy_ratio"): _pays("through factors that stand in for the attribute"),
+    ("direct_use", "price_ratio"): _pays("when alike in every factor"),
     ("independence", "price_ratio"): _pays("on average"),
     ("conditional_independence", "price_ratio"): _pays("when alike in the accountable factors"),
 }

@@ -32,7 +32,15 @@ def whole(value: float | None) -> Number:
     return Number(value, "" if value is None else amount(value, 2).replace("-", "−"))
 
 
-def findings_grid(caption: str, findings: Sequence[Finding]) -> Grid:
+def share(value: float | None, *, signed: bool = False, decimals: int = 1) -> Number:
+    """A share as a percentage."""
+    if value is None:
+        return Number(None, "")
+    rounded = round(value, decimals + 2) + 0.0
+    return Number(value, f"{rounded:{'+' if signed and rounded else ''},.{decimals}%}".replace("-", "−"))
+
+
+def findings_grid(caption: str, findings: Sequence[Finding], segment: str = "Segment") -> Grid:
     """A row for each finding. Columns that would be empty, or say the same in every row, are left out."""
     notes = list(dict.fromkeys(note for finding in findings if (note := _note(finding))))
     shared = len(notes) == 1 and all(_note(finding) for finding in findings)
@@ -41,10 +49,11 @@ def findings_grid(caption: str, findings: Sequence[Finding]) -> Grid:
         return describe if len(set(map(describe, findings))) > 1 else lambda _: ""
 
     columns: dict[str, Callable[[Finding], Cell]] = {
+        "Scenario": varying(lambda f: f.scenario or ""),
         "Measure": varying(lambda f: metric_name(f.metric)),
         "Group": lambda f: who(f) if f.attribute else "",
         "Against": lambda f: "" if f.reference == "rest" else f.reference or "",
-        "Segment": lambda f: f.segment or ("Whole book" if any(g.segment for g in findings) else ""),
+        segment: lambda f: f.segment or ("Whole book" if any(g.segment for g in findings) else ""),
         "Exposure": lambda f: whole(f.exposure),
         "Estimate": lambda f: Number(None, "withheld") if f.note == WITHHELD else figure(f.estimate),
         "95% interval": lambda f: interval(f.low, f.high),

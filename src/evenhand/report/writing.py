@@ -8,12 +8,17 @@ from pathlib import Path
 from evenhand.errors import InputError
 from evenhand.files import Content, write_files
 from evenhand.report.audit import audit_document
+from evenhand.report.corrections import comparison_document, correction_document
 from evenhand.report.document import Document
 from evenhand.report.html import to_html
 from evenhand.wording import listing
 from evenhand.workflows.result import Result
 
-_DOCUMENTS: dict[str, Callable[[Result], Document]] = {"audit": audit_document}
+_DOCUMENTS: dict[str, Callable[[Result], Document]] = {
+    "audit": audit_document,
+    "correct": correction_document,
+    "compare": comparison_document,
+}
 
 
 def document(result: Result) -> Document:

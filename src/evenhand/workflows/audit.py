@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
-from functools import partial
+from typing import Any
 
 from evenhand.checks.registry import CHECKS, Check, CheckFunction, resolve
 from evenhand.data.portfolio import Portfolio
@@ -18,6 +18,8 @@ def audit(
     *,
     profile: str | os.PathLike[str] = "actuarial",
     checks: Sequence[str | CheckFunction] | None = None,
+    model: Any = None,
+    tariff: Any = None,
     progress: Callable[[str], object] = lambda step: None,
 ) -> Result:
     """Measure how a book treats its groups, and judge that by a profile.
@@ -26,30 +28,42 @@ def audit(
         profile: The name of a built-in profile, or the path of a TOML file.
         checks: Names or functions, such as `["calibration", partial(eh.checks.scan, depth=1)]`. By default,
             every check that the book's roles allow.
+        model: For `proxy`, the best estimate of the loss: "glm", "boosting", a fitted model or a function.
+        tariff: For `direct_use`, the pricing model, to be priced with only the attribute changed.
         progress: Called with the name of each step as it starts.
     """
     require(isinstance(book, Portfolio), "The book", "a Portfolio", book)
     chosen = load_profile(profile)
-    wanted = _wanted(checks)
-    findings: list[Finding] = []
-    not_run = {}
-    for number, check in enumerate(wanted, start=1):
-        if obstacle := check.obstacle(book):
-            not_run[check.name] = obstacle
-            findings.append(Finding(check.name, check.metric, verdict="not_assessed", note=obstacle))
-        else:
-            progress(f"Check {number} of {len(wanted)}: {check.name}")
-            findings += check.run(book)
+    wanted = [check.given(model=model, tariff=tariff) for check in _wanted(checks)]
+    findings, not_run = run_checks(wanted, lambda check: book, progress)
     if chosen.name not in STANCES:
         _refuse_idle_limits(chosen, findings, not_run)
+    judgement = judge(findings, chosen)
     return Result(
         "audit",
         Scope.of(book),
-        judge(findings, chosen),
+        judgement.findings,
+        judgement,
         stances={name: judge(findings, load_profile(name)) for name in STANCES},
         not_run=not_run,
-        settings={"checks": {check.name: _options(check) for check in wanted}},
+        settings={"checks": {check.name: check.settings for check in wanted}},
     )
+
+
+def run_checks(
+    checks: Sequence[Check], book_for: Callable[[Check], Portfolio], progress: Callable[[str], object]
+) -> tuple[list[Finding], dict[str, str]]:
+    """The findings of some checks, and the reason for each that could not run."""
+    findings: list[Finding] = []
+    not_run = {}
+    for number, check in enumerate(checks, start=1):
+        if obstacle := check.obstacle(book_for(check)):
+            not_run[check.name] = obstacle
+            findings.append(Finding(check.name, check.metric, verdict="not_assessed", note=obstacle))
+        else:
+            progress(f"Check {number} of {len(checks)}: {check.name}")
+            findings += check.run(book_for(check))
+    return findings, not_run
 
 
 def _wanted(checks: Sequence[str | CheckFunction] | None) -> list[Check]:
@@ -62,13 +76,6 @@ def _wanted(checks: Sequence[str | CheckFunction] | None) -> list[Check]:
     if twice := [name for name in names if names.count(name) > 1]:
         raise InputError(f'The check "{twice[0]}" is given twice with different options. Run two audits.')
     return wanted
-
-
-def _options(check: Check) -> dict[str, object]:
-    """A check's settings, defaults included, so that the result records how to repeat it."""
-    function = check.run.func if isinstance(check.run, partial) else check.run
-    options = (getattr(function, "__kwdefaults__", None) or {}) | getattr(check.run, "keywords", {})
-    return {name: v if isinstance(v, str | int | float | None) else type(v).__name__ for name, v in options.items()}
 
 
 def _refuse_idle_limits(profile: Profile, findings: Sequence[Finding], not_run: dict[str, str]) -> None:

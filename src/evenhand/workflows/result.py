@@ -1,7 +1,6 @@
 """What an analysis returns."""
 
-import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from importlib import metadata
@@ -11,12 +10,13 @@ from typing import Any
 import polars as pl
 
 from evenhand.data.portfolio import Portfolio
+from evenhand.data.sample import Sample
 from evenhand.findings import Finding, Verdict, to_table
 from evenhand.profiles import Judgement
 from evenhand.wording import count
 
 FORMAT = 1
-_LIBRARIES = ("evenhand", "narwhals", "numpy", "polars", "scipy")
+_LIBRARIES = ("evenhand", "glum", "narwhals", "numpy", "polars", "scikit-learn", "scipy")
 
 
 @dataclass(frozen=True)
@@ -32,10 +32,12 @@ class Scope:
     exposure: float
     outcome_kind: str | None
     notes: tuple[str, ...]
+    sample: Mapping[str, float] | None = None
 
     @classmethod
     def of(cls, book: Portfolio) -> "Scope":
         reading = {name: value for name, value in asdict(book.reading).items() if value}
+        sample = Sample.drawn(book)
         return cls(
             source=book.remember("source", book.table.describe),
             paths=book.table.paths,
@@ -45,7 +47,8 @@ class Scope:
             dropped=book.dropped,
             exposure=book.survey.exposure,
             outcome_kind=book.survey.outcome_kind,
-            notes=tuple(book.notes()),
+            notes=(*book.notes(), *(sample.notes() if sample else ())),
+            sample=sample.record() if sample else None,
         )
 
 
@@ -54,26 +57,25 @@ class Result:
     """The findings of one analysis.
 
     Attributes:
-        judgement: The findings as the chosen profile sees them.
+        judgement: The findings as the chosen profile sees them. None where no profile applies.
         stances: The same findings under each of the four stances, by name.
         not_run: The checks that could not run, each with its reason.
+        details: What is particular to the command and is not a finding.
     """
 
     command: str
     scope: Scope
-    judgement: Judgement
+    findings: Sequence[Finding]
+    judgement: Judgement | None = None
     stances: Mapping[str, Judgement] = field(default_factory=dict)
     not_run: Mapping[str, str] = field(default_factory=dict)
     settings: Mapping[str, Any] = field(default_factory=dict)
+    details: Mapping[str, Any] = field(default_factory=dict)
 
     @property
-    def verdict(self) -> Verdict:
+    def verdict(self) -> Verdict | None:
         """`flagged`, `within_tolerance`, `inconclusive` or `not_assessed`, under the chosen profile."""
-        return self.judgement.verdict
-
-    @property
-    def findings(self) -> tuple[Finding, ...]:
-        return self.judgement.findings
+        return self.judgement.verdict if self.judgement else None
 
     @cached_property
     def table(self) -> pl.DataFrame:
@@ -89,16 +91,12 @@ class Result:
 
     def to_dict(self) -> dict[str, Any]:
         """The result as its JSON holds it."""
-        scope, profile = self.scope, self.judgement.profile
-        limits = [
-            asdict(limit) | {end: None for end in ("min", "max") if math.isinf(getattr(limit, end))}
-            for limit in profile.limits
-        ]
+        scope = self.scope
         return {
             "format": FORMAT,
             "command": self.command,
             "verdict": self.verdict,
-            "profile": {"name": profile.name, "holds": profile.holds, "limits": limits},
+            "profile": self.judgement and self.judgement.profile.as_dict(),
             "stances": {name: judgement.verdict for name, judgement in self.stances.items()},
             "not_run": dict(self.not_run),
             "rows": {"read": scope.rows_read, "used": scope.rows_used},
@@ -106,8 +104,10 @@ class Result:
             "outcome_kind": scope.outcome_kind,
             "notes": list(scope.notes),
             "input": scope.source,
+            "sample": scope.sample,
             "roles": scope.roles,
             "settings": self.settings,
+            "details": self.details,
             "versions": self.versions,
             "findings": [finding.row() for finding in self.findings],
         }

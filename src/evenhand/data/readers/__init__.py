@@ -11,7 +11,7 @@ from evenhand.errors import InputError
 
 _DELIMITED = (".csv", ".tsv", ".tab", ".txt", ".dat", ".psv")
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls")
-_PARQUET = (".parquet", ".pq", ".parq")
+PARQUET = (".parquet", ".pq", ".parq")
 
 
 def open_table(source: object, names: Sequence[str], reading: Reading, *, whole: bool = False) -> Table:
@@ -33,7 +33,7 @@ def _open_path(path: Path, names: Sequence[str], reading: Reading, *, whole: boo
         return open_parquet(_parquet_files(path), path)
     if path.stat().st_size == 0:
         raise InputError(f'"{path.name}" is empty.')
-    if suffix in _PARQUET:
+    if suffix in PARQUET:
         return open_parquet([path], path)
     if suffix in _DELIMITED:
         from evenhand.data.readers.delimited import open_delimited
@@ -60,7 +60,7 @@ def _parquet_files(path: Path) -> list[Path]:
         files = [Path(name) for name in glob.glob(str(path), recursive=True) if Path(name).is_file()]  # noqa: PTH207
     else:
         raise InputError(f'There is no file "{path}".')
-    parquet = sorted(file for file in files if file.suffix.lower() in (*_PARQUET, ""))
+    parquet = sorted(file for file in files if file.suffix.lower() in (*PARQUET, ""))
     if not parquet:
         raise InputError(f'"{path}" holds no Parquet files. Other formats are read one file at a time.')
     return parquet

@@ -38,7 +38,7 @@ def _open_pandas(source: Any, names: Sequence[str], *, whole: bool) -> Table:
         name: pl.from_pandas(column.astype("string") if column.dtype.kind == "O" else column)
         for name, column in series.items()
     }
-    return Table(nw.from_native(pl.LazyFrame(converted).with_row_index(LINE, offset=1)), columns)
+    return Table(nw.from_native(pl.LazyFrame(converted).with_row_index(LINE, offset=1)), columns, is_pandas=True)
 
 
 def open_parquet(files: Sequence[Path], given: Path) -> Table:

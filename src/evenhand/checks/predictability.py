@@ -1,0 +1,43 @@
+"""How well the rating factors predict an attribute on rows that the model never saw."""
+
+from typing import Any
+
+import numpy as np
+
+from evenhand.checks.sides import about
+from evenhand.data.attributes import Attribute
+from evenhand.data.sample import Sample
+from evenhand.findings import Finding
+from evenhand.models import fitting
+from evenhand.models.coding import size, term_codes, term_name
+from evenhand.models.overlap import shares_by_level
+from evenhand.stats.fairness import auc, auc_interval
+
+
+def predictability(sample: Sample, attribute: Attribute, model: Any) -> list[Finding]:
+    """Each group's AUC against the rest: from all factors jointly, and with a factor as the segment, from it alone."""
+    learn, held_out = next(sample.folds(4), (None, None))
+    if learn is None or held_out is None or not learn["exposure"].any():
+        return []
+    rows, groups, weight = sample.rows.where(held_out), sample.groups(attribute)[held_out], sample["exposure"][held_out]
+    # Each score is a table of chances by level, and the level of each held-out row.
+    joint = fitting.propensity(learn, attribute, model).predict(rows)
+    scores: dict[str | None, Any] = {None: (joint, np.arange(rows.size))}
+    known = learn.groups(attribute), fitting.group_shares(learn, attribute), learn["exposure"]
+    for term in fitting.group_glm(sample, attribute).terms:
+        codes = term_codes(term, sample.rows)
+        scores[term_name(term)] = shares_by_level(codes[~held_out], size(term), *known), codes[held_out]
+    findings = []
+    for group in range(len(attribute.labels)):
+        member = groups == group
+        who = about(attribute, group, weight[member].sum(), member.sum())
+        who["mirrored"] = len(attribute.labels) == 2
+        for segment, (chances, level) in scores.items():
+            rank = np.unique(chances[:, group].round(9), return_inverse=True)[1][level]
+            area = auc(*(np.bincount(rank, weight * side).astype(np.float64) for side in (member, ~member)))
+            low, high = auc_interval(area, member.sum(), (~member).sum())
+            note = "One side has no held-out rows." if np.isnan(area) else None
+            findings.append(
+                Finding("proxy", "predictability", segment=segment, estimate=area, low=low, high=high, note=note, **who)
+            )
+    return findings

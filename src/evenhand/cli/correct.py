@@ -1,0 +1,92 @@
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from cyclopts import Group, Parameter
+
+from evenhand.cli.options import NO_READING, NO_ROLES, ReadingOptions, Request, RoleOptions
+from evenhand.cli.output import DEFAULT_OUTPUT, Output, progress
+from evenhand.errors import InputError
+from evenhand.files import Content
+from evenhand.wording import nearest
+
+if TYPE_CHECKING:
+    from evenhand.corrections import Correction
+
+Flag = Annotated[bool | None, Parameter(show_default=False)]
+
+
+@Parameter(name="*", group=Group("Options of the method", sort_key=0))
+@dataclass(kw_only=True)
+class MethodOptions:
+    strength: float | None = None
+    """From 0, the present price, to 1 (the default), the method's own."""
+    max_increase: float | None = None
+    """The most that any price may rise: 0.1 is 10%."""
+    max_decrease: float | None = None
+    """The most that any price may fall."""
+    revenue: Literal["premium", "claims", "none"] | None = None
+    """What the prices add up to. By default the present premium."""
+    unseen: Literal["error", "average"] | None = None
+    """For a level that the fit never saw: an error (the default), or the average effect."""
+    model: Literal["glm", "boosting"] | None = None
+    """The model of the losses. By default a GLM."""
+    repair: Literal["proportional", "uniform", "kl"] | None = None
+    """discrimination-free: how the mean is restored."""
+    adjust: Flag = None
+    """discrimination-free: keep your tariff, and take only the proxy effect out of it."""
+    blind: Flag = None
+    """multicalibration, wasserstein: never read the attribute at quote time."""
+    shape: Literal["bands", "isotonic"] | None = None
+    """multicalibration: steps by price band (the default), or isotonic regression."""
+
+    def build(self, method: str) -> "Correction":
+        from evenhand.corrections import CORRECTIONS
+        from evenhand.data.roles import option
+
+        if method not in CORRECTIONS:
+            raise InputError(f'There is no method "{method}". {nearest(method, CORRECTIONS)}')
+        given = {name: value for name, value in asdict(self).items() if value is not None}
+        if foreign := sorted(given.keys() - {spec.name for spec in fields(CORRECTIONS[method])}):
+            raise InputError(f"{option(foreign[0])} is not an option of the method {method}.")
+        return CORRECTIONS[method](**given)
+
+
+NO_OPTIONS = MethodOptions()
+
+
+def correct(
+    file: Path,
+    /,
+    *,
+    method: str,
+    options: MethodOptions = NO_OPTIONS,
+    roles: RoleOptions = NO_ROLES,
+    reading: ReadingOptions = NO_READING,
+    output: Output = DEFAULT_OUTPUT,
+) -> int:
+    """Fit a correction to deploy, and report what it gains and costs on held-out rows.
+
+    Example: `evenhand correct book.csv --config roles.toml --method discrimination-free --max-increase 0.1`
+
+    Args:
+        file: The book to learn from.
+        method: discrimination-free, multicalibration, wasserstein or reweighting.
+    """
+    from evenhand.corrections.prices import PriceCorrection
+    from evenhand.data.sample import Sample
+    from evenhand.data.writing import write_rows
+    from evenhand.workflows.correct import correct as run_correction
+    from evenhand.workflows.correct import rating_table
+
+    request, correction = Request.of(file, roles, reading), options.build(method)
+    assert isinstance(correction, PriceCorrection)
+    with progress(f"Reading {file.name}") as step:
+        book = request.book(
+            f"correct --method {method}", ("outcome", "price", "earned", "best_estimate"), ("protected",)
+        )
+        result = run_correction(book, correction, progress=step)
+    files: dict[str, Content | None] = {"correction.json": correction.to_json(), "rating_table.csv": None}
+    if table := rating_table(correction, Sample.of(book)):
+        files["rating_table.csv"] = lambda path: write_rows(path, [table.to_frame()])
+    return output.deliver("correct", result, files, inputs=[request.config])

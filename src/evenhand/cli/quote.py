@@ -1,0 +1,64 @@
+import json
+import sys
+from collections import Counter
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+from evenhand.cli.options import NO_READING, ReadingOptions
+from evenhand.cli.output import progress
+from evenhand.files import write_files
+from evenhand.wording import count, printable
+
+
+def quote(
+    correction: Path,
+    file: Path,
+    /,
+    *,
+    unseen: Literal["error", "average"] | None = None,
+    notes: Annotated[bool, Parameter(show_default=False)] = False,
+    out: Path | None = None,
+    format: Literal["text", "json"] = "text",
+    reading: ReadingOptions = NO_READING,
+) -> None:
+    """Apply a saved correction to every row of a file, in order.
+
+    Example: `evenhand quote evenhand-correct/correction.json renewals.csv`
+
+    Args:
+        correction: The correction.json that `correct` wrote.
+        file: The rows to quote. They need only the columns that the correction reads.
+        unseen: For a level that the fit never saw: an error, or the average effect. By default as it was fitted.
+        notes: Add a column that says which rows were treated specially.
+        out: The folder to write into. By default evenhand-quote, or none with --format json.
+        format: What to print: a summary, or JSON. With no --out, the JSON holds the new column.
+    """
+    from evenhand.corrections.base import describe, load
+    from evenhand.data.readers import PARQUET
+    from evenhand.data.table import Reading
+
+    fix = load(correction)
+    fix.unseen = unseen or fix.unseen
+    remarks: Counter[str] = Counter()
+    extension = fix.extension(remarks, notes=notes)
+    summary: dict[str, object] = {"format": 1, "method": fix.method, "needs_protected": fix.needs_protected}
+    with progress(f"Quoting {file.name}"):
+        quotes = fix.quotes(file, Reading(**asdict(reading)))
+        if format == "json" and out is None:
+            summary[fix.column] = quotes.extended(extension)[fix.column].to_list()
+        else:
+            is_parquet = quotes.table.paths[0].suffix.lower() in (*PARQUET, "")
+            path = (out or Path("evenhand-quote")) / f"quotes.{'parquet' if is_parquet else 'csv'}"
+            inputs = [correction, *quotes.table.paths]
+            write_files(path.parent, {path.name: lambda draft: quotes.write(draft, extension)}, inputs=inputs)
+            summary["file"] = str(path)
+    said = [*(f"Not quoted: {note[0].lower()}{note[1:]}" for note in quotes.table.notes), *describe(remarks)]
+    for remark in said:
+        print(printable(f"Warning: {remark}"), file=sys.stderr)
+    if format == "json":
+        print(json.dumps(summary | {"rows": quotes.rows, "notes": said}))
+    else:
+        print(printable(f"Added {fix.column} to {count(quotes.rows, 'row')} by {fix.method}: {summary['file']}"))

@@ -1,0 +1,204 @@
+"""What every correction shares: applying it to rows, saving it and loading it."""
+
+import json
+import os
+import warnings
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any, ClassVar, Literal, Self
+
+import msgspec
+import polars as pl
+
+from evenhand.data.portfolio import Portfolio
+from evenhand.data.quotes import Extension, Quotes
+from evenhand.data.rows import Rows
+from evenhand.data.sample import Sample
+from evenhand.data.table import Reading
+from evenhand.errors import EvenhandError, EvenhandWarning, InputError, require
+from evenhand.files import write_files
+from evenhand.models.stored import Stored
+from evenhand.models.supplied import Outside
+from evenhand.wording import count, nearest
+
+FORMAT = 1
+CORRECTIONS: dict[str, type["Correction"]] = {}
+_OWN_MODEL = "(the user's own)"
+
+
+class Fitted(Stored, tag="fitted"):
+    """The parent of each correction's fitted state."""
+
+    protected: tuple[str, ...]
+    sample: dict[str, float]
+
+
+@dataclass(kw_only=True)
+class Correction(ABC):
+    """Something to deploy. A subclass with a `method` is known to `load` and to the command line.
+
+    Args:
+        unseen: What to do with a level of a factor that the fit never saw: `"error"`, or give it the `"average"`
+            effect of the known levels.
+    """
+
+    method: ClassVar[str]
+    stance: ClassVar[str]
+    """The profile that it serves."""
+    column: ClassVar[str]
+
+    unseen: Literal["error", "average"] = "error"
+    _fitted: Any = field(default=None, init=False, repr=False, compare=False)
+
+    def __init_subclass__(cls) -> None:
+        if "method" in vars(cls):
+            CORRECTIONS[cls.method] = cls
+
+    def __post_init__(self) -> None:
+        require(self.unseen in ("error", "average"), "unseen", '"error" or "average"', self.unseen)
+
+    @classmethod
+    @abstractmethod
+    def state_type(cls) -> Any:
+        """The type of the fitted state."""
+
+    @abstractmethod
+    def fit_sample(self, sample: Sample) -> Self:
+        """Fit on rows that are already in memory, sharing the models fitted on them so far."""
+
+    @property
+    @abstractmethod
+    def inputs(self) -> dict[str, bool]:
+        """The columns that a quote needs, and whether each holds numbers."""
+
+    @abstractmethod
+    def _apply(self, rows: Rows) -> pl.Series:
+        """The new column for some rows."""
+
+    @property
+    def _figures(self) -> list[str]:
+        """The inputs that must be filled in, and not negative."""
+        return []
+
+    def fit(self, book: Portfolio) -> Self:
+        """Learn from a book, or from a recorded sample of a large one."""
+        require(isinstance(book, Portfolio), "The book", "a Portfolio", book)
+        return self.fit_sample(Sample.of(book))
+
+    @property
+    def fitted(self) -> Any:
+        if self._fitted is None:
+            raise EvenhandError(f"This {type(self).__name__} is not fitted yet. Call fit(book) first.")
+        return self._fitted
+
+    @property
+    def needs_protected(self) -> bool:
+        """Whether a quote reads a protected attribute. In many places that is unlawful."""
+        return any(name in self.inputs for name in self.fitted.protected)
+
+    def transform(self, frame: Any, *, notes: bool = False) -> Any:
+        """The same kind of frame, with the corrected column added.
+
+        Args:
+            notes: Also add a column that says which rows were treated specially, in place of a warning.
+        """
+        remarks: Counter[str] = Counter()
+        extended = self.quotes(frame, Reading()).extended(self.extension(remarks, notes=notes))
+        for remark in describe(remarks) if not notes else ():
+            warnings.warn(f"{remark} Give notes=True to see which.", EvenhandWarning, stacklevel=2)
+        return extended
+
+    def quotes(self, source: Any, reading: Reading) -> Quotes:
+        return Quotes.open(source, self.inputs, reading, adding=self.column, complete=self._figures)
+
+    def extension(self, remarks: Counter[str], *, notes: bool) -> Extension:
+        """The function that gives a batch its new columns. It adds up its `remarks` as it goes."""
+
+        def extend(columns: Mapping[str, pl.Series], size: int) -> pl.DataFrame:
+            rows = Rows(size, columns, accept_unseen=self.unseen == "average")
+            added = [self._apply(rows).alias(self.column) if size else pl.Series(self.column, [], pl.Float64)]
+            remarks.update({text: int(which.sum()) for text, which in rows.remarks.items()})
+            if notes:
+                said = [pl.when(pl.Series(which)).then(pl.lit(text)) for text, which in rows.remarks.items()]
+                note = pl.concat_str(pl.repeat(None, size, dtype=pl.String), *said, separator="; ", ignore_nulls=True)
+                added.append(pl.select(note.replace("", None)).to_series().alias(f"{self.column}_note"))
+            return pl.DataFrame(added)
+
+        return extend
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The options, as scikit-learn's `clone` asks for them."""
+        return {spec.name: getattr(self, spec.name) for spec in fields(self) if spec.init}
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The options as JSON holds them."""
+        plain = (str, int, float, dict, list, tuple, type(None))
+        return {name: value if isinstance(value, plain) else _OWN_MODEL for name, value in self.get_params().items()}
+
+    def to_json(self) -> str:
+        saved = {
+            "format": FORMAT,
+            "method": self.method,
+            "needs_protected": self.needs_protected,
+            "needs": list(self.inputs),
+            "params": self.settings,
+            "fitted": msgspec.to_builtins(self.fitted),
+        }
+        return json.dumps(saved, allow_nan=False) + "\n"
+
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        """Write the options and the fitted state as JSON. A model of your own is code, and is left out."""
+        path = Path(path)
+        write_files(path.parent, {path.name: self.to_json()})
+        return path
+
+
+def describe(remarks: Counter[str]) -> list[str]:
+    return [f"{count(rows, 'row')}: {text}." for text, rows in remarks.items()]
+
+
+def load(path: str | os.PathLike[str], **models: Any) -> Correction:
+    """Read a saved correction. No code is run.
+
+    Args:
+        models: If it was fitted with a model of your own, the same again, under the same keyword.
+    """
+    path = Path(path)
+    try:
+        saved = json.loads(path.read_bytes())
+        if saved["format"] != FORMAT:
+            raise InputError(f'"{path.name}" has format {saved["format"]}, and this Evenhand reads format {FORMAT}.')
+        if saved["method"] not in CORRECTIONS:
+            raise InputError(f'"{path.name}" has an unknown method. {nearest(str(saved["method"]), CORRECTIONS)}')
+        kind = CORRECTIONS[saved["method"]]
+        own = [name for name, value in saved["params"].items() if value == _OWN_MODEL]
+        if set(own) != set(models):
+            wanted = "".join(f", {name}=..." for name in own)
+            raise InputError(
+                f'"{path.name}" was fitted with {count(len(own), "model")} of your own, which it does not hold. '
+                f"Load it in Python with eh.load(path{wanted}), or deploy its rating table."
+            )
+        correction = kind(**(saved["params"] | models))
+        correction._fitted = msgspec.convert(saved["fitted"], kind.state_type())
+    except OSError as error:
+        raise InputError(f'Cannot read "{path}": {error.strerror}.') from error
+    except InputError:
+        raise
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+        reason = f"it has no {error}" if isinstance(error, KeyError) else str(error)
+        raise InputError(f'"{path.name}" is not a whole saved correction: {reason}.') from error
+    for outside in _outside_models(correction.fitted):
+        outside.attach(models["propensity" if outside.classes else "model"])
+    return correction
+
+
+def _outside_models(state: object) -> Iterator[Outside]:
+    if isinstance(state, Outside):
+        yield state
+    elif isinstance(state, Stored):
+        for part in msgspec.structs.astuple(state):
+            yield from _outside_models(part)

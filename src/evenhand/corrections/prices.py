@@ -1,0 +1,224 @@
+"""What every correction of a price shares: its strength, caps on each change, and a neutral revenue."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
+
+import numpy as np
+import polars as pl
+
+from evenhand.corrections.base import Correction, Fitted
+from evenhand.corrections.distilling import Distilled, distil
+from evenhand.data.portfolio import Portfolio
+from evenhand.data.rows import Rows
+from evenhand.data.sample import Sample
+from evenhand.errors import InputError, require
+from evenhand.models.rating_table import RatingTable
+from evenhand.models.stored import Stored
+from evenhand.stats.estimates import Floats
+from evenhand.stats.roots import increasing_root
+from evenhand.wording import amount, count
+
+Revenue = Literal["premium", "claims", "none"]
+
+
+class Rule(Stored, tag="rule"):
+    """A method's own price, before strength, caps and balancing."""
+
+    @property
+    def inputs(self) -> dict[str, bool]:
+        raise NotImplementedError
+
+    @property
+    def needs_price(self) -> bool:
+        return False
+
+    def price(self, rows: Rows) -> Floats:
+        """NaN for a row that has none. The reason goes into the remarks of `rows`."""
+        raise NotImplementedError
+
+    def table(self) -> RatingTable | None:
+        """The same prices as a rating table, if they have that form."""
+        return None
+
+
+R = TypeVar("R", bound=Rule)
+
+
+class Tariff(Fitted, Generic[R], tag="tariff"):
+    """A rule, and how its price becomes the final one.
+
+    Attributes:
+        level: Brings the rule's price to the target revenue.
+        scale: Restores that revenue after the strength and the caps.
+        present: The column of the present price, then that of exposure if the first is an earned amount.
+        ceiling: 1 for a probability.
+    """
+
+    rule: R
+    level: float
+    scale: float
+    present: tuple[str, ...]
+    ceiling: float | None
+
+
+@dataclass(kw_only=True)
+class PriceCorrection(Correction):
+    """Adds `fair_price`, a rate per unit of exposure.
+
+    Args:
+        strength: From 0, the present price, to 1, the method's own.
+        max_increase: The most that any price may rise, as a share: 0.1 is 10%.
+        max_decrease: The most that any price may fall.
+        revenue: What the prices add up to on the fitted book, after the caps: its present `"premium"`, its
+            `"claims"`, or `"none"` to leave the method's own level. By default the premium, if the book has one.
+    """
+
+    column: ClassVar[str] = "fair_price"
+    rule_type: ClassVar[Any]
+    variants: ClassVar[dict[str, dict[str, Any]]] = {}
+    """Other options that a comparison tries too, by name."""
+
+    strength: float = 1.0
+    max_increase: float | None = None
+    max_decrease: float | None = None
+    revenue: Revenue | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(is_between(self.strength, 0, 1), "strength", "from 0 to 1", self.strength)
+        for name in ("max_increase", "max_decrease"):
+            cap = getattr(self, name)
+            require(cap is None or is_between(cap, 0, 1), name, "a share from 0 to 1, such as 0.1 for 10%", cap)
+        require(self.revenue in (None, "premium", "claims", "none"), "revenue", "premium, claims or none", self.revenue)
+
+    @classmethod
+    def state_type(cls) -> Any:
+        return Tariff[cls.rule_type]  # type: ignore[name-defined]
+
+    @abstractmethod
+    def _fit_rule(self, sample: Sample) -> Rule: ...
+
+    def fit_sample(self, sample: Sample) -> Self:
+        book, roles = sample.book, sample.book.roles
+        if self._is_tied and not book.has("price"):
+            raise InputError("A strength below 1, or a cap, is relative to the present price. Give --price.")
+        rule, weight = self._fit_rule(sample), sample["exposure"]
+        raw = rule.price(sample.rows)
+        if (raw < 0).any():
+            raise InputError(f"The method gives {count((raw < 0).sum(), 'row')} a negative price. Choose another.")
+        # A row without a price is no part of the revenue, before or after.
+        priced = ~np.isnan(raw)
+        if not (raw[priced] @ weight[priced]) > 0:
+            raise InputError("The method gave no row a price above zero, so there is nothing to deploy.")
+        target = self._target(sample, priced) or float(raw[priced] @ weight[priced])
+        is_chance = book.survey.outcome_kind == "binary" and not roles.exposure
+        tariff: Tariff[Any] = Tariff(
+            protected=tuple(roles.protected),
+            sample=sample.record(),
+            rule=rule,
+            level=float(target / (raw[priced] @ weight[priced])),
+            scale=1.0,
+            present=tuple(filter(None, (roles.earned, roles.exposure) if roles.earned else (roles.price,))),
+            ceiling=1.0 if is_chance else None,
+        )
+        wanted, low, high = (part[priced] for part in self._wanted(tariff, raw, sample.rows))
+        tariff.scale = 1.0 if self.revenue == "none" else _neutral_scale(wanted, low, high, weight[priced], target)
+        self._fitted = tariff
+        return self
+
+    def price(self, rows: Rows) -> Floats:
+        """The final price of rows in memory."""
+        wanted, low, high = self._wanted(self.fitted, self.fitted.rule.price(rows), rows)
+        if (wanted < 0).any():
+            raise InputError(f"The correction gives a negative price, {amount(np.nanmin(wanted))}. Choose another.")
+        return np.asarray(np.clip(self.fitted.scale * wanted, low, high))
+
+    @property
+    def needs_price(self) -> bool:
+        """Whether a quote reads the present price."""
+        return bool(self._is_tied or self.fitted.rule.needs_price)
+
+    @property
+    def inputs(self) -> dict[str, bool]:
+        return dict(self.fitted.rule.inputs) | dict.fromkeys(self._figures, True)
+
+    def rating_table(self, book: Portfolio | None = None) -> pl.DataFrame:
+        """A base rate and relativities. Unless the prices are exactly such a product, give a `book` to distil them on.
+
+        A distilled table states its error in a last row, `(error)`.
+        """
+        if exact := self.exact_table():
+            return exact.to_frame()
+        if book is None:
+            raise InputError("These prices are not a product of relativities. Give the book, to distil a table on.")
+        return self.distilled(Sample.of(book)).to_frame()
+
+    def distilled(self, sample: Sample) -> Distilled:
+        """The nearest rating table: of multipliers of the present price if a quote needs that, else of prices."""
+        roles = sample.book.roles
+        factors = [name for name in roles.factors if name not in roles.protected]
+        names = [*factors, *(name for name in roles.protected if name in self.inputs)]
+        return distil(sample, names, self.price(sample.rows), of_present=self.needs_price)
+
+    def exact_table(self) -> RatingTable | None:
+        table: RatingTable | None = None if self._is_tied or self.fitted.ceiling else self.fitted.rule.table()
+        return table and table.scaled(self.fitted.level * self.fitted.scale)
+
+    @property
+    def _is_tied(self) -> bool:
+        return self.strength < 1 or self.max_increase is not None or self.max_decrease is not None
+
+    @property
+    def _figures(self) -> list[str]:
+        return list(self.fitted.present) if self.needs_price else []
+
+    def _apply(self, rows: Rows) -> pl.Series:
+        if self.needs_price:
+            present, *exposure = map(rows.number, self._figures)
+            if exposure and not exposure[0].all():
+                raise InputError(f'Column "{self._figures[1]}" is zero in some rows, so they have no present rate.')
+            rows = replace(rows, price=present / exposure[0] if exposure else present)
+        return pl.Series(self.price(rows), nan_to_null=True)
+
+    def _target(self, sample: Sample, priced: Any) -> float | None:
+        book = sample.book
+        revenue = self.revenue or ("premium" if book.has("price") else "claims" if book.has("outcome") else "none")
+        if revenue == "none":
+            return None
+        role, column = ("price", "expected") if revenue == "premium" else ("outcome", "outcome")
+        if not book.has(role) or (total := float(sample[column][priced].sum())) <= 0:
+            raise InputError(f"To balance to the book's {revenue}, give --{role}, with a total above zero.")
+        return total
+
+    def _wanted(self, tariff: "Tariff[Any]", raw: Floats, rows: Rows) -> tuple[Floats, Floats, Floats]:
+        """The price before caps, and the least and the most that it may be."""
+        wanted, low, high = tariff.level * raw, np.zeros_like(raw), np.full_like(raw, tariff.ceiling or np.inf)
+        if self.strength < 1:
+            wanted = self.strength * wanted + (1 - self.strength) * rows.present
+        if self.max_decrease is not None:
+            low = rows.present * (1 - self.max_decrease)
+        if self.max_increase is not None:
+            high = np.minimum(high, rows.present * (1 + self.max_increase))
+        return wanted, low, high
+
+
+def is_between(value: object, low: float, high: float) -> bool:
+    return isinstance(value, int | float) and low <= value <= high
+
+
+def _neutral_scale(wanted: Floats, low: Floats, high: Floats, weight: Floats, target: float) -> float:
+    """The factor on the wanted prices at which, once capped, they bring in the target."""
+
+    def shortfall(log_scale: Floats) -> tuple[Floats, Floats]:
+        scaled = np.exp(log_scale) * wanted
+        free = (low < scaled) & (scaled < high)
+        excess = weight @ np.clip(scaled, low, high) / target - 1
+        return np.array([0.0 if abs(excess) < 1e-13 else excess]), np.array([weight[free] @ scaled[free] / target])
+
+    log_scale = increasing_root(shortfall, np.zeros(1), -20.0, 20.0, tolerance=1e-13)
+    if abs(missed := shortfall(log_scale)[0].item()) > 1e-9:
+        raise InputError(
+            f"Within the caps, revenue misses its target by {abs(missed):.1%}. Widen them, or change --revenue."
+        )
+    return float(np.exp(log_scale.item()))

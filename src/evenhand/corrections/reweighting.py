@@ -1,0 +1,98 @@
+"""Weights under which the factors say nothing of the protected attribute."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from evenhand.corrections.prices import PriceCorrection, Rule, is_between
+from evenhand.data.quotes import Quotes
+from evenhand.data.rows import Rows
+from evenhand.data.sample import Sample
+from evenhand.data.table import Reading
+from evenhand.errors import InputError, require
+from evenhand.models import fitting
+from evenhand.models.coding import Groups, inputs_of
+from evenhand.models.fitted import Propensity
+from evenhand.models.overlap import lack_of_overlap
+from evenhand.models.rating_table import RatingTable
+from evenhand.models.stored import Stored
+from evenhand.stats.estimates import Floats, divide
+
+
+class Weights(Stored, tag="weights"):
+    """P(d)/P(d | x), at most `most`."""
+
+    groups: Groups
+    shares: tuple[float, ...]
+    propensity: Propensity
+    most: float
+
+    @property
+    def inputs(self) -> dict[str, bool]:
+        return self.propensity.inputs | inputs_of([self.groups.term])
+
+    def __call__(self, rows: Rows) -> Floats:
+        groups = self.groups.encode(rows)
+        chances = fitting.own(fitting.chances_of(self.propensity, rows), groups)
+        return np.minimum(divide(np.array(self.shares)[groups], chances, np.inf), self.most)
+
+
+class Reweighted(Rule, tag="reweighted"):
+    """A GLM without the attribute, fitted under the weights. `effective_share` is what is left of the sample size."""
+
+    weights: Weights
+    effective_share: float
+    tariff: RatingTable
+
+    @property
+    def inputs(self) -> dict[str, bool]:
+        return self.tariff.inputs
+
+    def price(self, rows: Rows) -> Floats:
+        return self.tariff.price(rows)
+
+    def table(self) -> RatingTable:
+        return self.tariff
+
+
+@dataclass(kw_only=True)
+class Reweighting(PriceCorrection):
+    """Weights each row by P(d)/P(d | x), so that a model fitted with the weights learns no proxy.
+
+    `sample_weight` gives the weights for a model of your own. The price is that of a GLM fitted with them.
+
+    Args:
+        propensity: The model of the attribute given the factors: "glm", "boosting", a fitted model or a function.
+        max_weight: Weights are cut off here, since a few huge ones would decide the fit.
+    """
+
+    method: ClassVar[str] = "reweighting"
+    stance: ClassVar[str] = "discrimination-free"
+    rule_type: ClassVar[Any] = Reweighted
+
+    propensity: Any = None
+    max_weight: float = 20.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(is_between(self.max_weight, 1, 1e9), "max_weight", "1 or more", self.max_weight)
+
+    def sample_weight(self, frame: Any) -> Floats:
+        """A weight for each row, which must hold the factors and the attribute. Multiply it by any exposure."""
+        weights: Weights = self.fitted.rule.weights
+        columns = Quotes.open(frame, weights.inputs, Reading()).columns()
+        return weights(Rows(len(next(iter(columns.values()))), columns, accept_unseen=self.unseen == "average"))
+
+    def _fit_rule(self, sample: Sample) -> Rule:
+        attribute = fitting.joint_attribute(sample.book)
+        if reason := lack_of_overlap(sample, attribute):
+            raise InputError(reason)
+        shares = tuple(fitting.group_shares(sample, attribute).tolist())
+        chances = fitting.propensity(sample, attribute, self.propensity)
+        weights = Weights(Groups.of(sample.book, attribute), shares, chances, float(self.max_weight))
+        values, exposure = weights(sample.rows), sample["exposure"]
+        effective = (exposure @ values) ** 2 / (exposure @ values**2) / exposure.sum()
+        return Reweighted(
+            weights, float(effective), fitting.loss_table(sample, fitting.group_glm(sample, attribute).terms, values)
+        )

@@ -1,0 +1,106 @@
+"""Rows to be given a new column, such as a price: every one of them, in order, and otherwise as they came."""
+
+import os
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import narwhals as nw
+import polars as pl
+
+from evenhand.data.foot import without_foot
+from evenhand.data.loading import text
+from evenhand.data.numbers import read_numbers
+from evenhand.data.readers import open_table
+from evenhand.data.table import LINE, Reading, Table, key, positions
+from evenhand.data.writing import write_rows
+from evenhand.engine.backends import batches, collect, summarise
+from evenhand.errors import InputError
+
+Extension = Callable[[Mapping[str, pl.Series], int], pl.DataFrame]
+"""From some rows' typed columns, and their number, to the columns to add."""
+
+
+@dataclass(frozen=True)
+class Quotes:
+    """A table, and how to type the columns of it that are needed."""
+
+    source: Any
+    table: Table
+    typed: Mapping[str, nw.Expr]
+
+    @classmethod
+    def open(
+        cls,
+        source: Any,
+        inputs: Mapping[str, bool],
+        reading: Reading,
+        *,
+        adding: str = "",
+        complete: Collection[str] = (),
+    ) -> "Quotes":
+        """`inputs` says of each needed column whether it holds numbers. The `complete` ones may have no gaps."""
+        is_file = isinstance(source, str | os.PathLike)
+        table = open_table(source, list(inputs), reading, whole=is_file)
+        if adding and positions(table.names, adding):
+            raise InputError(f'There is already a column "{adding}" in {table.title}. Rename or remove it first.')
+        found = {name: table.find(name, "needed by the correction") for name in inputs}
+        figures = {at: "a number when fitted" for name, at in found.items() if inputs[name]}
+        if is_file:
+            table = without_foot(table, [], [at for at in found.values() if at not in figures])
+        numbers = read_numbers(table, figures, {}, reading.mark)
+        typed = {name: numbers[at] if inputs[name] else text(table, at) for name, at in found.items()}
+        for name in complete:
+            unusable = ~((typed[name] >= 0) & typed[name].is_finite()).fill_null(False)
+            if summarise(table.frame, found=unusable.any())["found"]:
+                raise InputError(f'Column "{name}" is empty or negative in {table.first(unusable)}. Fill them in.')
+        return cls(source, table, typed)
+
+    @property
+    def rows(self) -> int:
+        return int(summarise(self.table.frame, rows=nw.len())["rows"])
+
+    def columns(self) -> dict[str, pl.Series]:
+        """The needed columns, typed and whole."""
+        return dict(zip(self.typed, collect(self.table.frame.select(**self._numbered)), strict=True))
+
+    def extended(self, extension: Extension) -> Any:
+        """The frame with new columns: of the kind that was given, or Polars for a file."""
+        if self.table.paths or not self.table.frame.implementation.is_polars():
+            return pl.concat(list(self._batches(extension)))
+        inputs = collect(self.table.frame.select(LINE, **self._numbered))
+        added = self._extend(extension, inputs)
+        if isinstance(self.source, pl.DataFrame | pl.LazyFrame):
+            return self.source.with_columns(*added)
+        if nw.dependencies.is_pandas_dataframe(self.source):
+            return self.source.assign(**{column.name: column.to_numpy() for column in added})
+        extended = self.source
+        for column in added:
+            extended = extended.append_column(column.name, column.to_arrow())
+        return extended
+
+    def write(self, path: Path, extension: Extension) -> None:
+        """Stream the rows and their new columns into a CSV or Parquet file."""
+        write_rows(path, self._batches(extension))
+
+    @property
+    def _numbered(self) -> dict[str, nw.Expr]:
+        return {f"input{at}": column for at, column in enumerate(self.typed.values())}
+
+    def _extend(self, extension: Extension, batch: pl.DataFrame) -> pl.DataFrame:
+        return extension({name: batch[f"input{at}"] for at, name in enumerate(self.typed)}, len(batch))
+
+    def _batches(self, extension: Extension) -> Iterator[pl.DataFrame]:
+        query, is_empty = self.table.frame.with_columns(**self._numbered), True
+        for batch in batches(query):
+            is_empty &= batch.is_empty()
+            given = (batch[key(at)].alias(name) for at, name in enumerate(_distinct(self.table.names)))
+            yield pl.DataFrame([*given, *self._extend(extension, batch)])
+        if is_empty:
+            raise InputError(f"There are no rows in {self.table.title}, only a header.")
+
+
+def _distinct(names: Sequence[str]) -> list[str]:
+    """A frame cannot hold one name twice, as a spreadsheet can, so a repeat gets its position."""
+    return [f"{name} ({at + 1})" if name in names[:at] else name for at, name in enumerate(names)]

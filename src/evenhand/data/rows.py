@@ -1,0 +1,45 @@
+"""Some rows in memory, as a model or a correction reads them."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from evenhand.stats.estimates import Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Columns of floats or text under the user's names.
+
+    Attributes:
+        price: The present rate per unit of exposure, where it is needed.
+        accept_unseen: Give a level that the fit never saw the average effect, in place of an error.
+        remarks: What was noticed while pricing, each with the rows that it is about.
+    """
+
+    size: int
+    columns: Mapping[str, pl.Series]
+    price: Floats | None = None
+    accept_unseen: bool = False
+    remarks: dict[str, NDArray[np.bool_]] = field(default_factory=dict)
+    codes: dict[Hashable, NDArray[np.intp]] = field(default_factory=dict)
+
+    def number(self, name: str) -> Floats:
+        return np.asarray(self.columns[name].to_numpy(), dtype=np.float64)
+
+    @property
+    def present(self) -> Floats:
+        """The present price, for a rule that said it needs it."""
+        assert self.price is not None
+        return self.price
+
+    def remark(self, text: str, rows: NDArray[np.bool_]) -> None:
+        if rows.any():
+            self.remarks[text] = self.remarks.get(text, False) | rows
+
+    def where(self, chosen: NDArray[np.bool_]) -> "Rows":
+        columns = {name: column.filter(chosen) for name, column in self.columns.items()}
+        return Rows(int(chosen.sum()), columns, None if self.price is None else self.price[chosen], self.accept_unseen)

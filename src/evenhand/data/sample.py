@@ -1,0 +1,140 @@
+"""The rows on which models are fitted: all of a small book, and a recorded sample of a large one."""
+
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, TypeVar, cast
+
+import narwhals as nw
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from evenhand.data.portfolio import Portfolio
+from evenhand.data.rows import Rows
+from evenhand.data.table import LINE, key
+from evenhand.engine.backends import collect, with_draws
+from evenhand.engine.totals import Dimension
+from evenhand.stats.estimates import Floats
+from evenhand.wording import percent
+
+MOST_ROWS = 500_000
+SEED = 0
+_ADDITIVE = ("exposure", "expected", "outcome", "claim_count")
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Rows in memory. Their exposure, premium and claims are scaled up, so that sums estimate the book's.
+
+    Attributes:
+        frame: The book's own columns, and `draw`: a seeded number from 0 to 1 for each policyholder.
+        rates: The shares that were kept of the rows with a claim, and of the others.
+    """
+
+    book: Portfolio
+    frame: pl.DataFrame
+    rates: tuple[float, float] = (1.0, 1.0)
+    _memory: dict[Hashable, object] = field(default_factory=dict)
+
+    @staticmethod
+    def of(book: Portfolio) -> "Sample":
+        return book.remember("sample", lambda: _draw(book))
+
+    @staticmethod
+    def drawn(book: Portfolio) -> "Sample | None":
+        """The book's sample, if anything has needed one."""
+        return Sample.of(book) if book.remembers("sample") else None
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    def __getitem__(self, role: str) -> Floats:
+        """A column of figures. A price is NaN where an earned amount has no exposure."""
+        return np.asarray(self.frame[role].to_numpy(), dtype=np.float64)
+
+    @cached_property
+    def rows(self) -> Rows:
+        """The columns under the user's names, as a new quote would have them."""
+        roles, table = self.book.roles, self.book.table
+        columns = {name: self.frame[role] for role, name in roles.numbers.items() if role not in _ADDITIVE}
+        columns |= {name: self.frame[key(table.find(name, ""))] for name in roles.grouping}
+        return Rows(len(self), columns, np.nan_to_num(self["price"]) if self.book.has("price") else None)
+
+    def groups(self, attribute: Dimension) -> NDArray[np.intp]:
+        """Each row's group or level."""
+        return (
+            collect(nw.from_native(self.frame.lazy()).with_columns(g=attribute.code).select("g"))["g"]
+            .to_numpy()
+            .astype(np.intp)
+        )
+
+    def remember(self, what: Hashable, compute: Callable[[], T]) -> T:
+        """A model, fitted once for these rows whatever their prices."""
+        if what not in self._memory:
+            self._memory[what] = compute()
+        return cast("T", self._memory[what])
+
+    def where(self, chosen: NDArray[np.bool_]) -> "Sample":
+        return Sample(self.book, self.frame.filter(chosen), self.rates)
+
+    def folds(self, number: int) -> Iterator[tuple["Sample", NDArray[np.bool_]]]:
+        """For each fold, the rows to learn from and which rows are held out. A policyholder stays on one side."""
+        for fold in range(number):
+            held_out = np.floor(self["draw"] * number) == fold
+            if held_out.any() and not held_out.all():
+                yield self.remember(("fold", fold, number), lambda: self._rest(held_out)), held_out  # noqa: B023
+
+    def _rest(self, held_out: NDArray[np.bool_]) -> "Sample":
+        # Stretch the remaining draws over 0 to 1 again, so that folds within this fold are all occupied.
+        rest = self.frame.filter(~held_out)
+        return Sample(self.book, rest.with_columns(draw=(pl.col("draw") * 9973) % 1), self.rates)
+
+    def priced(self, price: Floats) -> Portfolio:
+        """These rows as a book with other prices. It shares the models fitted so far."""
+        frame = self.frame.with_columns(price=pl.Series(price, nan_to_null=True))
+        frame = frame.with_columns(expected=(pl.col("price") * pl.col("exposure")).fill_null(0.0))
+        book = self.book.with_rows(nw.from_native(frame.lazy()), price=self.book.roles.price or "price", earned=None)
+        book.remember("sample", lambda: replace(self, book=book, frame=frame))
+        return book
+
+    def record(self) -> dict[str, Any]:
+        """How the sample was drawn, for the result."""
+        return {"rows": len(self), "seed": SEED, "share_of_claims": self.rates[0], "share_of_others": self.rates[1]}
+
+    def notes(self) -> list[str]:
+        if self.rates == (1.0, 1.0):
+            return []
+        claims, others = map(percent, self.rates)
+        return [
+            f"Models were fitted on a weighted sample of {len(self):,} rows (seed {SEED}): {claims} of those with "
+            f"a claim and {others} of the others."
+        ]
+
+
+def _draw(book: Portfolio) -> Sample:
+    rows, claims = book.survey.rows, book.survey.claims
+    frame, rates = book.frame, (1.0, 1.0)
+    if rows > MOST_ROWS:
+        # Claims carry nearly all the information, so they may fill over half of the sample.
+        with_claim = min(claims, max(0.6 * MOST_ROWS, MOST_ROWS - (rows - claims)))
+        rates = (with_claim / claims if claims else 1.0, min(1.0, (MOST_ROWS - with_claim) / max(rows - claims, 1)))
+        rate = nw.when(nw.col("outcome") != 0).then(rates[0]).otherwise(rates[1]) if claims else nw.lit(rates[1])
+        scaled = [role for role in _ADDITIVE if role in frame.collect_schema()]
+        frame = with_draws(frame, SEED).with_columns(rate=rate).filter(nw.col("draw") < nw.col("rate"))
+        frame = frame.with_columns(nw.col(role) / nw.col("rate") for role in scaled)
+    return Sample(book, _shuffled(book, collect(frame)), rates)
+
+
+def _shuffled(book: Portfolio, frame: pl.DataFrame) -> pl.DataFrame:
+    """Rows in an order of their own and with their draws, so that the order of the input changes nothing."""
+    protected = [key(book.table.find(name, "")) for name in book.roles.protected]
+    first = [name for name in ("exposure", "outcome") if name in frame]
+    rest = [name for name in frame.columns if name.startswith("column") and name not in protected]
+    last = [name for name in frame.columns if name not in (*first, *rest, LINE, "draw")]
+    frame = frame.sort(*first, *rest, *last)
+    unit = frame["id"].rank("dense").to_numpy() - 1 if book.unit else np.arange(len(frame))
+    units = int(unit.max()) + 1
+    return frame.with_columns(draw=(np.random.default_rng(SEED).permutation(units)[unit] + 0.5) / units)

@@ -1,0 +1,160 @@
+"""Fixed divisions of columns into levels, so that a quote never depends on the rest of its batch."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from evenhand.data.attributes import Attribute
+from evenhand.data.columns import OTHER, Column, Labels, is_yes_no, label_identity
+from evenhand.data.portfolio import Portfolio
+from evenhand.data.rows import Rows
+from evenhand.data.text import MISSING
+from evenhand.errors import InputError
+from evenhand.models.stored import Stored, expect
+from evenhand.wording import exact, nearest, quoted
+
+Codes: TypeAlias = NDArray[np.intp]
+UNSEEN = -1
+_MOST_CODES = 10
+"""A column of numbers with no more values than this may well hold codes, so other values are not guessed at."""
+
+
+class LabelCoding(Stored, tag="labels"):
+    """`members` gives the level of every label that the fit saw. Rare labels share one."""
+
+    name: str
+    levels: tuple[str, ...]
+    members: dict[str, int]
+
+    def __post_init__(self) -> None:
+        expect(all(0 <= at < len(self.levels) for at in self.members.values()), "a label has no level")
+
+    def encode(self, column: pl.Series) -> Codes:
+        yes_no = is_yes_no(list(self.members))
+        known = {label_identity(label, yes_no=yes_no): at for label, at in self.members.items()}
+        texts = column.fill_null(MISSING)
+        codes = {text: known.get(label_identity(text, yes_no=yes_no), UNSEEN) for text in texts.unique()}
+        return texts.replace_strict(codes, default=UNSEEN, return_dtype=pl.Int64).to_numpy().astype(np.intp)
+
+    def entries(self) -> list[tuple[int, dict[str, Any]]]:
+        """The rows that a rating table has for this column, each with its level."""
+        return [(at, {"level": label}) for label, at in self.members.items()]
+
+
+class NumberCoding(Stored, tag="numbers"):
+    """Bands that include their lower edge, then `(missing)` if the fit saw it. If given, only `values` occur."""
+
+    name: str
+    levels: tuple[str, ...]
+    edges: tuple[float, ...]
+    values: tuple[float, ...] | None = None
+
+    def __post_init__(self) -> None:
+        expect(list(self.edges) == sorted(self.edges), "band edges do not rise")
+        expect(len(self.levels) in (self.bands, self.bands + 1), "bands and their names differ in number")
+
+    @property
+    def bands(self) -> int:
+        return 0 if self.values == () else len(self.edges) + 1
+
+    def encode(self, column: pl.Series) -> Codes:
+        numbers = column.to_numpy()
+        codes = np.searchsorted(self.edges, numbers, side="right")
+        codes[np.isinf(numbers) if self.values is None else ~np.isin(numbers, self.values)] = UNSEEN
+        codes[np.isnan(numbers)] = self.bands if len(self.levels) > self.bands else UNSEEN
+        return codes
+
+    def entries(self) -> list[tuple[int, dict[str, Any]]]:
+        ends = [None, *self.edges, None]
+        spans = [{"from": ends[at], "below": ends[at + 1]} for at in range(self.bands * (self.values is None))]
+        return [(at, {"level": level} | (spans[at] if at < len(spans) else {})) for at, level in enumerate(self.levels)]
+
+
+Coding: TypeAlias = LabelCoding | NumberCoding
+Term: TypeAlias = tuple[Coding, ...]
+"""A factor, or the interaction of several."""
+
+
+def coding_of(column: Column, *, most: int, bands: int, least_exposure: float = 0.0) -> Coding:
+    """Up to `most` labels that have `least_exposure`; or a level for each of up to `bands` values, else bands."""
+    if isinstance(column, Labels):
+        kept = [at for at in column.largest(most) if column.exposure[at] >= least_exposure]
+        kept = kept if len(kept) < len(column.labels) - 1 else list(range(len(column.labels)))
+        level = {old: new for new, old in enumerate(kept)}
+        levels = [column.labels[at] for at in kept] + [OTHER] * (len(kept) < len(column.labels))
+        members = {label: level.get(at, len(kept)) for at, label in enumerate(column.labels)}
+        return LabelCoding(column.name, tuple(levels), members)
+    edges, labels = column.bands(max(bands, _MOST_CODES), bands)
+    values = column.histogram.values
+    only = tuple(values) if column.edges is None and values is not None and len(values) <= _MOST_CODES else None
+    levels = labels + [MISSING] * column.histogram.has_missing
+    return NumberCoding(column.name, tuple(levels), tuple(map(float, edges)), only)
+
+
+def encode(coding: Coding, rows: Rows, *, strict: bool = False) -> Codes:
+    """Each row's level. One that the fit never saw is an error, unless the rows accept it and `strict` is off."""
+    if coding not in rows.codes:
+        rows.codes[coding] = coding.encode(rows.columns[coding.name])
+    codes = rows.codes[coding]
+    unseen = codes == UNSEEN
+    if unseen.any() and (strict or not rows.accept_unseen):
+        found = rows.columns[coding.name].filter(unseen).unique(maintain_order=True).head(100)
+        shown = [
+            MISSING if not value and value != 0 else value if isinstance(value, str) else exact(value)
+            for value in found
+        ]
+        known = coding.members if isinstance(coding, LabelCoding) else coding.levels
+        way_out = "" if strict else " Or give --unseen average, to price such levels at the average of the known."
+        raise InputError(
+            f'Column "{coding.name}" holds {quoted(shown, most=5)}, which the correction was not fitted on. '
+            f"{nearest(shown[0], known)}{way_out}"
+        )
+    rows.remark(f'a level of "{coding.name}" that the fit never saw, priced at the average', unseen)
+    return codes
+
+
+def size(term: Term) -> int:
+    return math.prod(len(coding.levels) for coding in term)
+
+
+def term_codes(term: Term, rows: Rows, *, strict: bool = False) -> Codes:
+    """Each row's cell in a term, or `UNSEEN`."""
+    parts = [encode(coding, rows, strict=strict) for coding in term]
+    if len(parts) == 1:
+        return parts[0]
+    cells = np.ravel_multi_index(parts, [len(coding.levels) for coding in term], mode="clip")
+    return np.where(np.min(parts, axis=0) == UNSEEN, UNSEEN, cells)
+
+
+def term_name(term: Term) -> str:
+    return " × ".join(coding.name for coding in term)
+
+
+def inputs_of(terms: Sequence[Term]) -> dict[str, bool]:
+    """The columns that terms read, and whether each holds numbers."""
+    return {coding.name: isinstance(coding, NumberCoding) for term in terms for coding in term}
+
+
+class Groups(Stored, tag="groups"):
+    """The groups of a protected attribute. `cells` are the combinations of its columns' levels that occur."""
+
+    term: Term
+    cells: tuple[int, ...]
+    labels: tuple[str, ...]
+
+    @classmethod
+    def of(cls, book: Portfolio, attribute: Attribute) -> "Groups":
+        term = tuple(coding_of(book.column(name), most=10**6, bands=5) for name in attribute.columns)
+        shape = [len(coding.levels) for coding in term]
+        return cls(term, tuple(int(np.ravel_multi_index(cell, shape)) for cell in attribute.cells), attribute.labels)
+
+    def encode(self, rows: Rows) -> Codes:
+        cells = term_codes(self.term, rows, strict=True)
+        if (unseen := ~np.isin(cells, self.cells)).any():
+            values = (rows.columns[coding.name][int(unseen.argmax())] for coding in self.term)
+            raise InputError(f"The correction was fitted on nobody with {term_name(self.term)} of {quoted(values)}.")
+        return np.searchsorted(self.cells, cells)

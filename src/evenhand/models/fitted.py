@@ -1,0 +1,59 @@
+"""The models that Evenhand fits itself. Each predicts a column for every group of an attribute."""
+
+from typing import TypeAlias
+
+import numpy as np
+
+from evenhand.data.rows import Rows
+from evenhand.models.boosting import Trees
+from evenhand.models.coding import Term, term_codes
+from evenhand.models.rating_table import RatingTable
+from evenhand.models.stored import Stored
+from evenhand.models.supplied import Columns, Outside
+from evenhand.stats.estimates import Floats
+
+
+class LossModel(Stored, tag="loss model"):
+    """μ(x, d): a rating table, times an effect for each group, times any boosted trees."""
+
+    table: RatingTable
+    effects: tuple[float, ...]
+    trees: Trees | None = None
+
+    @property
+    def inputs(self) -> dict[str, bool]:
+        return self.table.inputs
+
+    def predict(self, rows: Rows) -> Floats:
+        cost: Floats = self.table.price(rows)[:, None] * np.array(self.effects)
+        if self.trees is not None:
+            codes = [term_codes(term, rows) for term in self.table.terms]
+            for group in range(len(self.effects)):
+                cost[:, group] *= self.trees.multiplier([*codes, np.full(rows.size, group)])
+        return cost
+
+
+class GroupModel(Stored, tag="group model"):
+    """P(d | x): a table of each group's odds against the rest, and any boosted trees, scaled to add up to 1."""
+
+    odds: tuple[RatingTable, ...]
+    trees: tuple[Trees, ...] = ()
+
+    @property
+    def terms(self) -> tuple[Term, ...]:
+        return self.odds[0].terms
+
+    @property
+    def inputs(self) -> dict[str, bool]:
+        return self.odds[0].inputs
+
+    def predict(self, rows: Rows) -> Floats:
+        odds = np.column_stack([table.price(rows) for table in self.odds])
+        chances = odds / (1 + odds)
+        for group, trees in enumerate(self.trees):
+            chances[:, group] *= trees.multiplier([term_codes(term, rows) for term in self.terms])
+        return np.asarray(chances / chances.sum(axis=1, keepdims=True))
+
+
+BestEstimate: TypeAlias = LossModel | Columns | Outside
+Propensity: TypeAlias = GroupModel | Columns | Outside

@@ -1,0 +1,193 @@
+"""Gives the best estimate and the propensity for an attribute, fitting each at most once for a sample."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from evenhand.data.attributes import Attribute
+from evenhand.data.portfolio import Portfolio
+from evenhand.data.rows import Rows
+from evenhand.data.sample import Sample
+from evenhand.errors import InputError, require
+from evenhand.models.boosting import Trees, fit_trees
+from evenhand.models.coding import Codes, NumberCoding, Term
+from evenhand.models.design import Design
+from evenhand.models.fitted import BestEstimate, GroupModel, LossModel, Propensity
+from evenhand.models.glm import Fit, fit_glm
+from evenhand.models.rating_table import RatingTable
+from evenhand.models.supplied import Columns, Outside
+from evenhand.models.terms import main_terms, revealing_pairs
+from evenhand.stats.estimates import Floats
+from evenhand.wording import count
+
+MOST_GROUPS = 50
+_OWN = ("glm", "boosting")
+
+
+def joint_attribute(book: Portfolio) -> Attribute:
+    """All the protected attributes as one: corrections treat them together."""
+    if not book.attributes:
+        raise InputError("This needs --protected: the attribute to correct for.")
+    attribute = book.attributes[-1]
+    if len(attribute.labels) == 1:
+        raise InputError(
+            f'"{attribute.name}" has only one group, "{attribute.labels[0]}", so nothing can be corrected.'
+        )
+    return attribute
+
+
+def best_estimate(sample: Sample, attribute: Attribute, model: Any = None) -> BestEstimate:
+    """μ(x, d) by `model`: "glm", "boosting" or the user's own. By default the book's columns, or else a GLM."""
+    roles = sample.book.roles
+    if model is None and roles.best_estimate and attribute is sample.book.attributes[-1]:
+        return Columns.of("best_estimate", roles.best_estimate, attribute)
+    if not isinstance(model, str | None):
+        return Outside.of(model, sample, attribute)
+    require(model in (None, *_OWN), "model", '"glm", "boosting" or a fitted model', model)
+    if model == "boosting":
+        return sample.remember(("boosted loss", attribute), lambda: _boosted_loss(sample, attribute))
+    return sample.remember(("loss", attribute), lambda: _loss_glm(sample, attribute))
+
+
+def propensity(sample: Sample, attribute: Attribute, model: Any = None) -> Propensity:
+    """P(d | x), with `model` as for `best_estimate`."""
+    roles = sample.book.roles
+    if model is None and roles.propensity and attribute is sample.book.attributes[-1]:
+        return Columns.of("propensity", roles.propensity, attribute)
+    if not isinstance(model, str | None):
+        return Outside.of(model, sample, attribute, propensity=True)
+    require(model in (None, *_OWN), "propensity", '"glm", "boosting" or a fitted model', model)
+    if model == "boosting":
+        return sample.remember(("boosted groups", attribute), lambda: _boosted_groups(sample, attribute))
+    return group_glm(sample, attribute)
+
+
+def chances_of(model: Propensity, rows: Rows) -> Floats:
+    """A propensity's predictions, which must add up to 1 in each row."""
+    chances = model.predict(rows)
+    if (off := np.abs(chances.sum(axis=1) - 1) > 0.001).any():
+        raise InputError(f"The propensities of the groups do not add up to 1 in {count(off.sum(), 'row')}.")
+    return chances
+
+
+def group_shares(sample: Sample, attribute: Attribute) -> Floats:
+    """Each group's share of the exposure."""
+    exposure = np.bincount(sample.groups(attribute), sample["exposure"], len(attribute.labels))
+    return np.asarray(exposure / exposure.sum())
+
+
+def group_glm(sample: Sample, attribute: Attribute) -> GroupModel:
+    """Logistic models on each factor, and on any pair that reveals the attribute only together."""
+
+    def fit() -> GroupModel:
+        names = sample.book.factors_beside(attribute)
+        if not names:
+            raise InputError(f"This needs a --factor other than {attribute.name} itself.")
+        if len(attribute.labels) > MOST_GROUPS:
+            raise InputError(
+                f"{attribute.name} has {len(attribute.labels)} groups, and models take up to {MOST_GROUPS}."
+            )
+        terms = main_terms(sample, names)
+        model = logistic(sample, attribute, terms)
+        pairs = revealing_pairs(sample, attribute, model.predict(sample.rows))
+        return logistic(sample, attribute, [*terms, *pairs]) if pairs else model
+
+    return sample.remember(("groups", attribute), fit)
+
+
+def logistic(sample: Sample, attribute: Attribute, terms: Sequence[Term]) -> GroupModel:
+    """Each group against the rest, on given terms."""
+    design, groups, weight = Design.of(terms, sample.rows), sample.groups(attribute), sample["exposure"]
+    fits: list[Fit] = []
+    for group, share in enumerate(group_shares(sample, attribute)):
+        if len(attribute.labels) == 2 and fits:
+            fits.append(Fit(-fits[0].intercept, [-effect for effect in fits[0].effects], 1.0))
+        elif 0 < share < 1:
+            fits.append(fit_glm(design, terms, "binomial", weight * (groups == group), weight))
+        else:
+            fits.append(Fit(30.0 if share else -30.0, [np.zeros(levels) for levels in design.sizes], 1.0))
+    return GroupModel(tuple(RatingTable.from_logs(f.intercept, terms, f.effects, sample.rows, weight) for f in fits))
+
+
+def loss_fits(sample: Sample, design: Design, terms: Sequence[Term], weight: Floats | float = 1.0) -> list[Fit]:
+    """Frequency and severity where there is a claim count, and otherwise one model. Their logs add up."""
+    book = sample.book
+    if not book.has("outcome"):
+        raise InputError("A model of the losses needs --outcome, or give a model or --best-estimate columns.")
+    # A log link cannot take recoveries. They count as no claim here, and the level is restored afterwards.
+    exposure, amount = weight * sample["exposure"], weight * np.maximum(sample["outcome"], 0)
+    if sample["outcome"].sum() <= 0 or not amount[exposure > 0].any():
+        raise InputError(f'There are no claims in "{book.roles.outcome}" to fit a model on, net of recoveries.')
+    if book.survey.outcome_kind != "amount":
+        return [fit_glm(design, terms, "poisson", amount, exposure)]
+    if not book.has("claim_count"):
+        return [fit_glm(design, terms, "tweedie", amount, exposure)]
+    # Only paid claims have a size, so only they are counted; an amount with no count is one claim.
+    paid = amount > 0
+    number = np.where(paid, weight * np.maximum(sample["claim_count"], 1 / sample.rates[0]), 0.0)
+    frequency = fit_glm(design, terms, "poisson", number, exposure)
+    return [frequency, fit_glm(design.take(paid), terms, "gamma", amount[paid], number[paid])]
+
+
+def loss_table(sample: Sample, terms: Sequence[Term], weight: Floats | float = 1.0) -> RatingTable:
+    """The expected loss given some terms, without any attribute."""
+    fits = loss_fits(sample, Design.of(terms, sample.rows), terms, weight)
+    return combined(sample, terms, fits, None).table
+
+
+def combined(sample: Sample, terms: Sequence[Term], fits: Sequence[Fit], groups: Codes | None) -> LossModel:
+    """The product of some fits, at the level of the sample's claims. A last block beyond `terms` is the groups'."""
+    effects = [np.sum(blocks, axis=0) for blocks in zip(*(fit.effects for fit in fits), strict=True)]
+    table = RatingTable.from_logs(0.0, terms, effects[: len(terms)], sample.rows, sample["exposure"])
+    by_group = np.ones(1) if groups is None else np.exp(effects[-1])
+    expected = sample["exposure"] @ (table.price(sample.rows) * (1.0 if groups is None else by_group[groups]))
+    return LossModel(table.scaled(sample["outcome"].sum() / expected), tuple(by_group.tolist()))
+
+
+def group_loss_fits(sample: Sample, attribute: Attribute) -> list[Fit]:
+    """The parts of the GLM for μ(x, d).
+
+    It has every term that reveals the attribute. Left out, such a term's effect would be put down to the attribute.
+    """
+
+    def fit() -> list[Fit]:
+        terms = group_glm(sample, attribute).terms
+        design = Design.of(terms, sample.rows).plus(sample.groups(attribute), len(attribute.labels))
+        return loss_fits(sample, design, terms)
+
+    return sample.remember(("loss fits", attribute), fit)
+
+
+def _loss_glm(sample: Sample, attribute: Attribute) -> LossModel:
+    terms = group_glm(sample, attribute).terms
+    return combined(sample, terms, group_loss_fits(sample, attribute), sample.groups(attribute))
+
+
+def _boosted_loss(sample: Sample, attribute: Attribute) -> LossModel:
+    glm = sample.remember(("loss", attribute), lambda: _loss_glm(sample, attribute))
+    groups = sample.groups(attribute)
+    design = Design.of(glm.table.terms, sample.rows).plus(groups, len(attribute.labels))
+    expected = sample["exposure"] * own(glm.predict(sample.rows), groups)
+    return LossModel(
+        glm.table, glm.effects, _trees(sample, design, glm.table.terms, np.maximum(sample["outcome"], 0), expected)
+    )
+
+
+def _boosted_groups(sample: Sample, attribute: Attribute) -> GroupModel:
+    glm, groups, weight = group_glm(sample, attribute), sample.groups(attribute), sample["exposure"]
+    design = Design.of(glm.terms, sample.rows)
+    pairs = enumerate(glm.predict(sample.rows).T)
+    trees = (_trees(sample, design, glm.terms, weight * (groups == group), weight * chance) for group, chance in pairs)
+    return GroupModel(glm.odds, tuple(trees))
+
+
+def _trees(sample: Sample, design: Design, terms: Sequence[Term], actual: Floats, expected: Floats) -> Trees:
+    ordered = [len(term) == 1 and isinstance(term[0], NumberCoding) for term in terms]
+    ordered += [False] * (len(design.sizes) - len(terms))
+    return fit_trees(design.codes, design.sizes, ordered, actual, expected, sample["draw"])
+
+
+def own(by_group: Floats, groups: Codes) -> Floats:
+    """Each row's value for its own group."""
+    return by_group[np.arange(len(groups)), groups]

@@ -1,0 +1,48 @@
+"""Whether people of different groups are ever alike. Where they are not, an attribute's effect cannot be told."""
+
+import numpy as np
+
+from evenhand.data.attributes import Attribute
+from evenhand.data.sample import Sample
+from evenhand.models.coding import Codes, term_codes, term_name
+from evenhand.models.fitting import group_glm, group_shares
+from evenhand.stats.estimates import Floats, divide
+from evenhand.wording import quoted
+
+DETERMINED = 0.95
+"""The share of the variance of group membership beyond which the factors all but determine it."""
+
+
+def explained(chances: Floats, weight: Floats) -> Floats:
+    """For each group, the share of the variance of membership that calibrated `chances` account for."""
+    share = np.average(chances, axis=0, weights=weight)
+    return 1 - divide(np.average(chances * (1 - chances), axis=0, weights=weight), share * (1 - share), 1.0)
+
+
+def shares_by_level(codes: Codes, levels: int, groups: Codes, shares: Floats, weight: Floats) -> Floats:
+    """The mix of groups at each level, drawn towards the overall `shares` by the weight of one average row."""
+    exposure = np.bincount(codes * len(shares) + groups, weight, levels * len(shares)).reshape(levels, -1)
+    smoothed = exposure + weight.mean() * shares
+    return np.asarray(smoothed / smoothed.sum(axis=1, keepdims=True))
+
+
+def lack_of_overlap(sample: Sample, attribute: Attribute) -> str | None:
+    """Why nothing can be compared, if the factors all but determine the attribute."""
+    model, weight, shares = group_glm(sample, attribute), sample["exposure"], group_shares(sample, attribute)
+
+    def overall(chances: Floats) -> float:
+        return float(np.average(explained(chances, weight), weights=shares * (1 - shares) + 1e-300))
+
+    if overall(model.predict(sample.rows)) < DETERMINED:
+        return None
+    alone = {}
+    for term in model.terms:
+        codes = term_codes(term, sample.rows)
+        alone[term_name(term)] = overall(
+            shares_by_level(codes, codes.max() + 1, sample.groups(attribute), shares, weight)[codes]
+        )
+    names = [name for name, share in alone.items() if share >= max(alone.values()) / 2]
+    return (
+        f"{attribute.name} is all but determined by {quoted(names)}, so nobody has a like in another group and "
+        "its own effect cannot be told apart. Leave such factors out."
+    )

@@ -1,0 +1,55 @@
+"""Which terms the fitted models have."""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import special
+
+from evenhand.data.attributes import Attribute
+from evenhand.data.sample import Sample
+from evenhand.models.coding import Term, coding_of, size, term_codes
+from evenhand.stats.estimates import Floats, divide
+
+BANDS = 20
+MOST_LEVELS = 300
+LEAST_ROWS = 30
+"""Labels with less exposure than this many average rows are pooled, in a book that has ten times as many."""
+_MOST_PAIRS = 3
+_LEAST_GAIN = 0.02
+"""The share of the variance of group membership that a pair of factors must add, to become a term."""
+
+
+def main_terms(sample: Sample, names: Sequence[str], *, most: int = MOST_LEVELS, bands: int = BANDS) -> list[Term]:
+    """A term for each factor. They depend on the whole book, so that every fold knows every level."""
+    book = sample.book
+    rows = book.survey.rows
+    least = LEAST_ROWS * book.survey.exposure / rows if rows >= 10 * LEAST_ROWS else 0.0
+    return [
+        sample.remember(
+            ("term", name, most, bands),
+            lambda: (coding_of(book.column(name), most=most, bands=bands, least_exposure=least),),  # noqa: B023
+        )
+        for name in names
+    ]
+
+
+def revealing_pairs(sample: Sample, attribute: Attribute, chances: Floats) -> list[Term]:
+    """The pairs of factors that together say much more of the attribute than `chances`, from each alone, do."""
+    weight = sample["exposure"]
+    member = sample.groups(attribute)[:, None] == np.arange(chances.shape[1])
+    # Of two groups, the second's residuals only repeat the first's.
+    residuals = (weight[:, None] * (member - chances)).T[: 1 if chances.shape[1] == 2 else None].copy()
+    shares = np.average(member, axis=0, weights=weight)[: len(residuals)]
+    spread, noise = weight.sum() * (shares * (1 - shares)).sum(), (residuals**2).sum() / weight.sum()
+    coarse = main_terms(sample, sample.book.factors_beside(attribute), most=15, bands=6)
+    pairs = list(itertools.combinations(coarse, 2))
+    gains = {}
+    for first, second in pairs:
+        cell = term_codes(first, sample.rows) * size(second) + term_codes(second, sample.rows)
+        exposure = np.bincount(cell, weight)
+        explained = sum(divide(np.bincount(cell, residual) ** 2, exposure, 0.0).sum() for residual in residuals)
+        by_chance = noise * special.chdtri(np.count_nonzero(exposure), 0.001 / len(pairs))
+        if explained - by_chance > _LEAST_GAIN * spread:
+            gains[first + second] = explained
+    return sorted(gains, key=lambda pair: -gains[pair])[:_MOST_PAIRS]

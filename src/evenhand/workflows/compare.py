@@ -1,0 +1,74 @@
+"""Today's price, the benchmark premiums and every correction, side by side on held-out rows."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import fields
+from typing import Any
+
+from evenhand.corrections import CORRECTIONS
+from evenhand.corrections.prices import PriceCorrection
+from evenhand.data.portfolio import Portfolio
+from evenhand.data.sample import Sample
+from evenhand.errors import InputError, require
+from evenhand.workflows.correct import baseline
+from evenhand.workflows.premiums import PREMIUMS, READS_PROTECTED, Benchmarks
+from evenhand.workflows.result import Result, Scope
+from evenhand.workflows.scenarios import Scenario, cross_fitted, descriptions, disagreement, held_out, measure
+
+
+def compare(
+    book: Portfolio,
+    corrections: Mapping[str, PriceCorrection] | None = None,
+    *,
+    model: Any = None,
+    progress: Callable[[str], object] = lambda step: None,
+) -> Result:
+    """Measure fairness, accuracy and who pays under each alternative. Each finding names its `scenario`.
+
+    Args:
+        corrections: The corrections to try, by name. By default every method, with its main variants.
+        model: The best estimate of the loss: "glm", "boosting", a fitted model or a function.
+    """
+    require(isinstance(book, Portfolio), "The book", "a Portfolio", book)
+    sample = Sample.of(book)
+    progress("Fitting the benchmark premiums")
+    today = baseline(sample)
+    benchmarks = list(_benchmarks(sample, today, model))
+    tried, not_run = [], {}
+    for name, correction in (dict(_every_correction(model)) if corrections is None else corrections).items():
+        progress(f"Fitting {name}")
+        try:
+            tried.append(held_out(name, correction, sample))
+        except InputError as error:
+            if corrections is not None:
+                raise
+            not_run[name] = str(error)
+    scenarios = [today, *benchmarks, *tried]
+    findings = [disagreement(sample, tried)] if len(tried) > 1 else []
+    for scenario in scenarios:
+        progress(f"Measuring {scenario.name}")
+        findings += measure(sample, scenario, today, model)
+    settings = {"model": model if isinstance(model, str | None) else type(model).__name__}
+    details = {"scenarios": descriptions(scenarios)}
+    return Result("compare", Scope.of(book), findings, not_run=not_run, settings=settings, details=details)
+
+
+def _benchmarks(sample: Sample, today: Scenario, model: Any) -> Iterator[Scenario]:
+    def fit(learn: Sample) -> Any:
+        benchmarks = Benchmarks(learn, model)
+        return lambda rows: list(benchmarks.premiums(rows).values())
+
+    weight = sample["exposure"]
+    for name, price in zip(PREMIUMS, cross_fitted(sample, fit), strict=True):
+        level = (weight @ today.price) / (weight @ price)
+        yield Scenario(f"{name.replace('_', ' ')} premium", price * level, name in READS_PROTECTED)
+
+
+def _every_correction(model: Any) -> Iterator[tuple[str, PriceCorrection]]:
+    for method, kind in CORRECTIONS.items():
+        if issubclass(kind, PriceCorrection):
+            # Wasserstein corrects today's price unless it is given a model; the other methods are built on one.
+            takes_model = "model" in {spec.name for spec in fields(kind)} and kind.stance != "solidarity"
+            shared: dict[str, Any] = {"model": model} if takes_model else {}
+            yield method, kind(**shared)
+            for name, options in kind.variants.items():
+                yield name, kind(**shared, **options)

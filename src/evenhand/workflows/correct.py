@@ -1,0 +1,84 @@
+"""Fits a correction, measures it on held-out rows, and audits the book again at the new prices."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from evenhand.checks.registry import CHECKS
+from evenhand.corrections.distilling import Distilled
+from evenhand.corrections.prices import PriceCorrection
+from evenhand.data.portfolio import Portfolio
+from evenhand.data.sample import Sample
+from evenhand.errors import require
+from evenhand.models import fitting
+from evenhand.models.rating_table import RatingTable
+from evenhand.profiles import STANCES, judge, load_profile
+from evenhand.workflows.audit import run_checks
+from evenhand.workflows.result import Result, Scope
+from evenhand.workflows.scenarios import TODAY, Scenario, cross_fitted, descriptions, held_out, measure
+
+
+def correct(
+    book: Portfolio, correction: PriceCorrection, *, progress: Callable[[str], object] = lambda step: None
+) -> Result:
+    """Fit `correction` on the whole book, in place, and report what it gains and costs.
+
+    Every figure is for prices from fits that did not see the row. The verdict is that of the audit at those prices,
+    under the stance that the correction serves.
+    """
+    require(
+        isinstance(correction, PriceCorrection), "The correction", "one such as eh.DiscriminationFree()", correction
+    )
+    progress("Fitting the correction")
+    correction.fit(book)
+    sample, model = Sample.of(book), getattr(correction, "model", None)
+    progress("Pricing held-out rows")
+    today, after = baseline(sample), held_out(correction.method, correction, sample)
+    compared = [finding for scenario in (today, after) for finding in measure(sample, scenario, today, model)]
+
+    repriced, deployed = (
+        sample.priced(np.where(np.isnan(price), today.price, price))
+        for price in (after.price, correction.price(sample.rows))
+    )
+    checks = [check.given(model=model) for check in CHECKS.values()]
+    # Whether a price reads the attribute needs no claims, and folds would only blur what determines the price.
+    findings, not_run = run_checks(checks, lambda check: deployed if check.name == "direct_use" else repriced, progress)
+    judgement = judge(findings, load_profile(correction.stance))
+    return Result(
+        "correct",
+        Scope.of(book),
+        (*judgement.findings, *compared),
+        judgement,
+        stances={name: judge(findings, load_profile(name)) for name in STANCES},
+        not_run=not_run,
+        settings={"method": correction.method, **correction.settings},
+        details={
+            "scenarios": descriptions([today, after]),
+            "needs": list(correction.inputs),
+            **_table(correction, sample),
+        },
+    )
+
+
+def baseline(sample: Sample) -> Scenario:
+    """Today's price; or, where the book has none, that of a GLM that leaves the attribute out."""
+    if sample.book.has("price"):
+        declared = any(name in sample.book.roles.factors for name in sample.book.roles.protected)
+        return Scenario(TODAY, sample.rows.present, needs_protected=declared)
+    terms = fitting.group_glm(sample, fitting.joint_attribute(sample.book)).terms
+    return Scenario("plain GLM", cross_fitted(sample, lambda learn: fitting.loss_table(learn, terms).price))
+
+
+def rating_table(correction: PriceCorrection, sample: Sample) -> RatingTable | Distilled | None:
+    """The correction's rating table, if it has one: a book without factors has none."""
+    has_factors = any(name not in sample.book.roles.protected for name in sample.book.roles.factors)
+    return correction.exact_table() or (correction.distilled(sample) if has_factors else None)
+
+
+def _table(correction: PriceCorrection, sample: Sample) -> dict[str, Any]:
+    table = rating_table(correction, sample)
+    if isinstance(table, Distilled):
+        errors = {"mean_error": table.mean_error, "largest_error": table.largest_error}
+        return {"rating_table": {"exact": False, "of_present_price": table.of_present, **errors}}
+    return {"rating_table": table and {"exact": True}}

@@ -1,0 +1,141 @@
+"""Alternative prices for the same held-out rows, measured in the same way."""
+
+import copy
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from evenhand.checks import calibration, independence, proxy
+from evenhand.checks.experience import RELATIVE
+from evenhand.checks.registry import resolve
+from evenhand.checks.sides import about
+from evenhand.corrections.prices import PriceCorrection
+from evenhand.data.attributes import Attribute
+from evenhand.data.rows import Rows
+from evenhand.data.sample import Sample
+from evenhand.errors import InputError
+from evenhand.findings import Finding
+from evenhand.stats.deviance import deviances, relative_change
+from evenhand.stats.estimates import Floats, divide
+
+CHECK = "comparison"
+TODAY = "today"
+FOLDS = 3
+GAPS = {"actuarial": RELATIVE, "discrimination-free": "proxy_ratio", "solidarity": "price_ratio"}
+"""The whole-book ratio by which each stance is followed from one scenario to another."""
+_SHOWN = (*GAPS.values(), "proxy_discrimination", "demographic_unfairness")
+NOTICEABLE = 0.1
+"""A change in one policy's price of more than this share is counted."""
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """A price for every row of a sample, each from a fit that did not see that row. NaN where there is none."""
+
+    name: str
+    price: Floats
+    needs_protected: bool = False
+    stance: str | None = None
+
+
+def cross_fitted(sample: Sample, fit: Callable[[Sample], Callable[[Rows], Any]]) -> Any:
+    """Fit on all folds but one and apply to that one, in turn. The last axis of the answer is the row."""
+    folds = list(sample.folds(FOLDS))
+    if len(folds) < FOLDS:
+        raise InputError("There are too few policyholders to hold any out. At least three are needed.")
+    parts = [np.asarray(fit(learn)(sample.rows.where(held_out))) for learn, held_out in folds]
+    order = np.argsort(np.concatenate([np.flatnonzero(held_out) for _, held_out in folds]))
+    return np.concatenate(parts, axis=-1)[..., order]
+
+
+def held_out(name: str, correction: PriceCorrection, sample: Sample) -> Scenario:
+    trial = copy.copy(correction)
+    price = cross_fitted(sample, lambda learn: trial.fit_sample(learn).price)
+    return Scenario(name, price, trial.needs_protected, trial.stance)
+
+
+def measure(sample: Sample, scenario: Scenario, today: Scenario, model: Any = None) -> list[Finding]:
+    """A scenario's accuracy, revenue and fairness, and who pays more or less under it than today."""
+    # A row that a method cannot price is compared at its present price, and counted.
+    unpriced = np.isnan(scenario.price)
+    price, weight = np.where(unpriced, today.price, scenario.price), sample["exposure"]
+    change = price - today.price
+    figures = {
+        "revenue": weight @ price,
+        "needs_protected": float(scenario.needs_protected),
+        "unpriced_share": np.average(unpriced, weights=weight),
+        "mean_absolute_change": divide(weight @ np.abs(change), weight @ today.price),
+        "share_paying_more": np.average(change > NOTICEABLE * today.price, weights=weight),
+        "share_paying_less": np.average(change < -NOTICEABLE * today.price, weights=weight),
+    }
+    blank = Finding(CHECK, "", exposure=weight.sum(), people=len(weight))
+    findings = [replace(blank, metric=name, estimate=float(value)) for name, value in figures.items()]
+    if sample.book.has("outcome") and sample["outcome"].sum() > 0:
+        findings += _accuracy(sample, price, today.price, blank)
+    findings += _fairness(sample, price, model, blank)
+    if scenario is not today:
+        findings += _changes(sample, change, today.price)
+    return [replace(finding, check=CHECK, scenario=scenario.name) for finding in findings]
+
+
+def _accuracy(sample: Sample, price: Floats, present: Floats, blank: Finding) -> list[Finding]:
+    """Deviance once each price is brought to the level of the claims, so that a loading is no error."""
+    claims, weight, kind = sample["outcome"], sample["exposure"], sample.book.survey.outcome_kind
+    new, old = (deviances(kind, claims, each * claims.sum() / (weight @ each), weight) for each in (price, present))
+    estimate, low, high = relative_change(new, old)
+    return [
+        replace(blank, metric="deviance", estimate=new.sum() / weight.sum()),
+        replace(blank, metric="deviance_change", estimate=estimate, low=low, high=high),
+    ]
+
+
+def _fairness(sample: Sample, price: Floats, model: Any, blank: Finding) -> list[Finding]:
+    book = sample.priced(price)
+    checks = [resolve(check).given(model=model) for check in (calibration, proxy, independence)]
+    found = [f for check in checks if not check.obstacle(book) for f in check.run(book)]
+    shown = [finding for finding in found if finding.metric in _SHOWN and finding.segment is None]
+    largest = []
+    for stance, metric in GAPS.items():
+        ratios = [f.estimate for f in shown if f.metric == metric and f.estimate]
+        if ratios:
+            gap = max(max(ratio, 1 / ratio) for ratio in ratios) - 1
+            largest.append(replace(blank, metric=gap_metric(stance), estimate=gap))
+    return [*shown, *largest]
+
+
+def gap_metric(stance: str) -> str:
+    """The metric for a stance's widest whole-book ratio, as a share above 1."""
+    return f"largest_{stance.replace('-', '_')}_gap"
+
+
+def _changes(sample: Sample, change: Floats, present: Floats) -> Iterator[Finding]:
+    """What each group, and each level of each factor, pays more in all and as a share."""
+    book, weight = sample.book, sample["exposure"]
+    factors = [book.column(name).levels(8) for name in book.roles.factors if name not in book.roles.protected]
+    for division in (*book.attributes, *factors):
+        codes, size = sample.groups(division), len(division.labels)
+        more, paid, exposure, people = (
+            np.bincount(codes, v, size) for v in (weight * change, weight * present, weight, None)
+        )
+        for at in np.flatnonzero(people).tolist():
+            who: dict[str, Any] = {"segment": f"{division.name} = {division.labels[at]}"}
+            who = about(division, at, 0, 0) if isinstance(division, Attribute) else who
+            who |= {"exposure": exposure[at], "people": int(people[at])}
+            yield Finding(CHECK, "price_change", estimate=more[at], **who)
+            note = None if paid[at] else "Nothing is paid here today."
+            yield Finding(CHECK, "relative_price_change", estimate=float(divide(more[at], paid[at])), note=note, **who)
+
+
+def disagreement(sample: Sample, scenarios: Sequence[Scenario]) -> Finding:
+    """The range of the scenarios' prices for one policy, on average, as a share of their mean."""
+    prices = np.stack([scenario.price for scenario in scenarios])
+    known = ~np.isnan(prices).any(axis=0)
+    weight = sample["exposure"][known]
+    spread = divide(weight @ np.ptp(prices[:, known], axis=0), weight @ prices[:, known].mean(axis=0))
+    return Finding(CHECK, "disagreement", estimate=float(spread), exposure=weight.sum(), people=len(weight))
+
+
+def descriptions(scenarios: Sequence[Scenario]) -> Mapping[str, Any]:
+    return {each.name: {"serves": each.stance, "needs_protected": each.needs_protected} for each in scenarios}
