@@ -3,7 +3,10 @@ import sys
 
 import evenhand as eh
 
-PUBLIC_NAMES = "EvenhandError Finding InputError OutputError Portfolio Result audit checks motor_book write_report"
+PUBLIC_NAMES = """
+DiscriminationFree EvenhandError EvenhandWarning Finding InputError Multicalibration OutputError Portfolio Result
+Reweighting Wasserstein audit benchmark_premiums checks compare correct load motor_book write_report
+"""
 
 
 def test_the_public_names():

@@ -14,7 +14,15 @@ from evenhand.findings import COLUMNS
 from support import assert_same, audit
 
 ROLES = {"factors": FACTORS, "accountable": ["cover"]}
-IN_MONEY = ["mean_price", "price_difference", "wasserstein_distance", "deviance"]
+IN_MONEY = [
+    "mean_price",
+    "price_difference",
+    "wasserstein_distance",
+    "deviance",
+    "proxy_effect",
+    "proxy_effect_per_policy",
+]
+BY_ROW = ["capped_relative_actual_to_expected", "predictability"]  # The cap, and a smoothing, are set per row.
 FIGURES = ["estimate", "low", "high", "p_value", "p_adjusted", "verdict"]
 
 pytestmark = pytest.mark.parametrize("check", CHECKS)
@@ -58,9 +66,7 @@ def test_earned_in_place_of_price(run, rows):
 
 def test_policies_split_in_two_under_one_id(run, rows):
     halves = pl.concat([rows.with_columns(pl.col("years", "loss") / 2)] * 2)
-    tables = [
-        run(each, id="holder").table.filter(~pl.col("metric").str.starts_with("capped")) for each in (rows, halves)
-    ]
+    tables = [run(each, id="holder").table.filter(~pl.col("metric").is_in(BY_ROW)) for each in (rows, halves)]
     assert_same(*tables, [*FIGURES, "people"], tolerance=1e-4)
 
 

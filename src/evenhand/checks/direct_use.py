@@ -13,7 +13,7 @@ from evenhand.data.portfolio import Portfolio
 from evenhand.data.sample import Sample
 from evenhand.findings import Finding
 from evenhand.models.coding import Codes, Term, coding_of
-from evenhand.models.design import Design, LeastSquares
+from evenhand.models.design import Design, LeastSquares, one_blas_thread
 from evenhand.models.fitting import group_shares
 from evenhand.models.supplied import Outside
 from evenhand.stats.estimates import CRITICAL_Z, Estimates, Floats, divide
@@ -26,6 +26,7 @@ _MOST_COLUMNS = 3000
 
 
 @register("price_ratio", needs=("price", "protected", "factors"))
+@one_blas_thread()
 def direct_use(book: Portfolio, *, tariff: Any = None) -> list[Finding]:
     """The price of a group over that of the rest, with every factor held fixed.
 
@@ -57,8 +58,8 @@ def _not_assessed(attribute: Attribute, reason: str) -> list[Finding]:
 
 def _findings(sample: Sample, attribute: Attribute, ratios: Estimates, note: str) -> list[Finding]:
     groups, size = sample.groups(attribute), len(attribute.labels)
-    exposure, people = np.bincount(groups, sample["exposure"], size), np.bincount(groups, minlength=size)
-    theirs = others(attribute, people[None].astype(np.float64))[0]
+    exposure, people = np.bincount(groups, sample["exposure"], size), sample.people(groups, size)
+    theirs = others(attribute, people[None])[0]
     undefined = "The group has no priced exposure, or the factors all but determine it."
     return [
         Finding(

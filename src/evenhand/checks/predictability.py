@@ -21,21 +21,25 @@ def predictability(sample: Sample, attribute: Attribute, model: Any) -> list[Fin
         return []
     rows, groups, weight = sample.rows.where(held_out), sample.groups(attribute)[held_out], sample["exposure"][held_out]
     # Each score is a table of chances by level, and the level of each held-out row.
-    joint = fitting.propensity(learn, attribute, model).predict(rows)
+    terms = fitting.group_glm(sample, attribute).terms
+    is_glm = fitting.propensity(sample, attribute, model) is fitting.group_glm(sample, attribute)
+    joint = (
+        fitting.logistic(learn, attribute, terms) if is_glm else fitting.propensity(learn, attribute, model)
+    ).predict(rows)
     scores: dict[str | None, Any] = {None: (joint, np.arange(rows.size))}
     known = learn.groups(attribute), fitting.group_shares(learn, attribute), learn["exposure"]
-    for term in fitting.group_glm(sample, attribute).terms:
+    for term in terms:
         codes = term_codes(term, sample.rows)
         scores[term_name(term)] = shares_by_level(codes[~held_out], size(term), *known), codes[held_out]
-    findings = []
+    findings, people = [], sample.where(held_out).people(groups, len(attribute.labels))
     for group in range(len(attribute.labels)):
         member = groups == group
-        who = about(attribute, group, weight[member].sum(), member.sum())
+        who = about(attribute, group, weight[member].sum(), people[group])
         who["mirrored"] = len(attribute.labels) == 2
         for segment, (chances, level) in scores.items():
             rank = np.unique(chances[:, group].round(9), return_inverse=True)[1][level]
             area = auc(*(np.bincount(rank, weight * side).astype(np.float64) for side in (member, ~member)))
-            low, high = auc_interval(area, member.sum(), (~member).sum())
+            low, high = auc_interval(area, people[group], people.sum() - people[group])
             note = "One side has no held-out rows." if np.isnan(area) else None
             findings.append(
                 Finding("proxy", "predictability", segment=segment, estimate=area, low=low, high=high, note=note, **who)

@@ -17,7 +17,7 @@ from evenhand.data.sample import Sample
 from evenhand.findings import STAKES, Finding
 from evenhand.models import fitting
 from evenhand.models.coding import term_name
-from evenhand.models.design import Design, LeastSquares
+from evenhand.models.design import Design, LeastSquares, one_blas_thread
 from evenhand.models.overlap import DETERMINED, explained, lack_of_overlap
 from evenhand.stats.claims import absolute_ratio
 from evenhand.stats.estimates import CRITICAL_Z, Estimates, Floats, divide
@@ -28,6 +28,7 @@ LEAST_CLAIMS = 30
 
 
 @register("proxy_ratio", needs=("price", "outcome", "protected", "factors"))
+@one_blas_thread()
 def proxy(book: Portfolio, *, model: Any = None, propensity: Any = None) -> list[Finding]:
     """How much more a group pays because the factors reveal it, and which factors do.
 
@@ -79,9 +80,9 @@ class ProxyEffect:
 
     def findings(self, price: Floats) -> list[Finding]:
         attribute, weight = self.attribute, self.sample["exposure"]
-        exposure, people = self._sums(np.ones(len(weight))), np.bincount(self.groups, minlength=self.size)
+        exposure, people = self._sums(np.ones(len(weight))), self.sample.people(self.groups, self.size)
         premium, ratios = self._sums(price), self.ratios(price)
-        their_premium, their_people = self._sides(premium)[1], self._sides(people.astype(np.float64))[1]
+        their_premium, their_people = self._sides(premium)[1], self._sides(people)[1]
         # What the group pays above the share of both sides' premium that it would have with no proxy.
         money = ratios.map(
             lambda ratio: premium * (1 - divide(premium + their_premium, premium + ratio * their_premium))
@@ -241,7 +242,7 @@ class ProxyEffect:
             "demographic_unfairness": demographic_unfairness(price, self.groups, weight),
             "extrapolated_share": float(np.average(rare, weights=weight)),
         }
-        size: dict[str, Any] = {"exposure": weight.sum(), "people": len(weight)}
+        size: dict[str, Any] = {"exposure": weight.sum(), "people": self.sample.head_count}
         return [Finding("proxy", name, self.attribute.name, estimate=value, **size) for name, value in measures.items()]
 
     @cached_property

@@ -20,6 +20,7 @@ from evenhand.data.sample import Sample
 from evenhand.data.table import Reading
 from evenhand.errors import EvenhandError, EvenhandWarning, InputError, require
 from evenhand.files import write_files
+from evenhand.models.design import one_blas_thread
 from evenhand.models.stored import Stored
 from evenhand.models.supplied import Outside
 from evenhand.wording import count, nearest
@@ -83,6 +84,7 @@ class Correction(ABC):
         """The inputs that must be filled in, and not negative."""
         return []
 
+    @one_blas_thread()
     def fit(self, book: Portfolio) -> Self:
         """Learn from a book, or from a recorded sample of a large one."""
         require(isinstance(book, Portfolio), "The book", "a Portfolio", book)

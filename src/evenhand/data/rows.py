@@ -41,5 +41,8 @@ class Rows:
             self.remarks[text] = self.remarks.get(text, False) | rows
 
     def where(self, chosen: NDArray[np.bool_]) -> "Rows":
-        columns = {name: column.filter(chosen) for name, column in self.columns.items()}
-        return Rows(int(chosen.sum()), columns, None if self.price is None else self.price[chosen], self.accept_unseen)
+        at = np.flatnonzero(chosen)
+        columns = {name: column.gather(at) for name, column in self.columns.items()}
+        price = None if self.price is None else self.price[at]
+        codes = {coding: known[at] for coding, known in self.codes.items()}
+        return Rows(len(at), columns, price, self.accept_unseen, codes=codes)

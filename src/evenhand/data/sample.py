@@ -63,6 +63,20 @@ class Sample:
         columns |= {name: self.frame[key(table.find(name, ""))] for name in roles.grouping}
         return Rows(len(self), columns, np.nan_to_num(self["price"]) if self.book.has("price") else None)
 
+    @cached_property
+    def units(self) -> NDArray[np.intp]:
+        """A number for each row that the rows of one policyholder share."""
+        return self.frame["id"].rank("dense").to_numpy().astype(np.intp) - 1 if self.book.unit else np.arange(len(self))
+
+    def people(self, codes: NDArray[np.intp], size: int) -> Floats:
+        """How many policyholders have each of some codes."""
+        distinct = np.unique(self.units * size + codes) % size if self.book.unit else codes
+        return np.bincount(distinct, minlength=size).astype(np.float64)
+
+    @property
+    def head_count(self) -> int:
+        return int(self.units.max()) + 1
+
     def groups(self, attribute: Dimension) -> NDArray[np.intp]:
         """Each row's group or level."""
         return (
@@ -78,7 +92,11 @@ class Sample:
         return cast("T", self._memory[what])
 
     def where(self, chosen: NDArray[np.bool_]) -> "Sample":
-        return Sample(self.book, self.frame.filter(chosen), self.rates)
+        if chosen.all():
+            return self
+        part = Sample(self.book, self.frame.filter(chosen), self.rates)
+        vars(part)["rows"] = self.rows.where(chosen)  # The levels found so far need not be found again.
+        return part
 
     def folds(self, number: int) -> Iterator[tuple["Sample", NDArray[np.bool_]]]:
         """For each fold, the rows to learn from and which rows are held out. A policyholder stays on one side."""
@@ -89,8 +107,9 @@ class Sample:
 
     def _rest(self, held_out: NDArray[np.bool_]) -> "Sample":
         # Stretch the remaining draws over 0 to 1 again, so that folds within this fold are all occupied.
-        rest = self.frame.filter(~held_out)
-        return Sample(self.book, rest.with_columns(draw=(pl.col("draw") * 9973) % 1), self.rates)
+        rest = self.where(~held_out)
+        rest.frame.replace_column(rest.frame.get_column_index("draw"), rest.frame["draw"] * 9973 % 1)
+        return rest
 
     def priced(self, price: Floats) -> Portfolio:
         """These rows as a book with other prices. It shares the models fitted so far."""
@@ -135,6 +154,6 @@ def _shuffled(book: Portfolio, frame: pl.DataFrame) -> pl.DataFrame:
     rest = [name for name in frame.columns if name.startswith("column") and name not in protected]
     last = [name for name in frame.columns if name not in (*first, *rest, LINE, "draw")]
     frame = frame.sort(*first, *rest, *last)
-    unit = frame["id"].rank("dense").to_numpy() - 1 if book.unit else np.arange(len(frame))
+    unit = Sample(book, frame).units
     units = int(unit.max()) + 1
     return frame.with_columns(draw=(np.random.default_rng(SEED).permutation(units)[unit] + 0.5) / units)

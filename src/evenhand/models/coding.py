@@ -63,7 +63,7 @@ class NumberCoding(Stored, tag="numbers"):
 
     def encode(self, column: pl.Series) -> Codes:
         numbers = column.to_numpy()
-        codes = np.searchsorted(self.edges, numbers, side="right")
+        codes = column.bin_intervals(list(self.edges), labels=False).fill_null(0).to_numpy().astype(np.intp)
         codes[np.isinf(numbers) if self.values is None else ~np.isin(numbers, self.values)] = UNSEEN
         codes[np.isnan(numbers)] = self.bands if len(self.levels) > self.bands else UNSEEN
         return codes

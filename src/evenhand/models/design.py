@@ -1,7 +1,8 @@
 """The matrix of indicator columns behind every additive model, and least squares on it."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,10 +10,18 @@ from typing import Any
 import numpy as np
 import polars as pl
 from scipy import linalg
+from threadpoolctl import threadpool_limits
 
 from evenhand.data.rows import Rows
 from evenhand.models.coding import Codes, Term, size, term_codes
 from evenhand.stats.estimates import Floats
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """The matrices here are small, and idle BLAS threads spin against tabmat's, which made fits twice as slow."""
+    with threadpool_limits(1, user_api="blas"):
+        yield
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +39,8 @@ class Design:
         return Design([*self.codes, codes], [*self.sizes, levels])
 
     def take(self, rows: Any) -> "Design":
-        return Design([codes[rows] for codes in self.codes], self.sizes)
+        at = np.flatnonzero(rows) if rows.dtype == bool else rows
+        return Design([codes[at] for codes in self.codes], self.sizes)
 
     @cached_property
     def blocks(self) -> list[slice]:
@@ -38,12 +48,12 @@ class Design:
 
     @cached_property
     def matrix(self) -> Any:
+        import pandas as pd
         import tabmat
 
-        pairs = zip(self.codes, self.sizes, strict=True)
-        return tabmat.SplitMatrix(
-            [tabmat.CategoricalMatrix(c.astype(np.int32), categories=np.arange(n)) for c, n in pairs]
-        )
+        # Given plain codes, tabmat checks them one by one in Python.
+        columns = (pd.Categorical.from_codes(c, pd.RangeIndex(n)) for c, n in zip(self.codes, self.sizes, strict=True))
+        return tabmat.SplitMatrix([tabmat.CategoricalMatrix(column) for column in columns])
 
     @cached_property
     def cells(self) -> tuple["Design", Codes]:

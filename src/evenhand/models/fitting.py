@@ -104,7 +104,7 @@ def logistic(sample: Sample, attribute: Attribute, terms: Sequence[Term]) -> Gro
         if len(attribute.labels) == 2 and fits:
             fits.append(Fit(-fits[0].intercept, [-effect for effect in fits[0].effects], 1.0))
         elif 0 < share < 1:
-            fits.append(fit_glm(design, terms, "binomial", weight * (groups == group), weight))
+            fits.append(fit_glm(design, terms, "binomial", weight * (groups == group), weight, sample.units))
         else:
             fits.append(Fit(30.0 if share else -30.0, [np.zeros(levels) for levels in design.sizes], 1.0))
     return GroupModel(tuple(RatingTable.from_logs(f.intercept, terms, f.effects, sample.rows, weight) for f in fits))
@@ -120,14 +120,14 @@ def loss_fits(sample: Sample, design: Design, terms: Sequence[Term], weight: Flo
     if sample["outcome"].sum() <= 0 or not amount[exposure > 0].any():
         raise InputError(f'There are no claims in "{book.roles.outcome}" to fit a model on, net of recoveries.')
     if book.survey.outcome_kind != "amount":
-        return [fit_glm(design, terms, "poisson", amount, exposure)]
+        return [fit_glm(design, terms, "poisson", amount, exposure, sample.units)]
     if not book.has("claim_count"):
-        return [fit_glm(design, terms, "tweedie", amount, exposure)]
+        return [fit_glm(design, terms, "tweedie", amount, exposure, sample.units)]
     # Only paid claims have a size, so only they are counted; an amount with no count is one claim.
     paid = amount > 0
     number = np.where(paid, weight * np.maximum(sample["claim_count"], 1 / sample.rates[0]), 0.0)
-    frequency = fit_glm(design, terms, "poisson", number, exposure)
-    return [frequency, fit_glm(design.take(paid), terms, "gamma", amount[paid], number[paid])]
+    frequency = fit_glm(design, terms, "poisson", number, exposure, sample.units)
+    return [frequency, fit_glm(design.take(paid), terms, "gamma", amount[paid], number[paid], sample.units[paid])]
 
 
 def loss_table(sample: Sample, terms: Sequence[Term], weight: Floats | float = 1.0) -> RatingTable:

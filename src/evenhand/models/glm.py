@@ -1,12 +1,13 @@
 """Generalised linear models on banded factors, with credibility for each factor estimated from the data."""
 
+import math
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy import special
 
-from evenhand.models.coding import NumberCoding, Term, size
+from evenhand.models.coding import Codes, NumberCoding, Term, size
 from evenhand.models.design import Design
 from evenhand.stats.estimates import Floats, divide
 
@@ -16,6 +17,8 @@ _POWERS = {"poisson": 1.0, "tweedie": 1.5, "gamma": 2.0}
 _VAGUE = 1 / 2.0**2
 """The precision of a prior that only keeps the effect of a level without claims finite."""
 _FIRST = 1 / 0.5**2
+_CAUTION = 1.4
+"""The first fit chases large claims, and so understates the noise. Credibility is judged against this much more."""
 _MOST_FOR_LABELS, _MOST_FOR_BANDS = 1 / 0.02**2, 1 / 0.002**2
 
 
@@ -34,16 +37,19 @@ class _Prior(NamedTuple):
     most: float
 
 
-def fit_glm(design: Design, terms: Sequence[Term], family: Family, total: Floats, weight: Floats) -> Fit:
+def fit_glm(design: Design, terms: Sequence[Term], family: Family, total: Floats, weight: Floats, units: Codes) -> Fit:
     """Fit `total` per unit of `weight`. Blocks of the design beyond `terms` get no credibility weighting.
 
     Labels are shrunk towards their mean, and bands towards a smooth curve, as far as the marginal likelihood asks.
+    Rows that share one of `units` are not independent, which the dispersion allows for.
     """
     from glum import GeneralizedLinearRegressor, TweedieDistribution
 
     unit = 1.0 if family == "binomial" else total.sum() / weight.sum()
     total, weight = total / unit / weight.mean(), weight / weight.mean()
-    cells, which = design.cells
+    # Merging equal rows pays only if there are many.
+    is_coarse = math.prod(design.sizes) < 1000 * len(weight)
+    cells, which = design.cells if is_coarse else (design, np.arange(len(weight)))
     cell_weight = np.bincount(which, weight).astype(np.float64)
     rate = divide(np.bincount(which, total), cell_weight, 0.0)
     model = GeneralizedLinearRegressor(
@@ -59,22 +65,24 @@ def fit_glm(design: Design, terms: Sequence[Term], family: Family, total: Floats
     def refit(penalty: Floats) -> tuple[Floats, float]:
         """Each cell's information, and the dispersion, after a fit with a penalty in units of the dispersion."""
         model.set_params(P2=penalty / weight.sum() + 1e-9 * np.eye(len(penalty)))
-        model.fit(cells.matrix, rate, sample_weight=cell_weight)
+        model.fit(cells.matrix, rate, sample_weight=np.maximum(cell_weight, 1e-12))
         link = model.intercept_ + cells.predict(model.coef_)
         mean = special.expit(link) if family == "binomial" else np.exp(link)
         slope = np.ones_like(mean) if family == "binomial" else mean ** (1 - _POWERS[family])
         information = cell_weight * slope * mean * (1 - mean if family == "binomial" else 1)
-        scores = (total - weight * mean[which]) * slope[which]
+        scores = np.bincount(units, (total - weight * mean[which]) * slope[which])
         return information, float(scores @ scores / information.sum())
 
     priors = [prior for term, block in zip(terms, design.blocks, strict=False) if (prior := _prior(term, block))]
     width = sum(design.sizes)
     # Before any fit, the dispersion is that around the overall mean.
     mean = total.sum() / weight.sum()
-    rough = ((total - weight * mean) ** 2).sum() / (weight.sum() * (mean * (1 - mean) if family == "binomial" else 1))
+    rough = (np.bincount(units, total - weight * mean) ** 2).sum() / (
+        weight.sum() * (mean * (1 - mean) if family == "binomial" else 1)
+    )
     first = rough * _penalty(width, priors, np.full(len(priors), _FIRST))
     information, dispersion = refit(first)
-    gram, dispersion = cells.centred_gram(information), max(dispersion, 1e-9)
+    gram, dispersion = cells.centred_gram(information), _CAUTION * max(dispersion, 1e-9)
     precisions = _credibility(gram / dispersion, (gram + first) @ model.coef_ / dispersion, priors)
     _, dispersion = refit(dispersion * _penalty(width, priors, precisions))
     return Fit(float(model.intercept_ + np.log(unit)), [model.coef_[block] for block in design.blocks], dispersion)

@@ -33,9 +33,7 @@ class RatingTable(Stored, tag="rating table"):
     ) -> "RatingTable":
         """The table of exp(intercept + the sum of effects)."""
         raw = [np.exp(effect) for effect in effects]
-        means = [
-            np.average(each[term_codes(term, rows)], weights=weight) for term, each in zip(terms, raw, strict=True)
-        ]
+        means = [each[term_codes(term, rows)] @ weight / weight.sum() for term, each in zip(terms, raw, strict=True)]
         relativities = tuple(tuple((each / mean).tolist()) for each, mean in zip(raw, means, strict=True))
         return cls(float(math.exp(intercept) * math.prod(means)), tuple(terms), relativities)
 

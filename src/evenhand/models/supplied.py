@@ -130,6 +130,8 @@ class Outside(Stored, tag="outside model", dict=True):
 def _feature_names(model: Any) -> list[str]:
     if hasattr(model, "feature_name"):
         return list(model.feature_name())
+    if hasattr(model, "term_names_"):  # glum, whose terms are columns unless it was given a formula.
+        return [] if model.formula else list(dict.fromkeys(model.term_names_))
     return [str(name) for name in getattr(model, "feature_names_in_", ())]
 
 

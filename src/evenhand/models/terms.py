@@ -26,7 +26,7 @@ def main_terms(sample: Sample, names: Sequence[str], *, most: int = MOST_LEVELS,
     rows = book.survey.rows
     least = LEAST_ROWS * book.survey.exposure / rows if rows >= 10 * LEAST_ROWS else 0.0
     return [
-        sample.remember(
+        book.remember(
             ("term", name, most, bands),
             lambda: (coding_of(book.column(name), most=most, bands=bands, least_exposure=least),),  # noqa: B023
         )

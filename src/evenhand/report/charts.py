@@ -53,10 +53,10 @@ def number(field: str, **options: Any) -> Spec:
     return {"field": field, "type": "quantitative", **options}
 
 
-def label(text: str, width: int = 52) -> str:
-    """A user's text, cut to two lines."""
+def label(text: str, width: int = 52, most: int = 2) -> str:
+    """A user's text, wrapped and cut short."""
     lines = [line for part in printable(text).split("\n") for line in textwrap.wrap(part, width)]
-    return "\n".join(lines[:2]) + "…" * (len(lines) > 2)
+    return "\n".join(lines[:most]) + "…" * (len(lines) > most)
 
 
 def interval_plot(rows: Sequence[tuple[str, Finding]], axis: str, limit: Limit | None = None) -> Spec:
@@ -178,13 +178,13 @@ def scatter_plot(points: Mapping[str, Point], x_title: str, y_title: str, *, hol
             best = point.y
     data = [
         point._asdict()
-        | {"tag": str(at), "key": label(f"{at}  {name}"), "fill": "white" if name in hollow else ACCENT}
-        | {"ink": ACCENT if name in hollow else "white"}
-        for at, (name, point) in enumerate(points.items(), start=1)
+        | {"tag": str(at), "key": "; ".join(names)}
+        | ({"fill": "white", "ink": ACCENT} if names[0] in hollow else {"fill": ACCENT, "ink": "white"})
+        for at, (point, names) in enumerate(_merged(points, hollow), start=1)
     ]
     padded = {"zero": False, "padding": 18, "nice": False}
     x = number("x", title=x_title, axis={"format": "~%", "tickCount": 6}, scale=padded)
-    y = number("y", title=y_title, axis={"format": "+~%", "tickCount": 6}, scale=padded)
+    y = number("y", title=y_title, axis={"format": "~%", "tickCount": 6}, scale=padded)
     disc = {"type": "point", "shape": "circle", "size": 230, "stroke": ACCENT, "strokeWidth": 1.2, "opacity": 0.95}
     line = {"type": "line", "color": MUTED, "strokeDash": [4, 4], "strokeWidth": 1}
     layers = [
@@ -195,10 +195,22 @@ def scatter_plot(points: Mapping[str, Point], x_title: str, y_title: str, *, hol
             "encoding": {"x": x, "y": y, "text": {"field": "tag"}, "color": {"field": "ink", "scale": None}},
         },
     ]
-    key = {
-        "width": 1,
-        "height": {"step": 17},
-        "mark": {"type": "text", "align": "left", "x": 0, "fontSize": 11},
-        "encoding": {"text": {"field": "key"}, "y": {"field": "tag", "type": "ordinal", "axis": None, "sort": None}},
-    }
-    return {"data": {"values": data}, "hconcat": [{"width": 400, "height": 270, "layer": layers}, key]}
+    lines = "\n".join(label(f"{row['tag']}: {row['key']}", 40, most=9) for row in data)
+    key = {"type": "text", "align": "left", "baseline": "top", "x": 415, "y": 0, "fontSize": 11, "lineHeight": 15}
+    layers.append({"data": {"values": [{"lines": lines}]}, "mark": key, "encoding": {"text": {"field": "lines"}}})
+    return {"data": {"values": data}, "width": 400, "height": 270, "layer": layers}
+
+
+def _merged(points: Mapping[str, Point], hollow: Collection[str]) -> list[tuple[Point, list[str]]]:
+    """Points that would hide each other share one mark."""
+    width, height = (max(values) - min(values) for values in list(zip(*points.values(), strict=True))[:2])
+    marks: list[tuple[Point, list[str]]] = []
+    for name, point in points.items():
+        for mark, names in marks:
+            is_near = abs(mark.x - point.x) <= width / 30 and abs(mark.y - point.y) <= height / 20
+            if is_near and (name in hollow) == (names[0] in hollow):
+                names.append(name)
+                break
+        else:
+            marks.append((point, [name]))
+    return marks

@@ -54,7 +54,7 @@ class Comparison:
         move = f"the largest {_GAP_NAMES[stance]} goes from {percent(before)} to {percent(after)} on held-out rows"
         if not self.is_established(stance):
             return f"It gains nothing that the data can show: {move}, and the first was already within noise."
-        return f"It works: {move}." if self.gains(name) else f"It gains nothing: {move}."
+        return f"It helps: {move}." if self.gains(name) else f"It gains nothing: {move}."
 
     def cost(self, name: str) -> Iterator[str]:
         for change in self.of(name, "deviance_change"):

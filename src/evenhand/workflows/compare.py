@@ -9,12 +9,14 @@ from evenhand.corrections.prices import PriceCorrection
 from evenhand.data.portfolio import Portfolio
 from evenhand.data.sample import Sample
 from evenhand.errors import InputError, require
+from evenhand.models.design import one_blas_thread
 from evenhand.workflows.correct import baseline
 from evenhand.workflows.premiums import PREMIUMS, READS_PROTECTED, Benchmarks
 from evenhand.workflows.result import Result, Scope
 from evenhand.workflows.scenarios import Scenario, cross_fitted, descriptions, disagreement, held_out, measure
 
 
+@one_blas_thread()
 def compare(
     book: Portfolio,
     corrections: Mapping[str, PriceCorrection] | None = None,

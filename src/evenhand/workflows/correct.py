@@ -12,6 +12,7 @@ from evenhand.data.portfolio import Portfolio
 from evenhand.data.sample import Sample
 from evenhand.errors import require
 from evenhand.models import fitting
+from evenhand.models.design import one_blas_thread
 from evenhand.models.rating_table import RatingTable
 from evenhand.profiles import STANCES, judge, load_profile
 from evenhand.workflows.audit import run_checks
@@ -19,6 +20,7 @@ from evenhand.workflows.result import Result, Scope
 from evenhand.workflows.scenarios import TODAY, Scenario, cross_fitted, descriptions, held_out, measure
 
 
+@one_blas_thread()
 def correct(
     book: Portfolio, correction: PriceCorrection, *, progress: Callable[[str], object] = lambda step: None
 ) -> Result:

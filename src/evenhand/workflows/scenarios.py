@@ -70,7 +70,7 @@ def measure(sample: Sample, scenario: Scenario, today: Scenario, model: Any = No
         "share_paying_more": np.average(change > NOTICEABLE * today.price, weights=weight),
         "share_paying_less": np.average(change < -NOTICEABLE * today.price, weights=weight),
     }
-    blank = Finding(CHECK, "", exposure=weight.sum(), people=len(weight))
+    blank = Finding(CHECK, "", exposure=weight.sum(), people=sample.head_count)
     findings = [replace(blank, metric=name, estimate=float(value)) for name, value in figures.items()]
     if sample.book.has("outcome") and sample["outcome"].sum() > 0:
         findings += _accuracy(sample, price, today.price, blank)
@@ -116,9 +116,8 @@ def _changes(sample: Sample, change: Floats, present: Floats) -> Iterator[Findin
     factors = [book.column(name).levels(8) for name in book.roles.factors if name not in book.roles.protected]
     for division in (*book.attributes, *factors):
         codes, size = sample.groups(division), len(division.labels)
-        more, paid, exposure, people = (
-            np.bincount(codes, v, size) for v in (weight * change, weight * present, weight, None)
-        )
+        more, paid, exposure = (np.bincount(codes, weight * rate, size) for rate in (change, present, 1.0))
+        people = sample.people(codes, size)
         for at in np.flatnonzero(people).tolist():
             who: dict[str, Any] = {"segment": f"{division.name} = {division.labels[at]}"}
             who = about(division, at, 0, 0) if isinstance(division, Attribute) else who
@@ -134,7 +133,7 @@ def disagreement(sample: Sample, scenarios: Sequence[Scenario]) -> Finding:
     known = ~np.isnan(prices).any(axis=0)
     weight = sample["exposure"][known]
     spread = divide(weight @ np.ptp(prices[:, known], axis=0), weight @ prices[:, known].mean(axis=0))
-    return Finding(CHECK, "disagreement", estimate=float(spread), exposure=weight.sum(), people=len(weight))
+    return Finding(CHECK, "disagreement", estimate=float(spread), exposure=weight.sum(), people=sample.head_count)
 
 
 def descriptions(scenarios: Sequence[Scenario]) -> Mapping[str, Any]:

@@ -1,0 +1,131 @@
+import lightgbm
+import numpy as np
+import pytest
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
+from glum import GeneralizedLinearRegressor
+from numpy.testing import assert_allclose
+from pytest import approx
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.linear_model import LogisticRegression, PoissonRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+
+import evenhand as eh
+from benchmarks.books import with_proxy
+from evenhand.models.boosting import export
+from support import book, one
+
+ROWS = with_proxy(np.random.default_rng(0), 20_000, effect=2.0, own=1.5)
+FRAME = ROWS.to_pandas()
+NAMES = ["region", "age", "group"]
+
+
+@pytest.mark.parametrize("claim_count", [None, "claims"])
+def test_the_glm_matches_statsmodels(claim_count):
+    def fitted(formula, family, weights, rows=FRAME):
+        return (
+            smf.glm(f"{formula} ~ region + group", rows, family=family, var_weights=rows[weights]).fit().predict(FRAME)
+        )
+
+    log = sm.families.links.Log()
+    if claim_count:
+        severity = fitted("I(loss / claims)", sm.families.Gamma(log), "claims", FRAME[FRAME.claims > 0])
+        expected = fitted("I(claims / years)", sm.families.Poisson(), "years") * severity
+    else:
+        expected = fitted("I(loss / years)", sm.families.Tweedie(log, var_power=1.5), "years")
+    found = eh.benchmark_premiums(book(ROWS, factors=["region"], claim_count=claim_count))["best_estimate"]
+    assert_allclose(found, expected * FRAME.loss.sum() / (expected @ FRAME.years), rtol=1e-3)
+
+
+def test_credibility_flattens_a_factor_of_noise_and_keeps_a_real_one():
+    spreads = []
+    for seed in range(5):
+        rows = ROWS.with_columns(noise=np.random.default_rng(seed).integers(0, 40, len(ROWS)))
+        fix = eh.DiscriminationFree().fit(
+            book(rows, factors=["age", "noise"], categorical=["noise"], claim_count="claims")
+        )
+        spreads.append(
+            [np.log(fix.rating_table().filter(factor=name)["relativity"]).std() for name in ("noise", "age")]
+        )
+    noise, age = np.mean(spreads, axis=0)
+    # Unweighted, a level's 80 claims would leave it 18% of noise.
+    assert noise < 0.06
+    assert age == approx(np.log(0.8 + np.exp(-np.arange(67) / 12)).std(), rel=0.2)
+
+
+def test_boosting_learns_an_interaction_that_the_glm_cannot():
+    rng = np.random.default_rng(0)
+    rate = np.where((ROWS["region"] == "A") ^ (ROWS["age"] < 50), 0.6, 0.2)
+    portfolio = book(
+        ROWS.with_columns(loss=rng.poisson(rate * ROWS["years"].to_numpy())), price=None, factors=["region", "age"]
+    )
+    errors = [
+        np.abs(eh.benchmark_premiums(portfolio, model=model)["aware"] - rate).mean() for model in ("glm", "boosting")
+    ]
+    assert errors[1] < errors[0] / 3
+
+
+def test_exported_trees_predict_as_scikit_learn_does():
+    rng = np.random.default_rng(0)
+    codes = rng.integers(0, 9, (2, 2000))
+    model = HistGradientBoostingRegressor(loss="poisson", max_depth=4, max_iter=20).fit(
+        codes.T, rng.poisson(codes.prod(axis=0))
+    )
+    assert_allclose(export(model, (tuple(range(9)),) * 2, rounds=20).multiplier(list(codes)), model.predict(codes.T))
+
+
+def encoded(model, *texts):
+    return make_pipeline(make_column_transformer((OneHotEncoder(), list(texts)), remainder="passthrough"), model)
+
+
+@pytest.mark.parametrize(
+    ("model", "as_categories"),
+    [
+        (encoded(PoissonRegressor(alpha=0.001, solver="newton-cholesky"), "region", "group"), False),
+        (GeneralizedLinearRegressor(family="poisson", drop_first=True), True),
+        (lightgbm.LGBMRegressor(objective="poisson", n_estimators=10, verbose=-1, n_jobs=1), True),
+    ],
+    ids=["scikit-learn", "glum", "LightGBM"],
+)
+def test_the_users_own_model_is_used_exactly(model, as_categories, tmp_path):
+    features = FRAME[NAMES].astype({"region": "category", "group": "category"} if as_categories else {})
+    model.fit(features, FRAME.claims / FRAME.years)
+    share = np.average(FRAME.group == "a", weights=FRAME.years)
+    as_a, as_b = (model.predict(features.assign(group=features.group.where(features.group == g, g))) for g in "ab")
+    fix = eh.DiscriminationFree(model=model, revenue="none").fit(book(ROWS, factors=["region", "age", "car"]))
+    quotes = ROWS.select("region", "age")
+    assert_allclose(fix.transform(quotes)["fair_price"], share * as_a + (1 - share) * as_b)
+    assert fix.transform(quotes[5])["fair_price"].item() == approx(share * as_a[5] + (1 - share) * as_b[5])
+    fix.save(tmp_path / "correction.json")
+    with pytest.raises(eh.InputError, match=r"model=\.\.\."):
+        eh.load(tmp_path / "correction.json")
+    assert eh.load(tmp_path / "correction.json", model=model).transform(quotes).equals(fix.transform(quotes))
+
+
+def test_a_function_gets_the_books_kind_of_frame_and_a_classifier_gives_propensities():
+    chances = encoded(LogisticRegression(), "car").fit(FRAME[["car"]], FRAME.group)
+    found = eh.benchmark_premiums(
+        book(FRAME, factors=["car"]), model=lambda f: f.group.map({"a": 2, "b": 1}), propensity=chances
+    )
+    assert_allclose(found["unaware"], 1 + chances.predict_proba(FRAME[["car"]])[:, 0])
+    with pytest.raises(eh.InputError, match="gave -1"):
+        eh.benchmark_premiums(book(ROWS, factors=["car"]), model=lambda f: -np.ones(f.height))
+
+
+def test_a_large_book_is_fitted_on_a_recorded_sample_that_keeps_the_claims(monkeypatch):
+    def audit():
+        return eh.audit(book(ROWS, factors=["car", "region"]), checks=["proxy"])
+
+    whole = one(audit(), "proxy_ratio", group="a")
+    monkeypatch.setattr("evenhand.data.sample.MOST_ROWS", 9_000)
+    result = audit()
+    assert result.to_dict()["sample"] == {
+        "rows": approx(9_000, rel=0.03),
+        "seed": 0,
+        "share_of_claims": 1,
+        "share_of_others": approx(0.36, abs=0.02),
+    }
+    assert "weighted sample" in result.scope.notes[-1]
+    assert whole.low < one(result, "proxy_ratio", group="a").estimate < whole.high
