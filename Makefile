@@ -20,6 +20,7 @@ validate: .venv/installed
 
 bench: .venv-bench/installed
 	.venv-bench/bin/python -m benchmarks.speed
+	.venv-bench/bin/python -m benchmarks.memory
 
 # Needs uv on PATH.
 pins:

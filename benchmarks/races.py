@@ -10,7 +10,11 @@ from numpy.testing import assert_allclose
 
 import evenhand as eh
 from benchmarks.books import FACTORS, ROLES, simulate, with_factors
+from benchmarks.primal import by_slsqp
 from benchmarks.timing import Race
+from evenhand.stats import loss_atoms
+from evenhand.stats.insensitive import Atoms, centred_effects
+from evenhand.stats.insensitive import insensitive as solve
 
 
 def multicalibration():
@@ -91,6 +95,35 @@ def wasserstein():
         )
 
 
+def insensitive():
+    rng, profiles, raced = np.random.default_rng(0), 4_000, 20
+    share = rng.uniform(0.1, 0.9, profiles)
+    frequency, scale = (
+        rng.uniform(0.08, 0.3, (profiles, 1)) * [1, 1.3],
+        rng.uniform(1500, 3000, (profiles, 1)) * [1, 1.1],
+    )
+    losses, chances = loss_atoms.poisson_gamma(np.column_stack([1 - share, share]), frequency, 0.8, scale, 0.99)
+    effects = centred_effects(0.8 * frequency * scale, np.array([[0], [1]]), [np.array([0.5, 0.5])])
+    flat = [values.reshape(profiles, -1) for values in (losses, chances)]
+    atoms = Atoms.split(*flat, np.repeat(effects, losses.shape[2], axis=2), 0.99, 0.02)
+
+    def theirs():
+        for at in range(raced):
+            held = atoms.chances[at] > 0
+            features = np.stack([atoms.directions[at, 0] * atoms.weights, atoms.is_tail - 0.01])[:, held]
+            yield by_slsqp(atoms.chances[at, held], features) @ (atoms.losses[at] * atoms.weights)[held]
+
+    yield Race(
+        "KL-insensitive premium, per profile of 50 atoms",
+        "SciPy's SLSQP",
+        lambda: solve(atoms, balance="none", ranks="anchored", solution="joint", weights=np.ones(1)).premium,
+        lambda: list(theirs()),
+        lambda ours, peer: assert_allclose(ours[:raced], peer, rtol=1e-5),
+        target=100,
+        shares=(1 / profiles, 1 / raced),
+    )
+
+
 def scaling():
     """Ten times the rows must cost at most about ten times the time, so the small run must take a tenth or more."""
     small = simulate(np.random.default_rng(0), 300_000)
@@ -108,4 +141,4 @@ def scaling():
             yield Race(f"Default audit of 3M rows from {suffix}", "the same on 300,000 rows", *runs, agree, 0.1, 2)
 
 
-RACES = {race.__name__: race for race in (multicalibration, whole_audit, wasserstein, scaling)}
+RACES = {race.__name__: race for race in (multicalibration, whole_audit, wasserstein, insensitive, scaling)}

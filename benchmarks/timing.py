@@ -16,6 +16,8 @@ class Race:
     agree: Callable
     target: float
     repeats: int = 5
+    shares: tuple[float, float] = (1, 1)
+    """The part of each side's time that one job takes, where a side does many at once."""
 
     def run(self):
         """The best time of each side, taken in turns so that both meet the same machine."""
@@ -26,4 +28,4 @@ class Race:
                 answers[side] = job()
                 best[side] = min(best[side], time.perf_counter() - start)
         self.agree(*answers)
-        return best
+        return [seconds * share for seconds, share in zip(best, self.shares, strict=True)]

@@ -4,8 +4,9 @@ import sys
 import evenhand as eh
 
 PUBLIC_NAMES = """
-DiscriminationFree EvenhandError EvenhandWarning Finding InputError Multicalibration OutputError Portfolio Result
-Reweighting Wasserstein audit benchmark_premiums checks compare correct load motor_book write_report
+DiscriminationFree EvenhandError EvenhandWarning Finding InputError KLInsensitive MarginallyFair Multicalibration
+OutputError Portfolio Result Reweighting Wasserstein
+audit benchmark_premiums checks compare correct insensitive_premium load marginally_fair_premium motor_book write_report
 """
 
 

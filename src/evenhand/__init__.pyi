@@ -1,5 +1,15 @@
 from . import checks
-from .corrections import DiscriminationFree, Multicalibration, Reweighting, Wasserstein, load
+from .corrections import (
+    DiscriminationFree,
+    KLInsensitive,
+    MarginallyFair,
+    Multicalibration,
+    Reweighting,
+    Wasserstein,
+    insensitive_premium,
+    load,
+    marginally_fair_premium,
+)
 from .data.examples import motor_book
 from .data.portfolio import Portfolio
 from .errors import EvenhandError, EvenhandWarning, InputError, OutputError
@@ -17,6 +27,8 @@ __all__ = [
     "EvenhandWarning",
     "Finding",
     "InputError",
+    "KLInsensitive",
+    "MarginallyFair",
     "Multicalibration",
     "OutputError",
     "Portfolio",
@@ -28,7 +40,9 @@ __all__ = [
     "checks",
     "compare",
     "correct",
+    "insensitive_premium",
     "load",
+    "marginally_fair_premium",
     "motor_book",
     "write_report",
 ]

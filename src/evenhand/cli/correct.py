@@ -39,6 +39,24 @@ class MethodOptions:
     """multicalibration, wasserstein: never read the attribute at quote time."""
     shape: Literal["bands", "isotonic"] | None = None
     """multicalibration: steps by price band (the default), or isotonic regression."""
+    alpha: float | None = None
+    """kl-insensitive, marginally-fair: the level of the expected shortfall (0.99)."""
+    loading: float | None = None
+    """The same: the weight of the expected shortfall in the premium (0.02)."""
+    distribution: Literal["poisson-gamma", "tweedie", "lognormal"] | None = None
+    """The same: the distribution of a year's loss. A lognormal needs --sigma and --limit."""
+    sigma: float | None = None
+    """The standard deviation of the log of the loss."""
+    limit: float | None = None
+    """The policy limit."""
+    balance: Literal["policy", "none"] | None = None
+    """kl-insensitive: keep each policy's expected loss, as published, or not (the default)."""
+    ranks: Literal["anchored", "frozen"] | None = None
+    """kl-insensitive: keep the tail's probability (the default), or not, as published."""
+    solution: Literal["joint", "barycentre", "joint-or-barycentre"] | None = None
+    """kl-insensitive: for several attributes."""
+    weights: Annotated[list[float] | None, Parameter(name="--weight")] = None
+    """kl-insensitive: the barycentre's weight for one attribute. Repeat for each."""
 
     def build(self, method: str) -> "Correction":
         from evenhand.corrections import CORRECTIONS
@@ -71,7 +89,7 @@ def correct(
 
     Args:
         file: The book to learn from.
-        method: discrimination-free, multicalibration, wasserstein or reweighting.
+        method: discrimination-free, multicalibration, wasserstein, reweighting, kl-insensitive or marginally-fair.
     """
     from evenhand.corrections.prices import PriceCorrection
     from evenhand.data.sample import Sample

@@ -2,8 +2,22 @@
 
 from evenhand.corrections.base import CORRECTIONS, Correction, load
 from evenhand.corrections.discrimination_free import DiscriminationFree
+from evenhand.corrections.insensitive import KLInsensitive, MarginallyFair
 from evenhand.corrections.multicalibration import Multicalibration
+from evenhand.corrections.one_profile import insensitive_premium, marginally_fair_premium
 from evenhand.corrections.reweighting import Reweighting
 from evenhand.corrections.wasserstein import Wasserstein
 
-__all__ = ["CORRECTIONS", "Correction", "DiscriminationFree", "Multicalibration", "Reweighting", "Wasserstein", "load"]
+__all__ = [
+    "CORRECTIONS",
+    "Correction",
+    "DiscriminationFree",
+    "KLInsensitive",
+    "MarginallyFair",
+    "Multicalibration",
+    "Reweighting",
+    "Wasserstein",
+    "insensitive_premium",
+    "load",
+    "marginally_fair_premium",
+]

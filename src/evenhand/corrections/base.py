@@ -20,6 +20,7 @@ from evenhand.data.sample import Sample
 from evenhand.data.table import Reading
 from evenhand.errors import EvenhandError, EvenhandWarning, InputError, require
 from evenhand.files import write_files
+from evenhand.findings import Finding
 from evenhand.models.design import one_blas_thread
 from evenhand.models.stored import Stored
 from evenhand.models.supplied import Outside
@@ -100,6 +101,10 @@ class Correction(ABC):
     def needs_protected(self) -> bool:
         """Whether a quote reads a protected attribute. In many places that is unlawful."""
         return any(name in self.inputs for name in self.fitted.protected)
+
+    def findings(self, sample: Sample) -> list[Finding]:
+        """What is particular to the method, for its report."""
+        return []
 
     def transform(self, frame: Any, *, notes: bool = False) -> Any:
         """The same kind of frame, with the corrected column added.

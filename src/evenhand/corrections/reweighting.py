@@ -11,6 +11,7 @@ from evenhand.data.rows import Rows
 from evenhand.data.sample import Sample
 from evenhand.data.table import Reading
 from evenhand.errors import InputError, require
+from evenhand.findings import Finding
 from evenhand.models import fitting
 from evenhand.models.coding import Groups, inputs_of
 from evenhand.models.fitted import Propensity
@@ -83,6 +84,10 @@ class Reweighting(PriceCorrection):
         weights: Weights = self.fitted.rule.weights
         columns = Quotes.open(frame, weights.inputs, Reading()).columns()
         return weights(Rows(len(next(iter(columns.values()))), columns, accept_unseen=self.unseen == "average"))
+
+    def findings(self, sample: Sample) -> list[Finding]:
+        note = "The effective sample size under the weights, as a share of that without them."
+        return [Finding("weights", "effective_share", estimate=self.fitted.rule.effective_share, note=note)]
 
     def _fit_rule(self, sample: Sample) -> Rule:
         attribute = fitting.joint_attribute(sample.book)

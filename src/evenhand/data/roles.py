@@ -90,9 +90,9 @@ class Roles:
 
 def option(role: str) -> str:
     """A role as the command line spells it."""
-    return "--" + {"factors": "factor", "groups": "group", "checks": "check"}.get(role, role.rstrip(digits)).replace(
-        "_", "-"
-    )
+    return "--" + {"factors": "factor", "groups": "group", "checks": "check", "weights": "weight"}.get(
+        role, role.rstrip(digits)
+    ).replace("_", "-")
 
 
 def _names(role: str, value: Any) -> tuple[str, ...]:

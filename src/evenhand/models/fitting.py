@@ -102,15 +102,17 @@ def logistic(sample: Sample, attribute: Attribute, terms: Sequence[Term]) -> Gro
     fits: list[Fit] = []
     for group, share in enumerate(group_shares(sample, attribute)):
         if len(attribute.labels) == 2 and fits:
-            fits.append(Fit(-fits[0].intercept, [-effect for effect in fits[0].effects], 1.0))
+            fits.append(Fit(-fits[0].intercept, [-effect for effect in fits[0].effects]))
         elif 0 < share < 1:
             fits.append(fit_glm(design, terms, "binomial", weight * (groups == group), weight, sample.units))
         else:
-            fits.append(Fit(30.0 if share else -30.0, [np.zeros(levels) for levels in design.sizes], 1.0))
+            fits.append(Fit(30.0 if share else -30.0, [np.zeros(levels) for levels in design.sizes]))
     return GroupModel(tuple(RatingTable.from_logs(f.intercept, terms, f.effects, sample.rows, weight) for f in fits))
 
 
-def loss_fits(sample: Sample, design: Design, terms: Sequence[Term], weight: Floats | float = 1.0) -> list[Fit]:
+def loss_fits(
+    sample: Sample, design: Design, terms: Sequence[Term], weight: Floats | float = 1.0, spared: Floats | None = None
+) -> list[Fit]:
     """Frequency and severity where there is a claim count, and otherwise one model. Their logs add up."""
     book = sample.book
     if not book.has("outcome"):
@@ -120,48 +122,61 @@ def loss_fits(sample: Sample, design: Design, terms: Sequence[Term], weight: Flo
     if sample["outcome"].sum() <= 0 or not amount[exposure > 0].any():
         raise InputError(f'There are no claims in "{book.roles.outcome}" to fit a model on, net of recoveries.')
     if book.survey.outcome_kind != "amount":
-        return [fit_glm(design, terms, "poisson", amount, exposure, sample.units)]
+        return [fit_glm(design, terms, "poisson", amount, exposure, sample.units, spared)]
     if not book.has("claim_count"):
-        return [fit_glm(design, terms, "tweedie", amount, exposure, sample.units)]
-    # Only paid claims have a size, so only they are counted; an amount with no count is one claim.
-    paid = amount > 0
-    number = np.where(paid, weight * np.maximum(sample["claim_count"], 1 / sample.rates[0]), 0.0)
-    frequency = fit_glm(design, terms, "poisson", number, exposure, sample.units)
-    return [frequency, fit_glm(design.take(paid), terms, "gamma", amount[paid], number[paid], sample.units[paid])]
+        return [fit_glm(design, terms, "tweedie", amount, exposure, sample.units, spared)]
+    paid, number = amount > 0, weight * paid_claims(sample)
+    frequency = fit_glm(design, terms, "poisson", number, exposure, sample.units, spared)
+    return [
+        frequency,
+        fit_glm(design.take(paid), terms, "gamma", amount[paid], number[paid], sample.units[paid], spared),
+    ]
+
+
+def paid_claims(sample: Sample) -> Floats:
+    """Only paid claims have a size, so only they are counted. An amount with no count is one claim."""
+    return np.where(sample["outcome"] > 0, np.maximum(sample["claim_count"], 1 / sample.rates[0]), 0.0)
 
 
 def loss_table(sample: Sample, terms: Sequence[Term], weight: Floats | float = 1.0) -> RatingTable:
     """The expected loss given some terms, without any attribute."""
     fits = loss_fits(sample, Design.of(terms, sample.rows), terms, weight)
-    return combined(sample, terms, fits, None).table
+    return combined(sample, terms, fits, None, sample["outcome"].sum()).table
 
 
-def combined(sample: Sample, terms: Sequence[Term], fits: Sequence[Fit], groups: Codes | None) -> LossModel:
-    """The product of some fits, at the level of the sample's claims. A last block beyond `terms` is the groups'."""
+def combined(
+    sample: Sample, terms: Sequence[Term], fits: Sequence[Fit], groups: Codes | None, total: float
+) -> LossModel:
+    """The product of some fits, brought to a `total`. A last block beyond `terms` is the groups'."""
     effects = [np.sum(blocks, axis=0) for blocks in zip(*(fit.effects for fit in fits), strict=True)]
     table = RatingTable.from_logs(0.0, terms, effects[: len(terms)], sample.rows, sample["exposure"])
     by_group = np.ones(1) if groups is None else np.exp(effects[-1])
     expected = sample["exposure"] @ (table.price(sample.rows) * (1.0 if groups is None else by_group[groups]))
-    return LossModel(table.scaled(sample["outcome"].sum() / expected), tuple(by_group.tolist()))
+    return LossModel(table.scaled(float(total / expected)), tuple(by_group.tolist()))
 
 
 def group_loss_fits(sample: Sample, attribute: Attribute) -> list[Fit]:
     """The parts of the GLM for μ(x, d).
 
-    It has every term that reveals the attribute. Left out, such a term's effect would be put down to the attribute.
+    It has every term that reveals the attribute, and the pattern in which they reveal it is not shrunk. Whatever
+    of their effect were left out would be put down to the attribute.
     """
 
     def fit() -> list[Fit]:
-        terms = group_glm(sample, attribute).terms
-        design = Design.of(terms, sample.rows).plus(sample.groups(attribute), len(attribute.labels))
-        return loss_fits(sample, design, terms)
+        revealing, size = group_glm(sample, attribute), len(attribute.labels)
+        design = Design.of(revealing.terms, sample.rows).plus(sample.groups(attribute), size)
+        logs = [[np.log(part) - np.log(part).mean() for part in odds.relativities] for odds in revealing.odds]
+        spared = np.array([np.concatenate([*parts, np.zeros(size)]) for parts in logs])
+        return loss_fits(sample, design, revealing.terms, spared=spared)
 
     return sample.remember(("loss fits", attribute), fit)
 
 
 def _loss_glm(sample: Sample, attribute: Attribute) -> LossModel:
     terms = group_glm(sample, attribute).terms
-    return combined(sample, terms, group_loss_fits(sample, attribute), sample.groups(attribute))
+    return combined(
+        sample, terms, group_loss_fits(sample, attribute), sample.groups(attribute), sample["outcome"].sum()
+    )
 
 
 def _boosted_loss(sample: Sample, attribute: Attribute) -> LossModel:

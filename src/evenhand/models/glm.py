@@ -1,12 +1,14 @@
 """Generalised linear models on banded factors, with credibility for each factor estimated from the data."""
 
 import math
+import warnings
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy import special
 
+from evenhand.errors import InputError
 from evenhand.models.coding import Codes, NumberCoding, Term, size
 from evenhand.models.design import Design
 from evenhand.stats.estimates import Floats, divide
@@ -27,7 +29,6 @@ class Fit(NamedTuple):
 
     intercept: float
     effects: list[Floats]
-    dispersion: float
 
 
 class _Prior(NamedTuple):
@@ -37,13 +38,23 @@ class _Prior(NamedTuple):
     most: float
 
 
-def fit_glm(design: Design, terms: Sequence[Term], family: Family, total: Floats, weight: Floats, units: Codes) -> Fit:
+def fit_glm(
+    design: Design,
+    terms: Sequence[Term],
+    family: Family,
+    total: Floats,
+    weight: Floats,
+    units: Codes,
+    spared: Floats | None = None,
+) -> Fit:
     """Fit `total` per unit of `weight`. Blocks of the design beyond `terms` get no credibility weighting.
 
     Labels are shrunk towards their mean, and bands towards a smooth curve, as far as the marginal likelihood asks.
     Rows that share one of `units` are not independent, which the dispersion allows for.
+    The rows of `spared` are patterns of effects that are not shrunk at all.
     """
     from glum import GeneralizedLinearRegressor, TweedieDistribution
+    from sklearn.exceptions import ConvergenceWarning
 
     unit = 1.0 if family == "binomial" else total.sum() / weight.sum()
     total, weight = total / unit / weight.mean(), weight / weight.mean()
@@ -65,7 +76,12 @@ def fit_glm(design: Design, terms: Sequence[Term], family: Family, total: Floats
     def refit(penalty: Floats) -> tuple[Floats, float]:
         """Each cell's information, and the dispersion, after a fit with a penalty in units of the dispersion."""
         model.set_params(P2=penalty / weight.sum() + 1e-9 * np.eye(len(penalty)))
-        model.fit(cells.matrix, rate, sample_weight=np.maximum(cell_weight, 1e-12))
+        with warnings.catch_warnings():
+            # The line search also fails at the optimum itself. Whether the fit converged is tested below.
+            warnings.simplefilter("ignore", ConvergenceWarning)
+            model.fit(cells.matrix, rate, sample_weight=np.maximum(cell_weight, 1e-12))
+        if model.n_iter_ >= model.max_iter and model.diagnostics_[-1]["convergence"] > 1e-4:
+            raise InputError(f"The {family} model did not converge. Name fewer factors, or give a model of your own.")
         link = model.intercept_ + cells.predict(model.coef_)
         mean = special.expit(link) if family == "binomial" else np.exp(link)
         slope = np.ones_like(mean) if family == "binomial" else mean ** (1 - _POWERS[family])
@@ -84,8 +100,8 @@ def fit_glm(design: Design, terms: Sequence[Term], family: Family, total: Floats
     information, dispersion = refit(first)
     gram, dispersion = cells.centred_gram(information), _CAUTION * max(dispersion, 1e-9)
     precisions = _credibility(gram / dispersion, (gram + first) @ model.coef_ / dispersion, priors)
-    _, dispersion = refit(dispersion * _penalty(width, priors, precisions))
-    return Fit(float(model.intercept_ + np.log(unit)), [model.coef_[block] for block in design.blocks], dispersion)
+    refit(dispersion * _sparing(_penalty(width, priors, precisions), spared))
+    return Fit(float(model.intercept_ + np.log(unit)), [model.coef_[block] for block in design.blocks])
 
 
 def _prior(term: Term, block: slice) -> _Prior | None:
@@ -102,6 +118,16 @@ def _penalty(width: int, priors: Sequence[_Prior], precisions: Floats) -> Floats
     for prior, precision in zip(priors, precisions, strict=True):
         penalty[prior.block, prior.block] += precision * prior.shape
     return penalty
+
+
+def _sparing(penalty: Floats, spared: Floats | None) -> Floats:
+    """The penalty on what is left of the effects once the best multiples of the spared patterns are taken out."""
+    if spared is None:
+        return penalty
+    shrinking = penalty - _VAGUE * np.eye(len(penalty))
+    pulls = spared @ shrinking
+    relief = pulls.T @ np.linalg.pinv(pulls @ spared.T, rcond=1e-9, hermitian=True) @ pulls
+    return np.asarray(penalty - (relief + relief.T) / 2)
 
 
 def _credibility(information: Floats, score: Floats, priors: Sequence[_Prior]) -> Floats:

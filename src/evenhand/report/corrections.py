@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from evenhand.checks.registry import CHECKS
+from evenhand.corrections.one_profile import REASONS
 from evenhand.findings import Finding
 from evenhand.report import charts
 from evenhand.report.appendix import data_section, method_section, subject
@@ -118,12 +120,14 @@ def correction_document(result: Result) -> Document:
     (name,), everyone = compared.others, list(compared.about)
     revenue = [amount(compared.value(scenario, "revenue") or 0) for scenario in everyone]
     ratios = [f for metric in GAPS.values() for scenario in everyone for f in one_side(compared.of(scenario, metric))]
+    particular = [withhold(f) for f in result.findings if f.check != CHECK and f.check not in CHECKS]
     return replace(
         audit,
         title=f"Correction, {name}",
         headline=f"{compared.gain(name)} The verdict is that of the new prices, under the stance that they serve.",
         points=[
             f"A quote needs {quoted(result.details['needs'], most=12)}. {_table_sentence(result)}".strip(),
+            *_removed(result, particular),
             *compared.cost(name),
             f"Held-out revenue is {revenue[1]}, against {revenue[0]}.",
         ],
@@ -131,6 +135,7 @@ def correction_document(result: Result) -> Document:
         caveats=[*compared.reading_attribute(everyone), *omissions(result)],
         sections=[
             Section("Who pays more, and who less", list(compared.who_pays([name]))),
+            Section("What the method did", list(table("Over the exposure of the fitted book", particular))),
             Section("Before and after", list(table("Each gap on held-out rows", ratios))),
             Section(
                 "The audit at the new prices",
@@ -138,6 +143,36 @@ def correction_document(result: Result) -> Document:
             ),
             *audit.sections,
         ],
+    )
+
+
+def _removed(result: Result, particular: Sequence[Finding]) -> Iterator[str]:
+    """For an insensitive premium, what it took out and what it left in."""
+    figures = {(f.metric, f.attribute): f.estimate or 0.0 for f in particular}
+    moves = [
+        f"{name} goes from {percent(before)} to {percent(figures['sensitivity_after', name])}"
+        for (metric, name), before in figures.items()
+        if metric == "sensitivity_before"
+    ]
+    if not moves:
+        return
+    settings, removed = result.settings, f"As a share of the premium, the sensitivity to {listing(moves)}."
+    if settings.get("balance") != "policy":
+        yield f"{removed} Not removed: gaps between groups that the factors' own risk explains."
+    elif settings["loading"] == 0:
+        yield f"{removed} But no price moves: with no loading and each expected loss kept, this is the unaware price."
+    else:
+        yield f"{removed} Not removed: any proxy effect in the expected loss, which is kept. Only the loading moves."
+    if centred := figures["barycentre_share", None]:
+        yield f"{percent(centred)} of exposure is priced under a barycentre, which is not insensitive."
+    if settings.get("ranks") == "frozen" and settings["loading"]:
+        yield "With frozen ranks the price is not a true expected shortfall under the new measure."
+    if flat := figures["flat_tail_share", None] * bool(settings["loading"]):
+        yield f"For {percent(flat)} of exposure the tail begins at no claim, so the loading ignores large losses."
+    yield from (
+        f"{percent(failed)} of exposure has no price ({status}): {reason}."
+        for status, reason in REASONS.items()
+        if (failed := figures[f"{status}_share", None])
     )
 
 

@@ -12,6 +12,8 @@ _METRIC_NAMES = {
     "relative_actual_to_expected": "Relative actual over expected",
     "capped_relative_actual_to_expected": "Relative, with large losses capped",
     "kolmogorov_smirnov_distance": "Kolmogorov–Smirnov distance",
+    "mean_kl_divergence": "Mean KL divergence",
+    "most_newton_steps": "Most Newton steps",
     "gini": "Gini index",
     "proxy_discrimination": "Proxy discrimination (PD)",
     "demographic_unfairness": "Demographic unfairness (UF)",

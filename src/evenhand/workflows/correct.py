@@ -50,7 +50,7 @@ def correct(
     return Result(
         "correct",
         Scope.of(book),
-        (*judgement.findings, *compared),
+        (*judgement.findings, *compared, *correction.findings(sample)),
         judgement,
         stances={name: judge(findings, load_profile(name)) for name in STANCES},
         not_run=not_run,

@@ -1,0 +1,145 @@
+"""Prints the tables, and redraws the charts, of the docs pages that study real books.
+
+python -m benchmarks.studies [STUDY ...]
+"""
+
+import argparse
+from pathlib import Path
+
+import polars as pl
+
+import evenhand as eh
+from benchmarks.books import REAL_BOOKS, data_folder
+from evenhand.data.sample import Sample
+from evenhand.report.charts import ACCENT, number, to_svg
+
+IMAGES = Path(__file__).parents[1] / "docs" / "images"
+MOTOR_BOOKS = {
+    "ausprivauto0405": REAL_BOOKS["ausprivauto0405"] | {"claim_count": "ClaimNb"},
+    "beMTPL97": REAL_BOOKS["beMTPL97"]
+    | {
+        "claim_count": "nclaims",
+        "factors": ["coverage", "fuel", "use", "fleet", "postcode", "bm", "power", "ageph", "agec"],
+    },
+}
+
+
+def motor_book(name, **roles):
+    rows = pl.read_parquet(data_folder() / f"{name}.parquet")
+    return rows, eh.Portfolio(rows, **(MOTOR_BOOKS[name] | roles))
+
+
+def print_table(header, rows):
+    print(
+        "", *("| " + " | ".join(map(str, row)) + " |" for row in (header, ["---"] * len(header), *rows)), "", sep="\n"
+    )
+
+
+def estimate(result, metric, **fields):
+    return result.table.filter(metric=metric, **fields)["estimate"][0]
+
+
+def insensitive():
+    for name in MOTOR_BOOKS:
+        rows, book = motor_book(name)
+        fixes = {
+            "Discrimination-free": eh.DiscriminationFree(),
+            "KL, default": eh.KLInsensitive(),
+            "KL, published form": eh.KLInsensitive(balance="policy", ranks="frozen"),
+            "KL, policy balance, anchored": eh.KLInsensitive(balance="policy"),
+            "Marginally fair": eh.MarginallyFair(),
+            "Wasserstein": eh.Wasserstein(),
+        }
+        compared = eh.compare(book, fixes)
+        gaps = ("largest_discrimination_free_gap", "largest_solidarity_gap", "largest_actuarial_gap")
+        print(name)
+        print_table(
+            ["Price", "Proxy gap", "Price gap", "Loss-ratio gap", "Deviance"],
+            [
+                [
+                    price,
+                    *(f"{estimate(compared, gap, scenario=price):.1%}" for gap in gaps),
+                    f"{estimate(compared, 'deviance_change', scenario=price):+.2%}",
+                ]
+                for price in ("today", "unaware premium", *fixes)
+            ],
+        )
+        solver = []
+        for price, fix in fixes.items():
+            if found := {f.metric: f.estimate for f in fix.fit(book).findings(Sample.of(book))}:
+                moves = f"{found['least_premium_change']:+.1%} to {found['greatest_premium_change']:+.1%}"
+                solver.append(
+                    [
+                        price,
+                        f"{found['converged_share']:.0%}",
+                        f"{found['most_newton_steps']:.0f}",
+                        f"{found['sensitivity_before']:.1%}",
+                        f"{found['sensitivity_after']:.1%}",
+                        moves,
+                    ]
+                )
+        print_table(
+            ["Price", "Solved", "Most steps", "Sensitivity before", "After", "Change in a loaded premium"], solver
+        )
+        if name == "ausprivauto0405":
+            _draw_changes(rows, book, fixes)
+        _recalibrate(book)
+
+
+def _draw_changes(rows, book, fixes):
+    """Each method against its own starting point, by the chance that the driver is a man."""
+    benchmarks, sample = eh.benchmark_premiums(book), Sample.of(book)
+    rule = fixes["KL, default"].fitted.rule
+    order = sample.frame["line"].arg_sort()
+    starts = {"Discrimination-free": benchmarks["unaware"], "Wasserstein": rows["premium"]}
+    loaded, men = (
+        pl.Series(rule.solve(sample.rows).premium_before)[order],
+        rule.propensity.predict(sample.rows)[order, 1],
+    )
+    panels = []
+    for price in ("Discrimination-free", "KL, default", "KL, published form", "Wasserstein"):
+        start, new = starts.get(price, loaded), fixes[price].transform(rows, notes=True)["fair_price"]
+        change = new / start * start.dot(rows["Exposure"]) / new.dot(rows["Exposure"]) - 1
+        bins = pl.DataFrame({"x": (men * 20).round() / 20, "change": change}).group_by("x")
+        bins = bins.agg(
+            pl.len(),
+            y=pl.col("change").mean(),
+            low=pl.col("change").quantile(0.05),
+            high=pl.col("change").quantile(0.95),
+        )
+        x = number("x", title="Chance that the driver is a man", axis={"format": "%"}, scale={"domain": [0.2, 0.85]})
+        y = number("y", title="Change in price", axis={"format": "+%"})
+        layers = [
+            {
+                "mark": {"type": "area", "color": ACCENT, "opacity": 0.15},
+                "encoding": {"x": x, "y": y | {"field": "low"}, "y2": {"field": "high"}},
+            },
+            {"mark": {"type": "line", "color": ACCENT}, "encoding": {"x": x, "y": y}},
+        ]
+        values = bins.filter(pl.col("len") >= 50).sort("x").to_dicts()
+        panels.append({"title": price, "data": {"values": values}, "width": 280, "height": 160, "layer": layers})
+    chart = {"concat": panels, "columns": 2, "resolve": {"scale": {"y": "shared"}}}
+    (IMAGES / "insensitive.svg").write_text(to_svg(chart), encoding="utf-8")
+
+
+def _recalibrate(book):
+    fix = eh.Multicalibration()
+    results = {"Before": eh.audit(book), "After, held out": eh.correct(book, fix)}
+    ratios = {
+        when: r.table.filter(check="calibration", metric="relative_actual_to_expected").row(0, named=True)
+        for when, r in results.items()
+    }
+    rows = [
+        [when, f"{f['estimate']:.3f} ({f['low']:.3f} to {f['high']:.3f})", results[when].verdict]
+        for when, f in ratios.items()
+    ]
+    print_table([f"Multicalibration, {len(fix.fitted.rule.stages)} rounds", "Women against men", "Verdict"], rows)
+
+
+STUDIES = {study.__name__: study for study in (insensitive,)}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("studies", nargs="*", metavar="STUDY", help=f"any of {', '.join(STUDIES)}; all by default")
+    for chosen in parser.parse_args().studies or STUDIES:
+        STUDIES[chosen]()
