@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 ROLES = {"price": "price", "outcome": "loss", "exposure": "years", "protected": ["group"]}
+DECISION_ROLES = {"decision": "decision", "outcome": "outcome", "exposure": "weight", "protected": ["group"]}
 FACTORS = ["region", "cover", "age"]
 
 REAL_BOOKS = {
@@ -125,4 +126,16 @@ def with_proxy(rng, policies=20_000, *, effect=1.4, own=1.0, tariff="unaware", s
             "claims": claims,
             "loss": np.bincount(np.repeat(np.arange(policies), claims), sizes, minlength=policies),
         }
+    )
+
+
+def decisions(rng, people, *, shares=(0.3, 0.7), error=0.2, spread=0.0, repeats=1):
+    """Decisions with the same error rates in every group. With `repeats`, a person's rows mostly agree."""
+    person = np.repeat(np.arange(people // repeats), repeats)
+    group = rng.choice(len(shares), people // repeats, p=shares)[person]
+    outcome = (rng.random(people // repeats) < 0.3)[person]
+    luck = np.where(rng.random(len(person)) < 0.8, rng.random(people // repeats)[person], rng.random(len(person)))
+    columns = {"person": person, "group": pl.Series(list("abcdef")).gather(group), "outcome": outcome.astype(int)}
+    return pl.DataFrame(columns).with_columns(
+        decision=(outcome ^ (luck < error)).astype(int), weight=rng.lognormal(0, spread, len(person))
     )

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 from numpy.testing import assert_allclose
+from scipy import special
 
 import evenhand as eh
 from benchmarks.books import FACTORS, ROLES, simulate, with_factors
@@ -110,8 +111,8 @@ def insensitive():
     def theirs():
         for at in range(raced):
             held = atoms.chances[at] > 0
-            features = np.stack([atoms.directions[at, 0] * atoms.weights, atoms.is_tail - 0.01])[:, held]
-            yield by_slsqp(atoms.chances[at, held], features) @ (atoms.losses[at] * atoms.weights)[held]
+            features = np.stack([atoms.directions[at, 0] * atoms.weights[at], atoms.is_tail[at] - 0.01])[:, held]
+            yield by_slsqp(atoms.chances[at, held], features) @ (atoms.losses[at] * atoms.weights[at])[held]
 
     yield Race(
         "KL-insensitive premium, per profile of 50 atoms",
@@ -121,6 +122,78 @@ def insensitive():
         lambda ours, peer: assert_allclose(ours[:raced], peer, rtol=1e-5),
         target=100,
         shares=(1 / profiles, 1 / raced),
+    )
+
+
+def _scored(people):
+    rng = np.random.default_rng(0)
+    sex, race, outcome = rng.integers(0, 2, people), rng.integers(0, 5, people), (rng.random(people) < 0.3).astype(int)
+    score = special.expit(rng.normal(1.2 * outcome + 0.4 * sex - 1))
+    groups = {"sex": pl.Series(["F", "M"]).gather(sex), "race": pl.Series(list("ABCDE")).gather(race)}
+    return pl.DataFrame(groups | {"outcome": outcome, "score": score, "decision": (score > 0.5).astype(int)})
+
+
+def rates():
+    from fairlearn import metrics
+    from sklearn.metrics import accuracy_score, precision_score
+
+    rows = _scored(1_000_000)
+    frame, roles = rows.to_pandas(), {"decision": "decision", "outcome": "outcome", "protected": ["sex", "race"]}
+    six = {
+        name: getattr(metrics, name)
+        for name in ("selection_rate", "false_positive_rate", "false_negative_rate", "true_positive_rate")
+    }
+    six |= {"positive_predictive_value": precision_score, "accuracy": accuracy_score}
+
+    def agree(ours, theirs):
+        for name in six:
+            assert_allclose(ours.table.filter(attribute="sex × race", metric=name)["estimate"], theirs[name], rtol=1e-9)
+
+    yield Race(
+        "Six rates by two attributes with intervals, 1M rows",
+        "Fairlearn `MetricFrame`, without intervals",
+        lambda: eh.audit(eh.Portfolio(rows, **roles), checks=["selection", "error_rates"]),
+        lambda: (
+            metrics.MetricFrame(
+                metrics=six, y_true=frame.outcome, y_pred=frame.decision, sensitive_features=frame[["sex", "race"]]
+            ).by_group
+        ),
+        agree,
+        target=200,
+        repeats=2,
+    )
+
+
+def thresholds():
+    from fairlearn.postprocessing import ThresholdOptimizer
+    from sklearn.linear_model import LinearRegression
+
+    rows = _scored(1_000_000)
+    frame = rows.to_pandas()
+    identity = LinearRegression().fit(frame[["score"]], frame.score)
+    peer = ThresholdOptimizer(
+        estimator=identity, constraints="false_positive_rate_parity", prefit=True, predict_method="predict"
+    )
+
+    def theirs():
+        return peer.fit(frame[["score"]], frame.outcome, sensitive_features=frame.sex)
+
+    # The peer has no budget, so Evenhand gets the share that the peer selects.
+    decided = theirs().predict(frame[["score"]], sensitive_features=frame.sex, random_state=0)
+
+    def agree(ours, _):
+        assert np.mean(ours.transform(rows)["fair_decision"].to_numpy() == decided) > 0.99
+
+    yield Race(
+        "Fitting thresholds, 1M rows",
+        "Fairlearn `ThresholdOptimizer`",
+        lambda: eh.Thresholds(budget=decided.mean()).fit(
+            eh.Portfolio(rows, score="score", outcome="outcome", protected=["sex"])
+        ),
+        theirs,
+        agree,
+        target=20,
+        repeats=3,
     )
 
 
@@ -141,4 +214,7 @@ def scaling():
             yield Race(f"Default audit of 3M rows from {suffix}", "the same on 300,000 rows", *runs, agree, 0.1, 2)
 
 
-RACES = {race.__name__: race for race in (multicalibration, whole_audit, wasserstein, insensitive, scaling)}
+RACES = {
+    race.__name__: race
+    for race in (multicalibration, whole_audit, wasserstein, insensitive, rates, thresholds, scaling)
+}

@@ -124,7 +124,8 @@ def _draw_changes(rows, book, fixes):
 
 def _recalibrate(book):
     fix = eh.Multicalibration()
-    results = {"Before": eh.audit(book), "After, held out": eh.correct(book, fix)}
+    results = {"Before": eh.audit(book), "Corrected": eh.correct(book, fix)}
+    results["With 10 rounds forced"] = eh.correct(book, eh.Multicalibration(rounds=10))
     ratios = {
         when: r.table.filter(check="calibration", metric="relative_actual_to_expected").row(0, named=True)
         for when, r in results.items()

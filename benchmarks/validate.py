@@ -14,7 +14,7 @@ from functools import partial
 import numpy as np
 
 import evenhand as eh
-from benchmarks.books import FACTORS, REAL_BOOKS, ROLES, shuffled, simulate, with_proxy
+from benchmarks.books import DECISION_ROLES, FACTORS, REAL_BOOKS, ROLES, decisions, shuffled, simulate, with_proxy
 
 MOST_FALSE_FLAGS, LEAST_COVERAGE = 0.07, 0.92
 
@@ -69,6 +69,12 @@ COUNTED = {"roles": PROXY_ROLES | {"claim_count": "claims"}}
 FOUND = {"truth": TRUE_PROXY_RATIO, "bounds": (0.0, 1.0)}
 PROXIES = partial(Study, "discrimination-free", ["proxy", "direct_use"], "proxy_ratio")
 
+
+def equal_rates(name, people, **book):
+    roles = DECISION_ROLES | ({"id": "person"} if "repeats" in book else {})
+    return Case(name, partial(decisions, people=people, **book), roles)
+
+
 STUDIES = {
     "fair": CLAIMS(
         [
@@ -112,6 +118,21 @@ STUDIES = {
             proxied("The same, 100,000 policies", policies=100_000, case=FOUND | {"bounds": (0.85, 1.0)}),
             proxied("The group pays 5% more outright", effect=1.0, direct=1.05, case={"bounds": (0.99, 1.0)}),
         ]
+    ),
+    "decisions": Study(
+        "actuarial",
+        ["error_rates"],
+        "false_positive_rate_ratio",
+        [
+            equal_rates("Two groups, 400 people", 400),
+            equal_rates("Two groups, 20,000 people", 20_000),
+            equal_rates(
+                "Six groups, the smallest 0.5%, 5,000 people", 5_000, shares=(0.02, 0.5, 0.3, 0.1, 0.075, 0.005)
+            ),
+            equal_rates("Rare errors (1%), 3,000 people", 3_000, error=0.01),
+            equal_rates("Lognormal weights, 3,000 people", 3_000, spread=1.0),
+            equal_rates("Four rows per `id`, 3,000 rows", 3_000, repeats=4),
+        ],
     ),
     "real-proxy": PROXIES(SHUFFLED),
 }

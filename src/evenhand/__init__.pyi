@@ -5,21 +5,27 @@ from .corrections import (
     MarginallyFair,
     Multicalibration,
     Reweighting,
+    Thresholds,
     Wasserstein,
     insensitive_premium,
+    label_weights,
     load,
     marginally_fair_premium,
 )
-from .data.examples import motor_book
+from .data.examples import motor_book, underwriting_book
 from .data.portfolio import Portfolio
 from .errors import EvenhandError, EvenhandWarning, InputError, OutputError
+from .explaining import local_surrogate, relativities, shap_values, tree_path
 from .findings import Finding
+from .profiles.fairness_tree import fairness_tree
 from .report import write_report
 from .workflows.audit import audit
 from .workflows.compare import compare
 from .workflows.correct import correct
+from .workflows.explain import explain
 from .workflows.premiums import benchmark_premiums
 from .workflows.result import Result
+from .workflows.scorers import ParityScorer
 
 __all__ = [
     "DiscriminationFree",
@@ -31,19 +37,29 @@ __all__ = [
     "MarginallyFair",
     "Multicalibration",
     "OutputError",
+    "ParityScorer",
     "Portfolio",
     "Result",
     "Reweighting",
+    "Thresholds",
     "Wasserstein",
     "audit",
     "benchmark_premiums",
     "checks",
     "compare",
     "correct",
+    "explain",
+    "fairness_tree",
     "insensitive_premium",
+    "label_weights",
     "load",
+    "local_surrogate",
     "marginally_fair_premium",
     "motor_book",
+    "relativities",
+    "shap_values",
+    "tree_path",
+    "underwriting_book",
     "write_report",
 ]
 __version__: str

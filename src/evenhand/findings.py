@@ -74,7 +74,7 @@ class Finding:
 
     def noting(self, note: str) -> "Finding":
         """The same finding with a sentence added to its note."""
-        return replace(self, note=f"{self.note} {note}" if self.note else note)
+        return replace(self, note=" ".join(filter(None, (self.note, note))) or None)
 
     def row(self) -> dict[str, Any]:
         """The finding as a row of the table and of the JSON."""

@@ -14,6 +14,7 @@ from evenhand.findings import COLUMNS
 from support import assert_same, audit
 
 ROLES = {"factors": FACTORS, "accountable": ["cover"]}
+DECIDING = {"price": None, "earned": None, "score": "score", "threshold": 0.6, "outcome": "event"}
 IN_MONEY = [
     "mean_price",
     "price_difference",
@@ -28,10 +29,16 @@ FIGURES = ["estimate", "low", "high", "p_value", "p_adjusted", "verdict"]
 pytestmark = pytest.mark.parametrize("check", CHECKS)
 
 
+@pytest.fixture(scope="module")
+def rows(rows):
+    return rows.with_columns(score=pl.col("price").rank() / len(rows), event=pl.col("loss") > 0)
+
+
 @pytest.fixture
 def run(check):
     def run(source, **roles):
-        result = audit(source, check, **(ROLES | roles))
+        of_decisions = {"decision", "score"} & set(CHECKS[check].needs)
+        result = audit(source, check, **(ROLES | roles | (DECIDING if of_decisions else {})))
         assert not result.not_run
         return result
 
@@ -50,7 +57,12 @@ def test_currency_unit(run, rows):
 
 def test_group_names(run, rows):
     renamed = run(rows.with_columns(pl.col("group").replace({"a": "z"}))).table
-    assert_same(run(rows), renamed.with_columns(pl.col("group").replace({"z": "a"})), FIGURES, tolerance=1e-4)
+    assert_same(
+        run(rows),
+        renamed.with_columns(pl.col("group", "reference", "segment").str.replace(r"\bz\b", "a")),
+        FIGURES,
+        tolerance=1e-4,
+    )
 
 
 @pytest.mark.parametrize("convert", ["to_pandas", "to_arrow", "lazy", "duckdb"])
@@ -87,6 +99,11 @@ def test_an_undefined_number_has_a_reason(run, rows):
         group=pl.when(pl.col("holder") == 0).then(pl.lit("c")).otherwise("group"),
         years=pl.when(pl.col("holder") < 2).then(0.0).otherwise("years"),
     )
-    for source in (odd, odd.with_columns(loss=0.0), odd.with_columns(group=pl.lit("a")), odd.with_columns(price=0.0)):
+    for source in (
+        odd,
+        odd.with_columns(loss=0.0, event=False),
+        odd.with_columns(group=pl.lit("a")),
+        odd.with_columns(price=0.0),
+    ):
         for finding in run(source).findings:
             assert finding.estimate is not None or finding.note, finding

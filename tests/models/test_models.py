@@ -42,7 +42,8 @@ def test_the_glm_matches_statsmodels(claim_count):
 def test_credibility_flattens_a_factor_of_noise_and_keeps_a_real_one():
     spreads = []
     for seed in range(5):
-        rows = ROWS.with_columns(noise=np.random.default_rng(seed).integers(0, 40, len(ROWS)))
+        # A stream of its own: the book's seed would deal out its cars again.
+        rows = ROWS.with_columns(noise=np.random.default_rng([1, seed]).integers(0, 40, len(ROWS)))
         fix = eh.DiscriminationFree().fit(
             book(rows, factors=["age", "noise"], categorical=["noise"], claim_count="claims")
         )

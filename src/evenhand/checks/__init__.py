@@ -3,18 +3,28 @@
 from evenhand.checks.balance import balance
 from evenhand.checks.calibration import calibration
 from evenhand.checks.direct_use import direct_use
+from evenhand.checks.error_rates import error_rates
+from evenhand.checks.error_scan import error_scan
 from evenhand.checks.independence import conditional_independence, independence
 from evenhand.checks.multicalibration import multicalibration
 from evenhand.checks.proxy import proxy
+from evenhand.checks.ranking import ranking
+from evenhand.checks.representation import representation
 from evenhand.checks.scan import scan
+from evenhand.checks.selection import selection
 
 __all__ = [
     "balance",
     "calibration",
     "conditional_independence",
     "direct_use",
+    "error_rates",
+    "error_scan",
     "independence",
     "multicalibration",
     "proxy",
+    "ranking",
+    "representation",
     "scan",
+    "selection",
 ]

@@ -19,12 +19,13 @@ from evenhand.wording import count
 DEVIANCES = {"amount": "Tweedie (power 1.5)", "count": "Poisson", "binary": "Bernoulli"}
 
 
-@register(ABSOLUTE, needs=("price", "outcome"))
+@register(ABSOLUTE, needs=("forecast", "outcome"))
 def balance(book: Portfolio, *, bands: int = 10) -> list[Finding]:
     """Claims over premium for the book and each price band, with the price's deviance and Gini index.
 
     1.10 means that claims ran 10% above the price. A loaded premium is below 1 throughout.
     """
+    book = book.forecast
     everyone = Attribute("", nw.lit(0, nw.Int32), ("",))
     band, ranges = book.price_bands(bands)
     segments = [f"{band.name} = {label}" for label in band.labels]
@@ -51,8 +52,9 @@ def _deviance(book: Portfolio, blank: Finding) -> Finding:
     elif kind == "count":
         terms = 2 * ((claimed * (claimed / e).log()).fill_null(0.0) - y + e)
     else:
-        terms = -2 * nw.when(y > 0).then(e).otherwise(1 - e).log()
-        impossible |= (e >= 1) & (y == 0)
+        trials = w if book.is_weighted_forecast else nw.lit(1.0)
+        terms = -2 * trials * nw.when(y > 0).then(e / trials).otherwise(1 - e / trials).log()
+        impossible |= (e >= trials) & (y == 0)
     exposed = book.frame.filter(w > 0)
     sums = summarise(exposed, impossible=impossible.cast(nw.Int64).sum())
     finding = replace(blank, metric="deviance", note=f"{DEVIANCES[kind]} deviance; lower is better.")
@@ -61,7 +63,11 @@ def _deviance(book: Portfolio, blank: Finding) -> Finding:
             f"It is infinite: the price rules out what happened in {count(sums['impossible'], 'row')}."
         )
     sums = summarise(exposed, total=terms.sum(), rows=nw.len(), least=y.min())
-    finding = replace(finding, estimate=sums["total"] / (sums["rows"] if kind == "binary" else book.survey.exposure))
+    finding = replace(
+        finding,
+        estimate=sums["total"]
+        / (sums["rows"] if kind == "binary" and not book.is_weighted_forecast else book.survey.exposure),
+    )
     return finding.noting("Recoveries count as no claim.") if sums["least"] < 0 else finding
 
 

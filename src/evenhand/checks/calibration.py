@@ -17,7 +17,7 @@ from evenhand.wording import amount
 CAP_QUANTILE = 0.99
 
 
-@register(RELATIVE, needs=("price", "outcome"))
+@register(RELATIVE, needs=("forecast", "outcome"))
 def calibration(book: Portfolio, *, cap: float | None = None) -> list[Finding]:
     """Claims over premium for each group, alone and divided by the same ratio for the rest.
 
@@ -29,6 +29,7 @@ def calibration(book: Portfolio, *, cap: float | None = None) -> list[Finding]:
         cap: The amount per row at which the capped view cuts large losses. By default the 99th percentile of
             the rows with a claim.
     """
+    book = book.forecast
     require(cap is None or cap > 0, "cap", "a positive amount", cap)
     is_amount = book.survey.outcome_kind == "amount"
     cap = (cap or _default_cap(book)) if is_amount else None

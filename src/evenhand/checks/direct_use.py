@@ -12,17 +12,17 @@ from evenhand.data.attributes import Attribute
 from evenhand.data.portfolio import Portfolio
 from evenhand.data.sample import Sample
 from evenhand.findings import Finding
-from evenhand.models.coding import Codes, Term, coding_of
+from evenhand.models.coding import Codes
 from evenhand.models.design import Design, LeastSquares, one_blas_thread
 from evenhand.models.fitting import group_shares
 from evenhand.models.supplied import Outside
+from evenhand.models.terms import fine_terms
 from evenhand.stats.estimates import CRITICAL_Z, Estimates, Floats, divide
 from evenhand.stats.means import Moments, contrast
 from evenhand.wording import quoted
 
 DETERMINED = 0.99
 """The share of the variance of log price that the factors and the attribute must explain on held-out rows."""
-_MOST_COLUMNS = 3000
 
 
 @register("price_ratio", needs=("price", "protected", "factors"))
@@ -102,7 +102,7 @@ def _from_prices(sample: Sample, attribute: Attribute, declared: list[str]) -> l
     roles = sample.book.roles
     held = [name for name in dict.fromkeys([*roles.factors, *roles.protected]) if name not in attribute.columns]
     groups, logs, weight = sample.groups(attribute), np.log(sample["price"]), sample["exposure"]
-    design = Design.of(_fine_terms(sample, [*held, *declared]), sample.rows).plus(groups, len(attribute.labels))
+    design = Design.of(fine_terms(sample, [*held, *declared]), sample.rows).plus(groups, len(attribute.labels))
     variance = np.average((logs - np.average(logs, weights=weight)) ** 2, weights=weight)
 
     learn = sample["draw"] < np.quantile(np.unique(sample["draw"]), 0.75)
@@ -125,12 +125,6 @@ def _from_prices(sample: Sample, attribute: Attribute, declared: list[str]) -> l
         f"These factors do not determine the price: with the attribute they explain {max(share, 0):.1%} of the "
         f"variance of its log, and {DETERMINED:.0%} is needed. Name every rating factor, or supply the pricing model.",
     )
-
-
-def _fine_terms(sample: Sample, names: list[str]) -> list[Term]:
-    """Levels as fine as the rows allow, since a tariff has no noise to smooth away."""
-    room = max(10, min(len(sample) // 10, _MOST_COLUMNS) // max(len(names), 1))
-    return [(coding_of(sample.book.column(name), most=4 * room, bands=min(room, 100)),) for name in names]
 
 
 def _by_regression(

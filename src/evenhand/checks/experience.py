@@ -104,7 +104,12 @@ def tally(
     sums = {"expected": e}
     # The rows of one policyholder are not independent events, so with an id the cautious variance stays.
     if book.survey.outcome_kind == "binary" and outcome is None and book.unit is None:
-        sums |= {"ee": e * e, "ex": e, "ey": e * y, "yy": y * y}
+        sums |= {
+            "ee": e * e,
+            "ex": e * nw.col("exposure") if book.is_weighted_forecast else e,
+            "ey": e * y,
+            "yy": y * y,
+        }
     rows = book.frame if where is None else book.frame.filter(where)
     claims, cells = per_unit(rows.filter(y != 0), book.unit, [*by, attribute], amount=y)
     size = Dimension("size", log_bin(nw.col("amount"), scale or book.survey.gross_outcome, _SIZE_BINS))
@@ -129,7 +134,7 @@ def _whole_tally(book: Portfolio, attribute: Attribute) -> Tally:
 def absolute_findings(check: str, experience: Experience, segments: Sequence[str | None]) -> list[Finding]:
     """Actual over expected for every group in every segment."""
     attribute = experience.attribute
-    cells = experience.cells(range(len(attribute.labels)) if attribute.only is None else [attribute.only])
+    cells = experience.cells(attribute.listed)
     own = experience.claims[cells]
     ratios = absolute_ratio(own, experience.claims.map(lambda sums: sums.sum(axis=1))[cells[0]])
     findings = []

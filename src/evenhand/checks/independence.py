@@ -1,7 +1,7 @@
 """Do groups pay the same: outright, or among people alike in what they are held responsible for?"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,19 +11,16 @@ import numpy as np
 from evenhand.checks.experience import whole_book
 from evenhand.checks.registry import register
 from evenhand.checks.sides import about, against, nobody_to_compare, others
+from evenhand.checks.strata import LEAST_OVERLAP, accountable_strata, moments, overlap_note, overlap_of
 from evenhand.data.attributes import Attribute
-from evenhand.data.columns import Labels
 from evenhand.data.portfolio import Portfolio
-from evenhand.engine.totals import Dimension, per_unit, totals
+from evenhand.engine.totals import Dimension, totals
 from evenhand.findings import STAKES, Finding
 from evenhand.stats.distributions import distances
 from evenhand.stats.estimates import Estimates, Floats, divide
 from evenhand.stats.means import Contrast, Moments, common_mix, contrast
-from evenhand.wording import percent, quoted
 
 NET_OF_LOSS = "price_ratio_net_of_loss"
-LEAST_OVERLAP = 0.5
-"""The share of a group's exposure that must have a like on the other side, for a figure to speak for it."""
 
 
 @register("price_ratio", needs=("price", "protected"))
@@ -42,21 +39,10 @@ def conditional_independence(book: Portfolio) -> list[Finding]:
     """The figures of `independence`, comparing only people who are alike in the accountable factors."""
     findings = []
     for attribute in book.attributes:
-        names = [name for name in book.roles.accountable if name not in attribute.columns]
-        gaps = _Gaps(book, "conditional_independence", attribute, [strata(book, name) for name in names])
-        given = (
-            f"Compared within levels of {quoted(names)}."
-            if names
-            else "No accountable factor is left beside the attribute."
-        )
+        levels, given = accountable_strata(book, attribute)
+        gaps = _Gaps(book, "conditional_independence", attribute, levels)
         findings += [finding.noting(given) for finding in gaps.findings()]
     return findings
-
-
-def strata(book: Portfolio, name: str) -> Dimension:
-    """A factor's levels, fine enough that little of its effect on the price is left within one."""
-    column = book.column(name)
-    return column.levels() if isinstance(column, Labels) else column.levels(most=120, bands=100)
 
 
 @dataclass(frozen=True)
@@ -80,7 +66,7 @@ class _Gaps:
             **self._distances(),
             **self._net_of_loss(),
         }
-        overlap = divide(np.where(self._mix > 0, own.weight, 0).sum(axis=0), own.weight.sum(axis=0), 0.0)
+        overlap = overlap_of(own, theirs)
         # The difference in means times this is what the group pays above one price for both sides.
         shared = divide(own.weight * theirs.weight, own.weight + theirs.weight, 0.0).sum(axis=0)
         for metric, estimates in metrics.items():
@@ -97,16 +83,11 @@ class _Gaps:
         if overlap < LEAST_OVERLAP:
             if not self.strata or len(self.attribute.labels) == 1:
                 return finding.noting(nobody_to_compare(self.attribute))
-            return finding.noting(
-                f"Only {percent(overlap)} of the group's exposure has a like on the other side. "
-                "Name fewer accountable factors, or cut them into --bands."
-            )
+            return finding.noting(overlap_note(overlap))
         finding = replace(finding, **numbers)
         if finding.estimate is None:
             return finding.noting(_UNDEFINED.get(finding.metric, "The other side pays nothing."))
-        if overlap < 0.995:
-            return finding.noting(f"It covers the {percent(overlap)} of the group's exposure that has a like.")
-        return finding
+        return finding.noting(overlap_note(overlap))
 
     def _mean_price(self, group: int, prices: Contrast) -> Finding:
         own = self._prices[0]
@@ -128,14 +109,8 @@ class _Gaps:
         return common_mix(*(side.weight for side in self._prices))
 
     def _moments(self, weight: nw.Expr) -> tuple[Moments, Moments]:
-        """The sums for premium per unit of `weight`, for each group and for its other side."""
-        by = [*self.strata, self.attribute]
-        units, cells = per_unit(self.book.frame, self.book.unit, by, w=weight, t=nw.col("expected"))
-        w, t = nw.col("w"), nw.col("t")
-        sums = totals(units, cells, weight=w, total=t, weight_squared=w * w, product=w * t, total_squared=t * t)
-        sums = sums.merged(len(self.strata))
-        own = [sums.array("rows"), *(sums.array(spec.name) for spec in fields(Moments)[1:])]
-        return Moments(*own), Moments(*(others(self.attribute, array) for array in own))
+        """The sums for premium per unit of `weight`."""
+        return moments(self.book, self.attribute, self.strata, weight, nw.col("expected"))
 
     def _by_stratum(self, value: nw.Expr) -> tuple[Floats, Floats]:
         """The mean of a row total per unit of exposure, for each group and for its other side."""

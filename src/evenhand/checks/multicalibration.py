@@ -9,12 +9,13 @@ from evenhand.findings import Finding
 from evenhand.stats.multiplicity import FAMILY_ERROR
 
 
-@register(RELATIVE, needs=("price", "outcome", "protected"))
+@register(RELATIVE, needs=("forecast", "outcome", "protected"))
 def multicalibration(book: Portfolio, *, bands: int = 10) -> list[Finding]:
     """The figures of `calibration` within price bands of equal exposure.
 
     A group can be overcharged among cheap policies and undercharged among dear ones, and look right overall.
     """
+    book = book.forecast
     band, _ = book.price_bands(bands)
     segments = [f"{band.name} = {label}" for label in band.labels]
     findings = []

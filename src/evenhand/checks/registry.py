@@ -24,6 +24,7 @@ class Check:
     run: CheckFunction
     metric: str = ""
     needs: tuple[str, ...] = ()
+    only_if: Callable[[Portfolio], bool] | None = None
 
     @property
     def options(self) -> dict[str, Any]:
@@ -43,18 +44,37 @@ class Check:
 
     def obstacle(self, book: Portfolio) -> str | None:
         """Why the check cannot run on a book, if it cannot."""
-        absent = [option(role) for role in self.needs if not book.has(role)]
-        return f"Needs {listing(absent)}." if absent else None
+        if "forecast" in self.needs and book.has("score") and not book.has("forecast"):
+            return "The score is not a probability, since it is not between 0 and 1."
+        if absent := [_NAMES.get(role, option(role)) for role in self.needs if not book.has(role)]:
+            return f"Needs {listing(absent)}."
+        is_of_decisions = bool({"decision", "score"} & set(self.needs))
+        if is_of_decisions and "outcome" in self.needs and book.survey.outcome_kind != "binary":
+            return "Needs an outcome of yes or no."
+        return None
+
+    def concerns(self, book: Portfolio) -> bool:
+        """Whether the book has what this check is about. A book of prices is not told that it lacks decisions."""
+        prices, scores = book.has("price"), book.has("score")
+        decisions = scores or book.has("decision")
+        subjects = {"price": prices or not decisions, "forecast": prices or scores or not decisions}
+        subjects |= {"decision": decisions, "score": scores}
+        return (self.only_if is None or self.only_if(book)) and all(subjects.get(role, True) for role in self.needs)
+
+
+_NAMES = {"forecast": "--price", "decision": "--decision or --threshold"}
 
 
 CHECKS: dict[str, Check] = {}
 
 
-def register(metric: str, needs: tuple[str, ...]) -> Callable[[F], F]:
-    """Add a check under the name of its function."""
+def register(
+    metric: str, needs: tuple[str, ...], only_if: Callable[[Portfolio], bool] | None = None
+) -> Callable[[F], F]:
+    """Add a check under the name of its function. With `only_if`, an audit runs it unasked only on such books."""
 
     def add(function: F) -> F:
-        CHECKS[function.__name__] = Check(function.__name__, function, metric, needs)
+        CHECKS[function.__name__] = Check(function.__name__, function, metric, needs, only_if)
         return function
 
     return add
@@ -71,5 +91,5 @@ def resolve(wanted: str | CheckFunction) -> Check:
     function = wanted.func if isinstance(wanted, partial) else wanted
     for check in CHECKS.values():
         if check.run is function:
-            return Check(check.name, wanted, check.metric, check.needs)
+            return replace(check, run=wanted)
     return Check(getattr(function, "__name__", "custom"), wanted)

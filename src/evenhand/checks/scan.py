@@ -1,7 +1,6 @@
 """In which segments of one or two rating factors is a group most mispriced?"""
 
 import itertools
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -10,22 +9,15 @@ import numpy as np
 
 from evenhand.checks.experience import RELATIVE, Experience, Tally, relative_findings, tally, whole_book
 from evenhand.checks.registry import register
+from evenhand.checks.segments import Split, levels_of, reduce_splits, segment_text, splits_of
 from evenhand.data.attributes import Attribute
-from evenhand.data.columns import Labels
 from evenhand.data.portfolio import Portfolio
-from evenhand.engine.totals import Dimension
 from evenhand.errors import require
 from evenhand.findings import Finding
 from evenhand.stats.multiplicity import FAMILY_ERROR
 
-LEVELS_ALONE = 250
-LEVELS_IN_PAIRS = 15
 LEAST_CLAIMS = 10
 """A segment with fewer claims could reveal little, and testing it would cost the others power."""
-_MOST_CELLS = 20_000
-
-Split = tuple[Dimension, ...]
-"""One or two factors, whose combinations of levels are segments."""
 
 
 @dataclass(frozen=True)
@@ -39,20 +31,17 @@ class _Lead:
     null: float
 
     @property
-    def levels(self) -> list[tuple[Dimension, int]]:
-        codes = np.unravel_index(self.segment, [len(factor.labels) for factor in self.split])
-        return [(factor, int(code)) for factor, code in zip(self.split, codes, strict=True)]
-
-    @property
     def text(self) -> str:
-        return ", ".join(f"{factor.name} = {factor.labels[code]}" for factor, code in self.levels)
+        return segment_text(self.split, self.segment)
 
     @property
     def outside(self) -> nw.Expr:
-        return nw.any_horizontal((factor.code != code for factor, code in self.levels), ignore_nulls=False)
+        return nw.any_horizontal(
+            (factor.code != code for factor, code in levels_of(self.split, self.segment)), ignore_nulls=False
+        )
 
 
-@register(RELATIVE, needs=("price", "outcome", "protected", "factors"))
+@register(RELATIVE, needs=("forecast", "outcome", "protected", "factors"))
 def scan(book: Portfolio, *, depth: int = 2, top: int = 5) -> list[Finding]:
     """The `top` segments with the strongest evidence of mispricing for each attribute, by money at stake.
 
@@ -60,13 +49,13 @@ def scan(book: Portfolio, *, depth: int = 2, top: int = 5) -> list[Finding]:
     reported once: a segment must also differ from any gap across the whole book, and when one stands out its
     rows are set aside before the next is sought.
     """
-    require(depth in (1, 2), "depth", "1 or 2", depth)
+    book = book.forecast
     require(isinstance(top, int) and top >= 1, "top", "a positive whole number", top)
     return [finding for attribute in book.attributes for finding in _scan(book, attribute, depth, top)]
 
 
 def _scan(book: Portfolio, attribute: Attribute, depth: int, top: int) -> list[Finding]:
-    splits = _splits(book, attribute, depth)
+    splits = splits_of(book, book.factors_beside(attribute), depth)
     tallies = _tally(book, attribute, splits, None)
     whole = whole_book(book, attribute)
     leads, tests = _leads(tallies, whole, top)
@@ -86,53 +75,10 @@ def _scan(book: Portfolio, attribute: Attribute, depth: int, top: int) -> list[F
     return [replace(first, unlisted=max(tests - len(listed), 0)), *others]
 
 
-def _splits(book: Portfolio, attribute: Attribute, depth: int) -> list[Split]:
-    alone, paired = [], []
-    for name in book.factors_beside(attribute):
-        column = book.column(name)
-        coarse = column.levels(LEVELS_IN_PAIRS)
-        is_pooled = isinstance(column, Labels) and len(column.labels) > LEVELS_IN_PAIRS
-        if len(coarse.labels) > 1:
-            alone.append(column.levels(LEVELS_ALONE) if is_pooled else coarse)
-            paired.append(coarse)
-    return [*((factor,) for factor in alone), *(itertools.combinations(paired, 2) if depth == 2 else ())]
-
-
 def _tally(
     book: Portfolio, attribute: Attribute, splits: Sequence[Split], where: nw.Expr | None
 ) -> dict[Split, tuple[Tally, list[int]]]:
-    """For each split, a tally that covers it and its axes there. A few wide passes beat one for each pair."""
-    # A policyholder's claims must be merged within the very segment, so with an id nothing can be added down.
-    blocks = splits if book.unit else _cover(splits, _MOST_CELLS // len(attribute.labels))
-    found: dict[Split, tuple[Tally, list[int]]] = {}
-    for block in blocks:
-        sums = tally(book, attribute, block, where=where)
-        for split in splits:
-            if split not in found and set(split) <= set(block):
-                found[split] = sums, [block.index(factor) for factor in split]
-    return {split: found[split] for split in splits}
-
-
-def _cover(splits: Sequence[Split], most_cells: int) -> list[Split]:
-    """Sets of factors, each of limited size, such that every split lies within one. Built greedily."""
-    uncovered = dict.fromkeys(sorted(splits, key=len, reverse=True))
-    factors = list(dict.fromkeys(itertools.chain.from_iterable(splits)))
-    blocks = []
-    while uncovered:
-        block = next(iter(uncovered))
-        while True:
-            room = most_cells / math.prod(len(factor.labels) for factor in block)
-            gains = {
-                new: ((new,) in uncovered) + sum((new, old) in uncovered or (old, new) in uncovered for old in block)
-                for new in factors
-                if new not in block and len(new.labels) <= room
-            }
-            if not any(gains.values()):
-                break
-            block = (*block, max(gains, key=gains.__getitem__))
-        blocks.append(block)
-        uncovered = {split: None for split in uncovered if not set(split) <= set(block)}
-    return blocks
+    return reduce_splits(book, splits, lambda block: tally(book, attribute, block, where=where), len(attribute.labels))
 
 
 def _leads(tallies: dict[Split, tuple[Tally, list[int]]], whole: Experience, top: int) -> tuple[list[_Lead], int]:

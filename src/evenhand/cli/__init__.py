@@ -11,6 +11,7 @@ from evenhand.cli.audit import audit
 from evenhand.cli.compare import compare
 from evenhand.cli.correct import correct
 from evenhand.cli.demo import demo
+from evenhand.cli.explain import explain
 from evenhand.cli.profiles import profiles
 from evenhand.cli.quote import quote
 from evenhand.errors import EvenhandError
@@ -23,7 +24,7 @@ app = App(
     suppress_keyboard_interrupt=False,
     result_action="return_int_as_exit_code_else_zero",
 )
-_COMMANDS: tuple[Callable[..., int | None], ...] = (demo, audit, compare, correct, quote, profiles)
+_COMMANDS: tuple[Callable[..., int | None], ...] = (demo, audit, explain, compare, correct, quote, profiles)
 for position, command in enumerate(_COMMANDS):
     app.command(command, sort_key=position)
 

@@ -5,6 +5,7 @@ from cyclopts import Parameter
 
 from evenhand.cli.options import NO_READING, NO_ROLES, ReadingOptions, Request, RoleOptions
 from evenhand.cli.output import DEFAULT_OUTPUT, Output, progress
+from evenhand.cli.tree import NO_TREE, TreeOptions
 
 
 def audit(
@@ -14,11 +15,12 @@ def audit(
     profile: str | None = None,
     checks: Annotated[list[str] | None, Parameter(name="--check")] = None,
     model: Literal["glm", "boosting"] | None = None,
+    tree: TreeOptions = NO_TREE,
     roles: RoleOptions = NO_ROLES,
     reading: ReadingOptions = NO_READING,
     output: Output = DEFAULT_OUTPUT,
 ) -> int:
-    """Measure how a book's prices treat its groups, and judge that by a profile.
+    """Measure how a book's prices or decisions treat its groups, and judge that by a profile.
 
     Example: `evenhand audit book.csv --price premium --outcome claims --exposure years --protected sex --factor age`
 
@@ -31,12 +33,14 @@ def audit(
     from evenhand.workflows.audit import audit as run_audit
 
     request = Request.of(file, roles, reading)
+    parity = tree.choice(request.settings)
     with progress(f"Reading {file.name}") as step:
-        book = request.book("audit", ("price", "earned"), ("protected", "groups"))
+        book = request.book("audit", ("price", "earned", "score", "decision"), ("protected", "groups"))
         result = run_audit(
             book,
             profile=profile or request.settings.get("profile", "actuarial"),
             checks=checks or request.settings.get("checks"),
+            parity=parity,
             model=model,
             progress=step,
         )

@@ -36,7 +36,7 @@ class MethodOptions:
     adjust: Flag = None
     """discrimination-free: keep your tariff, and take only the proxy effect out of it."""
     blind: Flag = None
-    """multicalibration, wasserstein: never read the attribute at quote time."""
+    """multicalibration, wasserstein, thresholds: never read the attribute at quote time."""
     shape: Literal["bands", "isotonic"] | None = None
     """multicalibration: steps by price band (the default), or isotonic regression."""
     alpha: float | None = None
@@ -57,6 +57,16 @@ class MethodOptions:
     """kl-insensitive: for several attributes."""
     weights: Annotated[list[float] | None, Parameter(name="--weight")] = None
     """kl-insensitive: the barycentre's weight for one attribute. Repeat for each."""
+    parity: Literal["selection_rate", "false_positive_rate", "true_positive_rate", "equalised_odds"] | None = None
+    """thresholds: the rate to make equal. By default that of false positives."""
+    budget: float | None = None
+    """thresholds: the greatest share that may be selected. By default today's."""
+    tolerance: float | None = None
+    """thresholds: the greatest ratio allowed between two groups' rates (1.05)."""
+    least_use: float | None = None
+    """thresholds: the share of the budget that must be used (0.95)."""
+    false_positive_cost: float | None = None
+    """thresholds: what a false positive costs, where a true positive gains 1 (0)."""
 
     def build(self, method: str) -> "Correction":
         from evenhand.corrections import CORRECTIONS
@@ -89,7 +99,8 @@ def correct(
 
     Args:
         file: The book to learn from.
-        method: discrimination-free, multicalibration, wasserstein, reweighting, kl-insensitive or marginally-fair.
+        method: discrimination-free, multicalibration, wasserstein, reweighting, kl-insensitive,
+            marginally-fair or thresholds.
     """
     from evenhand.corrections.prices import PriceCorrection
     from evenhand.data.sample import Sample
@@ -98,13 +109,12 @@ def correct(
     from evenhand.workflows.correct import rating_table
 
     request, correction = Request.of(file, roles, reading), options.build(method)
-    assert isinstance(correction, PriceCorrection)
     with progress(f"Reading {file.name}") as step:
         book = request.book(
             f"correct --method {method}", ("outcome", "price", "earned", "best_estimate"), ("protected",)
         )
         result = run_correction(book, correction, progress=step)
     files: dict[str, Content | None] = {"correction.json": correction.to_json(), "rating_table.csv": None}
-    if table := rating_table(correction, Sample.of(book)):
+    if isinstance(correction, PriceCorrection) and (table := rating_table(correction, Sample.of(book))):
         files["rating_table.csv"] = lambda path: write_rows(path, [table.to_frame()])
     return output.deliver("correct", result, files, inputs=[request.config])

@@ -48,6 +48,16 @@ class RoleOptions:
     """The number of claims, to split frequency from severity."""
     expected_loss: str | None = None
     """Expected claims per unit of exposure, such as a technical price."""
+    score: str | None = None
+    """A probability or a risk score."""
+    decision: str | None = None
+    """A yes/no decision."""
+    threshold: float | None = None
+    """In place of --decision: those with a score of at least this are selected."""
+    top_k: float | None = None
+    """In place of --decision: the highest scores are, up to this many rows, or this share if below 1."""
+    positive: list[str] | None = None
+    """A value that means yes, in a decision or outcome that is not 0/1 or yes/no. Repeat for more."""
     protected: list[str] | None = None
     """A protected attribute. Repeat for more."""
     factors: Annotated[list[str] | None, Parameter(name="--factor")] = None
@@ -68,15 +78,17 @@ class RoleOptions:
     """A column of expected loss made elsewhere, as if each row were in one group: F=cost_f. Repeat for each."""
     propensity: list[str] | None = None
     """A column of the probability of one group given the factors: F=chance_f. Repeat for each."""
-    missing: Literal["stop", "zero", "drop"] | None = None
-    """For empty figures: stop (the default), take outcomes as zero, or drop the rows."""
+    population: list[str] | None = None
+    """The shares that groups have in the population: "sex: F=0.51, M=0.49"."""
+    missing: Literal["stop", "zero", "drop", "unknown"] | None = None
+    """For empty figures: stop (the default), take outcomes as zero or as unknown, or drop the rows."""
     as_given: Annotated[bool, Parameter(show_default=False)] = False
     """Accept a price that looks earned, or the reverse."""
 
 
 NO_ROLES, NO_READING = RoleOptions(), ReadingOptions()
 
-_COMMAND_KEYS = ("format", "profile", "checks")
+_COMMAND_KEYS = ("format", "profile", "checks", "parity", "action", "concern", "reach")
 """Keys of a config file that are not roles. Commands that have no use for one pass it by."""
 
 
@@ -101,8 +113,9 @@ class Request:
             if name in given:
                 require(isinstance(settings.get(name, {}), dict), name, "a table", settings.get(name))
                 given[name] = settings.get(name, {}) | dict(map(parse, given[name]))
-        if given.keys() & {"price", "earned"}:
-            settings = {name: value for name, value in settings.items() if name not in ("price", "earned")}
+        for rivals in ({"price", "earned"}, {"decision", "threshold", "top_k"}):
+            if given.keys() & rivals:
+                settings = {name: value for name, value in settings.items() if name not in rivals}
         return cls(file, settings | given, config)
 
     def book(self, command: str, *needs: Collection[str]) -> "Portfolio":
@@ -162,10 +175,18 @@ def _group(text: str) -> tuple[str, str]:
     return name.strip(), definition.strip() or name
 
 
+def _population(text: str) -> tuple[str, dict[str, float]]:
+    example = '"sex: F=0.51, M=0.49"'
+    name, _, shares = text.partition(":")
+    pairs = (assignment(part, "--population", example) for part in shares.split(","))
+    return name.strip(), {group: numbers(share, "--population", example)[0] for group, share in pairs}
+
+
 _TABLES: dict[str, Callable[[str], tuple[str, object]]] = {
     "bands": _bands,
     "reference": lambda text: assignment(text, "--reference", "sex=M"),
     "groups": _group,
+    "population": _population,
     "best_estimate": lambda text: assignment(text, "--best-estimate", "GROUP=COLUMN"),
     "propensity": lambda text: assignment(text, "--propensity", "GROUP=COLUMN"),
 }

@@ -3,9 +3,11 @@
 from evenhand.corrections.base import CORRECTIONS, Correction, load
 from evenhand.corrections.discrimination_free import DiscriminationFree
 from evenhand.corrections.insensitive import KLInsensitive, MarginallyFair
+from evenhand.corrections.label_weights import label_weights
 from evenhand.corrections.multicalibration import Multicalibration
 from evenhand.corrections.one_profile import insensitive_premium, marginally_fair_premium
 from evenhand.corrections.reweighting import Reweighting
+from evenhand.corrections.thresholds import Thresholds
 from evenhand.corrections.wasserstein import Wasserstein
 
 __all__ = [
@@ -16,8 +18,10 @@ __all__ = [
     "MarginallyFair",
     "Multicalibration",
     "Reweighting",
+    "Thresholds",
     "Wasserstein",
     "insensitive_premium",
+    "label_weights",
     "load",
     "marginally_fair_premium",
 ]

@@ -48,9 +48,8 @@ class Correction(ABC):
     """
 
     method: ClassVar[str]
-    stance: ClassVar[str]
-    """The profile that it serves."""
     column: ClassVar[str]
+    dtype: ClassVar[type[pl.DataType]] = pl.Float64
 
     unseen: Literal["error", "average"] = "error"
     _fitted: Any = field(default=None, init=False, repr=False, compare=False)
@@ -68,8 +67,7 @@ class Correction(ABC):
         """The type of the fitted state."""
 
     @abstractmethod
-    def fit_sample(self, sample: Sample) -> Self:
-        """Fit on rows that are already in memory, sharing the models fitted on them so far."""
+    def _fit(self, book: Portfolio) -> None: ...
 
     @property
     @abstractmethod
@@ -89,7 +87,8 @@ class Correction(ABC):
     def fit(self, book: Portfolio) -> Self:
         """Learn from a book, or from a recorded sample of a large one."""
         require(isinstance(book, Portfolio), "The book", "a Portfolio", book)
-        return self.fit_sample(Sample.of(book))
+        self._fit(book)
+        return self
 
     @property
     def fitted(self) -> Any:
@@ -126,7 +125,7 @@ class Correction(ABC):
 
         def extend(columns: Mapping[str, pl.Series], size: int) -> pl.DataFrame:
             rows = Rows(size, columns, accept_unseen=self.unseen == "average")
-            added = [self._apply(rows).alias(self.column) if size else pl.Series(self.column, [], pl.Float64)]
+            added = [self._apply(rows).alias(self.column) if size else pl.Series(self.column, [], self.dtype)]
             remarks.update({text: int(which.sum()) for text, which in rows.remarks.items()})
             if notes:
                 said = [pl.when(pl.Series(which)).then(pl.lit(text)) for text, which in rows.remarks.items()]

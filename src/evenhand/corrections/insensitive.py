@@ -34,7 +34,7 @@ from evenhand.stats.tilting import STATUSES
 from evenhand.wording import listing
 
 CHECK = "sensitivity"
-_ATOMS_AT_ONCE = 200_000
+_ATOMS_AT_ONCE = 50_000
 
 
 class NewMeasure(Stored, tag="new measure"):
@@ -98,6 +98,12 @@ class Insensitive(Rule, tag="insensitive"):
 
     def solve(self, rows: Rows) -> Solved:
         """Solve each distinct risk profile once, some thousands at a time."""
+        if self not in rows.answers:
+            rows.answers[self] = self._solve_rows(rows)
+        solved: Solved = rows.answers[self]
+        return solved
+
+    def _solve_rows(self, rows: Rows) -> Solved:
         costs, chances = self.costs.predict(rows), fitting.chances_of(self.propensity, rows)
         if not costs.all():
             raise InputError("The best estimate is zero for some rows, so they have no loss distribution.")
@@ -113,7 +119,9 @@ class Insensitive(Rule, tag="insensitive"):
         effects = centred_effects(costs, np.array(self.cells), [np.array(each) for each in self.references])
         flat = (len(costs), -1)
         directions = np.repeat(effects, losses.shape[2], axis=2)
-        atoms = Atoms.split(losses.reshape(flat), masses.reshape(flat), directions, self.alpha, self.loading)
+        atoms = Atoms.split(
+            losses.reshape(flat), masses.reshape(flat), directions, self.alpha, self.loading, len(self.cells)
+        )
         found = self.solver(atoms)
         return Solved(
             premium=found.premium,
@@ -124,7 +132,7 @@ class Insensitive(Rule, tag="insensitive"):
             status=np.array([STATUSES.index(status) for status in found.status]),
             steps=found.steps,
             is_barycentre=found.is_barycentre,
-            has_flat_tail=((atoms.losses == 0) * atoms.chances) @ atoms.is_tail > 0,
+            has_flat_tail=((atoms.losses == 0) * atoms.chances * atoms.is_tail).any(axis=1),
         )
 
 

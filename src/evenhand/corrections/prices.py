@@ -75,6 +75,8 @@ class PriceCorrection(Correction):
     """
 
     column: ClassVar[str] = "fair_price"
+    stance: ClassVar[str]
+    """The profile that it serves."""
     rule_type: ClassVar[Any]
     variants: ClassVar[dict[str, dict[str, Any]]] = {}
     """Other options that a comparison tries too, by name."""
@@ -99,7 +101,11 @@ class PriceCorrection(Correction):
     @abstractmethod
     def _fit_rule(self, sample: Sample) -> Rule: ...
 
+    def _fit(self, book: Portfolio) -> None:
+        self.fit_sample(Sample.of(book))
+
     def fit_sample(self, sample: Sample) -> Self:
+        """Fit on rows that are already in memory, sharing the models fitted on them so far."""
         book, roles = sample.book, sample.book.roles
         if self._is_tied and not book.has("price"):
             raise InputError("A strength below 1, or a cap, is relative to the present price. Give --price.")

@@ -49,11 +49,14 @@ class Attribute(Dimension):
     cells: tuple[tuple[int, ...], ...] = ()
 
     @property
+    def listed(self) -> list[int]:
+        """The groups that get figures of their own."""
+        return list(range(len(self.labels))) if self.only is None else [self.only]
+
+    @property
     def compared(self) -> list[int]:
         """The groups that get a comparison."""
-        if self.only is not None:
-            return [self.only]
-        return [group for group in range(len(self.labels)) if group != self.reference]
+        return [group for group in self.listed if group != self.reference]
 
     @property
     def mirrored(self) -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 
 import narwhals as nw
 
+from evenhand.data.answers import read_answers
 from evenhand.data.foot import without_foot
 from evenhand.data.numbers import read_numbers
 from evenhand.data.readers import open_table
@@ -38,9 +39,11 @@ def load(source: object, roles: Roles, reading: Reading) -> tuple[Table, Table, 
     codes = {table.find(name, "--categorical") for name in roles.categorical}
     cut = {table.find(name, "--bands"): "--bands" for name in roles.bands}
     quantities = {at: role for at, role in groups.items() if at not in codes}
-    numbers = read_numbers(table, cut | figures, quantities, reading.mark)
+    answers = read_answers(table, roles, position)
+    figures = {at: role for at, role in figures.items() if at not in answers}
+    numbers = read_numbers(table, cut | figures, quantities, reading.mark) | answers
     columns = {role: numbers[position[role]] for role in roles.numbers}
-    columns |= {key(at): numbers[at] if at in numbers and at not in codes else text(table, at) for at in groups}
+    columns |= {key(at): numbers[at] if at in numbers and at not in codes else table.text(at) for at in groups}
     if roles.id:
         columns["id"] = _identifier(table, position["id"])
     frame = table.frame.select(*([LINE] if LINE in table.frame.collect_schema() else []), **columns)
@@ -49,18 +52,10 @@ def load(source: object, roles: Roles, reading: Reading) -> tuple[Table, Table, 
     return table, replace(table, frame=frame), roles
 
 
-def text(table: Table, position: int) -> nw.Expr:
-    """A column as labels. A code that was stored as a float loses its `.0`."""
-    column = nw.col(key(position))
-    if table.dtype(position).is_float():
-        return column.fill_nan(None).cast(nw.String).str.replace_all(r"\.0$", "")
-    return column.cast(nw.String)
-
-
 def _identifier(table: Table, position: int) -> nw.Expr:
     if table.dtype(position).is_integer():
         return nw.col(key(position))
-    trimmed = text(table, position).str.strip_chars()
+    trimmed = table.text(position).str.strip_chars()
     return nw.when(~trimmed.str.to_lowercase().is_in(MISSING_WORDS)).then(trimmed)
 
 
@@ -71,7 +66,9 @@ def _respell(roles: Roles, table: Table) -> Roles:
     def spelt(name: str, role: str, among: Collection[str]) -> str:
         found = [first[at] for at in positions(table.names, name) if first.get(at) in among]
         if not found:
-            kind = "a protected attribute" if role == "reference" else "a protected attribute or a factor"
+            kind = (
+                "a protected attribute" if role in ("reference", "population") else "a protected attribute or a factor"
+            )
             raise InputError(f'{option(role)} names "{name}", which is not {kind}. {nearest(name, among)}')
         return found[0]
 
@@ -87,6 +84,7 @@ def _respell(roles: Roles, table: Table) -> Roles:
         accountable=lists["accountable"],
         categorical=[spelt(name, "categorical", roles.grouping) for name in roles.categorical],
         bands={spelt(name, "bands", roles.grouping): edges for name, edges in roles.bands.items()},
+        population={spelt(name, "population", lists["protected"]): to for name, to in roles.population.items()},
         reference={spelt(name, "reference", lists["protected"]): to for name, to in roles.reference.items()},
     )
     _refuse_clashes(respelt)
@@ -95,7 +93,13 @@ def _respell(roles: Roles, table: Table) -> Roles:
 
 def _refuse_clashes(roles: Roles) -> None:
     """One column in two roles that are compared with each other would pass any test by construction."""
-    for first, second in (("price", "outcome"), ("earned", "outcome"), ("exposure", "outcome")):
+    for first, second in (
+        ("price", "outcome"),
+        ("earned", "outcome"),
+        ("exposure", "outcome"),
+        ("score", "outcome"),
+        ("decision", "outcome"),
+    ):
         if (name := roles.numbers.get(first)) and name == roles.numbers.get(second):
             raise InputError(f'Column "{name}" is given as both {option(first)} and {option(second)}.')
     for role in ("price", "earned", "outcome"):

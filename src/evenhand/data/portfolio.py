@@ -2,11 +2,12 @@
 
 import copy
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import cached_property
 from typing import Any, Self, TypeVar, cast
 
 import narwhals as nw
+import polars as pl
 
 from evenhand.data.attributes import MOST_GROUPS, Attribute, defined_group, intersection, protected_attribute
 from evenhand.data.columns import MOST_LABELS, Column, Labels, band_labels, banded, profile_labels, profile_numbers
@@ -14,11 +15,11 @@ from evenhand.data.loading import load
 from evenhand.data.roles import Missing, Roles, parse_group
 from evenhand.data.table import Reading, key
 from evenhand.data.validation import complete_rows, refuse_mixed_up_price, survey
-from evenhand.engine.backends import Frame, cut
-from evenhand.engine.histogram import Histogram, histogram
+from evenhand.engine.backends import Frame, collect, cut
+from evenhand.engine.histogram import Histogram, histogram, least_of_top
 from evenhand.engine.totals import Dimension, Totals, per_unit, totals
 from evenhand.errors import InputError, require
-from evenhand.wording import count, quoted
+from evenhand.wording import count, exact, quoted
 
 T = TypeVar("T")
 
@@ -34,6 +35,12 @@ class Portfolio:
         outcome: The row's total: claim amount, claim count, or 0/1.
         claim_count: The number of claims, to split frequency from severity.
         expected_loss: Expected claims per unit of exposure, such as a technical price.
+        score: A probability or a risk score.
+        decision: A yes/no decision.
+        threshold: In place of `decision`: those with a score of at least this are selected.
+        top_k: In place of `decision`: the highest scores are selected, up to this number of rows, or this share of
+            the exposure if it is below 1. Equal scores are never parted, so fewer may be.
+        positive: The values that mean yes, in a decision or outcome that is not 0/1, true/false or yes/no.
         protected: The protected attributes. Two or more are also audited as their intersection.
         factors: The rating factors.
         accountable: The factors for which people are held responsible. They count as rating factors too.
@@ -45,7 +52,9 @@ class Portfolio:
         best_estimate: Columns of expected loss made elsewhere, as if each row were in each group:
             `{"F": "cost_if_female", "M": "cost_if_male"}`. They replace the model that Evenhand would fit.
         propensity: Columns of the probability of each group given the factors, in the same form.
-        missing: For empty figures: `"stop"`, `"zero"` (outcomes only), or `"drop"` the rows and report them.
+        population: The shares that groups have in the population: `{"sex": {"F": 0.51, "M": 0.49}}`.
+        missing: For empty figures: `"stop"`, `"zero"` (outcomes only), `"drop"` the rows and report them, or
+            `"unknown"` for decisions whose outcome was never seen.
         as_given: Accept a `price` that looks earned, or the reverse.
         sheet: The sheet of a workbook.
         decimal: `"point"` or `"comma"`, where a column leaves it open.
@@ -66,6 +75,11 @@ class Portfolio:
         outcome: str | None = None,
         claim_count: str | None = None,
         expected_loss: str | None = None,
+        score: str | None = None,
+        decision: str | None = None,
+        threshold: float | None = None,
+        top_k: float | None = None,
+        positive: Any = (),
         protected: Sequence[str] = (),
         factors: Sequence[str] = (),
         accountable: Sequence[str] = (),
@@ -76,6 +90,7 @@ class Portfolio:
         groups: Mapping[str, str] | None = None,
         best_estimate: Mapping[str, str] | None = None,
         propensity: Mapping[str, str] | None = None,
+        population: Mapping[str, Mapping[str, float]] | None = None,
         missing: Missing = "stop",
         as_given: bool = False,
         sheet: str | None = None,
@@ -83,26 +98,8 @@ class Portfolio:
         separator: str | None = None,
         encoding: str | None = None,
     ) -> None:
-        roles = Roles(
-            price=price,
-            earned=earned,
-            exposure=exposure,
-            outcome=outcome,
-            claim_count=claim_count,
-            expected_loss=expected_loss,
-            protected=protected,
-            factors=factors,
-            accountable=accountable,
-            id=id,
-            categorical=categorical,
-            bands=bands or {},
-            reference=reference or {},
-            groups=groups or {},
-            best_estimate=best_estimate or {},
-            propensity=propensity or {},
-            missing=missing,
-            as_given=as_given,
-        )
+        given = locals()
+        roles = Roles(**{spec.name: given[spec.name] for spec in fields(Roles)})
         self.reading = Reading(sheet=sheet, decimal=decimal, separator=separator, encoding=encoding)
         self.table, typed, self.roles = load(source, roles, self.reading)
         frame, self.rows_read, self._dropped, self._notes = complete_rows(typed, self.roles)
@@ -110,6 +107,11 @@ class Portfolio:
         self.frame = self._all_rows if self._dropped is None else self._all_rows.filter(~nw.col("dropped"))
         self.survey = survey(self.frame, self.roles)
         refuse_mixed_up_price(self.frame, self.roles)
+        self.threshold = self._threshold()
+        if self.threshold is not None:
+            selected = (nw.col("score") >= self.threshold).cast(nw.Float64)
+            self._all_rows, self.frame = (rows.with_columns(decision=selected) for rows in (self._all_rows, self.frame))
+        self.is_weighted_forecast = False
         self._columns: dict[str, Column] = {}
         self._memory: dict[Hashable, object] = {}
         self.attributes = self._attributes()
@@ -123,8 +125,26 @@ class Portfolio:
         return f"<Portfolio of {count(self.survey.rows, 'row')}: {roles}>"
 
     def has(self, role: str) -> bool:
-        """Whether a role is filled. An earned amount counts as a price."""
-        return bool(getattr(self.roles, role) or (role == "price" and self.roles.earned))
+        """Whether a role is filled. An earned amount is a price, a threshold a decision, and either a forecast."""
+        if role == "forecast":
+            span = self.survey.score_span
+            return self.has("price") or (span is not None and span[0] >= 0 and span[1] <= 1)
+        stand_in = {"price": self.roles.earned, "decision": self.threshold is not None}.get(role)
+        return bool(getattr(self.roles, role) or stand_in)
+
+    @property
+    def forecast(self) -> "Portfolio":
+        """The book to calibrate: this one if it has a price, and else its known outcomes with the score as price."""
+
+        def scored() -> "Portfolio":
+            weight, score = nw.col("exposure"), nw.col("score")
+            known = self.frame.filter(~nw.col("outcome").is_null())
+            known = known.with_columns(price=score, expected=score * weight, outcome=nw.col("outcome") * weight)
+            book = self.with_rows(known, price=self.roles.score, missing="stop")
+            book.is_weighted_forecast = True
+            return book
+
+        return self if self.has("price") else self.remember("forecast", scored)
 
     def column(self, name: str) -> Column:
         """A protected attribute or factor, profiled when it is first needed."""
@@ -153,9 +173,11 @@ class Portfolio:
         require(isinstance(bands, int) and 1 <= bands <= 1000, "bands", "a whole number from 1 to 1,000", bands)
         edges = self.prices.edges(bands)
         labels = [f"{band} of {len(edges) + 1}" for band in range(1, len(edges) + 2)]
-        return banded(
-            "price band", cut(self.frame, nw.col("price"), edges), labels, self.prices.has_missing
-        ), band_labels(edges)
+        code, name = (
+            cut(self.frame, nw.col("price"), edges),
+            "score band" if self.is_weighted_forecast else "price band",
+        )
+        return banded(name, code, labels, self.prices.has_missing), band_labels(edges)
 
     def remembers(self, what: Hashable) -> bool:
         return what in self._memory
@@ -178,6 +200,10 @@ class Portfolio:
         other.frame, other.roles, other._memory = frame, replace(self.roles, **roles), {}
         other.survey = replace(survey(frame, other.roles), outcome_kind=self.survey.outcome_kind)
         return other
+
+    def every_row(self, value: nw.Expr) -> pl.Series:
+        """A value for each row that was read, in order. Dropped rows have no exposure."""
+        return collect(self._all_rows.with_columns(value=value).select("value"))["value"]
 
     @property
     def unit(self) -> str | None:
@@ -204,6 +230,17 @@ class Portfolio:
         if self.roles.as_given:
             notes.append("The price was taken as given, without the test for a mix-up of rate and earned amount.")
         return notes + [note for name in sorted(self._columns) for note in self._columns[name].notes()]
+
+    def _threshold(self) -> float | None:
+        budget = self.roles.top_k
+        if budget is None or self.survey.score_span is None:
+            return self.roles.threshold
+        weight, most = (nw.col("exposure"), budget * self.survey.exposure) if budget < 1 else (nw.lit(1.0), budget)
+        threshold = least_of_top(self.frame, nw.col("score"), weight, self.survey.score_span, most)
+        if threshold is None:
+            raise InputError(f"More share the highest score than --top-k {exact(budget)} allows. Give a larger one.")
+        self._notes += (f"--top-k {exact(budget)} selects those with a score of {exact(threshold)} or more.",)
+        return threshold
 
     def _attributes(self) -> list[Attribute]:
         for name in self.roles.protected:

@@ -10,7 +10,6 @@ import narwhals as nw
 import polars as pl
 
 from evenhand.data.foot import without_foot
-from evenhand.data.loading import text
 from evenhand.data.numbers import read_numbers
 from evenhand.data.readers import open_table
 from evenhand.data.table import LINE, Reading, Table, key, positions
@@ -50,7 +49,7 @@ class Quotes:
         if is_file:
             table = without_foot(table, [], [at for at in found.values() if at not in figures])
         numbers = read_numbers(table, figures, {}, reading.mark)
-        typed = {name: numbers[at] if inputs[name] else text(table, at) for name, at in found.items()}
+        typed = {name: numbers[at] if inputs[name] else table.text(at) for name, at in found.items()}
         for name in complete:
             unusable = ~((typed[name] >= 0) & typed[name].is_finite()).fill_null(False)
             if summarise(table.frame, found=unusable.any())["found"]:

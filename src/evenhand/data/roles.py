@@ -5,20 +5,21 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from numbers import Real
 from string import digits
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 from evenhand.data.text import YES_WORDS, fold
 from evenhand.errors import InputError, require
 from evenhand.wording import listing
 
-NUMBER_ROLES = ("price", "earned", "exposure", "outcome", "claim_count", "expected_loss")
+NUMBER_ROLES = ("price", "earned", "exposure", "outcome", "claim_count", "expected_loss", "score", "decision")
 PREDICTIONS = ("best_estimate", "propensity")
 """Roles with a column for each group."""
 MOST_ATTRIBUTES = 12
 MOST_FACTORS = 200
 
-Missing = Literal["stop", "zero", "drop"]
+Missing = Literal["stop", "zero", "drop", "unknown"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +32,11 @@ class Roles:
     outcome: str | None = None
     claim_count: str | None = None
     expected_loss: str | None = None
+    score: str | None = None
+    decision: str | None = None
+    threshold: float | None = None
+    top_k: float | None = None
+    positive: Sequence[object] = ()
     id: str | None = None
     protected: Sequence[str] = ()
     factors: Sequence[str] = ()
@@ -41,6 +47,7 @@ class Roles:
     groups: Mapping[str, str] = field(default_factory=dict)
     best_estimate: Mapping[str, str] = field(default_factory=dict)
     propensity: Mapping[str, str] = field(default_factory=dict)
+    population: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     missing: Missing = "stop"
     as_given: bool = False
 
@@ -50,7 +57,7 @@ class Roles:
             require(name is None or (isinstance(name, str) and bool(fold(name))), role, "one column name", name)
         for role in ("protected", "factors", "accountable", "categorical"):
             object.__setattr__(self, role, _names(role, getattr(self, role)))
-        for role in ("bands", "reference", "groups", *PREDICTIONS):
+        for role in ("bands", "reference", "groups", "population", *PREDICTIONS):
             value = {} if getattr(self, role) is None else getattr(self, role)
             is_table = isinstance(value, Mapping) and all(isinstance(key, str) for key in value)
             require(is_table, role, "a table of names and values", value)
@@ -60,13 +67,36 @@ class Roles:
             require(isinstance(name, str), option(role), "a column name for each group", name)
         for name, condition in self.groups.items():
             require(isinstance(condition, str), f'group "{name}"', 'text such as "age < 25"', condition)
-        choices = ("stop", "zero", "drop")
+        choices = get_args(Missing)
         require(self.missing in choices, "missing", listing(choices, last="or"), self.missing)
         require(isinstance(self.as_given, bool), "as_given", "true or false", self.as_given)
         if self.price and self.earned:
             raise InputError("Give --price (a rate per unit of exposure) or --earned (the row's amount), but not both.")
+        self._check_decision()
         _at_most(MOST_ATTRIBUTES, self.protected, "protected attributes")
         _at_most(MOST_FACTORS, [*self.factors, *self.accountable], "factors")
+
+    def _check_decision(self) -> None:
+        values = self.positive if isinstance(self.positive, list | tuple) else [self.positive]
+        object.__setattr__(self, "positive", tuple(value for value in values if value is not None))
+        ways = [option(role) for role in ("decision", "threshold", "top_k") if getattr(self, role) is not None]
+        if len(ways) > 1:
+            raise InputError(
+                f"{listing(ways)} each say who is selected. Give one, and run another audit for the other."
+            )
+        for role in ("threshold", "top_k"):
+            if (value := getattr(self, role)) is not None:
+                require(isinstance(value, Real) and math.isfinite(value), role, "one number", value)
+                require(self.score is not None, option(role), "given with --score", "alone")
+                object.__setattr__(self, role, float(value))
+        is_budget = self.top_k is None or 0 < self.top_k < 1 or (self.top_k >= 1 and self.top_k % 1 == 0)
+        require(is_budget, "top_k", "a number of rows, or a share between 0 and 1", self.top_k)
+        if self.missing == "unknown" and (self.price or self.earned or not (self.score or self.decision)):
+            raise InputError("--missing unknown is for decisions whose outcome was never seen, and not for prices.")
+        for name, shares in self.population.items():
+            is_shares = isinstance(shares, Mapping) and all(isinstance(s, Real) and s >= 0 for s in shares.values())
+            is_shares = is_shares and abs(sum(shares.values()) - 1) < 0.011
+            require(is_shares, f'The population of "{name}"', "a share for each group, adding up to 1", str(shares))
 
     @property
     def numbers(self) -> dict[str, str]:
@@ -85,7 +115,11 @@ class Roles:
     def as_dict(self) -> dict[str, Any]:
         """The roles and settings that are given, as JSON would hold them."""
         values = {spec.name: getattr(self, spec.name) for spec in fields(self)}
-        return {name: list(v) if isinstance(v, tuple) else v for name, v in values.items() if v}
+        return {
+            name: list(v) if isinstance(v, tuple) else v
+            for name, v in values.items()
+            if v or (v == 0 and v is not False)
+        }
 
 
 def option(role: str) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -18,6 +19,7 @@ class Rows:
         price: The present rate per unit of exposure, where it is needed.
         accept_unseen: Give a level that the fit never saw the average effect, in place of an error.
         remarks: What was noticed while pricing, each with the rows that it is about.
+        codes: The levels found so far, by coding. `answers` keeps other costly results likewise.
     """
 
     size: int
@@ -26,6 +28,7 @@ class Rows:
     accept_unseen: bool = False
     remarks: dict[str, NDArray[np.bool_]] = field(default_factory=dict)
     codes: dict[Hashable, NDArray[np.intp]] = field(default_factory=dict)
+    answers: dict[Hashable, Any] = field(default_factory=dict)
 
     def number(self, name: str) -> Floats:
         return np.asarray(self.columns[name].to_numpy(), dtype=np.float64)

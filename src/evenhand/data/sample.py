@@ -115,7 +115,11 @@ class Sample:
         """These rows as a book with other prices. It shares the models fitted so far."""
         frame = self.frame.with_columns(price=pl.Series(price, nan_to_null=True))
         frame = frame.with_columns(expected=(pl.col("price") * pl.col("exposure")).fill_null(0.0))
-        book = self.book.with_rows(nw.from_native(frame.lazy()), price=self.book.roles.price or "price", earned=None)
+        return self.as_book(frame, price=self.book.roles.price or "price", earned=None)
+
+    def as_book(self, frame: pl.DataFrame, **roles: Any) -> Portfolio:
+        """These rows, with some columns changed, as a book."""
+        book = self.book.with_rows(nw.from_native(frame.lazy()), **roles)
         book.remember("sample", lambda: replace(self, book=book, frame=frame))
         return book
 
@@ -134,14 +138,19 @@ class Sample:
 
 
 def _draw(book: Portfolio) -> Sample:
-    rows, claims = book.survey.rows, book.survey.claims
+    # For decisions the outcome is a label, which must not be scaled, so every row has the same chance.
+    is_labelled = not book.has("price") and (book.has("score") or book.has("decision"))
+    rows, claims = book.survey.rows, 0 if is_labelled else book.survey.claims
     frame, rates = book.frame, (1.0, 1.0)
     if rows > MOST_ROWS:
         # Claims carry nearly all the information, so they may fill over half of the sample.
         with_claim = min(claims, max(0.6 * MOST_ROWS, MOST_ROWS - (rows - claims)))
-        rates = (with_claim / claims if claims else 1.0, min(1.0, (MOST_ROWS - with_claim) / max(rows - claims, 1)))
+        others = min(1.0, (MOST_ROWS - with_claim) / max(rows - claims, 1))
+        rates = (with_claim / claims if claims else others, others)
         rate = nw.when(nw.col("outcome") != 0).then(rates[0]).otherwise(rates[1]) if claims else nw.lit(rates[1])
-        scaled = [role for role in _ADDITIVE if role in frame.collect_schema()]
+        scaled = [
+            role for role in _ADDITIVE if role in frame.collect_schema() and (role == "exposure" or not is_labelled)
+        ]
         frame = with_draws(frame, SEED).with_columns(rate=rate).filter(nw.col("draw") < nw.col("rate"))
         frame = frame.with_columns(nw.col(role) / nw.col("rate") for role in scaled)
     return Sample(book, _shuffled(book, collect(frame)), rates)

@@ -83,6 +83,13 @@ class Table:
     def dtype(self, position: int) -> nw.dtypes.DType:
         return self.frame.collect_schema()[key(position)]
 
+    def text(self, position: int) -> nw.Expr:
+        """A column as labels. A code that was stored as a float loses its `.0`."""
+        column = nw.col(key(position))
+        if self.dtype(position).is_float():
+            return column.fill_nan(None).cast(nw.String).str.replace_all(r"\.0$", "")
+        return column.cast(nw.String)
+
     def first(self, where: nw.Expr, value: nw.Expr | None = None) -> str:
         """How many rows meet a condition and which come first: `2 rows (lines 4 and 9: "a" and "b")`."""
         rows = self.frame.filter(where)

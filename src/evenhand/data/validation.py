@@ -33,6 +33,7 @@ class Survey:
     claims: int
     gross_outcome: float
     outcome_kind: OutcomeKind | None
+    score_span: tuple[float, float] | None
     notes: tuple[str, ...]
 
 
@@ -63,7 +64,7 @@ def complete_rows(table: Table, roles: Roles) -> Completeness:
         if (facts.get(f"most_{role}") or 0) > 1e100:
             where = table.first(column.abs() > 1e100, column)
             raise InputError(f"{title} is infinite or absurdly large in {where}. Correct those rows.")
-        if role != "outcome" and (facts.get(f"least_{role}") or 0) < 0:
+        if role not in ("outcome", "score") and (facts.get(f"least_{role}") or 0) < 0:
             way_out = _WHEN_NEGATIVE.get(role, "Correct those rows.")
             raise InputError(f"{title} is negative in {table.first(column < 0, column)}. {way_out}")
         if not facts[f"missing_{role}"]:
@@ -73,8 +74,15 @@ def complete_rows(table: Table, roles: Roles) -> Completeness:
         elif roles.missing == "zero" and role in _OUTCOMES:
             frame = frame.with_columns(column.fill_null(0.0))
             notes.append(f'"{name}" was empty in {count(facts[f"missing_{role}"], "row")}, and taken as zero.')
+        elif roles.missing == "unknown" and role == "outcome":
+            notes.append(
+                f"The outcome is unknown in {count(facts[f'missing_{role}'], 'row')}. They count towards selection and "
+                "are left out of error rates, which therefore describe only those who were checked."
+            )
         else:
             zero = "--missing zero if an empty cell means no claim, or " if role in _OUTCOMES else ""
+            if role == "outcome" and (roles.score or roles.decision):
+                zero += "--missing unknown if it was never checked, or "
             raise InputError(
                 f"{title} has no value in {table.first(column.is_null())}. Fill them in, or give {zero}"
                 "--missing drop to leave those rows out."
@@ -93,6 +101,8 @@ def survey(frame: Frame, roles: Roles) -> Survey:
     if roles.price or roles.earned:
         counted |= {"free": price == 0}
         wanted |= {"least": price.min(), "most": price.max(), "most_expected": nw.col("expected").max()}
+    if roles.score:
+        wanted |= {"least_score": nw.col("score").min(), "most_score": nw.col("score").max()}
     if roles.outcome:
         counted |= {
             "claims": outcome != 0,
@@ -119,20 +129,24 @@ def survey(frame: Frame, roles: Roles) -> Survey:
         rows=facts["rows"],
         exposure=facts["exposure"],
         price_span=(facts.get("least") or 0.0, facts.get("most") or 0.0),
-        claims=facts.get("claims", 0),
-        gross_outcome=facts.get("total", 0.0),
+        claims=facts.get("claims") or 0,
+        gross_outcome=facts.get("total") or 0.0,
         outcome_kind=_outcome_kind(facts, roles) if roles.outcome else None,
+        score_span=(facts["least_score"], facts["most_score"]) if roles.score else None,
         notes=tuple(f"Kept: {count(facts[n], 'row')} with {text}." for n, text in remarks.items() if facts.get(n)),
     )
 
 
 def _outcome_kind(facts: dict[str, float], roles: Roles) -> OutcomeKind:
     is_whole = not facts["fractional"] and not facts["negative"]
-    if is_whole and facts["largest"] == 1 and facts.get("most_expected", 0) <= 1:
+    is_yes_no = facts["largest"] == 1 or (not facts["largest"] and bool(roles.score or roles.decision))
+    if is_whole and is_yes_no and facts.get("most_expected", 0) <= 1:
         return "binary"
     # Whole amounts of money are told from counts by their size: no policy averages ten claims.
     has_own_count = roles.claim_count not in (None, roles.outcome)
-    return "count" if is_whole and facts["total"] < 10 * facts["claims"] and not has_own_count else "amount"
+    return (
+        "count" if is_whole and (facts["total"] or 0) < 10 * (facts["claims"] or 0) and not has_own_count else "amount"
+    )
 
 
 def refuse_mixed_up_price(frame: Frame, roles: Roles) -> None:

@@ -80,6 +80,21 @@ def histogram(frame: Frame, value: nw.Expr, weight: nw.Expr, span: tuple[float, 
     return Histogram(lowest, highest, weights.astype(np.float64), has_missing=len(known) < len(bins))
 
 
+def least_of_top(frame: Frame, value: nw.Expr, weight: nw.Expr, span: tuple[float, float], most: float) -> float | None:
+    """The least value such that the rows at or above it weigh at most `most`. None if there is none."""
+    bins = histogram(frame, value, weight, span)
+    above = np.cumsum(bins.weight[::-1])[::-1]
+    fitting = np.flatnonzero(above <= most * (1 + 1e-12))
+    first = fitting[0] if len(fitting) else len(above)
+    least = float(bins.lowest[first]) if len(fitting) else None
+    if first == 0 or bins.lowest[first - 1] == bins.highest[first - 1]:
+        return least
+    # The cut lies within the bin below, so look at that bin alone, more finely.
+    span = float(bins.lowest[first - 1]), float(bins.highest[first - 1])
+    finer = least_of_top(frame.filter(value.is_between(*span)), value, weight, span, most - bins.weight[first:].sum())
+    return least if finer is None else finer
+
+
 def _shortest_between(below: float, start: float) -> float:
     """The number with the fewest digits that is above `below` and not above `start`."""
     for decimals in range(0, 300):

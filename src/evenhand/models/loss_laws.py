@@ -16,7 +16,7 @@ from evenhand.stats import loss_atoms
 from evenhand.stats.estimates import Floats, divide
 from evenhand.wording import amount
 
-MOST_CLAIMS = 200
+MOST_CLAIMS = 50
 """The greatest yearly frequency for which the Poisson sum is worked out."""
 _POWER = 1.5
 
@@ -47,9 +47,7 @@ class PoissonGamma(Law, tag="poisson-gamma"):
         frequency = fitting.combined(sample, terms, fits, groups, total=number.sum())
         size = own_cost / fitting.own(frequency.predict(sample.rows), groups)
         misses = divide(np.maximum(sample["outcome"], 0), size, 0.0) - number
-        return cls(
-            frequency, float(np.clip(divide(number.sum(), misses @ misses * sample.rates[0], np.inf), 0.01, 100))
-        )
+        return cls(frequency, float(np.clip(divide(number.sum(), misses @ misses * sample.rates[0], np.inf), 0.01, 20)))
 
     @property
     def inputs(self) -> dict[str, bool]:

@@ -58,7 +58,8 @@ class Outside(Stored, tag="outside model", dict=True):
     wants_pandas: bool
 
     @classmethod
-    def of(cls, model: Any, sample: Sample, attribute: Attribute, *, propensity: bool = False) -> "Outside":
+    def of(cls, model: Any, sample: Sample, attribute: Attribute | None, *, propensity: bool = False) -> "Outside":
+        """With no attribute, the model is only ever given rows as they are."""
         book = sample.book
         method = "predict_proba" if propensity else "predict"
         require(
@@ -67,7 +68,9 @@ class Outside(Stored, tag="outside model", dict=True):
             f'"glm", "boosting", a function, or have {method}',
             model,
         )
-        offered = book.factors_beside(attribute) if propensity else [*book.roles.factors, *book.roles.protected]
+        offered = (
+            book.factors_beside(attribute) if attribute and propensity else [*book.roles.factors, *book.roles.protected]
+        )
         names = _feature_names(model) or list(dict.fromkeys(offered))
         if absent := [name for name in names if name not in offered]:
             raise InputError(
@@ -78,8 +81,8 @@ class Outside(Stored, tag="outside model", dict=True):
                 name: _type_name(book.table.dtype(book.table.find(name, "")), sample.rows.columns[name])
                 for name in names
             },
-            () if propensity else _stand_ins(sample, attribute),
-            _classes(model, attribute) if propensity else (),
+            _stand_ins(sample, attribute) if attribute and not propensity else (),
+            _classes(model, attribute) if attribute and propensity else (),
             wants_pandas=hasattr(model, method) or book.table.is_pandas,
         )
         outside.attach(model)
@@ -100,13 +103,23 @@ class Outside(Stored, tag="outside model", dict=True):
             if chances.shape != (rows.size, len(self.classes)):
                 raise InputError(f"The propensity model must give a column for each of {len(self.classes)} groups.")
             return _checked(chances[:, self.classes], "The propensity model")
+        return _checked(np.column_stack([self._one_number(rows, values) for values in self.stand_ins]), "The model")
+
+    def as_given(self, rows: Rows) -> Floats:
+        """The prediction for each row as it is. It may be negative, as a score can."""
+        predictions = self._one_number(rows, {})
+        _checked(np.abs(predictions)[:, None], "The model")
+        return predictions
+
+    def _one_number(self, rows: Rows, values: Mapping[str, str | float | None]) -> Floats:
+        model = vars(self)["model"]
         if hasattr(model, "predict_proba"):
-            predictions = [self._call(model.predict_proba, rows, values)[:, -1] for values in self.stand_ins]
+            predictions = self._call(model.predict_proba, rows, values)[:, -1]
         else:
-            predictions = [self._call(getattr(model, "predict", model), rows, values) for values in self.stand_ins]
-        if any(np.size(column) != rows.size for column in predictions):
+            predictions = self._call(getattr(model, "predict", model), rows, values)
+        if np.size(np.asarray(predictions)) != rows.size:
             raise InputError("The model must give one number for each row.")
-        return _checked(np.column_stack([np.asarray(p, dtype=np.float64).ravel() for p in predictions]), "The model")
+        return np.asarray(predictions, dtype=np.float64).ravel()
 
     def _call(self, function: Any, rows: Rows, values: Mapping[str, str | float | None]) -> Any:
         columns = {}

@@ -15,6 +15,7 @@ BANDS = 20
 MOST_LEVELS = 300
 LEAST_ROWS = 30
 """Labels with less exposure than this many average rows are pooled, in a book that has ten times as many."""
+_MOST_COLUMNS = 3000
 _MOST_PAIRS = 3
 _LEAST_GAIN = 0.02
 """The share of the variance of group membership that a pair of factors must add, to become a term."""
@@ -53,3 +54,9 @@ def revealing_pairs(sample: Sample, attribute: Attribute, chances: Floats) -> li
         if explained - by_chance > _LEAST_GAIN * spread:
             gains[first + second] = explained
     return sorted(gains, key=lambda pair: -gains[pair])[:_MOST_PAIRS]
+
+
+def fine_terms(sample: Sample, names: Sequence[str]) -> list[Term]:
+    """Levels as fine as the rows allow, since a tariff has no noise to smooth away."""
+    room = max(10, min(len(sample) // 10, _MOST_COLUMNS) // max(len(names), 1))
+    return [(coding_of(sample.book.column(name), most=4 * room, bands=min(room, 100)),) for name in names]

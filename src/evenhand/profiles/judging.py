@@ -1,5 +1,6 @@
 """Turns measurements into verdicts. Noise is not a finding, and a thin sample is not a pass."""
 
+import math
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
@@ -19,6 +20,13 @@ class Judgement:
     profile: Profile
     verdict: Verdict
     findings: tuple[Finding, ...]
+
+    @property
+    def holds(self) -> str:
+        """What the profile holds, in the words that fit the findings: of prices, of decisions, or both."""
+        decided = {finding.check in ("selection", "error_rates") for finding in self.judged if finding.attribute}
+        views = [self.profile.holds] * (decided != {True}) + [self.profile.holds_of_decisions] * (True in decided)
+        return " and ".join(filter(None, views)) or self.profile.holds
 
     @property
     def judged(self) -> list[Finding]:
@@ -53,6 +61,8 @@ def _adjust(family: dict[int, Finding]) -> dict[int, float]:
 
 def _with_verdict(finding: Finding, limit: Limit) -> Finding:
     estimate, low, high = finding.estimate, finding.low, finding.high
+    if estimate is None and low is not None and high is None:
+        estimate = math.inf  # A ratio to zero has no figure, but it has a lower end and a p-value.
     if estimate is None:
         return replace(finding, verdict="not_assessed")
     is_real = finding.p_adjusted is not None and finding.p_adjusted < FAMILY_ERROR

@@ -37,6 +37,7 @@ class Profile:
     name: str
     holds: str
     limits: tuple[Limit, ...]
+    holds_of_decisions: str | None = None
 
     def as_dict(self) -> dict[str, Any]:
         """The profile as a result records it. JSON has no infinity, so an open end is left out."""
@@ -64,7 +65,7 @@ def load_profile(name: str | os.PathLike[str]) -> Profile:
     """A built-in profile by name, or the one in a TOML file."""
     path = _path(name)
     settings = read_toml(path)
-    refuse_unknown(settings, ("format", "name", "holds", "limit"), f'"{path.name}"')
+    refuse_unknown(settings, ("format", "name", "holds", "holds_of_decisions", "limit"), f'"{path.name}"')
     holds, limits = settings.get("holds"), settings.get("limit")
     require(isinstance(holds, str), f'"holds" in "{path.name}"', "text that says what the profile holds", holds)
     is_tables = isinstance(limits, list) and limits and all(isinstance(limit, dict) for limit in limits)
@@ -73,7 +74,12 @@ def load_profile(name: str | os.PathLike[str]) -> Profile:
     if title in built_in() and path.parent != _FOLDER:
         # An edited copy must not pass for the original in a report.
         title = f"{title} (edited: {path.name})"
-    return Profile(title, settings["holds"], tuple(_limit(limit, path) for limit in settings["limit"]))
+    return Profile(
+        title,
+        settings["holds"],
+        tuple(_limit(limit, path) for limit in settings["limit"]),
+        settings.get("holds_of_decisions"),
+    )
 
 
 def _path(name: str | os.PathLike[str]) -> Path:

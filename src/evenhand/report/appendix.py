@@ -22,6 +22,10 @@ _CLAIMS_METHOD = (
     "seen, so they hold when a few claims are huge. They assume that policyholders are independent, that claim "
     "sizes have a like shape on both sides of a comparison, and that the claims are fully developed."
 )
+_RATES_METHOD = (
+    "Rates have Wilson's intervals, their ratios Miettinen and Nurminen's, and their differences Newcombe's. Small "
+    "cells get Fisher's exact test. Weights, and several rows for one person, reduce the effective sample size."
+)
 _METHODS = {
     "calibration": _CLAIMS_METHOD,
     "multicalibration": _CLAIMS_METHOD,
@@ -31,9 +35,11 @@ _METHODS = {
         "given the factors. Its interval carries the uncertainty of the attribute's fitted effect. A risk factor that "
         "is not named, and that differs between groups, is taken for an effect of the attribute."
     ),
+    "error_rates": _RATES_METHOD,
+    "selection": _RATES_METHOD,
     "comparison": (
-        "Each row is priced by a fit on the other two thirds of the book. Deviance is measured with every price "
-        "brought to the level of the claims; the interval of its change is a normal one, from paired rows."
+        "Each row is priced or decided by a fit on the other two thirds of the book. Any deviance is measured with "
+        "prices at the level of the claims. Intervals for a change are normal ones, from paired rows."
     ),
     "independence": "Intervals for mean prices come from the delta method, weighted by exposure.",
 }
@@ -72,8 +78,8 @@ def method_section(result: Result, *more: str) -> Section:
         *([_VERDICTS] if result.judgement else []),
         *more,
         *dict.fromkeys(_METHODS[check] for check in ran if check in _METHODS),
-        "These are statistical findings, and not a legal opinion. The report holds no individual rows, and withholds "
-        f"the figures of cells with under {LEAST_PEOPLE} people.",
+        "These are statistical findings, and not a legal opinion. The figures of cells with under "
+        f"{LEAST_PEOPLE} people are withheld.",
     ]
     blocks: list[Block] = [*map(Paragraph, paragraphs)]
     if result.judgement:

@@ -7,14 +7,17 @@ from evenhand.checks.experience import RELATIVE
 from evenhand.findings import Finding
 from evenhand.profiles import Judgement
 from evenhand.report.appendix import data_section, method_section, subject
+from evenhand.report.decision_evidence import DECISION_LAYOUTS, choice_section, decision_caveats, rates_behind
 from evenhand.report.document import VERDICT_WORDS, Badge, Bullets, Document, Grid, Paragraph, Section
-from evenhand.report.evidence import LAYOUTS, Evidence, section
+from evenhand.report.evidence import Evidence, table
+from evenhand.report.price_evidence import PRICE_LAYOUTS
 from evenhand.report.privacy import withhold
-from evenhand.report.sentences import one_side, people, sentence, stake
+from evenhand.report.sentences import metric_name, one_side, people, sentence, stake
 from evenhand.wording import count, listing, percent
 from evenhand.workflows.result import Result
 
 MOST_POINTS = 8
+LAYOUTS = DECISION_LAYOUTS | PRICE_LAYOUTS
 
 
 def audit_document(result: Result) -> Document:
@@ -29,8 +32,9 @@ def audit_document(result: Result) -> Document:
         headline=headline(chosen, money=money),
         points=points(chosen, money=money),
         overview=_stance_grid(stances, chosen),
-        caveats=[*_conflict(stances), *omissions(result)],
+        caveats=[*_conflict(stances), *decision_caveats(chosen.findings), *omissions(result)],
         sections=[
+            choice_section(result.details.get("parity"), chosen.findings),
             _other_stances(stances, chosen, money=money),
             *evidence_sections([chosen, *stances], skip=result.not_run),
             data_section(result),
@@ -48,13 +52,13 @@ def causes(judgement: Judgement) -> list[Finding]:
     flagged = [finding for finding in judgement.judged if finding.verdict == "flagged"]
     across = {(finding.attribute, finding.group) for finding in flagged if finding.segment is None}
     own = [f for f in one_side(flagged) if not (f.repeats and (f.attribute, f.group) in across)]
-    return sorted(own, key=lambda finding: -abs(finding.at_stake or 0))
+    return sorted(own, key=lambda finding: (-abs(finding.at_stake or 0), finding.p_value or 0))
 
 
 def headline(judgement: Judgement, *, money: bool) -> str:
     """The profile, its conclusion, and the largest sum at stake. Sums of overlapping groups are never added."""
     profile = judgement.profile
-    opening = f"The {profile.name} profile holds that {profile.holds}."
+    opening = f"The {profile.name} profile holds that {judgement.holds}."
     flagged = causes(judgement)
     conclusion = {
         "flagged": f"It flags {count(len(flagged), 'gap')}.",
@@ -82,7 +86,10 @@ def points(judgement: Judgement, *, money: bool) -> list[str]:
     flagged = causes(judgement)
     order = ("inconclusive", "not_assessed", "within_tolerance")
     rest = [f for verdict in order for f in one_side(_across_book(judgement)) if f.verdict == verdict]
-    told = [sentence(f, money=money) + _carriers(f, judgement) for f in [*flagged, *rest]]
+    told = [
+        sentence(f, money=money) + _carriers(f, judgement) + rates_behind(f, judgement.findings)
+        for f in [*flagged, *rest]
+    ]
     if len(told) > MOST_POINTS:
         told[MOST_POINTS - 1 :] = [f"{len(told) - MOST_POINTS + 1:,} more findings are in the report's tables."]
     segments = [f for f in one_side(judgement.judged) if f.segment and f.metric == RELATIVE and f.estimate is not None]
@@ -115,7 +122,7 @@ def _across_book(judgement: Judgement) -> list[Finding]:
 def _stance_grid(stances: Sequence[Judgement], chosen: Judgement) -> Grid:
     listed = stances if chosen.profile in [stance.profile for stance in stances] else [chosen, *stances]
     rows = [
-        (each.profile.name + " (chosen)" * (each.profile == chosen.profile), each.profile.holds, Badge(each.verdict))
+        (each.profile.name + " (chosen)" * (each.profile == chosen.profile), each.holds, Badge(each.verdict))
         for each in listed
     ]
     return Grid("The same book under each idea of fairness", ("Profile", "Holds that", "Verdict"), rows)
@@ -139,12 +146,11 @@ def _conflict(stances: Sequence[Judgement]) -> Iterator[str]:
 
 
 def omissions(result: Result) -> Iterator[str]:
-    if result.not_run:
-        reasons = (f"{name} ({reason[0].lower()}{reason[1:].rstrip('.')})" for name, reason in result.not_run.items())
-        yield f"Not run: {listing(reasons)}."
+    for reason in dict.fromkeys(result.not_run.values()):
+        yield f"Not run: {listing(name for name, why in result.not_run.items() if why == reason)}. {reason}"
     if lost := result.scope.rows_read - result.scope.rows_used:
         yield f"Left out for a missing value: {count(lost, 'row')}."
-    yield from (note for note in result.scope.notes if note.startswith("Not counted"))
+    yield from (note for note in result.scope.notes if note.startswith(("Not counted", "The outcome is unknown")))
 
 
 def _other_stances(stances: Sequence[Judgement], chosen: Judgement, *, money: bool) -> Section:
@@ -165,7 +171,8 @@ def evidence_sections(judgements: Sequence[Judgement], skip: Collection[str] = (
     }
     for check in sorted(judge, key=lambda check: not any(f.check == check for f in judgements[0].judged)):
         seen = judge[check]
-        made = section(check, Evidence([f for f in seen.findings if f.check == check], seen.profile))
+        title, layout = LAYOUTS.get(check, (metric_name(check), lambda found: table("Findings", found.findings)))
+        made = Section(title, list(layout(Evidence([f for f in seen.findings if f.check == check], seen.profile))))
         if seen is not judgements[0]:
             aside = Paragraph(f"Verdicts here are the {seen.profile.name} profile's, and do not decide the audit's.")
             made = replace(made, blocks=[made.blocks[0], aside, *made.blocks[1:]])

@@ -137,13 +137,13 @@ def calibration_plot(points: Sequence[Point], x_title: str, y_title: str, *, slo
     return {"data": {"values": [p._asdict() for p in points]}, "width": 560, "height": 250, "layer": layers}
 
 
-def band_plots(panels: Mapping[str, Sequence[Point]], y_title: str) -> Spec:
+def band_plots(panels: Mapping[str, Sequence[Point]], y_title: str, x_title: str = "Band, lowest first") -> Spec:
     """A small chart for each group of a ratio by price band, all on one scale."""
     every = [point for points in panels.values() for point in points]
     # One thin band's interval must not flatten all the others.
     top = min(max(point.high or point.y for point in every), 1.5 * max(point.y for point in every))
     bands = sorted({point.x for point in every})
-    x = {"field": "x", "type": "ordinal", "title": "Price band, cheapest first", "scale": {"domain": bands}}
+    x = {"field": "x", "type": "ordinal", "title": x_title, "scale": {"domain": bands}}
     x["axis"] = {"labelAngle": 0}
     y = number("y", title=y_title, scale={"domain": [0, top], "clamp": True}, axis={"tickCount": 5})
     charts = [
@@ -169,13 +169,20 @@ def _dots(x: Spec, y: Spec) -> list[Spec]:
     ]
 
 
-def scatter_plot(points: Mapping[str, Point], x_title: str, y_title: str, *, hollow: Collection[str] = ()) -> Spec:
+def scatter_plot(
+    points: Mapping[str, Point],
+    x_title: str,
+    y_title: str,
+    *,
+    hollow: Collection[str] = (),
+    higher_is_better: bool = False,
+) -> Spec:
     """Numbered points with a key, and a line through those that no other beats on both axes. Both are shares."""
-    front, best = [], math.inf
-    for point in sorted(points.values()):
-        if point.y < best:
+    front, best, sign = [], math.inf, -1 if higher_is_better else 1
+    for point in sorted(points.values(), key=lambda point: (point.x, sign * point.y)):
+        if sign * point.y < best:
             front.append(point._asdict())
-            best = point.y
+            best = sign * point.y
     data = [
         point._asdict()
         | {"tag": str(at), "key": "; ".join(names)}
@@ -214,3 +221,19 @@ def _merged(points: Mapping[str, Point], hollow: Collection[str]) -> list[tuple[
         else:
             marks.append((point, [name]))
     return marks
+
+
+def bar_plot(bars: Sequence[tuple[str, float, str]], axis: str, form: str = "~s") -> Spec:
+    """Bars from zero, each with its name on the left and its figure on the right."""
+    data = [
+        {"row": at, "label": label(name, 40, 1), "value": value, "figure": text}
+        for at, (name, value, text) in enumerate(bars)
+    ]
+    y = {"y": {"field": "row", "type": "ordinal", "axis": None}}
+    x = number("value", title=axis, axis={"format": form, "tickCount": 5})
+    layers = [
+        {"mark": {"type": "bar", "color": ACCENT, "height": 13}, "encoding": {"x": x, **y}},
+        {"mark": {"type": "text", "align": "right", "x": -10}, "encoding": {"text": {"field": "label"}, **y}},
+        {"mark": {"type": "text", "align": "left", "x": 350}, "encoding": {"text": {"field": "figure"}, **y}},
+    ]
+    return {"data": {"values": data}, "width": 340, "height": {"step": 21}, "layer": layers}

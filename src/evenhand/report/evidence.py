@@ -1,19 +1,16 @@
-"""The charts and tables for each check. A check with no layout of its own gets a table."""
+"""What the section on one check is made from."""
 
-import itertools
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from evenhand.checks.experience import ABSOLUTE, RELATIVE
 from evenhand.findings import Finding
 from evenhand.profiles import Profile
 from evenhand.report import charts
-from evenhand.report.document import Block, Chart, Paragraph, Section
-from evenhand.report.sentences import metric_name, one_side, who
+from evenhand.report.document import Block, Chart, Paragraph
+from evenhand.report.sentences import who
 from evenhand.report.tables import findings_grid
 
 MOST_PLOTTED = 40
-MOST_PANELS = 12
 MOST_ROWS = 60
 
 
@@ -65,143 +62,5 @@ def by_attribute(findings: Sequence[Finding]) -> Iterator[tuple[str | None, list
         yield attribute, [finding for finding in findings if finding.attribute == attribute]
 
 
-def section(check: str, evidence: Evidence) -> Section:
-    title, layout = LAYOUTS.get(check, (metric_name(check), lambda found: table("Findings", found.findings)))
-    return Section(title, list(layout(evidence)))
-
-
-def _calibration(evidence: Evidence) -> Iterator[Block]:
-    yield Paragraph(
-        "Each group's claims per unit of premium, divided by those of the others. Below 1 the group pays more than "
-        "they do for the same losses, and above 1 it pays less. Loadings that both share cancel. The amount at "
-        "stake is what the group pays above the share of the premium that its claims would justify."
-    )
-    relative = evidence.of(RELATIVE)
-    yield from evidence.plot(relative, "Claims per unit of premium, relative to the others.", _AXIS)
-    yield from table("Relative actual over expected", relative)
-    views = evidence.of(ABSOLUTE, "relative_frequency", "relative_severity", f"capped_{RELATIVE}")
-    yield from table("Other views, shown and not judged", views)
-
-
-def _multicalibration(evidence: Evidence) -> Iterator[Block]:
-    yield Paragraph(
-        "The same comparison among people who pay about the same. A gap that runs one way among cheap policies "
-        "and the other way among dear ones would not show across the whole book."
-    )
-    for attribute, findings in by_attribute(evidence.of(ABSOLUTE)):
-        known = [f for f in findings if f.estimate is not None and _band(f)]
-        groups = [(name, list(found)) for name, found in itertools.groupby(known, who)]
-        groups = sorted(groups, key=lambda group: -sum(f.exposure or 0 for f in group[1]))[:MOST_PANELS]
-        panels = {
-            name: [charts.Point(_band(f), f.estimate or 0, f.low, f.high) for f in found]
-            for name, found in sorted(groups, key=lambda group: group[0])
-        }
-        if any(f.estimate and f.estimate > 0 for f in known):
-            caption = f"Actual over expected by price band and {attribute}, with 95% intervals."
-            yield Chart(caption, charts.band_plots(panels, "Actual over expected"))
-    for attribute, findings in by_attribute(evidence.of(RELATIVE)):
-        first = [f for f in findings if not f.mirrored or f.group == findings[0].group]
-        yield from table(f"Relative actual over expected by price band: {attribute}", first)
-
-
-def _band(finding: Finding) -> int:
-    """The number of a finding's price band, and 0 for the rows that have no price."""
-    number = (finding.segment or "").split()[3]
-    return int(number) if number.isdigit() else 0
-
-
-def _scan(evidence: Evidence) -> Iterator[Block]:
-    yield Paragraph(
-        "The segments of one or two rating factors with the strongest evidence of a gap, by the money at stake. "
-        "They are the extremes of a search, so their figures overstate, and an interval that excludes 1 proves "
-        "little. The adjusted p-value allows for every segment that was tried."
-    )
-    segments = one_side(evidence.findings)
-    yield from evidence.plot(segments, "The segments that stand out most.", _AXIS, lambda f: f"{who(f)}\n{f.segment}")
-    yield from table("Relative actual over expected by segment", segments)
-
-
-def _balance(evidence: Evidence) -> Iterator[Block]:
-    yield Paragraph(
-        "Claims against price for everyone, in bands of equal exposure. This is shown and not judged, since a "
-        "premium that is loaded for expenses lies above its claims throughout."
-    )
-    prices = {finding.segment: finding for finding in evidence.of("mean_price")}
-    overall, *bands = evidence.of(ABSOLUTE)
-    points = [
-        charts.Point(price, f.estimate * price, f.low and f.low * price, f.high and f.high * price)
-        for f in bands
-        if f.estimate is not None and f.segment in prices and (price := prices[f.segment].estimate)
-    ]
-    if points and overall.estimate:
-        caption = (
-            "Outcome against price in each band, with 95% intervals. On the dashed line a band has the loss "
-            "ratio of the whole book."
-        )
-        axes = "Mean price", "Outcome per unit of exposure"
-        yield Chart(caption, charts.calibration_plot(points, *axes, slope=overall.estimate))
-    spans = [replace(f, segment=f"{f.segment} ({prices[f.segment].note})") if f.exposure else f for f in bands]
-    yield from table("Actual over expected by price band", [overall, *spans])
-    yield from table("Accuracy of the price", evidence.of("deviance", "gini"))
-
-
-def _proxy(evidence: Evidence) -> Iterator[Block]:
-    yield Paragraph(
-        "A tariff that never reads an attribute can still charge for it, through factors that reveal it. The proxy "
-        "ratio is how much more a group pays on that account. It is 1 where the attribute does not affect claims, "
-        "however well the factors predict it, and 1 where this price does not carry the effect."
-    )
-    ratios = evidence.of("proxy_ratio")
-    yield from evidence.plot(ratios, "What a group pays through proxies.", "Proxy ratio (log scale)")
-    yield from table("Proxy ratio", ratios)
-    told = {(finding.attribute, finding.group) for finding in one_side(ratios)}
-    flagged = {(f.attribute, f.group) for f in one_side(ratios) if f.verdict == "flagged"}
-    money = evidence.of("proxy_effect", "proxy_effect_per_policy")
-    yield from table("The proxy effect in money", [f for f in money if (f.attribute, f.group) in told])
-    shares = [f for f in evidence.of("proxy_share") if (f.attribute, f.group) in flagged]
-    yield from table("Each factor's share of a flagged effect", shares, segment="Factor")
-    caption = "How well the factors predict the group on held-out rows (AUC; 0.5 is chance), shown and not judged"
-    areas = [replace(f, segment=f.segment or "All together") for f in one_side(evidence.of("predictability"))]
-    yield from table(caption, sorted(areas, key=lambda f: -(f.estimate or 0)), segment="Factor")
-    measures = evidence.of("proxy_discrimination", "demographic_unfairness", "extrapolated_share")
-    yield from table("Other measures, from 0 to 1, shown and not judged", measures)
-
-
-def _price_gaps(introduction: str) -> Callable[[Evidence], Iterator[Block]]:
-    def layout(evidence: Evidence) -> Iterator[Block]:
-        yield Paragraph(introduction)
-        ratios = evidence.of("price_ratio")
-        yield from evidence.plot(ratios, "Mean price, relative to the others.", "Price ratio (log scale)")
-        yield from table("Price ratio", ratios)
-        others = [metric for metric in dict.fromkeys(f.metric for f in evidence.findings) if metric != "price_ratio"]
-        first = {(finding.attribute, finding.group) for finding in one_side(ratios)}
-        once = [f for f in evidence.of(*others) if not f.mirrored or (f.attribute, f.group) in first]
-        yield from table("Other measures of the gap", once)
-
-    return layout
-
-
-_AXIS = "← pays more for the same losses · pays less →"
-
-LAYOUTS: dict[str, tuple[str, Callable[[Evidence], Iterator[Block]]]] = {
-    "calibration": ("Does each group pay for its own losses?", _calibration),
-    "multicalibration": ("Does that hold at every price level?", _multicalibration),
-    "scan": ("Where are the gaps largest?", _scan),
-    "proxy": ("Do the rating factors stand in for the attribute?", _proxy),
-    "direct_use": (
-        "Does the attribute itself move the price?",
-        _price_gaps("The price of each group against that of the others, with every rating factor held fixed."),
-    ),
-    "independence": (
-        "Do groups pay the same?",
-        _price_gaps(
-            "Each group's mean price against that of the others, whatever their risk. The ratio net of loss "
-            "compares prices per unit of loss: it is 1 where losses explain the whole gap."
-        ),
-    ),
-    "conditional_independence": (
-        "Do people pay the same when alike in what they answer for?",
-        _price_gaps("The same comparison, with both sides given the same mix of the accountable factors."),
-    ),
-    "balance": ("Does the price follow the claims?", _balance),
-}
+Layout = tuple[str, Callable[[Evidence], Iterator[Block]]]
+"""A section's title, and what makes its blocks."""

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable
 
 from evenhand.data.attributes import DEFINED
 from evenhand.findings import REST, Finding
-from evenhand.report.privacy import WITHHELD
 from evenhand.wording import amount, percent
 
 _METRIC_NAMES = {
@@ -14,6 +13,7 @@ _METRIC_NAMES = {
     "kolmogorov_smirnov_distance": "Kolmogorov–Smirnov distance",
     "mean_kl_divergence": "Mean KL divergence",
     "most_newton_steps": "Most Newton steps",
+    "auc": "AUC",
     "gini": "Gini index",
     "proxy_discrimination": "Proxy discrimination (PD)",
     "demographic_unfairness": "Demographic unfairness (UF)",
@@ -55,8 +55,9 @@ def sentence(finding: Finding, *, money: bool = True) -> str:
     """What a finding shows, how sure that is, and its verdict. With `money`, prices are premiums."""
     where = f"Where {finding.segment}, " if finding.segment else ""
     if finding.estimate is None:
-        state = f"{_ENDINGS[finding.verdict]} " if finding.note == WITHHELD else "Not assessed. "
-        return f"{where}{who(finding)}, {metric_name(finding.check).lower()}: {state}{finding.note or ''}".strip()
+        state = f"{_ENDINGS[finding.verdict or 'not_assessed']} "
+        name = metric_name(finding.check if finding.group is None else finding.metric).lower()
+        return f"{where}{who(finding)}, {name}: {state}{finding.note or ''}".strip()
     claim = _CLAIMS.get((finding.check, finding.metric)) or _CLAIMS.get((None, finding.metric)) or _plain
     text = f"{where}{claim(finding, money)}"
     ending = _ENDINGS[finding.verdict]
@@ -119,6 +120,18 @@ def _pays(setting: str) -> Callable[[Finding, bool], str]:
     return claim
 
 
+def _as_often(event: str, among: str = "") -> Callable[[Finding, bool], str]:
+    def claim(finding: Finding, money: bool) -> str:
+        interval = (
+            f" (95% interval: {finding.low:.2f} to {finding.high:.2f})"
+            if finding.low is not None and finding.high
+            else ""
+        )
+        return f"{among}{people(finding)} {event} {finding.estimate:.2f} times as often as {versus(finding)}{interval}"
+
+    return claim
+
+
 def people(finding: Finding) -> str:
     return f'people in "{who(finding)}"' if finding.attribute == DEFINED else f"people with {who(finding)}"
 
@@ -133,6 +146,12 @@ def _plain(finding: Finding, money: bool) -> str:
 
 _CLAIMS: dict[tuple[str | None, str], Callable[[Finding, bool], str]] = {
     (None, "relative_actual_to_expected"): _for_the_same_losses,
+    (None, "selection_rate_ratio"): _as_often("are selected"),
+    (None, "adverse_impact_ratio"): _as_often("are selected"),
+    (None, "conditional_selection_rate_ratio"): _as_often("are selected", "when alike in the accountable factors, "),
+    (None, "false_positive_rate_ratio"): _as_often("are wrongly selected", "among those with a negative outcome, "),
+    (None, "false_negative_rate_ratio"): _as_often("are missed", "among those with a positive outcome, "),
+    (None, "true_positive_rate_ratio"): _as_often("are selected", "among those with a positive outcome, "),
     (None, "proxy_ratio"): _pays("through factors that stand in for the attribute"),
     ("direct_use", "price_ratio"): _pays("when alike in every factor"),
     ("independence", "price_ratio"): _pays("on average"),

@@ -10,7 +10,9 @@ from evenhand.files import Content, write_files
 from evenhand.report.audit import audit_document
 from evenhand.report.corrections import comparison_document, correction_document
 from evenhand.report.document import Document
+from evenhand.report.explanation import explanation_document
 from evenhand.report.html import to_html
+from evenhand.report.thresholds import thresholds_document
 from evenhand.wording import listing
 from evenhand.workflows.result import Result
 
@@ -18,11 +20,14 @@ _DOCUMENTS: dict[str, Callable[[Result], Document]] = {
     "audit": audit_document,
     "correct": correction_document,
     "compare": comparison_document,
+    "explain": explanation_document,
 }
 
 
 def document(result: Result) -> Document:
     """The report of a result, in no format yet."""
+    if result.settings.get("method") == "thresholds":
+        return thresholds_document(result)
     return _DOCUMENTS[result.command](result)
 
 

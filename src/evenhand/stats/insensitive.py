@@ -25,24 +25,36 @@ Solution = Literal["joint", "barycentre", "joint-or-barycentre"]
 class Atoms:
     """Each profile's losses (profiles × atoms), their joint probabilities, and Z (profiles × attributes × atoms).
 
-    Every given atom appears twice, in the body and then in the tail, so that the tail has mass 1 − α exactly.
+    The atoms at the α-quantile are split, so that the tail has mass 1 − α exactly. Their tail parts come last, and
+    `sources` says which given atom each is part of.
     """
 
     losses: Floats
     chances: Floats
     directions: Floats
+    is_tail: Floats
+    sources: NDArray[np.intp]
     alpha: float
     loading: float
 
     @classmethod
-    def split(cls, losses: Floats, chances: Floats, directions: Floats, alpha: float, loading: float) -> "Atoms":
+    def split(
+        cls, losses: Floats, chances: Floats, directions: Floats, alpha: float, loading: float, room: int = 1
+    ) -> "Atoms":
+        """`room` is how many atoms are expected to tie. Leaving it for all keeps a profile apart from its batch."""
         share = _tail_shares(losses, chances, alpha)
-        chances = np.concatenate([chances * (1 - share), chances * share], axis=1)
-        return cls(np.tile(losses, 2), chances, np.tile(directions, 2), alpha, loading)
-
-    @cached_property
-    def is_tail(self) -> Floats:
-        return np.repeat([0.0, 1.0], self.losses.shape[1] // 2)
+        is_split = (share > 0) & (share < 1) & (chances > 0)
+        sources = np.argsort(~is_split, axis=1, kind="stable")[:, : max(room, is_split.sum(axis=1).max())]
+        moved = chances * share * is_split
+        return cls(
+            np.hstack([losses, np.take_along_axis(losses, sources, axis=1)]),
+            np.hstack([chances - moved, np.take_along_axis(moved, sources, axis=1)]),
+            np.concatenate([directions, np.take_along_axis(directions, sources[:, None, :], axis=2)], axis=2),
+            np.hstack([share == 1, np.ones(sources.shape)]),
+            sources,
+            alpha,
+            loading,
+        )
 
     @cached_property
     def weights(self) -> Floats:
@@ -57,11 +69,13 @@ class Atoms:
 
     def merged(self, chances: Floats) -> Floats:
         """Probabilities of the atoms as they were given."""
-        return np.asarray(chances.reshape(len(chances), 2, -1).sum(axis=1))
+        given, parts = np.hsplit(chances.copy(), [-self.sources.shape[1]])
+        given[np.arange(len(given))[:, None], self.sources] += parts
+        return given
 
     def reranked(self, chances: Floats) -> "Atoms":
         """The atoms under other probabilities, with the tail found anew."""
-        given = self.losses.shape[1] // 2
+        given = -self.sources.shape[1]
         return Atoms.split(
             self.losses[:, :given], self.merged(chances), self.directions[..., :given], self.alpha, self.loading
         )
@@ -109,11 +123,11 @@ class Premiums(NamedTuple):
 
 def insensitive(atoms: Atoms, *, balance: Balance, ranks: Ranks, solution: Solution, weights: Floats) -> Premiums:
     """The premium under the nearest measure without sensitivity, or under the barycentre of one for each attribute."""
-    effects = atoms.directions * atoms.weights
+    effects = atoms.directions * atoms.weights[:, None, :]
     mean = (atoms.chances * atoms.losses).sum(axis=1, keepdims=True)
     centred = atoms.losses - mean
     centred = np.where(np.abs(centred) > 1e-13 * np.abs(mean), centred, 0.0)
-    anchor = np.broadcast_to(atoms.is_tail - (1 - atoms.alpha), atoms.losses.shape)
+    anchor = atoms.is_tail - (1 - atoms.alpha)
     keep_mean = centred[:, None, :][:, : balance == "policy"]
     keep_tail = anchor[:, None, :][:, : ranks == "anchored" and atoms.loading > 0]
 

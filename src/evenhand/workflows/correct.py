@@ -1,37 +1,41 @@
 """Fits a correction, measures it on held-out rows, and audits the book again at the new prices."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from evenhand.checks.registry import CHECKS
+from evenhand.corrections import Correction, Thresholds
 from evenhand.corrections.distilling import Distilled
 from evenhand.corrections.prices import PriceCorrection
 from evenhand.data.portfolio import Portfolio
 from evenhand.data.sample import Sample
-from evenhand.errors import require
+from evenhand.errors import InputError
 from evenhand.models import fitting
 from evenhand.models.design import one_blas_thread
 from evenhand.models.rating_table import RatingTable
-from evenhand.profiles import STANCES, judge, load_profile
-from evenhand.workflows.audit import run_checks
-from evenhand.workflows.result import Result, Scope
+from evenhand.profiles import load_profile
+from evenhand.workflows.audit import judged, run_checks
+from evenhand.workflows.correct_decisions import correct_decisions
+from evenhand.workflows.result import Result
 from evenhand.workflows.scenarios import TODAY, Scenario, cross_fitted, descriptions, held_out, measure
 
 
 @one_blas_thread()
 def correct(
-    book: Portfolio, correction: PriceCorrection, *, progress: Callable[[str], object] = lambda step: None
+    book: Portfolio, correction: Correction, *, progress: Callable[[str], object] = lambda step: None
 ) -> Result:
     """Fit `correction` on the whole book, in place, and report what it gains and costs.
 
     Every figure is for prices from fits that did not see the row. The verdict is that of the audit at those prices,
     under the stance that the correction serves.
     """
-    require(
-        isinstance(correction, PriceCorrection), "The correction", "one such as eh.DiscriminationFree()", correction
-    )
+    if isinstance(correction, Thresholds):
+        return correct_decisions(book, correction, progress)
+    if not isinstance(correction, PriceCorrection):
+        raise InputError("The correction must be one such as eh.DiscriminationFree().")
     progress("Fitting the correction")
     correction.fit(book)
     sample, model = Sample.of(book), getattr(correction, "model", None)
@@ -43,24 +47,26 @@ def correct(
         sample.priced(np.where(np.isnan(price), today.price, price))
         for price in (after.price, correction.price(sample.rows))
     )
-    checks = [check.given(model=model) for check in CHECKS.values()]
+    checks = [check.given(model=model) for check in CHECKS.values() if check.concerns(repriced)]
     # Whether a price reads the attribute needs no claims, and folds would only blur what determines the price.
     findings, not_run = run_checks(checks, lambda check: deployed if check.name == "direct_use" else repriced, progress)
-    judgement = judge(findings, load_profile(correction.stance))
-    return Result(
+    details = {
+        "scenarios": descriptions([today, after]),
+        "needs": list(correction.inputs),
+        **_table(correction, sample),
+    }
+    settings = {"method": correction.method, **correction.settings}
+    result = judged(
         "correct",
-        Scope.of(book),
-        (*judgement.findings, *compared, *correction.findings(sample)),
-        judgement,
-        stances={name: judge(findings, load_profile(name)) for name in STANCES},
+        book,
+        findings,
+        load_profile(correction.stance),
+        None,
         not_run=not_run,
-        settings={"method": correction.method, **correction.settings},
-        details={
-            "scenarios": descriptions([today, after]),
-            "needs": list(correction.inputs),
-            **_table(correction, sample),
-        },
+        settings=settings,
+        details=details,
     )
+    return replace(result, findings=(*result.findings, *compared, *correction.findings(sample)))
 
 
 def baseline(sample: Sample) -> Scenario:

@@ -1,0 +1,50 @@
+"""Do the errors of a decision fall on each group alike?"""
+
+import numpy as np
+
+from evenhand.checks.decisions import Confusion, confusion, gap_findings, rate_findings
+from evenhand.checks.registry import register
+from evenhand.checks.sides import about
+from evenhand.data.attributes import Attribute
+from evenhand.data.portfolio import Portfolio
+from evenhand.findings import Finding
+from evenhand.stats import rates
+from evenhand.stats.confusion import RATES
+from evenhand.stats.estimates import divide
+
+_NOT_HERE = ("selection_rate", "error_rate", "false_positive_share_of_errors", "unknown_outcome_rate")
+METRICS = [name for name in RATES if name not in _NOT_HERE]
+
+
+@register("false_positive_rate_ratio", needs=("decision", "outcome", "protected"))
+def error_rates(book: Portfolio) -> list[Finding]:
+    """Every rate of the confusion table for each group, with its ratio and difference to the reference group.
+
+    Rows whose outcome is unknown are left out. A rate with no denominator is None, with its reason.
+    """
+    names = METRICS + ["unknown_outcome_rate"] * (book.roles.missing == "unknown")
+    findings = []
+    for given in (*book.attributes, *book.defined_groups):
+        attribute, sums = confusion(book, given)
+        findings += rate_findings("error_rates", attribute, sums, names) + _treatment(attribute, sums)
+    return findings
+
+
+def _treatment(attribute: Attribute, sums: Confusion) -> list[Finding]:
+    """False positives for each false negative: the odds that an error is of the first kind."""
+    metric = "false_positives_per_false_negative"
+    found = sums.rates(["false_positive_share_of_errors"]).take(0)
+    theirs = found.take([attribute.reference] * len(attribute.labels))
+    odds = rates.wilson(found).map(lambda share: divide(share, 1 - share, np.inf))
+    findings = [
+        Finding(
+            "error_rates",
+            metric,
+            note=None if np.isfinite(odds.estimate[group]) else "There are no false negatives in this group.",
+            **about(attribute, group, sums.weight[group].sum(), sums.people[group]),
+            **odds.at(group),
+        )
+        for group in attribute.listed
+    ]
+    ratios = rates.odds_ratio(found, theirs, rates.p_value(found, theirs))
+    return findings + gap_findings("error_rates", f"{metric}_ratio", attribute, sums, ratios, found, "errors")

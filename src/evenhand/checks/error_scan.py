@@ -1,0 +1,47 @@
+"""Who, protected or not, gets the worst decisions?"""
+
+import numpy as np
+
+from evenhand.checks.decisions import Confusion, decision_totals
+from evenhand.checks.registry import register
+from evenhand.checks.segments import reduce_splits, segment_text, splits_of
+from evenhand.data.portfolio import Portfolio
+from evenhand.findings import REST, Finding
+from evenhand.stats import rates
+from evenhand.stats.multiplicity import FAMILY_ERROR
+
+LEAST_PEOPLE = 30
+
+
+@register("error_rate_ratio", needs=("decision", "outcome"))
+def error_scan(book: Portfolio, *, depth: int = 2, top: int = 5) -> list[Finding]:
+    """The `top` segments of up to `depth` columns with the strongest evidence of more errors than everyone else.
+
+    Protected attributes and factors are searched alike. Each p-value is multiplied by the number of segments tried.
+    """
+    splits = splits_of(book, list(dict.fromkeys([*book.roles.protected, *book.roles.factors])), depth)
+    leads, tests = [], 0
+    for split, (sums, axes) in reduce_splits(book, splits, lambda block: decision_totals(book, block)).items():
+        inside = Confusion.of(sums, axes)
+        outside = Confusion(*(part.sum(axis=0) - part for part in (inside.weight, inside.products, inside.people)))
+        own, theirs = (side.rates(["error_rate"]).take(0) for side in (inside, outside))
+        tried = np.flatnonzero(np.minimum(own.size, theirs.size) >= LEAST_PEOPLE)
+        tests += len(tried)
+        worse = tried[own.rate[tried] > theirs.rate[tried]]
+        # Far in the tail p-values all round to zero, so segments are ranked by the gap in standard errors.
+        evidence = (own.rate - theirs.rate)[worse] / np.sqrt(1 / own.size[worse] + 1 / theirs.size[worse])
+        for at, strength in zip(worse, evidence.round(9), strict=True):
+            size = {"exposure": inside.weight[at].sum(), "people": int(min(inside.people[at], outside.people[at]))}
+            leads.append((strength, segment_text(split, at), own.take([at]), theirs.take([at]), size))
+    if not leads:
+        reason = f"No segment of {LEAST_PEOPLE} or more people has more errors than the rest."
+        return [Finding("error_scan", "error_rate_ratio", note=reason)]
+    findings = []
+    for _, segment, own, theirs, size in sorted(leads, key=lambda lead: -lead[0])[:top]:
+        ratio = rates.ratio(own, theirs, np.minimum(1, tests * rates.p_value(own, theirs)))
+        standing = "beyond" if ratio.p_value[0] < FAMILY_ERROR else "within"
+        note = f"{own.rate[0]:.1%} are wrong, against {theirs.rate[0]:.1%}: {standing} what a search finds by chance."
+        findings.append(
+            Finding("error_scan", "error_rate_ratio", reference=REST, segment=segment, note=note, **size, **ratio.at(0))
+        )
+    return findings

@@ -1,0 +1,73 @@
+"""Does a score rank each group equally well, and mean the same for each?"""
+
+import narwhals as nw
+import numpy as np
+
+from evenhand.checks.registry import register
+from evenhand.checks.sides import about
+from evenhand.data.attributes import Attribute
+from evenhand.data.columns import profile_numbers
+from evenhand.data.portfolio import Portfolio
+from evenhand.engine.backends import Frame
+from evenhand.engine.histogram import fine_bin
+from evenhand.engine.totals import Dimension, per_unit, totals
+from evenhand.findings import Finding
+from evenhand.stats.estimates import Floats, divide
+from evenhand.stats.fairness import auc, auc_interval
+from evenhand.stats.rates import Rates, wilson
+
+
+@register("auc", needs=("score", "outcome", "protected"))
+def ranking(book: Portfolio, *, bands: int = 10) -> list[Finding]:
+    """Each group's AUC, and its rate of positive outcomes in each band of the score. Any score will do."""
+    assert book.survey.score_span is not None
+    score = nw.col("score")
+    band = profile_numbers(book.frame, "score", score).levels(bands, bands)
+    order = Dimension("score", fine_bin(score, *book.survey.score_span))
+    return [
+        f for attribute in book.attributes for f in (*_areas(book, attribute, order), *_by_band(book, attribute, band))
+    ]
+
+
+def _known(book: Portfolio) -> tuple[Frame, dict[str, nw.Expr]]:
+    weight, outcome = nw.col("exposure"), nw.col("outcome")
+    return book.frame.filter(~outcome.is_null()), {"hits": weight * outcome, "misses": weight * (1 - outcome)}
+
+
+def _rates(book: Portfolio, by: list[Dimension]) -> dict[str, Floats]:
+    rows, sides = _known(book)
+    units, cells = per_unit(rows, book.unit, by, **sides)
+    hits, misses = nw.col("hits"), nw.col("misses")
+    products = {"hits_squared": hits * hits, "product": hits * misses, "misses_squared": misses * misses}
+    sums = totals(units, cells, hits=hits, misses=misses, **products)
+    return {name: sums.array(name) for name in sums.sums}
+
+
+def _areas(book: Portfolio, attribute: Attribute, order: Dimension) -> list[Finding]:
+    rows, sides = _known(book)
+    sums, whole = totals(rows, [attribute, order], **sides), _rates(book, [attribute])
+    sizes = [divide(whole[side] ** 2, whole[f"{side}_squared"], 0.0) for side in sides]
+    findings = []
+    for group, (hits, misses) in enumerate(zip(sums.array("hits"), sums.array("misses"), strict=True)):
+        area = auc(hits, misses)
+        low, high = auc_interval(area, sizes[0][group], sizes[1][group])
+        note = "The group does not have both outcomes." if np.isnan(area) else None
+        who = about(attribute, group, hits.sum() + misses.sum(), whole["rows"][group])
+        findings.append(Finding("ranking", "auc", estimate=area, low=low, high=high, note=note, **who))
+    return findings
+
+
+def _by_band(book: Portfolio, attribute: Attribute, band: Dimension) -> list[Finding]:
+    sums = _rates(book, [attribute, band])
+    people, exposure = sums.pop("rows"), sums["hits"] + sums["misses"]
+    found = wilson(Rates.of(**sums))
+    return [
+        Finding(
+            "ranking",
+            "outcome_rate",
+            segment=f"score = {band.labels[at]}",
+            **about(attribute, group, exposure[group, at], people[group, at]),
+            **found.at((group, at)),
+        )
+        for group, at in np.argwhere(exposure > 0).tolist()
+    ]

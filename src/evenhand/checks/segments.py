@@ -1,0 +1,80 @@
+"""The segments of one or two columns that a scan searches, summed in few passes."""
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from evenhand.data.columns import Labels
+from evenhand.data.portfolio import Portfolio
+from evenhand.engine.totals import Dimension
+from evenhand.errors import require
+
+LEVELS_ALONE = 250
+LEVELS_IN_PAIRS = 15
+_MOST_CELLS = 20_000
+
+Split = tuple[Dimension, ...]
+"""One or two columns, whose combinations of levels are segments."""
+T = TypeVar("T")
+
+
+def splits_of(book: Portfolio, names: Sequence[str], depth: int) -> list[Split]:
+    require(depth in (1, 2), "depth", "1 or 2", depth)
+    alone, paired = [], []
+    for name in names:
+        column = book.column(name)
+        coarse = column.levels(LEVELS_IN_PAIRS)
+        is_pooled = isinstance(column, Labels) and len(column.labels) > LEVELS_IN_PAIRS
+        if len(coarse.labels) > 1:
+            alone.append(column.levels(LEVELS_ALONE) if is_pooled else coarse)
+            paired.append(coarse)
+    return [*((factor,) for factor in alone), *(itertools.combinations(paired, 2) if depth == 2 else ())]
+
+
+def levels_of(split: Split, segment: int) -> list[tuple[Dimension, int]]:
+    codes = np.unravel_index(segment, [len(factor.labels) for factor in split])
+    return [(factor, int(code)) for factor, code in zip(split, codes, strict=True)]
+
+
+def segment_text(split: Split, segment: int) -> str:
+    return ", ".join(f"{factor.name} = {factor.labels[code]}" for factor, code in levels_of(split, segment))
+
+
+def reduce_splits(
+    book: Portfolio, splits: Sequence[Split], reduce: Callable[[Split], T], groups: int = 1
+) -> dict[Split, tuple[T, list[int]]]:
+    """For each split, sums that cover it and its axes there. A few wide passes beat one for each pair."""
+    # A policyholder's rows must be merged within the very segment, so with an id nothing can be added down.
+    blocks = splits if book.unit else _cover(splits, _MOST_CELLS // groups)
+    found: dict[Split, tuple[T, list[int]]] = {}
+    for block in blocks:
+        sums = reduce(block)
+        for split in splits:
+            if split not in found and set(split) <= set(block):
+                found[split] = sums, [block.index(factor) for factor in split]
+    return {split: found[split] for split in splits}
+
+
+def _cover(splits: Sequence[Split], most_cells: int) -> list[Split]:
+    """Sets of factors, each of limited size, such that every split lies within one. Built greedily."""
+    uncovered = dict.fromkeys(sorted(splits, key=len, reverse=True))
+    factors = list(dict.fromkeys(itertools.chain.from_iterable(splits)))
+    blocks = []
+    while uncovered:
+        block = next(iter(uncovered))
+        while True:
+            room = most_cells / math.prod(len(factor.labels) for factor in block)
+            gains = {
+                new: ((new,) in uncovered) + sum((new, old) in uncovered or (old, new) in uncovered for old in block)
+                for new in factors
+                if new not in block and len(new.labels) <= room
+            }
+            if not any(gains.values()):
+                break
+            block = (*block, max(gains, key=gains.__getitem__))
+        blocks.append(block)
+        uncovered = {split: None for split in uncovered if not set(split) <= set(block)}
+    return blocks

@@ -1,0 +1,92 @@
+"""Are groups selected at the same rate?"""
+
+from dataclasses import replace
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+
+from evenhand.checks.decisions import Confusion, confusion, gap_findings, rate_findings
+from evenhand.checks.registry import register
+from evenhand.checks.sides import about, against
+from evenhand.checks.strata import LEAST_OVERLAP, accountable_strata, moments, overlap_note, overlap_of
+from evenhand.data.attributes import Attribute
+from evenhand.data.portfolio import Portfolio
+from evenhand.findings import Finding
+from evenhand.stats import rates
+from evenhand.stats.confusion import RATES
+from evenhand.stats.estimates import divide
+from evenhand.stats.means import contrast
+
+LEAST_FOR_HIGHEST = 30
+"""A smaller group's rate is too noisy to be the standard that others are held to, unless all are that small."""
+
+
+@register("selection_rate_ratio", needs=("decision", "protected"))
+def selection(book: Portfolio) -> list[Finding]:
+    """Each group's selection rate, against that of the reference group: the largest, unless one is named.
+
+    `adverse_impact_ratio` is against the group with the highest rate. With accountable factors,
+    `conditional_selection_rate_ratio` compares only people who are alike in them.
+    """
+    findings = []
+    for given in (*book.attributes, *book.defined_groups):
+        attribute, sums = confusion(book, given)
+        findings += rate_findings("selection", attribute, sums, ["selection_rate"])
+        if attribute.only is None:
+            findings += _other_views(attribute, sums)
+        if book.has("accountable"):
+            findings += _conditional(book, attribute)
+    return findings
+
+
+def _other_views(attribute: Attribute, sums: Confusion) -> list[Finding]:
+    found, size = sums.rates(["selection_rate"]).take(0), len(attribute.labels)
+    theirs = found.take([attribute.reference] * size)
+    odds = rates.odds_ratio(found, theirs, rates.p_value(found, theirs))
+    findings = gap_findings("selection", "selection_odds_ratio", attribute, sums, odds, found, "people")
+
+    eligible = found.size >= min(LEAST_FOR_HIGHEST, found.size.max() * (found.size.max() >= LEAST_FOR_HIGHEST))
+    highest = int(np.nanargmax(np.where(eligible, found.rate, -1).round(12)))
+    theirs = found.take([highest] * size)
+    # The highest rate was picked by looking, so each of the comparisons with it stands for more than one pair.
+    impact = rates.ratio(found, theirs, np.minimum(1, rates.p_value(found, theirs) * size / 2))
+    findings += gap_findings(
+        "selection", "adverse_impact_ratio", replace(attribute, reference=highest), sums, impact, found, "people"
+    )
+
+    selected = sums.weight[:, RATES["selection_rate"].hits].sum(axis=1)
+    note = None if selected.any() else "Nobody is selected."
+    for group, share in enumerate(divide(selected, selected.sum())):
+        who = about(attribute, group, sums.weight[group].sum(), sums.people[group])
+        findings.append(Finding("selection", "share_of_selected", estimate=share, note=note, **who))
+    return findings
+
+
+def _conditional(book: Portfolio, attribute: Attribute) -> list[Finding]:
+    strata, given = accountable_strata(book, attribute)
+    weight = nw.col("exposure")
+    own, theirs = moments(book, attribute, strata, weight, weight * nw.col("decision"))
+    gaps, overlap = contrast(own, theirs), overlap_of(own, theirs)
+    findings = []
+    for kind, estimates in (("ratio", gaps.ratio), ("difference", gaps.difference)):
+        for group in attribute.compared:
+            people = own.units[:, group].sum(), theirs.units[:, group].sum()
+            who = against(attribute, group, own.weight[:, group].sum(), *people)
+            finding = Finding("selection", f"conditional_selection_rate_{kind}", note=given, **who).noting(
+                overlap_note(overlap[group])
+            )
+            if overlap[group] >= LEAST_OVERLAP:
+                finding = _filled(finding, estimates.at(group), gaps.difference.p_value[group])
+            findings.append(finding)
+    return findings
+
+
+def _filled(finding: Finding, numbers: dict[str, Any], p_value: float) -> Finding:
+    if numbers["low"] == numbers["high"]:
+        # Where everyone alike was treated alike, the spread is zero; that is no proof that the rates are equal.
+        numbers = {"estimate": numbers["estimate"]}
+    filled = replace(replace(finding, **numbers), p_value=p_value)
+    return (
+        filled if filled.estimate is not None else filled.noting("Nobody like them is selected in the reference group.")
+    )

@@ -1,0 +1,127 @@
+"""Any model, explained by what it predicts for rows that mix one person's values with another's."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from evenhand.data.portfolio import Portfolio
+from evenhand.data.rows import Rows
+from evenhand.data.sample import SEED, Sample
+from evenhand.errors import missing_extra
+from evenhand.explaining.people import rows_of
+from evenhand.models.supplied import Outside
+from evenhand.stats.estimates import Floats
+
+_BACKGROUND = 200
+_NEIGHBOURS = 5_000
+
+
+@dataclass(frozen=True)
+class Mixer:
+    """A model and some rows. A mixed row takes each column's value from the row whose number it is given."""
+
+    model: Outside
+    columns: Mapping[str, pl.Series]
+
+    @classmethod
+    def of(cls, sample: Sample, model: Any, first: Rows | None = None) -> "Mixer":
+        """The rows of a sample, after any rows that are to come `first`."""
+        outside = Outside.of(model, sample, None)
+        parts = [*([first] if first else []), sample.rows]
+        return cls(outside, {name: pl.concat([part.columns[name] for part in parts]) for name in outside.columns})
+
+    def __call__(self, sources: Any) -> Floats:
+        numbers = np.asarray(sources).astype(np.int64)
+        columns = {name: column.gather(numbers[:, at]) for at, (name, column) in enumerate(self.columns.items())}
+        return self.model.as_given(Rows(len(numbers), columns))
+
+    def whole(self, rows: NDArray[np.intp]) -> NDArray[np.intp]:
+        """Some rows, unmixed."""
+        return np.repeat(rows[:, None], len(self.columns), axis=1)
+
+
+def gap_drivers(mixer: Mixer, own: Floats, theirs: Floats) -> Floats:
+    """Each column's Shapley share of the gap between the mean predictions under two sets of weights on the rows.
+
+    Rows of the two sides are paired so that each keeps its weight exactly. Within a pair the columns are switched
+    one at a time, in a random order and its reverse. So the shares add up to the gap, and for an additive model they
+    are exact.
+    """
+    rng = np.random.default_rng(SEED)
+    members = [rng.permutation(np.flatnonzero(weight)) for weight in (own, theirs)]
+    ranks = [np.cumsum(weight[rows]) / weight.sum() for weight, rows in zip((own, theirs), members, strict=True)]
+    cuts = np.unique(np.concatenate([[0.0], *ranks]))
+    middles, weight = (cuts[:-1] + cuts[1:]) / 2, np.diff(cuts)
+    end, start = (
+        rows[np.minimum(np.searchsorted(rank, middles), len(rows) - 1)]
+        for rows, rank in zip(members, ranks, strict=True)
+    )
+    orders = rng.permuted(np.tile(np.arange(len(mixer.columns)), (len(weight), 1)), axis=1)
+    shares = np.zeros(len(mixer.columns))
+    for order in (orders, orders[:, ::-1]):
+        sources = mixer.whole(start)
+        before = mixer(sources)
+        for column in order.T:
+            sources[np.arange(len(weight)), column] = end
+            after = mixer(sources)
+            shares += np.bincount(column, weight * (after - before), len(shares)) / 2
+            before = after
+    return shares
+
+
+def shap_values(book: Portfolio, model: Any, rows: Any) -> pl.DataFrame:
+    """SHAP values on the scale of the model's prediction, by the shap library: the `explain` extra.
+
+    Args:
+        rows: The numbers of the rows to explain, counted from 1.
+
+    Returns:
+        A row for each, with a column for each input of the model and `(base)`. They add up to the prediction.
+    """
+    try:
+        import shap
+    except ImportError as error:
+        raise missing_extra("Explaining one row of a model of your own", "explain") from error
+    sample, explained = Sample.of(book), rows_of(book, np.atleast_1d(rows).tolist()).rows
+    mixer = Mixer.of(sample, model, explained)
+    masker = shap.maskers.Independent(
+        mixer.whole(explained.size + _drawn(sample, _BACKGROUND)).astype(float), _BACKGROUND
+    )
+    # The library takes values within a relative 1e-5 for equal, and row numbers must never be.
+    masker.invariants = lambda row: masker.data == row
+    found = shap.PermutationExplainer(mixer, masker, seed=SEED)(
+        mixer.whole(np.arange(explained.size)).astype(float), silent=True
+    )
+    values = dict(zip(mixer.columns, found.values.T, strict=True))
+    return pl.DataFrame(values | {"(base)": np.ravel(found.base_values)})
+
+
+class LocalSurrogate(NamedTuple):
+    """What having this person's value of each column adds, near them; and the share of variance that explains."""
+
+    effects: dict[str, float]
+    fidelity: float
+
+
+def local_surrogate(book: Portfolio, model: Any, row: int) -> LocalSurrogate:
+    """A ridge regression, in the manner of LIME, on seeded mixtures of one row with others, weighted by nearness."""
+    from sklearn.linear_model import Ridge
+
+    sample, rng = Sample.of(book), np.random.default_rng(SEED)
+    mixer = Mixer.of(sample, model, rows_of(book, [row]).rows)
+    kept = rng.random((_NEIGHBOURS, len(mixer.columns))) < 0.5
+    predictions = mixer(np.where(kept, 0, mixer.whole(1 + _drawn(sample, _NEIGHBOURS))))
+    nearness = np.exp(-(~kept).mean(axis=1) / 0.75**2)
+    fit = Ridge().fit(kept, predictions, nearness)
+    return LocalSurrogate(
+        dict(zip(mixer.columns, fit.coef_.tolist(), strict=True)), float(fit.score(kept, predictions, nearness))
+    )
+
+
+def _drawn(sample: Sample, number: int) -> NDArray[np.intp]:
+    weight = sample["exposure"]
+    return np.random.default_rng(SEED).choice(len(weight), number, p=weight / weight.sum())

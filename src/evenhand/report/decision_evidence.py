@@ -1,0 +1,166 @@
+"""The charts, tables and caveats for checks of decisions and scores."""
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from evenhand.findings import Finding
+from evenhand.profiles.fairness_tree import CRITERIA
+from evenhand.report import charts
+from evenhand.report.document import Block, Bullets, Chart, Grid, Number, Paragraph, Section
+from evenhand.report.evidence import Evidence, Layout, by_attribute, table
+from evenhand.report.privacy import WITHHELD
+from evenhand.report.sentences import metric_name, versus, who
+from evenhand.report.tables import figure, share
+from evenhand.wording import listing, percent
+
+_GROUPS_ACROSS = 6
+
+
+def rates_behind(finding: Finding, findings: Sequence[Finding]) -> str:
+    """For a ratio of rates, a sentence with the two rates."""
+    rate = (finding.check, finding.metric.removesuffix("_ratio"), finding.attribute)
+    levels = {f.group: f.estimate for f in findings if (f.check, f.metric, f.attribute) == rate and f is not finding}
+    own, theirs = levels.get(finding.group), levels.get(finding.reference)
+    if finding.check not in DECISION_LAYOUTS or finding.estimate is None or own is None or theirs is None:
+        return ""
+    return f" The rates are {percent(own)} and {percent(theirs)}."
+
+
+def decision_caveats(findings: Sequence[Finding]) -> Iterator[str]:
+    gaps = [f for f in findings if f.metric == "base_rate_difference" and f.p_value is not None]
+    errs = any(f.metric == "accuracy" and f.estimate is not None and f.estimate < 1 for f in findings)
+    if errs and (unequal := [f for f in gaps if (f.p_value or 0) * len(gaps) < 0.05]):
+        attributes = listing(dict.fromkeys(finding.attribute for finding in unequal))
+        yield (
+            f"The outcome is not equally common in the groups of {attributes}. So no decision that makes errors can "
+            "have equal false positive rates, false negative rates and precision at once: one must be chosen."
+        )
+
+
+def choice_section(choice: Mapping[str, Any] | None, findings: Sequence[Finding]) -> Section:
+    blocks: list[Block] = []
+    if choice:
+        rates = listing(metric_name(metric).lower() for metric in choice["metrics"])
+        outcome = f"Judged: the {rates}. Criterion: {choice['criterion']}. Idea of justice: {choice['justice']}."
+        blocks.append(Bullets([*choice["reasoning"], outcome]))
+    rows = []
+    for criterion in CRITERIA:
+        ratios = [
+            f for f in findings if f.metric.removesuffix("_ratio") in criterion.metrics and f.reference and f.estimate
+        ]
+        if ratios:
+            widest = max(ratios, key=lambda f: max(f.estimate or 1, 1 / (f.estimate or 1)))
+            rates = listing(metric_name(metric).lower() for metric in criterion.metrics)
+            rows.append((criterion.name.capitalize(), rates, criterion.justice, figure(widest.estimate), who(widest)))
+    if rows:
+        header = ("Criterion", "Asks for equal", "Idea of justice", "Widest ratio", "For")
+        blocks.append(
+            Grid(
+                "Every criterion, judged or not", header, rows, ["The widest ratio may be a small group's, and noise."]
+            )
+        )
+    return Section("Which criterion, and why", blocks)
+
+
+def _side_by_side(caption: str, evidence: Evidence, metrics: Sequence[str]) -> Iterator[Grid]:
+    """A row for each rate and a column for each group."""
+    for attribute, findings in by_attribute(evidence.of(*metrics)):
+        groups = list(dict.fromkeys(finding.group or "" for finding in findings))
+        cells = {(finding.metric, finding.group): finding for finding in findings}
+        for at in range(0, min(len(groups), 4 * _GROUPS_ACROSS), _GROUPS_ACROSS):
+            page = groups[at : at + _GROUPS_ACROSS]
+            rows: list[Any] = [
+                (metric_name(m), *(_rate(cells[m, g]) for g in page)) for m in metrics if (m, page[0]) in cells
+            ]
+            yield Grid(f"{caption}: {attribute}", ("", *page), rows)
+
+
+def _rate(finding: Finding) -> Number:
+    if finding.estimate is None:
+        return Number(None, "withheld" if finding.note == WITHHELD else "undefined")
+    return (
+        figure(finding.estimate) if finding.metric == "false_positives_per_false_negative" else share(finding.estimate)
+    )
+
+
+def _ratios(evidence: Evidence, findings: Sequence[Finding]) -> Iterator[Block]:
+    for metric, found in itertools.groupby(findings, lambda finding: finding.metric):
+        ratios = list(found)
+        name = metric_name(metric)
+        yield from evidence.plot(
+            ratios, f"{name}.", "Ratio to the reference group (log scale)", lambda f: f"{who(f)}\nagainst {versus(f)}"
+        )
+        yield from table(name, ratios)
+
+
+def _selection(evidence: Evidence) -> Iterator[Block]:
+    yield Paragraph(
+        "How often each group is selected, whatever its outcomes. A gap here is a fact, and may have a reason."
+    )
+    yield from _side_by_side("Selection", evidence, ("selection_rate", "share_of_selected"))
+    yield from _ratios(evidence, evidence.of("selection_rate_ratio", "conditional_selection_rate_ratio"))
+    others = (
+        "adverse_impact_ratio",
+        "selection_rate_difference",
+        "selection_odds_ratio",
+        "conditional_selection_rate_difference",
+    )
+    yield from table("Other measures of the gap", evidence.of(*others))
+
+
+def _error_rates(evidence: Evidence) -> Iterator[Block]:
+    yield Paragraph(
+        "A false positive is selected although the outcome was negative; a false negative is passed over although "
+        "it was positive. Each rate is compared with that of the reference group."
+    )
+    ratios = [finding for finding in evidence.findings if finding.metric.endswith("_ratio")]
+    judged = [finding for finding in ratios if evidence.profile.limit(finding)]
+    yield from _ratios(evidence, sorted(judged, key=lambda finding: finding.metric, reverse=True))
+    levels = [
+        metric
+        for metric in dict.fromkeys(f.metric for f in evidence.findings)
+        if not metric.endswith(("_ratio", "_difference"))
+    ]
+    yield from _side_by_side("Every rate", evidence, levels)
+
+
+def _error_scan(evidence: Evidence) -> Iterator[Block]:
+    yield Paragraph(
+        "The segments, protected or not, in which decisions are most clearly wrong more often than elsewhere. They "
+        "are the extremes of a search, and are shown and not judged."
+    )
+    yield from evidence.plot(
+        evidence.findings, "Error rate against everyone else.", "Ratio (log scale)", lambda f: f.segment or ""
+    )
+    yield from table("Error rate over that of everyone else", evidence.findings)
+
+
+def _ranking(evidence: Evidence) -> Iterator[Block]:
+    yield Paragraph("If a score means the same for every group, the groups' outcomes are alike at each score.")
+    for attribute, findings in by_attribute([f for f in evidence.of("outcome_rate") if f.estimate is not None]):
+        # The largest group has every band, or nearly, so it gives their order.
+        groups = sorted(([*found] for _, found in itertools.groupby(findings, who)), key=len, reverse=True)[:12]
+        bands = list(dict.fromkeys(finding.segment for found in groups for finding in found))
+        panels = {
+            who(found[0]): [charts.Point(bands.index(f.segment) + 1, f.estimate or 0, f.low, f.high) for f in found]
+            for found in groups
+        }
+        caption = f"The rate of positive outcomes by band of the score and {attribute}, with 95% intervals."
+        yield Chart(caption, charts.band_plots(panels, "Rate of positive outcomes"))
+    yield from table("How well the score ranks each group (AUC; 0.5 is chance)", evidence.of("auc"))
+
+
+def _representation(evidence: Evidence) -> Iterator[Block]:
+    yield from table("Each group's share of the people", evidence.of("share"))
+    yield from table("That share over its share of the stated population", evidence.of("share_over_population"))
+    yield from table("How often a factor is missing", evidence.of("missing_rate"), segment="Factor")
+
+
+DECISION_LAYOUTS: dict[str, Layout] = {
+    "error_rates": ("Do errors fall on each group alike?", _error_rates),
+    "selection": ("Are groups selected at the same rate?", _selection),
+    "error_scan": ("Who gets the worst decisions?", _error_scan),
+    "ranking": ("Does the score mean the same for each group?", _ranking),
+    "representation": ("Who is in the data?", _representation),
+}

@@ -1,0 +1,111 @@
+"""Fits thresholds, measures them on held-out rows, and audits the new decisions."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from evenhand.checks import error_rates, selection
+from evenhand.checks.registry import resolve
+from evenhand.corrections.thresholds import Ladder, Thresholds
+from evenhand.data.portfolio import Portfolio
+from evenhand.data.sample import Sample
+from evenhand.findings import Finding
+from evenhand.profiles import load_profile
+from evenhand.profiles.fairness_tree import named_choice
+from evenhand.stats.confusion import RATES
+from evenhand.stats.estimates import CRITICAL_Z, divide
+from evenhand.workflows.audit import judged, run_checks
+from evenhand.workflows.result import Result
+from evenhand.workflows.scenarios import CHECK, TODAY, cross_fitted
+
+ONE_THRESHOLD = "one threshold"
+SHOWN = ("selection_rate", "false_positive_rate", "true_positive_rate", "positive_predictive_value")
+_TOLERANCES = (1.0, 1.05, 1.1, 1.25, 1.5, 2.0, 3.0, 5.0, 1e9)
+
+
+def correct_decisions(book: Portfolio, correction: Thresholds, progress: Callable[[str], object]) -> Result:
+    progress("Fitting the thresholds")
+    cutoffs, sample = correction.fit(book).fitted, Sample.of(book)
+
+    def held_out(**options: Any) -> Any:
+        trial = replace(correction, budget=cutoffs.budget, **options)
+        return cross_fitted(sample, lambda learn: trial.fit(learn.as_book(learn.frame)).decide) * 1.0
+
+    progress("Deciding held-out rows")
+    decisions = {TODAY: sample["decision"]} if book.has("decision") else {}
+    decisions |= {} if correction.blind else {ONE_THRESHOLD: held_out(blind=True)}
+    decisions[correction.method] = held_out()
+    books = {name: _deciding(sample, decided) for name, decided in decisions.items()}
+    first = next(iter(decisions.values()))
+    compared = [
+        replace(finding, check=CHECK, scenario=name)
+        for name, decided in decisions.items()
+        for finding in (*_overall(sample, decided, first), *_by_group(books[name]))
+    ]
+    checks = [resolve(check) for check in (selection, error_rates)]
+    findings, not_run = run_checks(checks, lambda check: books[correction.method], progress)
+    labels = cutoffs.groups.labels if cutoffs.groups else ["everyone"]
+    details = {
+        "scenarios": {
+            name: {"needs_protected": name == correction.method and not correction.blind} for name in decisions
+        },
+        "needs": list(correction.inputs),
+        "thresholds": dict(zip(labels, cutoffs.thresholds, strict=True)),
+        **{name: getattr(cutoffs, name) for name in ("budget", "gap", "too_small")},
+    }
+    profile = load_profile("solidarity" if correction.parity == "selection_rate" else "actuarial")
+    settings = {"method": correction.method, **correction.settings}
+    result = judged(
+        "correct",
+        book,
+        findings,
+        profile,
+        named_choice(correction.parity),
+        not_run=not_run,
+        settings=settings,
+        details=details,
+    )
+    return replace(result, findings=(*result.findings, *compared, *_frontier(book, correction)))
+
+
+def _deciding(sample: Sample, decided: Any) -> Portfolio:
+    frame = sample.frame.with_columns(decision=pl.Series(decided))
+    return sample.as_book(frame, decision="decision", threshold=None, top_k=None)
+
+
+def _by_group(book: Portfolio) -> list[Finding]:
+    return [f for f in (*selection(book), *error_rates(book)) if f.metric.removesuffix("_ratio") in SHOWN]
+
+
+def _overall(sample: Sample, decided: Any, first: Any) -> Iterator[Finding]:
+    weight, outcome = sample["exposure"], sample["outcome"]
+    blank = Finding(CHECK, "", exposure=weight.sum(), people=sample.head_count)
+    by_cell = np.bincount((3 * decided + np.nan_to_num(outcome, nan=2)).astype(int), weight, 6)
+    for name in SHOWN:
+        hits, misses = (by_cell[list(cells)].sum() for cells in RATES[name][:2])
+        note = None if hits + misses else f"There are no {RATES[name].among}."
+        yield replace(blank, metric=name, estimate=float(divide(hits, hits + misses)), note=note)
+    # The same people are decided twice, so the change in recall is a paired comparison.
+    positives = weight * (outcome == 1)
+    change = float(divide(positives @ (decided - first), positives.sum()))
+    spread = np.bincount(sample.units, positives * (decided - first - change))
+    margin = float(divide(CRITICAL_Z * np.sqrt(spread @ spread), positives.sum()))
+    yield replace(blank, metric="recall_change", estimate=change, low=change - margin, high=change + margin)
+
+
+def _frontier(book: Portfolio, correction: Thresholds) -> Iterator[Finding]:
+    """The recall that each tolerance allows on the fitted book, and the gap that it leaves."""
+    ladder = Ladder.of(book)
+    options = {
+        f"tolerance {limit:g}" if limit < 1e9 else "no parity": {"tolerance": limit, "blind": False}
+        for limit in _TOLERANCES
+    }
+    for scenario, changes in (options | {ONE_THRESHOLD: {"blind": True}}).items():
+        rungs, outcome, _ = replace(correction, **changes).choose(ladder, correction.fitted.budget)
+        recall = divide(ladder.positives[np.arange(len(rungs)), rungs].sum(), ladder.positives[:, -1].sum())
+        note = None if np.isfinite(outcome.gap) else "One group's rate is zero."
+        yield Finding("frontier", "largest_ratio", scenario=scenario, estimate=outcome.gap, note=note)
+        yield Finding("frontier", "true_positive_rate", scenario=scenario, estimate=float(recall))

@@ -1,0 +1,174 @@
+"""What drives a gap between groups, or one person's price, score or decision."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from evenhand.checks.sides import against
+from evenhand.data.attributes import Attribute
+from evenhand.data.portfolio import Portfolio
+from evenhand.data.sample import Sample
+from evenhand.data.text import MISSING
+from evenhand.errors import InputError, require
+from evenhand.explaining.black_box import Mixer, gap_drivers, local_surrogate, shap_values
+from evenhand.explaining.people import row_of_person, rows_of
+from evenhand.explaining.surrogate import Additive, surrogate_path
+from evenhand.findings import Finding
+from evenhand.models.coding import encode
+from evenhand.models.design import one_blas_thread
+from evenhand.stats.estimates import Floats
+from evenhand.wording import exact
+from evenhand.workflows.result import Result, Scope
+
+CHECK = "explanation"
+UNEXPLAINED = "(unexplained)"
+
+
+@one_blas_thread()
+def explain(book: Portfolio, *, model: Any = None, row: int | None = None, person: object = None) -> Result:
+    """Split each group's gap, or one person's distance from the average, among the factors. The parts add up.
+
+    Args:
+        model: The fitted model or function that made the prices or scores. Without one, a surrogate is fitted to
+            the book's price, or else its score, or else its decision, and its fidelity is reported.
+        row: The row to explain, counted from 1.
+        person: In place of `row`, the value of the book's `id`.
+    """
+    require(isinstance(book, Portfolio), "The book", "a Portfolio", book)
+    if not book.has("factors"):
+        raise InputError("An explanation needs at least one --factor.")
+    if row is not None and person is not None:
+        raise InputError("Give --row or --person, but not both.")
+    row = row if person is None else row_of_person(book, person)
+    if row is None and not book.attributes:
+        raise InputError("Give --protected to explain a gap between groups, or --row to explain one person.")
+    explainer = _BySurrogate(book) if model is None else _ByModel(book, model)
+    details: dict[str, Any] = {
+        "target": explainer.target,
+        "scale": explainer.scale,
+        "row": row,
+        "surrogate": model is None,
+    }
+    if row is None:
+        findings = [finding for attribute in book.attributes for finding in _gaps(book, attribute, explainer)]
+    else:
+        findings, details["person"] = explainer.person(row)
+    return Result("explain", Scope.of(book), [*findings, *explainer.overall()], details=details)
+
+
+def _gaps(book: Portfolio, attribute: Attribute, explainer: "_BySurrogate | _ByModel") -> Iterator[Finding]:
+    sample = Sample.of(book)
+    groups, weight = sample.groups(attribute), sample["exposure"]
+    people = sample.people(groups, len(attribute.labels))
+    # The second of two groups has the same gap the other way.
+    for group in attribute.compared[:1] if attribute.mirrored else attribute.compared:
+        is_other = groups != group if attribute.reference is None else groups == attribute.reference
+        own, theirs = weight * (groups == group), weight * is_other
+        blank = Finding(
+            CHECK,
+            "gap",
+            **against(attribute, group, own.sum(), people[group], people[np.unique(groups[is_other])].sum()),
+        )
+        if not (own.any() and theirs.any()):
+            yield blank.noting("One side of the comparison has no exposure.")
+            continue
+        gap, drivers = explainer.gap(own / own.sum(), theirs / theirs.sum())
+        yield replace(blank, estimate=gap)
+        yield from (replace(blank, metric="driver", segment=name, estimate=part) for name, part in _by_size(drivers))
+
+
+def _by_size(parts: dict[str, float]) -> list[tuple[str, float]]:
+    return sorted(parts.items(), key=lambda item: (item[0] == UNEXPLAINED, -abs(item[1])))
+
+
+def _person(one: Sample, base: float, parts: dict[str, float]) -> tuple[list[Finding], dict[str, Any]]:
+    """Findings for one person's parts, and the values that they had."""
+    findings = [Finding(CHECK, "average", estimate=base), Finding(CHECK, "result", estimate=base + sum(parts.values()))]
+    findings += [Finding(CHECK, "contribution", segment=name, estimate=part) for name, part in _by_size(parts)]
+    values = {name: one.rows.columns[name][0] for name in parts if name != UNEXPLAINED}
+    shown = {name: exact(value) if isinstance(value, float) else value or MISSING for name, value in values.items()}
+    return findings, {"values": shown, "selected": bool(one["decision"][0]) if one.book.has("decision") else None}
+
+
+@dataclass(frozen=True)
+class _BySurrogate:
+    book: Portfolio
+
+    @cached_property
+    def target(self) -> str:
+        found = [role for role in ("price", "score", "decision") if self.book.has(role)]
+        if not found:
+            raise InputError("There is nothing to explain. Give --price, --score or --decision.")
+        return found[0]
+
+    @cached_property
+    def additive(self) -> Additive:
+        sample, roles = Sample.of(self.book), self.book.roles
+        return Additive.fit(sample, list(dict.fromkeys([*roles.factors, *roles.protected])), self._values(sample))
+
+    @property
+    def scale(self) -> str:
+        return self.additive.scale
+
+    def gap(self, own: Floats, theirs: Floats) -> tuple[float, dict[str, float]]:
+        sample = Sample.of(self.book)
+        gap = float((own - theirs) @ self.additive.on_scale(self._values(sample)))
+        return gap, self._parts(gap, (own - theirs) @ self.additive.contributions(sample.rows))
+
+    def person(self, row: int) -> tuple[list[Finding], dict[str, Any]]:
+        sample, one, additive = Sample.of(self.book), rows_of(self.book, [row]), self.additive
+        distance = float(additive.on_scale(self._values(one))[0]) - additive.mean
+        findings, details = _person(one, additive.mean, self._parts(distance, additive.contributions(one.rows)[0]))
+        details["path"], leaf, fidelity = surrogate_path(sample, additive, self._values(sample), one.rows)
+        return [
+            *findings,
+            Finding(CHECK, "tree_leaf", estimate=leaf),
+            Finding(CHECK, "tree_fidelity", estimate=fidelity),
+        ], details
+
+    def overall(self) -> Iterator[Finding]:
+        sample, additive = Sample.of(self.book), self.additive
+        yield Finding(CHECK, "fidelity", estimate=additive.fidelity)
+        for coding, effects in zip(additive.codings, additive.effects, strict=True):
+            codes = encode(coding, sample.rows)
+            exposure, people = np.bincount(codes, sample["exposure"]), sample.people(codes, len(effects))
+            metric, values = ("relativity", np.exp(effects)) if additive.scale == "log" else ("effect", effects)
+            for at in np.flatnonzero(exposure).tolist():
+                segment = f"{coding.name} = {coding.levels[at]}"
+                yield Finding(
+                    CHECK, metric, segment=segment, estimate=values[at], exposure=exposure[at], people=int(people[at])
+                )
+
+    def _values(self, sample: Sample) -> Floats:
+        return np.nan_to_num(sample[self.target])
+
+    def _parts(self, total: float, parts: Floats) -> dict[str, float]:
+        named = {coding.name: float(part) for coding, part in zip(self.additive.codings, parts, strict=True)}
+        return named | {UNEXPLAINED: total - parts.sum()}
+
+
+@dataclass(frozen=True)
+class _ByModel:
+    book: Portfolio
+    model: Any
+    target, scale = "prediction", "plain"
+
+    def gap(self, own: Floats, theirs: Floats) -> tuple[float, dict[str, float]]:
+        mixer = Mixer.of(Sample.of(self.book), self.model)
+        gap = (own - theirs) @ mixer(mixer.whole(np.arange(len(own))))
+        return float(gap), dict(zip(mixer.columns, gap_drivers(mixer, own, theirs).tolist(), strict=True))
+
+    def person(self, row: int) -> tuple[list[Finding], dict[str, Any]]:
+        parts = shap_values(self.book, self.model, row).row(0, named=True)
+        findings, details = _person(rows_of(self.book, [row]), parts.pop("(base)"), parts)
+        local = local_surrogate(self.book, self.model, row)
+        findings += [
+            Finding(CHECK, "local_effect", segment=name, estimate=part) for name, part in _by_size(local.effects)
+        ]
+        return [*findings, Finding(CHECK, "local_fidelity", estimate=local.fidelity)], details
+
+    def overall(self) -> list[Finding]:
+        return []

@@ -1,0 +1,73 @@
+"""Fairness as a score for scikit-learn's cross-validation and searches."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from evenhand.checks import calibration, error_rates, independence, selection
+from evenhand.checks.error_rates import METRICS
+from evenhand.data.portfolio import Portfolio
+from evenhand.errors import InputError
+from evenhand.wording import nearest
+
+_CHECKS: dict[str, Any] = {
+    "selection_rate": selection,
+    **dict.fromkeys(METRICS, error_rates),
+    "actual_to_expected": calibration,
+    "mean_price": independence,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class ParityScorer:
+    """The lowest group's metric over the highest's: 1 is parity, and greater is better. NaN if one is undefined.
+
+    Pass it as `scoring=`, alone or in a dictionary beside an accuracy, since a constant prediction has parity too.
+
+    Args:
+        metric: A rate such as `"false_positive_rate"` for a classifier; `"actual_to_expected"` or `"mean_price"`
+            for a regressor.
+        protected: The name of a column of X; or a pandas Series, matched to X by index, which the model never sees.
+        exposure: Weights, in the same form. With them, y is taken as a rate per unit of exposure.
+        positive: The class that means yes, unless the classes are 0/1, true/false or yes/no.
+    """
+
+    metric: str
+    protected: Any
+    exposure: Any = None
+    positive: Any = None
+
+    def __post_init__(self) -> None:
+        if self.metric not in _CHECKS:
+            raise InputError(f'There is no metric "{self.metric}" to score. {nearest(self.metric, _CHECKS)}')
+
+    def __call__(self, estimator: Any, features: Any, outcome: Any) -> float:
+        weight = 1.0 if self.exposure is None else _column(features, self.exposure)
+        columns = {
+            "made": estimator.predict(features),
+            "outcome": np.asarray(outcome),
+            "group": _column(features, self.protected),
+        }
+        rows, check = pd.DataFrame(columns).assign(weight=weight), _CHECKS[self.metric]
+        roles: dict[str, Any] = {"decision": "made", "positive": self.positive}
+        if check in (calibration, independence):
+            rows, roles = rows.assign(outcome=rows.outcome * weight), {"price": "made", "as_given": True}
+        book = Portfolio(rows, outcome="outcome", exposure="weight", protected=["group"], **roles)
+        values = np.array([f.estimate for f in check(book) if f.metric == self.metric], dtype=float)
+        return float(values.min() / values.max()) if len(values) > 1 and values.max() > 0 else np.nan
+
+
+def _column(features: Any, given: Any) -> Any:
+    if isinstance(given, str):
+        if given not in getattr(features, "columns", ()):
+            raise InputError(f'X has no column "{given}". Give a frame that has it, or a pandas Series in its place.')
+        return np.asarray(features[given])
+    if not (isinstance(given, pd.Series) and isinstance(features, pd.DataFrame) and given.index.is_unique):
+        raise InputError(
+            "A separate column is matched by index: give a pandas Series with a unique index, and X as a frame."
+        )
+    if not features.index.isin(given.index).all():
+        raise InputError("The Series lacks some of X's index, so its values cannot be matched to the rows.")
+    return given.loc[features.index].to_numpy()

@@ -1,0 +1,148 @@
+import itertools
+import json
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pytest import approx
+from sklearn.linear_model import LogisticRegression, PoissonRegressor
+from sklearn.model_selection import GridSearchCV, cross_validate
+
+import evenhand as eh
+from evenhand.corrections.thresholds import PARITIES
+from evenhand.data.examples import UNDERWRITING_ROLES
+from support import one
+
+ROLES = {"score": "score", "outcome": "outcome", "protected": ["group"]}
+
+
+def standing(rows, decided, parity):
+    """The largest ratio between groups' rates, and the true positives."""
+    outcome, group = rows["outcome"].to_numpy(), rows["group"].to_numpy()
+    among = {"selection_rate": outcome >= 0, "false_positive_rate": outcome == 0, "true_positive_rate": outcome == 1}
+    rates = [[decided[among[metric] & (group == g)].mean() for g in np.unique(group)] for metric in PARITIES[parity]]
+    gap = max(1 if max(each) == 0 else max(each) / min(each) if min(each) else np.inf for each in rates)
+    return gap, (decided * outcome).sum()
+
+
+@given(st.integers(0, 10**6), st.integers(2, 3), st.sampled_from(list(PARITIES)), st.sampled_from([1.0, 1.3, 3.0]))
+def test_the_optimiser_matches_brute_force(seed, groups, parity, tolerance):
+    rng = np.random.default_rng(seed)
+    group, outcome = np.repeat(np.arange(groups), 14), np.tile(np.arange(14) < 5, groups).astype(int)
+    score = rng.integers(0, 5, len(group)) + 2 * outcome
+    rows, options = pl.DataFrame({"group": group, "score": score, "outcome": outcome}), []
+    for cuts in itertools.product(range(8), repeat=groups):
+        decided = score >= np.array(cuts)[group]
+        if 0.2 <= decided.mean() <= 0.4:
+            gap, found = standing(rows, decided, parity)
+            options.append((round(max(gap, tolerance), 9), -found))
+    fix = eh.Thresholds(parity=parity, budget=0.4, least_use=0.5, tolerance=tolerance).fit(eh.Portfolio(rows, **ROLES))
+    gap, found = standing(rows, fix.transform(rows)["fair_decision"].to_numpy(), parity)
+    assert (round(max(gap, tolerance), 9), -found) == min(options)
+
+
+def scored(people, groups):
+    rng = np.random.default_rng(0)
+    group, outcome = rng.integers(0, groups, people), (rng.random(people) < 0.2).astype(int)
+    return pl.DataFrame({"group": group, "outcome": outcome, "score": rng.normal(1.3 * outcome + 0.2 * group)})
+
+
+@pytest.mark.parametrize("groups", [2, 3, 8])
+def test_on_large_books_the_search_holds_parity_and_budget_and_loses_no_recall(groups):
+    rows = scored(40_000, groups)
+    decided = eh.Thresholds(budget=0.2).fit(eh.Portfolio(rows, **ROLES)).transform(rows)["fair_decision"].to_numpy()
+    gap, found = standing(rows, decided, "false_positive_rate")
+    assert gap <= 1.05
+    assert 0.199 < decided.mean() <= 0.2
+    # Taking off each group's known shift gives equal rates, and is the best that can be done but for noise.
+    unshifted = (rows["score"] - 0.2 * rows["group"]).to_numpy()
+    assert found >= 0.995 * standing(rows, unshifted > np.quantile(unshifted, 0.8), "false_positive_rate")[1]
+
+
+def test_decisions_are_the_same_alone_and_after_loading_and_tiny_groups_keep_the_common_threshold(tmp_path):
+    rows = pl.concat([scored(3_000, 2), scored(12, 1).with_columns(group=pl.lit(7, pl.Int64))])
+    portfolio = eh.Portfolio(rows, **ROLES, threshold=1.5)
+    fix, blind = eh.Thresholds().fit(portfolio), eh.Thresholds(blind=True).fit(portfolio)
+    assert (fix.needs_protected, blind.needs_protected, fix.fitted.too_small) == (True, False, ("7",))
+    assert fix.fitted.thresholds[2] == blind.fitted.thresholds[0] == approx(1.5, abs=0.01)
+    assert eh.load(fix.save(tmp_path / "fix.json")).transform(rows[5]).equals(fix.transform(rows)[5])
+
+
+def test_a_stored_file_decides_as_it_did():
+    stored = eh.load(Path(__file__).parents[1] / "samples" / "corrections-1" / "thresholds.json")
+    assert stored.transform(pl.DataFrame({"score": 640, "sex": ["Female", "Male"]}))["fair_decision"].to_list() == [
+        False,
+        True,
+    ]
+
+
+def test_the_budget_is_never_given_up_for_parity():
+    rows = pl.DataFrame({"group": list("ab") * 50, "score": [1] * 2 + [0] * 98, "outcome": [0, 0, 1, 1] * 25})
+    with pytest.raises(eh.InputError, match=r"2\.0% at most within a budget of 20%"):
+        eh.Thresholds(budget=0.2).fit(eh.Portfolio(rows, **ROLES))
+
+
+def test_the_demo_from_audit_to_mended_decisions(cli):
+    before = cli("demo", "underwriting", "--out", "demo", "--format", "json").json
+    rates = [row["estimate"] for row in before["findings"] if row["metric"] == "false_positive_rate"]
+    assert (before["verdict"], rates) == ("flagged", approx([0.27, 0.08], abs=0.01))
+    run = cli(
+        "correct",
+        "demo/demo-book.parquet",
+        "--config",
+        "demo/demo-roles.toml",
+        "--method",
+        "thresholds",
+        "--parity",
+        "false_positive_rate",
+    )
+    assert "Recall is given up" in run.out
+    after = pl.DataFrame(
+        json.loads(Path("evenhand-correct/result.json").read_text())["findings"], infer_schema_length=None
+    )
+    ratio = after.filter(check="error_rates", metric="false_positive_rate_ratio").row(0, named=True)
+    assert 0.8 < ratio["low"] < ratio["high"] < 1.25
+    selected = after.filter(pl.col("group").is_null(), metric="selection_rate")["estimate"]
+    assert selected[-1] == approx(selected[0], abs=0.003)
+    frontier = after.filter(
+        pl.col("scenario").str.starts_with("tolerance"), check="frontier", metric="true_positive_rate"
+    )
+    assert frontier["estimate"].is_sorted()
+    cli("quote", "evenhand-correct/correction.json", "demo/demo-book.parquet")
+    assert selected[0] * 0.99 < pl.read_parquet("evenhand-quote/quotes.parquet")["fair_decision"].mean() <= selected[0]
+
+
+def test_an_unreachable_parity_is_reported_as_such():
+    result = eh.correct(
+        eh.Portfolio(eh.underwriting_book(8_000), **UNDERWRITING_ROLES),
+        eh.Thresholds(parity="equalised_odds", tolerance=1.0),
+    )
+    assert result.details["gap"] > 1
+    assert one(result, "true_positive_rate_ratio", check="error_rates").verdict is not None
+
+
+def test_label_weights_by_hand():
+    rows = pl.DataFrame({"group": list("aaaabbbb"), "outcome": [1, 1, 1, 0, 1, 0, 0, 0]})
+    weights, size = eh.label_weights(eh.Portfolio(rows, outcome="outcome", protected=["group"]))
+    assert (*weights, size) == approx([2 / 3] * 3 + [2, 2] + [2 / 3] * 3 + [6])
+
+
+def test_scorers_in_cross_validation_and_grid_search():
+    rows = eh.underwriting_book(6_000).to_pandas().sample(frac=1, random_state=0)
+    features, model = rows[["doctor_visits", "weight_gap"]], LogisticRegression(class_weight="balanced")
+    scoring = {"parity": eh.ParityScorer("false_positive_rate", rows.sex.sort_index()), "auc": "roc_auc"}
+    folds = cross_validate(
+        model, features, rows.misstated, scoring=scoring, cv=2, return_estimator=True, return_indices=True
+    )
+    held_out = rows.iloc[folds["indices"]["test"][0]].query("not misstated")
+    rates = held_out.assign(made=folds["estimator"][0].predict(held_out[features.columns])).groupby("sex").made.mean()
+    assert folds["test_parity"][0] == approx(rates.min() / rates.max())
+    search = GridSearchCV(
+        PoissonRegressor(), {"alpha": [0.001, 1000]}, scoring=eh.ParityScorer("mean_price", rows.sex), cv=2
+    )
+    assert search.fit(features, rows.misstated.astype(int)).best_params_ == {"alpha": 1000}
+    with pytest.raises(eh.InputError, match="matched by index"):
+        eh.ParityScorer("accuracy", rows.sex.to_numpy())(folds["estimator"][0], features, rows.misstated)

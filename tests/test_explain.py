@@ -1,0 +1,94 @@
+import numpy as np
+import polars as pl
+import pytest
+from glum import GeneralizedLinearRegressor
+from pytest import approx
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.tree import DecisionTreeRegressor
+
+import evenhand as eh
+from support import one
+
+RNG = np.random.default_rng(0)
+MEMBER = RNG.random(2_000) < 0.4
+ROWS = pl.DataFrame(
+    {
+        "x": RNG.integers(0, 10, 2_000) + 3 * MEMBER,
+        "z": RNG.integers(0, 5, 2_000) - MEMBER,
+        "group": np.where(MEMBER, "a", "b"),
+        "w": RNG.uniform(0.5, 1, 2_000),
+    }
+).with_columns(price=100 + 7 * pl.col("x") + 20 * pl.col("z"))
+ROLES = {"price": "price", "exposure": "w", "protected": ["group"], "factors": ["x", "z"]}
+BOOK = eh.Portfolio(ROWS, **ROLES)
+LINEAR = LinearRegression().fit(ROWS.select("x", "z").to_pandas(), ROWS["price"])
+
+
+def gap_in(values):
+    return np.average(values, weights=ROWS["w"] * MEMBER) - np.average(values, weights=ROWS["w"] * ~MEMBER)
+
+
+def parts(result, metric):
+    return dict(result.table.filter(metric=metric).select("segment", "estimate").rows())
+
+
+@pytest.mark.parametrize("model", [None, LINEAR])
+def test_drivers_match_the_closed_form_for_a_linear_model(model):
+    result = eh.explain(BOOK, model=model)
+    drivers = parts(result, "driver")
+    assert (drivers["x"], drivers["z"]) == approx((7 * gap_in(ROWS["x"]), 20 * gap_in(ROWS["z"])))
+    assert sum(drivers.values()) == approx(one(result, "gap").estimate) == approx(gap_in(ROWS["price"]))
+
+
+def test_a_multiplicative_tariff_is_explained_in_logs():
+    result = eh.explain(eh.Portfolio(ROWS.with_columns(price=100 * 1.1 ** pl.col("x") * 0.8 ** pl.col("z")), **ROLES))
+    assert (result.details["scale"], one(result, "fidelity").estimate) == ("log", approx(1))
+    assert parts(result, "driver")["x"] == approx(np.log(1.1) * gap_in(ROWS["x"]))
+    assert parts(result, "relativity")["z = 2"] / parts(result, "relativity")["z = 1"] == approx(0.8)
+
+
+def test_drivers_of_an_interaction_are_its_shapley_values_and_sum_to_the_gap():
+    rows = pl.DataFrame({"x": [1, 3] * 10, "z": [2, 5] * 10, "group": ["b", "a"] * 10})
+    result = eh.explain(eh.Portfolio(rows, protected=["group"], factors=["x", "z"]), model=lambda f: f["x"] * f["z"])
+    assert parts(result, "driver") == approx({"x": 2 * 3.5, "z": 3 * 2, "group": 0})
+
+
+def test_one_persons_parts_with_and_without_the_model():
+    row = ROWS.row(4, named=True)
+    surrogate = parts(eh.explain(BOOK, row=5), "contribution")
+    assert surrogate["x"] == approx(7 * (row["x"] - np.average(ROWS["x"], weights=ROWS["w"])))
+    values = eh.shap_values(BOOK, LINEAR, [5, 6])
+    assert values.sum_horizontal().to_list() == approx(ROWS["price"][4:6].to_list())
+    assert values["z"][0] - values["z"][1] == approx(20 * (row["z"] - ROWS["z"][5]))
+    local = eh.local_surrogate(BOOK, LINEAR, 5)
+    assert local.effects == approx({name: surrogate[name] for name in "xz"}, abs=2.5)
+    assert parts(eh.explain(BOOK, model=LINEAR, row=5), "contribution") == approx(
+        {name: values[name][0] for name in "xz"}
+    )
+
+
+def test_relativities_and_odds_ratios():
+    features = ROWS.select("x", "z").to_pandas()
+    glm = GeneralizedLinearRegressor(family="poisson").fit(features, 50 * 1.1**features.x * 0.8**features.z)
+    assert dict(eh.relativities(glm).select("feature", "relativity").rows()) == approx(
+        {"(base)": 50, "x": 1.1, "z": 0.8}, rel=1e-4
+    )
+    logit = LogisticRegression().fit(features, MEMBER)
+    assert eh.relativities(logit)["relativity"][1:].to_list() == approx(np.exp(logit.coef_[0]))
+    assert eh.relativities(LINEAR)["relativity"].count() == 0
+
+
+def test_a_trees_path():
+    features = ROWS.select("x", "z").to_pandas()
+    tree = DecisionTreeRegressor(max_depth=2).fit(features, 10 * (features.x > 4) + (features.z > 1))
+    assert eh.tree_path(tree, features.query("x == 9 and z == 0").head(1)) == ["x is above 4.500", "z is at most 1.500"]
+
+
+def test_the_command_gives_reasons_that_a_customer_could_read(cli):
+    ROWS.with_row_index("policy").write_csv("book.csv")
+    command = ["explain", "book.csv", "--price", "price", "--factor", "x", "--factor", "z", "--id", "policy"]
+    dearest = ROWS["price"].arg_max()
+    assert f"Your z ({ROWS['z'][dearest]}) raised your price by about" in cli(*command, "--person", dearest).out
+    assert "from 1 to 2,000" in cli(*command, "--row", 0).err
+    assert "has 0 rows" in cli(*command, "--person", "nobody").err
+    assert "too little to rely on" in " ".join(cli(*command[:6], "--protected", "group").out.split())
