@@ -1,5 +1,6 @@
 """The races. Each function prepares its data, untimed, and yields what to time."""
 
+import itertools
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -13,6 +14,7 @@ import evenhand as eh
 from benchmarks.books import FACTORS, ROLES, simulate, with_factors
 from benchmarks.primal import by_slsqp
 from benchmarks.timing import Race
+from evenhand.allocation.rules import RULES
 from evenhand.stats import loss_atoms
 from evenhand.stats.insensitive import Atoms, centred_effects
 from evenhand.stats.insensitive import insensitive as solve
@@ -197,6 +199,26 @@ def thresholds():
     )
 
 
+def allocation():
+    rng, people = np.random.default_rng(0), 10_000_000
+    stock = rng.lognormal(0, 1, people)
+    columns = {
+        "gain": rng.uniform(0.5, 2, people),
+        "deserved": rng.lognormal(0, 1, people),
+        "sex": rng.integers(0, 2, people),
+    }
+    rows = pl.DataFrame({"stock": stock, **columns})
+    shared = {"stock": "stock", "gain": "gain", "deserved": "deserved", "enough": 1.0, "protected": ["sex"]}
+
+    def agree(ours, _):
+        assert 0 < ours.people["allocation"].sum() <= 1e6
+
+    for rule, resource in itertools.product(RULES, ({"budget": 1e6, "cap": 1.0}, {"places": 10**6})):
+        job = partial(eh.allocate, rows, rule=rule, **shared, **resource)
+        name = f"Allocating {'places' if 'places' in resource else 'a budget'} to 10M people, {rule}"
+        yield Race(name, "`np.argsort` of their stocks", job, partial(np.argsort, stock), agree, 0.1, repeats=2)
+
+
 def scaling():
     """Ten times the rows must cost at most about ten times the time, so the small run must take a tenth or more."""
     small = simulate(np.random.default_rng(0), 300_000)
@@ -216,5 +238,5 @@ def scaling():
 
 RACES = {
     race.__name__: race
-    for race in (multicalibration, whole_audit, wasserstein, insensitive, rates, thresholds, scaling)
+    for race in (multicalibration, whole_audit, wasserstein, insensitive, rates, thresholds, allocation, scaling)
 }

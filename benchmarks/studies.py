@@ -137,7 +137,31 @@ def _recalibrate(book):
     print_table([f"Multicalibration, {len(fix.fitted.rule.stages)} rounds", "Women against men", "Verdict"], rows)
 
 
-STUDIES = {study.__name__: study for study in (insensitive,)}
+def claimants():
+    factors = ["dep", "recall", "durable", "nondurable", "lusd", "husd", "agelt35", "agegt54", "abdt"]
+    path = data_folder() / "penn_jae.parquet"
+    terms = {"need": "inuidur1", "at_least": 26, "cross_fit": True, "places": 1000, "gain": 0.05, "enough": 0.25}
+    result = eh.allocate(path, **terms, protected=["female"], factors=factors, accountable=["recall"])
+    print_table(
+        ["Rule", "Women served", "Men served", "Still above the line"],
+        [
+            [
+                rule,
+                *(f"{estimate(result, 'share_served', scenario=rule, group=sex):.1%}" for sex in "10"),
+                f"{estimate(result, 'people_below_enough', scenario=rule):,.0f}",
+            ]
+            for rule in result.details["scenarios"]
+        ],
+    )
+    print(
+        result.table.filter(
+            pl.col("metric").is_in(["prediction_bias", "rule_effect", "prediction_effect"]),
+            pl.col("scenario").fill_null("egalitarian") == "egalitarian",
+        ).select("metric", "group", "estimate", "low", "high")
+    )
+
+
+STUDIES = {study.__name__: study for study in (insensitive, claimants)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -5,9 +5,9 @@ import evenhand as eh
 
 PUBLIC_NAMES = """
 DiscriminationFree EvenhandError EvenhandWarning Finding InputError KLInsensitive MarginallyFair Multicalibration
-OutputError ParityScorer Portfolio Result Reweighting Thresholds Wasserstein audit benchmark_premiums checks compare
-correct explain fairness_tree insensitive_premium label_weights load local_surrogate marginally_fair_premium
-motor_book relativities shap_values tree_path underwriting_book write_report
+OutputError ParityScorer Portfolio Result Reweighting Thresholds Wasserstein allocate audit benchmark_premiums
+checks compare correct explain fairness_tree insensitive_premium job_seekers label_weights load local_surrogate
+marginally_fair_premium motor_book relativities shap_values tree_path underwriting_book write_report
 """
 
 

@@ -12,13 +12,14 @@ from .corrections import (
     load,
     marginally_fair_premium,
 )
-from .data.examples import motor_book, underwriting_book
+from .data.examples import job_seekers, motor_book, underwriting_book
 from .data.portfolio import Portfolio
 from .errors import EvenhandError, EvenhandWarning, InputError, OutputError
 from .explaining import local_surrogate, relativities, shap_values, tree_path
 from .findings import Finding
 from .profiles.fairness_tree import fairness_tree
 from .report import write_report
+from .workflows.allocate import allocate
 from .workflows.audit import audit
 from .workflows.compare import compare
 from .workflows.correct import correct
@@ -43,6 +44,7 @@ __all__ = [
     "Reweighting",
     "Thresholds",
     "Wasserstein",
+    "allocate",
     "audit",
     "benchmark_premiums",
     "checks",
@@ -51,6 +53,7 @@ __all__ = [
     "explain",
     "fairness_tree",
     "insensitive_premium",
+    "job_seekers",
     "label_weights",
     "load",
     "local_surrogate",

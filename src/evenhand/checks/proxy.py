@@ -16,8 +16,9 @@ from evenhand.data.portfolio import Portfolio
 from evenhand.data.sample import Sample
 from evenhand.findings import STAKES, Finding
 from evenhand.models import fitting
+from evenhand.models.additive import Additive
 from evenhand.models.coding import term_name
-from evenhand.models.design import Design, LeastSquares, one_blas_thread
+from evenhand.models.design import one_blas_thread
 from evenhand.models.overlap import DETERMINED, explained, lack_of_overlap
 from evenhand.stats.claims import absolute_ratio
 from evenhand.stats.estimates import CRITICAL_Z, Estimates, Floats, divide
@@ -215,10 +216,9 @@ class ProxyEffect:
     def _by_factor(self) -> dict[str, Floats]:
         """For each term, each group's total of its part in log(u/h)."""
         terms = fitting.group_glm(self.sample, self.attribute).terms
-        design = Design.of(terms, self.sample.rows)
-        _, effects = LeastSquares(design, self.sample["exposure"]).fit(np.log(divide(self.unaware, self.free, 1.0)))
-        parts = zip(terms, design.blocks, design.codes, strict=True)
-        return {term_name(term): self._sums(effects[block][codes]) for term, block, codes in parts}
+        logs = np.log(divide(self.unaware, self.free, 1.0))
+        parts = Additive.fit(terms, self.sample.rows, logs, self.sample["exposure"]).contributions(self.sample.rows)
+        return {term_name(term): self._sums(part) for term, part in zip(terms, parts.T, strict=True)}
 
     def _carriers(self, group: int) -> dict[str, float]:
         """Each term's share of the gap in log(u/h) between a group and its other side, the largest first."""

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
+from evenhand.cli.allocate import allocate
 from evenhand.cli.audit import audit
 from evenhand.cli.compare import compare
 from evenhand.cli.correct import correct
@@ -24,7 +25,7 @@ app = App(
     suppress_keyboard_interrupt=False,
     result_action="return_int_as_exit_code_else_zero",
 )
-_COMMANDS: tuple[Callable[..., int | None], ...] = (demo, audit, explain, compare, correct, quote, profiles)
+_COMMANDS: tuple[Callable[..., int | None], ...] = (demo, audit, explain, compare, correct, quote, allocate, profiles)
 for position, command in enumerate(_COMMANDS):
     app.command(command, sort_key=position)
 

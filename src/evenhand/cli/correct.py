@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Group, Parameter
 
-from evenhand.cli.options import NO_READING, NO_ROLES, ReadingOptions, Request, RoleOptions
+from evenhand.cli.options import NO_READING, NO_ROLES, Flag, ReadingOptions, Request, RoleOptions
 from evenhand.cli.output import DEFAULT_OUTPUT, Output, progress
 from evenhand.errors import InputError
 from evenhand.files import Content
@@ -12,8 +12,6 @@ from evenhand.wording import nearest
 
 if TYPE_CHECKING:
     from evenhand.corrections import Correction
-
-Flag = Annotated[bool | None, Parameter(show_default=False)]
 
 
 @Parameter(name="*", group=Group("Options of the method", sort_key=0))

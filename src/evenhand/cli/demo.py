@@ -4,24 +4,27 @@ from typing import Literal
 from evenhand.cli.output import DEFAULT_OUTPUT, Output, progress
 
 
-def demo(book: Literal["motor", "underwriting"] = "motor", /, *, output: Output = DEFAULT_OUTPUT) -> int:
+def demo(book: Literal["motor", "underwriting", "allocation"] = "motor", /, *, output: Output = DEFAULT_OUTPUT) -> int:
     """Run a real job on a generated book whose truth is known.
 
     Example: `evenhand demo`
 
     Args:
         book: motor has a planted proxy and a planted mispriced segment. underwriting refers honest women more often
-            than honest men.
+            than honest men. allocation shares out training places under every rule.
     """
     from evenhand.data import examples
     from evenhand.data.portfolio import Portfolio
+    from evenhand.workflows.allocate import allocate
     from evenhand.workflows.audit import audit
 
+    make, roles = {
+        "motor": (examples.motor_book, examples.MOTOR_ROLES),
+        "underwriting": (examples.underwriting_book, examples.UNDERWRITING_ROLES),
+        "allocation": (examples.job_seekers, examples.JOB_SEEKER_ROLES),
+    }[book]
     with progress("Generating the book") as step:
-        if book == "motor":
-            rows, roles = examples.motor_book(), examples.MOTOR_ROLES
-        else:
-            rows, roles = examples.underwriting_book(), examples.UNDERWRITING_ROLES
-        result = audit(Portfolio(rows, **roles), progress=step)
+        rows = make()
+        result = allocate(rows, **roles) if book == "allocation" else audit(Portfolio(rows, **roles), progress=step)
     config = "".join(f"{role} = {json.dumps(value)}\n" for role, value in roles.items())
     return output.deliver("demo", result, {"demo-book.parquet": rows.write_parquet, "demo-roles.toml": config})

@@ -14,6 +14,8 @@ from evenhand.wording import listing, quoted
 if TYPE_CHECKING:
     from evenhand.data.portfolio import Portfolio
 
+Flag = Annotated[bool | None, Parameter(show_default=False)]
+
 ROLES = Group("Roles of columns", sort_key=1)
 READING = Group("Reading the file", sort_key=2)
 
@@ -82,7 +84,7 @@ class RoleOptions:
     """The shares that groups have in the population: "sex: F=0.51, M=0.49"."""
     missing: Literal["stop", "zero", "drop", "unknown"] | None = None
     """For empty figures: stop (the default), take outcomes as zero or as unknown, or drop the rows."""
-    as_given: Annotated[bool, Parameter(show_default=False)] = False
+    as_given: Flag = None
     """Accept a price that looks earned, or the reverse."""
 
 
@@ -101,22 +103,31 @@ class Request:
     config: Path | None
 
     @classmethod
-    def of(cls, file: Path, roles: RoleOptions, reading: ReadingOptions) -> "Request":
+    def of(cls, file: Path, roles: Any, reading: ReadingOptions) -> "Request":
         from evenhand.data.settings import read_toml, refuse_unknown
 
         options = asdict(roles) | asdict(reading)
         config = options.pop("config")
         settings = read_toml(config) if config else {}
         refuse_unknown(settings, [*options, *_COMMAND_KEYS], f'"{config}"')
-        given = {name: value for name, value in options.items() if value is not None and value is not False}
+        given = {name: value for name, value in options.items() if value is not None}
         for name, parse in _TABLES.items():
             if name in given:
                 require(isinstance(settings.get(name, {}), dict), name, "a table", settings.get(name))
                 given[name] = settings.get(name, {}) | dict(map(parse, given[name]))
-        for rivals in ({"price", "earned"}, {"decision", "threshold", "top_k"}):
+        for rivals in (
+            {"price", "earned"},
+            {"decision", "threshold", "top_k"},
+            {"stock", "need"},
+            {"budget", "places"},
+        ):
             if given.keys() & rivals:
                 settings = {name: value for name, value in settings.items() if name not in rivals}
         return cls(file, settings | given, config)
+
+    @property
+    def roles(self) -> dict[str, Any]:
+        return {name: value for name, value in self.settings.items() if name not in _COMMAND_KEYS}
 
     def book(self, command: str, *needs: Collection[str]) -> "Portfolio":
         """The portfolio, which must have at least one role of each of `needs`."""
@@ -124,7 +135,7 @@ class Request:
 
         if absent := [next(iter(roles)) for roles in needs if not any(map(self.settings.get, roles))]:
             raise InputError(self._suggestion(command, absent))
-        return Portfolio(self.file, **{k: v for k, v in self.settings.items() if k not in _COMMAND_KEYS})
+        return Portfolio(self.file, **self.roles)
 
     def _suggestion(self, command: str, absent: list[str]) -> str:
         from evenhand.data.readers import open_table

@@ -8,7 +8,7 @@ import polars as pl
 
 from evenhand.data.sample import Sample
 from evenhand.errors import InputError
-from evenhand.models.design import Design, LeastSquares
+from evenhand.models.additive import Additive
 from evenhand.models.rating_table import RatingTable
 from evenhand.models.terms import main_terms
 from evenhand.stats.estimates import Floats
@@ -39,9 +39,8 @@ def distil(sample: Sample, names: Sequence[str], price: Floats, *, of_present: b
     base = sample.rows.present if of_present else np.ones_like(price)
     usable = (price > 0) & (base > 0) & (sample["exposure"] > 0)
     rows, price, base, weight = sample.rows.where(usable), price[usable], base[usable], sample["exposure"][usable]
-    design = Design.of(terms, rows)
-    intercept, effects = LeastSquares(design, weight).fit(np.log(price / base))
-    table = RatingTable.from_logs(intercept, terms, [effects[block] for block in design.blocks], rows, weight)
+    logs = Additive.fit(terms, rows, np.log(price / base), weight)
+    table = RatingTable.from_logs(logs.mean, terms, logs.effects, rows, weight)
     table = table.scaled(float(weight @ price / (weight @ (table.price(rows) * base))))
     errors = np.abs(table.price(rows) * base / price - 1)
     return Distilled(table, of_present, float(np.average(errors, weights=weight)), float(errors.max()))

@@ -28,7 +28,7 @@ def load(source: object, roles: Roles, reading: Reading) -> tuple[Table, Table, 
     grouping = {
         name: option(next((r for r in _LISTS if name in getattr(roles, r)), "groups")) for name in roles.grouping
     }
-    table = open_table(source, [*single.values(), *grouping], reading)
+    table = open_table(source, [*single.values(), *grouping], reading, whole=bool(roles.figures))
     position = {role: table.find(name, option(role)) for role, name in single.items()}
     groups = {table.find(name, role): role for name, role in grouping.items()}
     roles = _respell(roles, table)

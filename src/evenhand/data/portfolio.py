@@ -53,6 +53,7 @@ class Portfolio:
             `{"F": "cost_if_female", "M": "cost_if_male"}`. They replace the model that Evenhand would fit.
         propensity: Columns of the probability of each group given the factors, in the same form.
         population: The shares that groups have in the population: `{"sex": {"F": 0.51, "M": 0.49}}`.
+        figures: Further columns of numbers, by the role that a job such as `allocate` gives them.
         missing: For empty figures: `"stop"`, `"zero"` (outcomes only), `"drop"` the rows and report them, or
             `"unknown"` for decisions whose outcome was never seen.
         as_given: Accept a `price` that looks earned, or the reverse.
@@ -91,6 +92,7 @@ class Portfolio:
         best_estimate: Mapping[str, str] | None = None,
         propensity: Mapping[str, str] | None = None,
         population: Mapping[str, Mapping[str, float]] | None = None,
+        figures: Mapping[str, str] | None = None,
         missing: Missing = "stop",
         as_given: bool = False,
         sheet: str | None = None,

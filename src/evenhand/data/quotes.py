@@ -83,6 +83,17 @@ class Quotes:
         """Stream the rows and their new columns into a CSV or Parquet file."""
         write_rows(path, self._batches(extension))
 
+    def write_with(self, path: Path, columns: pl.DataFrame) -> None:
+        """The same, with new columns that are already known for every row."""
+        done = 0
+
+        def next_rows(_: object, size: int) -> pl.DataFrame:
+            nonlocal done
+            done += size
+            return columns[done - size : done]
+
+        self.write(path, next_rows)
+
     @property
     def _numbered(self) -> dict[str, nw.Expr]:
         return {f"input{at}": column for at, column in enumerate(self.typed.values())}
@@ -91,15 +102,16 @@ class Quotes:
         return extension({name: batch[f"input{at}"] for at, name in enumerate(self.typed)}, len(batch))
 
     def _batches(self, extension: Extension) -> Iterator[pl.DataFrame]:
-        query, is_empty = self.table.frame.with_columns(**self._numbered), True
+        query, is_empty = self.table.frame.select(nw.all(), **self._numbered), True
         for batch in batches(query):
             is_empty &= batch.is_empty()
-            given = (batch[key(at)].alias(name) for at, name in enumerate(_distinct(self.table.names)))
-            yield pl.DataFrame([*given, *self._extend(extension, batch)])
+            added = self._extend(extension, batch)
+            names = _distinct(self.table.names, added.columns)
+            yield pl.DataFrame([*(batch[key(at)].alias(name) for at, name in enumerate(names)), *added])
         if is_empty:
             raise InputError(f"There are no rows in {self.table.title}, only a header.")
 
 
-def _distinct(names: Sequence[str]) -> list[str]:
+def _distinct(names: Sequence[str], added: Sequence[str]) -> list[str]:
     """A frame cannot hold one name twice, as a spreadsheet can, so a repeat gets its position."""
-    return [f"{name} ({at + 1})" if name in names[:at] else name for at, name in enumerate(names)]
+    return [f"{name} ({at + 1})" if name in (*names[:at], *added) else name for at, name in enumerate(names)]

@@ -48,6 +48,7 @@ class Roles:
     best_estimate: Mapping[str, str] = field(default_factory=dict)
     propensity: Mapping[str, str] = field(default_factory=dict)
     population: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    figures: Mapping[str, str] = field(default_factory=dict)
     missing: Missing = "stop"
     as_given: bool = False
 
@@ -57,7 +58,7 @@ class Roles:
             require(name is None or (isinstance(name, str) and bool(fold(name))), role, "one column name", name)
         for role in ("protected", "factors", "accountable", "categorical"):
             object.__setattr__(self, role, _names(role, getattr(self, role)))
-        for role in ("bands", "reference", "groups", "population", *PREDICTIONS):
+        for role in ("bands", "reference", "groups", "population", "figures", *PREDICTIONS):
             value = {} if getattr(self, role) is None else getattr(self, role)
             is_table = isinstance(value, Mapping) and all(isinstance(key, str) for key in value)
             require(is_table, role, "a table of names and values", value)
@@ -102,6 +103,7 @@ class Roles:
     def numbers(self) -> dict[str, str]:
         """The column of each role that is given and holds numbers. Predictions are numbered: `propensity0`."""
         single = {role: getattr(self, role) for role in NUMBER_ROLES if getattr(self, role) is not None}
+        single |= self.figures
         return single | {
             f"{role}{at}": name for role in PREDICTIONS for at, name in enumerate(getattr(self, role).values())
         }
@@ -115,6 +117,7 @@ class Roles:
     def as_dict(self) -> dict[str, Any]:
         """The roles and settings that are given, as JSON would hold them."""
         values = {spec.name: getattr(self, spec.name) for spec in fields(self)}
+        values |= values.pop("figures")
         return {
             name: list(v) if isinstance(v, tuple) else v
             for name, v in values.items()
@@ -124,9 +127,13 @@ class Roles:
 
 def option(role: str) -> str:
     """A role as the command line spells it."""
-    return "--" + {"factors": "factor", "groups": "group", "checks": "check", "weights": "weight"}.get(
-        role, role.rstrip(digits)
-    ).replace("_", "-")
+    return "--" + {
+        "true_value": "outcome",
+        "factors": "factor",
+        "groups": "group",
+        "checks": "check",
+        "weights": "weight",
+    }.get(role, role.rstrip(digits)).replace("_", "-")
 
 
 def _names(role: str, value: Any) -> tuple[str, ...]:

@@ -64,11 +64,13 @@ def complete_rows(table: Table, roles: Roles) -> Completeness:
         if (facts.get(f"most_{role}") or 0) > 1e100:
             where = table.first(column.abs() > 1e100, column)
             raise InputError(f"{title} is infinite or absurdly large in {where}. Correct those rows.")
-        if role not in ("outcome", "score") and (facts.get(f"least_{role}") or 0) < 0:
+        if role not in ("outcome", "score", *roles.figures) and (facts.get(f"least_{role}") or 0) < 0:
             way_out = _WHEN_NEGATIVE.get(role, "Correct those rows.")
             raise InputError(f"{title} is negative in {table.first(column < 0, column)}. {way_out}")
         if not facts[f"missing_{role}"]:
             continue
+        if role in roles.figures or (role == "id" and roles.figures):
+            raise InputError(f"{title} has no value in {table.first(column.is_null())}. Fill them in.")
         if roles.missing == "drop":
             dropping.append(role)
         elif roles.missing == "zero" and role in _OUTCOMES:

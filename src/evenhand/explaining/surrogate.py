@@ -9,8 +9,8 @@ import numpy as np
 from evenhand.data.rows import Rows
 from evenhand.data.sample import Sample
 from evenhand.errors import InputError
+from evenhand.models.additive import Additive
 from evenhand.models.coding import Coding, LabelCoding, encode
-from evenhand.models.design import Design, LeastSquares
 from evenhand.models.terms import fine_terms
 from evenhand.stats.estimates import Floats, divide
 from evenhand.wording import exact, listing
@@ -19,46 +19,32 @@ Scale = Literal["log", "plain"]
 
 
 @dataclass(frozen=True)
-class Additive:
-    """The target, on its `scale`, as its mean plus an effect of each column. `fidelity` is R² on held-out rows."""
+class Surrogate:
+    """The target, on its `scale`, as a sum of effects. `fidelity` is R² on held-out rows."""
 
-    codings: Sequence[Coding]
-    effects: Sequence[Floats]
-    mean: float
+    model: Additive
     scale: Scale
     fidelity: float
 
     @classmethod
-    def fit(cls, sample: Sample, names: Sequence[str], target: Floats) -> "Additive":
+    def fit(cls, sample: Sample, names: Sequence[str], target: Floats) -> "Surrogate":
         """In logs if that fits better, as it does for a multiplicative tariff."""
-        terms, weight = fine_terms(sample, names), sample["exposure"]
-        design, learn = Design.of(terms, sample.rows), sample["draw"] < 0.75
+        terms, weight, learn = fine_terms(sample, names), sample["exposure"], sample["draw"] < 0.75
         if sample.head_count < 8 or not (weight[learn].any() and weight[~learn].any()):
             raise InputError("There are too few rows to fit a surrogate on, and to test it.")
-        trial, fidelities = LeastSquares(design.take(learn), weight[learn]), {}
         scales: dict[Scale, Floats] = {"plain": target}
         if target.min() > 0:
             scales["log"] = np.log(target)
+        known, held_out, fidelities = sample.rows.where(learn), sample.rows.where(~learn), {}
         for scale, values in scales.items():
-            intercept, effects = trial.fit(values[learn])
-            fitted = intercept + design.predict(effects)
-            fidelities[scale] = r_squared(
-                target[~learn], (np.exp(fitted) if scale == "log" else fitted)[~learn], weight[~learn]
-            )
+            fitted = Additive.fit(terms, known, values[learn], weight[learn]).predict(held_out)
+            fidelities[scale] = r_squared(target[~learn], np.exp(fitted) if scale == "log" else fitted, weight[~learn])
         scale = max(fidelities, key=lambda each: round(fidelities[each], 9))
-        effects = LeastSquares(design, weight).fit(scales[scale])[1]
-        centred = [
-            effects[b] - np.average(effects[b][c], weights=weight)
-            for b, c in zip(design.blocks, design.codes, strict=True)
-        ]
-        mean = float(np.average(scales[scale], weights=weight))
-        return cls([term[0] for term in terms], centred, mean, scale, fidelities[scale])
+        return cls(Additive.fit(terms, sample.rows, scales[scale], weight), scale, fidelities[scale])
 
-    def contributions(self, rows: Rows) -> Floats:
-        """Rows × columns, against the average."""
-        return np.column_stack(
-            [effect[encode(coding, rows)] for coding, effect in zip(self.codings, self.effects, strict=True)]
-        )
+    @property
+    def codings(self) -> list[Coding]:
+        return [term[0] for term in self.model.terms]
 
     def on_scale(self, target: Floats) -> Floats:
         return np.log(target) if self.scale == "log" else target
@@ -69,17 +55,19 @@ def r_squared(actual: Floats, fitted: Floats, weight: Floats) -> float:
     return float(1 - divide(weight @ (actual - fitted) ** 2, spread, 0.0))
 
 
-def surrogate_path(sample: Sample, additive: Additive, target: Floats, person: Rows) -> tuple[list[str], float, float]:
+def surrogate_path(
+    sample: Sample, surrogate: Surrogate, target: Floats, person: Rows
+) -> tuple[list[str], float, float]:
     """One person's path through a tree of depth 4, the mean of their leaf, and the tree's held-out R²."""
     from sklearn.tree import DecisionTreeRegressor
 
     # Labels are put in the order of their effect, so that a split parts the low from the high.
     ranks = [
         np.argsort(np.argsort(effect.round(9))) if isinstance(coding, LabelCoding) else np.arange(len(effect))
-        for coding, effect in zip(additive.codings, additive.effects, strict=True)
+        for coding, effect in zip(surrogate.codings, surrogate.model.effects, strict=True)
     ]
     features, own = (
-        np.column_stack([rank[encode(coding, rows)] for coding, rank in zip(additive.codings, ranks, strict=True)])
+        np.column_stack([rank[encode(coding, rows)] for coding, rank in zip(surrogate.codings, ranks, strict=True)])
         for rows in (sample.rows, person)
     )
     learn, weight = sample["draw"] < 0.75, sample["exposure"]
@@ -90,7 +78,7 @@ def surrogate_path(sample: Sample, additive: Additive, target: Floats, person: R
     for node in tree.decision_path(own).indices[:-1]:
         column, threshold = tree.tree_.feature[node], tree.tree_.threshold[node]
         allowed[column] = allowed.get(column, True) & ((ranks[column] <= threshold) == (own[0, column] <= threshold))
-    steps = [_condition(additive.codings[column], np.flatnonzero(kept).tolist()) for column, kept in allowed.items()]
+    steps = [_condition(surrogate.codings[column], np.flatnonzero(kept).tolist()) for column, kept in allowed.items()]
     return steps, float(tree.predict(own)[0]), r_squared(target[~learn], tree.predict(features[~learn]), weight[~learn])
 
 

@@ -14,6 +14,8 @@ def figure(value: float | None) -> Number:
     """A number to three decimals if it is near 1, and to four significant digits otherwise."""
     if value is None:
         return Number(None, "")
+    if value % 1 == 0 and abs(value) >= 10:
+        return whole(value)
     text = f"{value:.3f}" if 0.01 <= abs(value) < 10 else amount(value, 4 if abs(value) >= 10 else 2)
     return Number(value, text.replace("-", "−"))
 
@@ -29,7 +31,7 @@ def _p_value(value: float | None) -> Number:
 
 
 def whole(value: float | None) -> Number:
-    return Number(value, "" if value is None else amount(value, 2).replace("-", "−"))
+    return Number(value, "" if value is None else amount(round(value, 6), 1 if value % 1 == 0 else 2).replace("-", "−"))
 
 
 def share(value: float | None, *, signed: bool = False, decimals: int = 1) -> Number:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from evenhand.errors import InputError
 from evenhand.files import Content, write_files
+from evenhand.report.allocation import allocation_document
 from evenhand.report.audit import audit_document
 from evenhand.report.corrections import comparison_document, correction_document
 from evenhand.report.document import Document
@@ -21,6 +22,7 @@ _DOCUMENTS: dict[str, Callable[[Result], Document]] = {
     "correct": correction_document,
     "compare": comparison_document,
     "explain": explanation_document,
+    "allocate": allocation_document,
 }
 
 

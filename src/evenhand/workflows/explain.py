@@ -15,7 +15,7 @@ from evenhand.data.text import MISSING
 from evenhand.errors import InputError, require
 from evenhand.explaining.black_box import Mixer, gap_drivers, local_surrogate, shap_values
 from evenhand.explaining.people import row_of_person, rows_of
-from evenhand.explaining.surrogate import Additive, surrogate_path
+from evenhand.explaining.surrogate import Surrogate, surrogate_path
 from evenhand.findings import Finding
 from evenhand.models.coding import encode
 from evenhand.models.design import one_blas_thread
@@ -105,24 +105,26 @@ class _BySurrogate:
         return found[0]
 
     @cached_property
-    def additive(self) -> Additive:
+    def surrogate(self) -> Surrogate:
         sample, roles = Sample.of(self.book), self.book.roles
-        return Additive.fit(sample, list(dict.fromkeys([*roles.factors, *roles.protected])), self._values(sample))
+        return Surrogate.fit(sample, list(dict.fromkeys([*roles.factors, *roles.protected])), self._values(sample))
 
     @property
     def scale(self) -> str:
-        return self.additive.scale
+        return self.surrogate.scale
 
     def gap(self, own: Floats, theirs: Floats) -> tuple[float, dict[str, float]]:
         sample = Sample.of(self.book)
-        gap = float((own - theirs) @ self.additive.on_scale(self._values(sample)))
-        return gap, self._parts(gap, (own - theirs) @ self.additive.contributions(sample.rows))
+        gap = float((own - theirs) @ self.surrogate.on_scale(self._values(sample)))
+        return gap, self._parts(gap, (own - theirs) @ self.surrogate.model.contributions(sample.rows))
 
     def person(self, row: int) -> tuple[list[Finding], dict[str, Any]]:
-        sample, one, additive = Sample.of(self.book), rows_of(self.book, [row]), self.additive
-        distance = float(additive.on_scale(self._values(one))[0]) - additive.mean
-        findings, details = _person(one, additive.mean, self._parts(distance, additive.contributions(one.rows)[0]))
-        details["path"], leaf, fidelity = surrogate_path(sample, additive, self._values(sample), one.rows)
+        sample, one, surrogate = Sample.of(self.book), rows_of(self.book, [row]), self.surrogate
+        distance = float(surrogate.on_scale(self._values(one))[0]) - surrogate.model.mean
+        findings, details = _person(
+            one, surrogate.model.mean, self._parts(distance, surrogate.model.contributions(one.rows)[0])
+        )
+        details["path"], leaf, fidelity = surrogate_path(sample, surrogate, self._values(sample), one.rows)
         return [
             *findings,
             Finding(CHECK, "tree_leaf", estimate=leaf),
@@ -130,12 +132,12 @@ class _BySurrogate:
         ], details
 
     def overall(self) -> Iterator[Finding]:
-        sample, additive = Sample.of(self.book), self.additive
-        yield Finding(CHECK, "fidelity", estimate=additive.fidelity)
-        for coding, effects in zip(additive.codings, additive.effects, strict=True):
+        sample, surrogate = Sample.of(self.book), self.surrogate
+        yield Finding(CHECK, "fidelity", estimate=surrogate.fidelity)
+        for coding, effects in zip(surrogate.codings, surrogate.model.effects, strict=True):
             codes = encode(coding, sample.rows)
             exposure, people = np.bincount(codes, sample["exposure"]), sample.people(codes, len(effects))
-            metric, values = ("relativity", np.exp(effects)) if additive.scale == "log" else ("effect", effects)
+            metric, values = ("relativity", np.exp(effects)) if surrogate.scale == "log" else ("effect", effects)
             for at in np.flatnonzero(exposure).tolist():
                 segment = f"{coding.name} = {coding.levels[at]}"
                 yield Finding(
@@ -146,7 +148,7 @@ class _BySurrogate:
         return np.nan_to_num(sample[self.target])
 
     def _parts(self, total: float, parts: Floats) -> dict[str, float]:
-        named = {coding.name: float(part) for coding, part in zip(self.additive.codings, parts, strict=True)}
+        named = {coding.name: float(part) for coding, part in zip(self.surrogate.codings, parts, strict=True)}
         return named | {UNEXPLAINED: total - parts.sum()}
 
 

@@ -61,6 +61,7 @@ class Result:
         stances: The same findings under each of the four stances, by name.
         not_run: The checks that could not run, each with its reason.
         details: What is particular to the command and is not a finding.
+        people: A row for each row of the input, in order, where the job gives each person something.
     """
 
     command: str
@@ -71,6 +72,7 @@ class Result:
     not_run: Mapping[str, str] = field(default_factory=dict)
     settings: Mapping[str, Any] = field(default_factory=dict)
     details: Mapping[str, Any] = field(default_factory=dict)
+    people: pl.DataFrame | None = field(default=None, compare=False)
 
     @property
     def verdict(self) -> Verdict | None:

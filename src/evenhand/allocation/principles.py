@@ -1,0 +1,44 @@
+"""Judges any allocation by every principle."""
+
+import numpy as np
+
+from evenhand.allocation.rules import Problem, welfare
+from evenhand.stats.distributions import gini
+from evenhand.stats.estimates import Floats, divide
+
+PRINCIPLES = {
+    "gini": ("egalitarian", "lower"),
+    "atkinson": ("egalitarian", "lower"),
+    "prioritarian_welfare": ("prioritarian", "higher"),
+    "people_below_enough": ("sufficiency", "lower"),
+    "total_shortfall": ("sufficiency", "lower"),
+    "distance_from_desert": ("desert", "lower"),
+    "qualification_of_recipients": ("opportunity", "higher"),
+    "spread_of_luck": ("luck", "lower"),
+    "worst_stock": ("maximin", "higher"),
+    "total_gain": ("utilitarian", "higher"),
+}
+"""Each measure's principle, and which way is better."""
+
+
+def by_principle(problem: Problem, amount: Floats) -> dict[str, float]:
+    """The measures that the problem has the means for. NaN for those that need positive stocks, and lack them."""
+    gained = problem.gain * amount
+    after, aversion = np.sort(problem.stock + gained), problem.aversion
+    measures = dict.fromkeys(("gini", "atkinson", "prioritarian_welfare"), np.nan)
+    if after[0] >= 0 < after[-1]:
+        measures["gini"] = gini(np.ones_like(after), after)
+    if after[0] > 0:
+        mean = float(welfare(after, aversion).mean())
+        equal = np.exp(mean) if aversion == 1 else (mean * (1 - aversion)) ** (1 / (1 - aversion))
+        measures |= {"atkinson": 1 - equal / after.mean(), "prioritarian_welfare": mean}
+    if problem.enough is not None:
+        short = problem.enough - after[after < problem.enough - 1e-9 * abs(problem.enough)]
+        measures |= {"people_below_enough": len(short), "total_shortfall": short.sum()}
+    if problem.deserved is not None:
+        measures["distance_from_desert"] = np.abs(problem.deserved - problem.stock - gained).sum()
+    merit = problem.stock if problem.qualification is None else problem.qualification
+    measures["qualification_of_recipients"] = float(divide(amount @ merit, amount.sum()))
+    if problem.luck is not None:
+        measures["spread_of_luck"] = float(np.std(problem.luck + gained))
+    return measures | {"worst_stock": after[0], "total_gain": gained.sum()}

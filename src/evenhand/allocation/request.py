@@ -1,0 +1,168 @@
+"""From a table of people and some options to a `Problem`."""
+
+import math
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from numbers import Real
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import polars as pl
+
+from evenhand.allocation import stocks
+from evenhand.allocation.rules import RULES, Problem
+from evenhand.allocation.solvers import Indices
+from evenhand.data.portfolio import Portfolio
+from evenhand.data.roles import option
+from evenhand.data.table import LINE
+from evenhand.engine.backends import collect
+from evenhand.errors import InputError, require
+from evenhand.stats.estimates import Floats
+from evenhand.wording import exact, nearest
+
+_COLUMNS = ("stock", "need", "outcome", "gain", "cap", "deserved", "qualification", "existing")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Terms:
+    """The options of `eh.allocate`, which describes each."""
+
+    rule: str | None = None
+    stock: str | None = None
+    need: str | None = None
+    budget: float | None = None
+    places: int | None = None
+    gain: str | float = 1.0
+    cap: str | float | None = None
+    aversion: float = 1.0
+    enough: float | None = None
+    worst_first: bool = False
+    deserved: str | None = None
+    qualification: str | None = None
+    fair: bool = False
+    responsibility: bool = False
+    existing: str | None = None
+    outcome: str | None = None
+    cross_fit: bool = False
+    at_least: float | None = None
+    ceiling: float | None = None
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if self.rule is not None and self.rule not in RULES:
+            raise InputError(f'There is no rule "{self.rule}". {nearest(str(self.rule), RULES)}')
+        for first, second, what in (
+            ("stock", "need", "how well off each person is"),
+            ("budget", "places", "what there is"),
+        ):
+            if (getattr(self, first) is None) == (getattr(self, second) is None):
+                raise InputError(f"Give either {option(first)} or {option(second)}, to say {what}.")
+        for name in ("budget", "places", "gain", "cap", "seed"):
+            value = getattr(self, name)
+            if value is not None and not (name in _COLUMNS and isinstance(value, str)):
+                require(_is_number(value) and value >= 0, name, "a number, zero or more", value)
+        for name in ("enough", "at_least", "ceiling"):
+            require(
+                getattr(self, name) is None or _is_number(getattr(self, name)), name, "a number", getattr(self, name)
+            )
+        require((self.places or 0) % 1 == 0, "places", "a whole number", self.places)
+        require(_is_number(self.aversion) and 0.05 <= self.aversion <= 20, "aversion", "from 0.05 to 20", self.aversion)
+        if self.places is not None and self.cap is not None:
+            raise InputError("--cap is for a budget. With --places, each person gets one or none.")
+        if self.cross_fit and self.outcome:
+            raise InputError("With --cross-fit, the stock or need is itself the outcome. Leave --outcome out.")
+
+    @property
+    def columns(self) -> dict[str, str]:
+        """The options that name a column. The outcome is here a figure like the others."""
+        named = {role: getattr(self, role) for role in _COLUMNS if isinstance(getattr(self, role), str)}
+        return {"true_value" if role == "outcome" else role: name for role, name in named.items()}
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, Real) and math.isfinite(value)
+
+
+@dataclass(frozen=True)
+class People:
+    """A book of people, read in the light of some terms."""
+
+    book: Portfolio
+    terms: Terms
+    notes: list[str] = field(default_factory=list)
+
+    def figure(self, role: str) -> Floats | None:
+        if role not in self.book.roles.figures:
+            return None
+        values = self.book.every_row(nw.col(role)).to_numpy()
+        if role in ("gain", "cap", "existing") and values.min() < 0:
+            where = replace(self.book.table, frame=self.book.frame).first(nw.col(role) < 0, nw.col(role))
+            raise InputError(f'Column "{self.book.roles.figures[role]}" ({option(role)}) is negative in {where}.')
+        return values
+
+    @cached_property
+    def values(self) -> tuple[Floats, Floats | None]:
+        """The stock or need that decisions rest on, and its true value if that is known apart."""
+        given, terms = self.figure("stock" if self.terms.stock else "need"), self.terms
+        assert given is not None
+        true = given if terms.cross_fit else self.figure("true_value")
+        if terms.at_least is not None:
+            if true is None:
+                raise InputError("--at-least turns an outcome into yes or no. Give --outcome or --cross-fit.")
+            true = np.where(true >= terms.at_least, 1.0, 0.0)
+        if true is None or not terms.cross_fit:
+            return given, true
+        self.notes.append(
+            f"Each person's value was predicted from the factors, by a fit on {stocks.FOLDS - 1} fifths of the others."
+        )
+        return stocks.cross_fitted(self.book, true), true
+
+    @cached_property
+    def ceiling(self) -> float:
+        """The need that counts as a stock of zero."""
+        need, ceiling = self.values[0], self.terms.ceiling
+        if ceiling is None:
+            is_chance = need.min() >= 0 and need.max() < 1
+            ceiling = 1.0 if is_chance else float(need.max() + (np.ptp(need) or 10) / 10)
+        self.notes.append(f"A person's stock is {exact(ceiling)} less their need. Give --ceiling to change that.")
+        return ceiling
+
+    def as_stock(self, values: Any) -> Any:
+        return values if values is None or self.terms.stock else self.ceiling - values
+
+    def problem(self, values: Floats) -> tuple[Problem, Problem]:
+        """The problem as it stands, and as the rules are to see it."""
+        terms, roles, stock = self.terms, self.book.roles, self.as_stock(values)
+        luck = choice = None
+        if (terms.rule in ("luck", None) or terms.responsibility) and (roles.protected or roles.factors):
+            luck, choice = stocks.luck_and_choice(self.book, stock)
+        if terms.responsibility and choice is None:
+            raise InputError("--responsibility needs --accountable: the factors that people answer for.")
+        if terms.fair and not self.book.attributes:
+            raise InputError("--fair ranks people within their groups. Give --protected.")
+        gain, cap = (self.figure(role) for role in ("gain", "cap"))
+        most = 1.0 if terms.places is not None else np.inf if terms.cap is None else terms.cap
+        problem = Problem(
+            stock=stock,
+            gain=np.full(len(stock), terms.gain, dtype=np.float64) if gain is None else gain,
+            cap=np.full(len(stock), most, dtype=np.float64) if cap is None else cap,
+            budget=float(terms.budget or terms.places or 0),
+            places=terms.places is not None,
+            lottery=self.lottery,
+            aversion=terms.aversion,
+            enough=self.as_stock(terms.enough),
+            worst_first=terms.worst_first,
+            deserved=self.as_stock(self.figure("deserved")),
+            qualification=self.figure("qualification"),
+            luck=luck,
+            circumstances=self.book.every_row(self.book.attributes[-1].code).to_numpy() if terms.fair else None,
+        )
+        return problem, replace(problem, stock=stock - choice) if terms.responsibility else problem
+
+    def lottery(self, tied: Indices) -> Indices:
+        """People are first put in the order of their id, or of all that their row holds, and then shuffled."""
+        frame = self.book.frame.select("id") if self.book.unit else self.book.table.frame.drop(LINE)
+        rows = collect(frame.select(name for name, dtype in frame.collect_schema().items() if not dtype.is_nested()))
+        order = rows[tied].select(pl.arg_sort_by(rows.columns)).to_series().to_numpy()
+        return np.asarray(tied[order[np.random.default_rng(self.terms.seed).permutation(len(tied))]])
