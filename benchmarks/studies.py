@@ -161,7 +161,37 @@ def claimants():
     )
 
 
-STUDIES = {study.__name__: study for study in (insensitive, claimants)}
+def pooling_age():
+    statement = {name: {"status": "charged", "why": "As today."} for name in MOTOR_BOOKS["beMTPL97"]["factors"]}
+    statement["ageph"] = {"status": "pooled", "why": "Nobody chooses their age."}
+    _, book = motor_book("beMTPL97", responsibility=statement, bands={"ageph": [26, 35, 50, 65]})
+    fix = eh.Responsibility()
+    changes = eh.correct(book, fix).table.filter(
+        pl.col("segment").fill_null("ageph").str.starts_with("ageph"), scenario=fix.method
+    )
+    money, shares = (changes.filter(metric=name) for name in ("price_change", "relative_price_change"))
+    rows = zip(money.iter_rows(named=True), shares["estimate"], strict=True)
+    print_table(
+        ["Who", "Change", "Share"],
+        [[f["segment"] or f["group"], f"{f['estimate']:+,.0f}", f"{share:+.1%}"] for f, share in rows],
+    )
+    market = eh.simulate(book, {"age pooled": fix})
+    final = market.table.filter(pl.col("group").is_null(), segment="round 10")
+    print_table(
+        ["Assumption", *market.details["scenarios"]],
+        [
+            [name, *(f"{share:.0%}" for share in final.filter(metric="take_up", reference=name)["estimate"])]
+            for name in market.details["assumptions"]
+        ],
+    )
+    print(
+        eh.fit_elasticity(
+            data_folder() / "eudirectlapse.parquet", lapse="lapse", offered="prem_final", previous="prem_last"
+        )
+    )
+
+
+STUDIES = {study.__name__: study for study in (insensitive, claimants, pooling_age)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

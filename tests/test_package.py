@@ -5,9 +5,10 @@ import evenhand as eh
 
 PUBLIC_NAMES = """
 DiscriminationFree EvenhandError EvenhandWarning Finding InputError KLInsensitive MarginallyFair Multicalibration
-OutputError ParityScorer Portfolio Result Reweighting Thresholds Wasserstein allocate audit benchmark_premiums
-checks compare correct explain fairness_tree insensitive_premium job_seekers label_weights load local_surrogate
-marginally_fair_premium motor_book relativities shap_values tree_path underwriting_book write_report
+OutputError ParityScorer Portfolio Responsibility Result Reweighting Thresholds Wasserstein actuarially_fair_price
+allocate audit benchmark_premiums checks coherence compare correct explain fairness_tree fit_elasticity
+insensitive_premium insure job_seekers label_weights load local_surrogate marginally_fair_premium motor_book pool
+relativities shap_values simulate tree_path underwriting_book write_report
 """
 
 

@@ -4,6 +4,7 @@ from .corrections import (
     KLInsensitive,
     MarginallyFair,
     Multicalibration,
+    Responsibility,
     Reweighting,
     Thresholds,
     Wasserstein,
@@ -17,6 +18,8 @@ from .data.portfolio import Portfolio
 from .errors import EvenhandError, EvenhandWarning, InputError, OutputError
 from .explaining import local_surrogate, relativities, shap_values, tree_path
 from .findings import Finding
+from .pooling.coherence import coherence
+from .pooling.partitions import actuarially_fair_price
 from .profiles.fairness_tree import fairness_tree
 from .report import write_report
 from .workflows.allocate import allocate
@@ -24,9 +27,12 @@ from .workflows.audit import audit
 from .workflows.compare import compare
 from .workflows.correct import correct
 from .workflows.explain import explain
+from .workflows.insure import insure
+from .workflows.pool import pool
 from .workflows.premiums import benchmark_premiums
 from .workflows.result import Result
 from .workflows.scorers import ParityScorer
+from .workflows.simulate import fit_elasticity, simulate
 
 __all__ = [
     "DiscriminationFree",
@@ -40,27 +46,34 @@ __all__ = [
     "OutputError",
     "ParityScorer",
     "Portfolio",
+    "Responsibility",
     "Result",
     "Reweighting",
     "Thresholds",
     "Wasserstein",
+    "actuarially_fair_price",
     "allocate",
     "audit",
     "benchmark_premiums",
     "checks",
+    "coherence",
     "compare",
     "correct",
     "explain",
     "fairness_tree",
+    "fit_elasticity",
     "insensitive_premium",
+    "insure",
     "job_seekers",
     "label_weights",
     "load",
     "local_surrogate",
     "marginally_fair_premium",
     "motor_book",
+    "pool",
     "relativities",
     "shap_values",
+    "simulate",
     "tree_path",
     "underwriting_book",
     "write_report",

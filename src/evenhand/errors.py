@@ -1,5 +1,7 @@
 """The errors Evenhand raises on purpose. Each message names the cause and the way out."""
 
+from numbers import Real
+
 
 class EvenhandError(Exception):
     """Parent of every error that Evenhand raises on purpose."""
@@ -27,3 +29,8 @@ def require(holds: bool, name: str, kind: str, value: object) -> None:
     if not holds:
         shown = repr(value) if isinstance(value, str | int | float | list | tuple) else type(value).__name__
         raise InputError(f"{name} must be {kind}, not {shown[:80]}.")
+
+
+def is_between(value: object, low: float, high: float) -> bool:
+    """Whether a setting is a number within a range."""
+    return isinstance(value, Real) and low <= float(value) <= high

@@ -13,7 +13,7 @@ from evenhand.checks.registry import CHECKS
 from evenhand.findings import COLUMNS
 from support import assert_same, audit
 
-ROLES = {"factors": FACTORS, "accountable": ["cover"]}
+ROLES = {"factors": FACTORS, "responsibility": {"cover": {"status": "charged", "why": "It is chosen."}}}
 DECIDING = {"price": None, "earned": None, "score": "score", "threshold": 0.6, "outcome": "event"}
 IN_MONEY = [
     "mean_price",

@@ -1,9 +1,7 @@
 """From a table of people and some options to a `Problem`."""
 
-import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from numbers import Real
 from typing import Any
 
 import narwhals as nw
@@ -17,7 +15,7 @@ from evenhand.data.portfolio import Portfolio
 from evenhand.data.roles import option
 from evenhand.data.table import LINE
 from evenhand.engine.backends import collect
-from evenhand.errors import InputError, require
+from evenhand.errors import InputError, is_between, require
 from evenhand.stats.estimates import Floats
 from evenhand.wording import exact, nearest
 
@@ -67,7 +65,7 @@ class Terms:
                 getattr(self, name) is None or _is_number(getattr(self, name)), name, "a number", getattr(self, name)
             )
         require((self.places or 0) % 1 == 0, "places", "a whole number", self.places)
-        require(_is_number(self.aversion) and 0.05 <= self.aversion <= 20, "aversion", "from 0.05 to 20", self.aversion)
+        require(is_between(self.aversion, 0.05, 20), "aversion", "from 0.05 to 20", self.aversion)
         if self.places is not None and self.cap is not None:
             raise InputError("--cap is for a budget. With --places, each person gets one or none.")
         if self.cross_fit and self.outcome:
@@ -81,7 +79,7 @@ class Terms:
 
 
 def _is_number(value: Any) -> bool:
-    return isinstance(value, Real) and math.isfinite(value)
+    return is_between(value, -1e300, 1e300)
 
 
 @dataclass(frozen=True)

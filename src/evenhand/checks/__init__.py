@@ -12,6 +12,7 @@ from evenhand.checks.ranking import ranking
 from evenhand.checks.representation import representation
 from evenhand.checks.scan import scan
 from evenhand.checks.selection import selection
+from evenhand.checks.statement import statement
 
 __all__ = [
     "balance",
@@ -27,4 +28,5 @@ __all__ = [
     "representation",
     "scan",
     "selection",
+    "statement",
 ]

@@ -34,11 +34,18 @@ def independence(book: Portfolio) -> list[Finding]:
     ]
 
 
-@register("price_ratio", needs=("price", "protected", "accountable"))
+@register("price_ratio", needs=("price", "accountable"))
 def conditional_independence(book: Portfolio) -> list[Finding]:
-    """The figures of `independence`, comparing only people who are alike in the accountable factors."""
+    """The figures of `independence`, comparing only people who are alike in the accountable factors.
+
+    The factors that the responsibility statement pools are tested like protected attributes.
+    """
+    pooled = [book.column(name).levels(10) for name in book.roles.stated("pooled") if name not in book.roles.protected]
     findings = []
-    for attribute in book.attributes:
+    for attribute in (
+        *book.attributes,
+        *(Attribute(each.name, each.code, each.labels, (each.name,)) for each in pooled),
+    ):
         levels, given = accountable_strata(book, attribute)
         gaps = _Gaps(book, "conditional_independence", attribute, levels)
         findings += [finding.noting(given) for finding in gaps.findings()]

@@ -22,11 +22,15 @@ def ranking(book: Portfolio, *, bands: int = 10) -> list[Finding]:
     """Each group's AUC, and its rate of positive outcomes in each band of the score. Any score will do."""
     assert book.survey.score_span is not None
     score = nw.col("score")
-    band = profile_numbers(book.frame, "score", score).levels(bands, bands)
+    band = score_bands(book, bands)
     order = Dimension("score", fine_bin(score, *book.survey.score_span))
     return [
         f for attribute in book.attributes for f in (*_areas(book, attribute, order), *_by_band(book, attribute, band))
     ]
+
+
+def score_bands(book: Portfolio, bands: int) -> Dimension:
+    return profile_numbers(book.frame, "score", nw.col("score")).levels(bands, bands)
 
 
 def _known(book: Portfolio) -> tuple[Frame, dict[str, nw.Expr]]:

@@ -13,8 +13,11 @@ from evenhand.cli.compare import compare
 from evenhand.cli.correct import correct
 from evenhand.cli.demo import demo
 from evenhand.cli.explain import explain
+from evenhand.cli.insure import insure
+from evenhand.cli.pool import pool
 from evenhand.cli.profiles import profiles
 from evenhand.cli.quote import quote
+from evenhand.cli.simulate import simulate
 from evenhand.errors import EvenhandError
 from evenhand.wording import printable
 
@@ -25,7 +28,19 @@ app = App(
     suppress_keyboard_interrupt=False,
     result_action="return_int_as_exit_code_else_zero",
 )
-_COMMANDS: tuple[Callable[..., int | None], ...] = (demo, audit, explain, compare, correct, quote, allocate, profiles)
+_COMMANDS: tuple[Callable[..., int | None], ...] = (
+    demo,
+    audit,
+    explain,
+    compare,
+    correct,
+    quote,
+    pool,
+    simulate,
+    insure,
+    allocate,
+    profiles,
+)
 for position, command in enumerate(_COMMANDS):
     app.command(command, sort_key=position)
 

@@ -93,8 +93,5 @@ def allocate(
         people = read_people(file, **request.roles)
         step("Sharing out")
         result = share_out(people)
-    rows, added = Quotes(file, people.book.table, {}), result.people
-    assert added is not None
-    return output.deliver(
-        "allocate", result, {"allocation.csv": lambda path: rows.write_with(path, added)}, [request.config]
-    )
+    files = {"allocation.csv": Quotes(file, people.book.table, {}).writer(result.people)}
+    return output.deliver("allocate", result, files, [request.config])

@@ -35,7 +35,9 @@ def audit(
     request = Request.of(file, roles, reading)
     parity = tree.choice(request.settings)
     with progress(f"Reading {file.name}") as step:
-        book = request.book("audit", ("price", "earned", "score", "decision"), ("protected", "groups"))
+        book = request.book(
+            "audit", ("price", "earned", "score", "decision"), ("protected", "groups", "responsibility")
+        )
         result = run_audit(
             book,
             profile=profile or request.settings.get("profile", "actuarial"),

@@ -26,6 +26,6 @@ def compare(
 
     request = Request.of(file, roles, reading)
     with progress(f"Reading {file.name}") as step:
-        book = request.book("compare", ("outcome",), ("protected",), ("factors", "accountable"))
+        book = request.book("compare", ("outcome",), ("protected",), ("factors", "accountable", "responsibility"))
         result = run_comparison(book, model=model, progress=step)
     return output.deliver("compare", result, inputs=[request.config])

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Group, Parameter
 
-from evenhand.cli.options import NO_READING, NO_ROLES, Flag, ReadingOptions, Request, RoleOptions
+from evenhand.cli.options import NO_READING, NO_ROLES, Flag, ReadingOptions, Request, RoleOptions, assignment, numbers
 from evenhand.cli.output import DEFAULT_OUTPUT, Output, progress
 from evenhand.errors import InputError
 from evenhand.files import Content
@@ -55,6 +55,8 @@ class MethodOptions:
     """kl-insensitive: for several attributes."""
     weights: Annotated[list[float] | None, Parameter(name="--weight")] = None
     """kl-insensitive: the barycentre's weight for one attribute. Repeat for each."""
+    dial: list[str] | None = None
+    """responsibility: the share of a factor's effect to charge, as age=0.5. Repeat for more."""
     parity: Literal["selection_rate", "false_positive_rate", "true_positive_rate", "equalised_odds"] | None = None
     """thresholds: the rate to make equal. By default that of false positives."""
     budget: float | None = None
@@ -73,6 +75,9 @@ class MethodOptions:
         if method not in CORRECTIONS:
             raise InputError(f'There is no method "{method}". {nearest(method, CORRECTIONS)}')
         given = {name: value for name, value in asdict(self).items() if value is not None}
+        if self.dial:
+            pairs = (assignment(text, "--dial", "age=0.5") for text in self.dial)
+            given["dial"] = {name: numbers(share, "--dial", "age=0.5")[0] for name, share in pairs}
         if foreign := sorted(given.keys() - {spec.name for spec in fields(CORRECTIONS[method])}):
             raise InputError(f"{option(foreign[0])} is not an option of the method {method}.")
         return CORRECTIONS[method](**given)
@@ -98,7 +103,7 @@ def correct(
     Args:
         file: The book to learn from.
         method: discrimination-free, multicalibration, wasserstein, reweighting, kl-insensitive,
-            marginally-fair or thresholds.
+            marginally-fair, responsibility or thresholds.
     """
     from evenhand.corrections.prices import PriceCorrection
     from evenhand.data.sample import Sample
@@ -109,7 +114,9 @@ def correct(
     request, correction = Request.of(file, roles, reading), options.build(method)
     with progress(f"Reading {file.name}") as step:
         book = request.book(
-            f"correct --method {method}", ("outcome", "price", "earned", "best_estimate"), ("protected",)
+            f"correct --method {method}",
+            ("outcome", "price", "earned", "best_estimate"),
+            ("protected", "responsibility", "accountable"),
         )
         result = run_correction(book, correction, progress=step)
     files: dict[str, Content | None] = {"correction.json": correction.to_json(), "rating_table.csv": None}

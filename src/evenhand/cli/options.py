@@ -109,7 +109,7 @@ class Request:
         options = asdict(roles) | asdict(reading)
         config = options.pop("config")
         settings = read_toml(config) if config else {}
-        refuse_unknown(settings, [*options, *_COMMAND_KEYS], f'"{config}"')
+        refuse_unknown(settings, [*options, "responsibility", *_COMMAND_KEYS], f'"{config}"')
         given = {name: value for name, value in options.items() if value is not None}
         for name, parse in _TABLES.items():
             if name in given:
@@ -129,13 +129,13 @@ class Request:
     def roles(self) -> dict[str, Any]:
         return {name: value for name, value in self.settings.items() if name not in _COMMAND_KEYS}
 
-    def book(self, command: str, *needs: Collection[str]) -> "Portfolio":
+    def book(self, command: str, *needs: Collection[str], whole: bool = False) -> "Portfolio":
         """The portfolio, which must have at least one role of each of `needs`."""
         from evenhand.data.portfolio import Portfolio
 
         if absent := [next(iter(roles)) for roles in needs if not any(map(self.settings.get, roles))]:
             raise InputError(self._suggestion(command, absent))
-        return Portfolio(self.file, **self.roles)
+        return Portfolio(self.file, whole=whole, **self.roles)
 
     def _suggestion(self, command: str, absent: list[str]) -> str:
         from evenhand.data.readers import open_table

@@ -6,6 +6,7 @@ from evenhand.corrections.insensitive import KLInsensitive, MarginallyFair
 from evenhand.corrections.label_weights import label_weights
 from evenhand.corrections.multicalibration import Multicalibration
 from evenhand.corrections.one_profile import insensitive_premium, marginally_fair_premium
+from evenhand.corrections.responsibility import Responsibility
 from evenhand.corrections.reweighting import Reweighting
 from evenhand.corrections.thresholds import Thresholds
 from evenhand.corrections.wasserstein import Wasserstein
@@ -17,6 +18,7 @@ __all__ = [
     "KLInsensitive",
     "MarginallyFair",
     "Multicalibration",
+    "Responsibility",
     "Reweighting",
     "Thresholds",
     "Wasserstein",

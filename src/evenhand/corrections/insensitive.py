@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from evenhand.corrections.models import best_estimate
 from evenhand.corrections.one_profile import REASONS, barycentre_weights, check_options
-from evenhand.corrections.prices import PriceCorrection, Rule, is_between
+from evenhand.corrections.prices import PriceCorrection, Rule
 from evenhand.data.rows import Rows
 from evenhand.data.sample import Sample
-from evenhand.errors import InputError, require
+from evenhand.errors import InputError, is_between, require
 from evenhand.findings import Finding
 from evenhand.models import fitting
 from evenhand.models.fitted import BestEstimate, Propensity

@@ -7,11 +7,11 @@ from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
-from evenhand.corrections.prices import PriceCorrection, Rule, is_between
+from evenhand.corrections.prices import PriceCorrection, Rule
 from evenhand.data.rows import Rows
 from evenhand.data.sample import Sample
 from evenhand.engine.histogram import Histogram
-from evenhand.errors import InputError, require
+from evenhand.errors import InputError, is_between, require
 from evenhand.models import fitting
 from evenhand.models.coding import Codes, Groups, inputs_of
 from evenhand.models.stored import Stored, expect

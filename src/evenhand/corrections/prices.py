@@ -12,7 +12,7 @@ from evenhand.corrections.distilling import Distilled, distil
 from evenhand.data.portfolio import Portfolio
 from evenhand.data.rows import Rows
 from evenhand.data.sample import Sample
-from evenhand.errors import InputError, require
+from evenhand.errors import InputError, is_between, require
 from evenhand.models.rating_table import RatingTable
 from evenhand.models.stored import Stored
 from evenhand.stats.estimates import Floats
@@ -207,10 +207,6 @@ class PriceCorrection(Correction):
         if self.max_increase is not None:
             high = np.minimum(high, rows.present * (1 + self.max_increase))
         return wanted, low, high
-
-
-def is_between(value: object, low: float, high: float) -> bool:
-    return isinstance(value, int | float) and low <= value <= high
 
 
 def _neutral_scale(wanted: Floats, low: Floats, high: Floats, weight: Floats, target: float) -> float:

@@ -5,12 +5,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from evenhand.corrections.prices import PriceCorrection, Rule, is_between
+from evenhand.corrections.prices import PriceCorrection, Rule
 from evenhand.data.quotes import Quotes
 from evenhand.data.rows import Rows
 from evenhand.data.sample import Sample
 from evenhand.data.table import Reading
-from evenhand.errors import InputError, require
+from evenhand.errors import InputError, is_between, require
 from evenhand.findings import Finding
 from evenhand.models import fitting
 from evenhand.models.coding import Groups, inputs_of

@@ -9,12 +9,11 @@ import polars as pl
 from numpy.typing import NDArray
 
 from evenhand.corrections.base import Correction, Fitted
-from evenhand.corrections.prices import is_between
 from evenhand.data.portfolio import Portfolio
 from evenhand.data.rows import Rows
 from evenhand.engine.backends import collect, summarise
 from evenhand.engine.histogram import fine_bin
-from evenhand.errors import InputError, require
+from evenhand.errors import InputError, is_between, require
 from evenhand.models import fitting
 from evenhand.models.coding import Groups, inputs_of
 from evenhand.models.stored import expect

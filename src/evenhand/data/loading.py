@@ -19,7 +19,7 @@ from evenhand.wording import nearest
 _LISTS = ("protected", "factors", "accountable")
 
 
-def load(source: object, roles: Roles, reading: Reading) -> tuple[Table, Table, Roles]:
+def load(source: object, roles: Roles, reading: Reading, *, whole: bool) -> tuple[Table, Table, Roles]:
     """Open a source. Returns its rows as they are, the same rows typed, and the roles with one name for each column.
 
     The typed frame has a column named for each role that holds figures, and keeps groups under their keys.
@@ -28,7 +28,7 @@ def load(source: object, roles: Roles, reading: Reading) -> tuple[Table, Table, 
     grouping = {
         name: option(next((r for r in _LISTS if name in getattr(roles, r)), "groups")) for name in roles.grouping
     }
-    table = open_table(source, [*single.values(), *grouping], reading, whole=bool(roles.figures))
+    table = open_table(source, [*single.values(), *grouping], reading, whole=whole)
     position = {role: table.find(name, option(role)) for role, name in single.items()}
     groups = {table.find(name, role): role for name, role in grouping.items()}
     roles = _respell(roles, table)
@@ -84,6 +84,7 @@ def _respell(roles: Roles, table: Table) -> Roles:
         accountable=lists["accountable"],
         categorical=[spelt(name, "categorical", roles.grouping) for name in roles.categorical],
         bands={spelt(name, "bands", roles.grouping): edges for name, edges in roles.bands.items()},
+        responsibility={first[table.find(name, "")]: entry for name, entry in roles.responsibility.items()},
         population={spelt(name, "population", lists["protected"]): to for name, to in roles.population.items()},
         reference={spelt(name, "reference", lists["protected"]): to for name, to in roles.reference.items()},
     )

@@ -53,10 +53,13 @@ class Portfolio:
             `{"F": "cost_if_female", "M": "cost_if_male"}`. They replace the model that Evenhand would fit.
         propensity: Columns of the probability of each group given the factors, in the same form.
         population: The shares that groups have in the population: `{"sex": {"F": 0.51, "M": 0.49}}`.
+        responsibility: For each factor, its `status` (charged, pooled or undecided), `why`, and whether it is
+            `causal` and `controllable`. Charged factors are accountable.
         figures: Further columns of numbers, by the role that a job such as `allocate` gives them.
         missing: For empty figures: `"stop"`, `"zero"` (outcomes only), `"drop"` the rows and report them, or
             `"unknown"` for decisions whose outcome was never seen.
         as_given: Accept a `price` that looks earned, or the reverse.
+        whole: Keep the columns that have no role too, for a job that writes the rows back.
         sheet: The sheet of a workbook.
         decimal: `"point"` or `"comma"`, where a column leaves it open.
         separator: The sign between the cells of a text file, where it is not found correctly.
@@ -92,9 +95,11 @@ class Portfolio:
         best_estimate: Mapping[str, str] | None = None,
         propensity: Mapping[str, str] | None = None,
         population: Mapping[str, Mapping[str, float]] | None = None,
+        responsibility: Mapping[str, Mapping[str, Any]] | None = None,
         figures: Mapping[str, str] | None = None,
         missing: Missing = "stop",
         as_given: bool = False,
+        whole: bool = False,
         sheet: str | None = None,
         decimal: str | None = None,
         separator: str | None = None,
@@ -103,7 +108,7 @@ class Portfolio:
         given = locals()
         roles = Roles(**{spec.name: given[spec.name] for spec in fields(Roles)})
         self.reading = Reading(sheet=sheet, decimal=decimal, separator=separator, encoding=encoding)
-        self.table, typed, self.roles = load(source, roles, self.reading)
+        self.table, typed, self.roles = load(source, roles, self.reading, whole=whole)
         frame, self.rows_read, self._dropped, self._notes = complete_rows(typed, self.roles)
         self._all_rows = _with_amounts(frame, self.roles, self._dropped)
         self.frame = self._all_rows if self._dropped is None else self._all_rows.filter(~nw.col("dropped"))
@@ -131,7 +136,11 @@ class Portfolio:
         if role == "forecast":
             span = self.survey.score_span
             return self.has("price") or (span is not None and span[0] >= 0 and span[1] <= 1)
-        stand_in = {"price": self.roles.earned, "decision": self.threshold is not None}.get(role)
+        stand_in = {
+            "price": self.roles.earned,
+            "decision": self.threshold is not None,
+            "accountable": self.roles.responsibility,
+        }.get(role)
         return bool(getattr(self.roles, role) or stand_in)
 
     @property

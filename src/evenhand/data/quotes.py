@@ -83,8 +83,9 @@ class Quotes:
         """Stream the rows and their new columns into a CSV or Parquet file."""
         write_rows(path, self._batches(extension))
 
-    def write_with(self, path: Path, columns: pl.DataFrame) -> None:
-        """The same, with new columns that are already known for every row."""
+    def writer(self, columns: pl.DataFrame | None) -> Callable[[Path], None]:
+        """What writes the rows with new columns that are already known for each."""
+        assert columns is not None
         done = 0
 
         def next_rows(_: object, size: int) -> pl.DataFrame:
@@ -92,7 +93,7 @@ class Quotes:
             done += size
             return columns[done - size : done]
 
-        self.write(path, next_rows)
+        return lambda path: self.write(path, next_rows)
 
     @property
     def _numbered(self) -> dict[str, nw.Expr]:

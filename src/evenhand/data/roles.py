@@ -9,6 +9,7 @@ from numbers import Real
 from string import digits
 from typing import Any, Literal, NamedTuple, get_args
 
+from evenhand.data.settings import refuse_unknown
 from evenhand.data.text import YES_WORDS, fold
 from evenhand.errors import InputError, require
 from evenhand.wording import listing
@@ -48,6 +49,7 @@ class Roles:
     best_estimate: Mapping[str, str] = field(default_factory=dict)
     propensity: Mapping[str, str] = field(default_factory=dict)
     population: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    responsibility: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     figures: Mapping[str, str] = field(default_factory=dict)
     missing: Missing = "stop"
     as_given: bool = False
@@ -58,7 +60,7 @@ class Roles:
             require(name is None or (isinstance(name, str) and bool(fold(name))), role, "one column name", name)
         for role in ("protected", "factors", "accountable", "categorical"):
             object.__setattr__(self, role, _names(role, getattr(self, role)))
-        for role in ("bands", "reference", "groups", "population", "figures", *PREDICTIONS):
+        for role in ("bands", "reference", "groups", "population", "responsibility", "figures", *PREDICTIONS):
             value = {} if getattr(self, role) is None else getattr(self, role)
             is_table = isinstance(value, Mapping) and all(isinstance(key, str) for key in value)
             require(is_table, role, "a table of names and values", value)
@@ -74,8 +76,22 @@ class Roles:
         if self.price and self.earned:
             raise InputError("Give --price (a rate per unit of exposure) or --earned (the row's amount), but not both.")
         self._check_decision()
+        self._apply_statement()
         _at_most(MOST_ATTRIBUTES, self.protected, "protected attributes")
         _at_most(MOST_FACTORS, [*self.factors, *self.accountable], "factors")
+
+    def _apply_statement(self) -> None:
+        """The factors of the responsibility statement are rating factors, and those it charges are accountable."""
+        for name, entry in self.responsibility.items():
+            _check_entry(name, entry)
+            if entry["status"] != "charged" and name in self.accountable:
+                raise InputError(f'"{name}" is accountable, but the responsibility statement has it {entry["status"]}.')
+        object.__setattr__(self, "factors", tuple(dict.fromkeys([*self.factors, *self.responsibility])))
+        object.__setattr__(self, "accountable", tuple(dict.fromkeys([*self.accountable, *self.stated("charged")])))
+
+    def stated(self, status: str) -> list[str]:
+        """The factors that the responsibility statement gives a status."""
+        return [name for name, entry in self.responsibility.items() if entry["status"] == status]
 
     def _check_decision(self) -> None:
         values = self.positive if isinstance(self.positive, list | tuple) else [self.positive]
@@ -134,6 +150,17 @@ def option(role: str) -> str:
         "checks": "check",
         "weights": "weight",
     }.get(role, role.rstrip(digits)).replace("_", "-")
+
+
+def _check_entry(name: str, entry: Any) -> None:
+    place = f'the responsibility statement for "{name}"'
+    require(isinstance(entry, Mapping), place, "a table of status, causal, controllable and why", entry)
+    refuse_unknown(entry, ("status", "causal", "controllable", "why"), place)
+    status, why = entry.get("status"), entry.get("why")
+    require(status in ("charged", "pooled", "undecided"), f"status in {place}", "charged, pooled or undecided", status)
+    require(isinstance(why, str) and bool(why.strip()), f"why in {place}", "a reason", why)
+    for word in ("causal", "controllable"):
+        require(isinstance(entry.get(word), bool | None), f"{word} in {place}", "true or false", entry.get(word))
 
 
 def _names(role: str, value: Any) -> tuple[str, ...]:

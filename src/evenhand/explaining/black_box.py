@@ -8,11 +8,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from evenhand.data.people import rows_of
 from evenhand.data.portfolio import Portfolio
 from evenhand.data.rows import Rows
 from evenhand.data.sample import SEED, Sample
 from evenhand.errors import missing_extra
-from evenhand.explaining.people import rows_of
 from evenhand.models.supplied import Outside
 from evenhand.stats.estimates import Floats
 

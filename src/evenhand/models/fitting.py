@@ -206,3 +206,17 @@ def _trees(sample: Sample, design: Design, terms: Sequence[Term], actual: Floats
 def own(by_group: Floats, groups: Codes) -> Floats:
     """Each row's value for its own group."""
     return by_group[np.arange(len(groups)), groups]
+
+
+def risk_table(sample: Sample) -> RatingTable:
+    """The expected loss given all that is known: every factor and every protected attribute."""
+    roles = sample.book.roles
+    names = list(dict.fromkeys([*roles.factors, *roles.protected]))
+    if not names:
+        raise InputError("A model of the risk needs a --factor. Or give each policy's risk as --expected-loss.")
+    return sample.remember("risk", lambda: loss_table(sample, main_terms(sample, names)))
+
+
+def risk(sample: Sample) -> Floats:
+    """Each row's expected loss per unit of exposure: the book's own column, or else `risk_table`."""
+    return sample["expected_loss"] if sample.book.has("expected_loss") else risk_table(sample).price(sample.rows)

@@ -47,7 +47,7 @@ _METHODS = {
 
 def subject(scope: Scope) -> str:
     """One line that says which book this is."""
-    parts = [scope.source["name"], count(scope.rows_used, "row")]
+    parts = [scope.source["name"], count(scope.rows_used, "row") * bool(scope.rows_used)]
     if "exposure" in scope.roles:
         parts.append(f"exposure {amount(scope.exposure)}")
     if "protected" in scope.roles:
@@ -57,11 +57,26 @@ def subject(scope: Scope) -> str:
 
 def data_section(result: Result) -> Section:
     scope = result.scope
+    if not scope.rows_read:
+        return Section("Data", [])
     read = f"{count(scope.rows_read, 'row')} read, and {scope.rows_used:,} used."
     if scope.outcome_kind:
         read += f" Outcomes were read as {_OUTCOMES[scope.outcome_kind]}."
-    roles = [(role.replace("_", " ").capitalize(), _setting(value)) for role, value in scope.roles.items()]
+    roles = [
+        (role.replace("_", " ").capitalize(), _setting(value))
+        for role, value in scope.roles.items()
+        if role != "responsibility"
+    ]
     blocks: list[Block] = [Bullets([read, *scope.notes]), Grid("Roles and settings", ("Role", "Given as"), roles)]
+    if stated := scope.roles.get("responsibility"):
+        words = {True: "yes", False: "no", None: "not stated"}
+        entries = [
+            (name, e["status"], words[e.get("causal")], words[e.get("controllable")], e["why"])
+            for name, e in stated.items()
+        ]
+        blocks.append(
+            Grid("The responsibility statement", ("Factor", "Status", "Causal", "Controllable", "Why"), entries)
+        )
     if scope.dropped:
         rows = [
             (attribute, group, Number(None, head_count(number)))

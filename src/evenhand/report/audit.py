@@ -32,7 +32,12 @@ def audit_document(result: Result) -> Document:
         headline=headline(chosen, money=money),
         points=points(chosen, money=money),
         overview=_stance_grid(stances, chosen),
-        caveats=[*_conflict(stances), *decision_caveats(chosen.findings), *omissions(result)],
+        caveats=[
+            *_conflict(stances),
+            *decision_caveats(chosen.findings),
+            *(f.note for f in chosen.findings if f.check == "statement" and f.note and f.segment),
+            *omissions(result),
+        ],
         sections=[
             choice_section(result.details.get("parity"), chosen.findings),
             _other_stances(stances, chosen, money=money),

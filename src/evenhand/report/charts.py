@@ -22,6 +22,7 @@ _STYLES = {
     "not_assessed": (MUTED, "circle"),
     None: (ACCENT, "diamond"),
 }
+_LINES = ((ACCENT, [1, 0]), ("#b3261e", [7, 3]), (MUTED, [2, 2]), ("#1b6b44", [9, 3, 2, 3]), ("#8a6100", [4, 4]))
 _RATIO_TICKS = (0.1, 0.2, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 1, 1.05, 1.1, 1.25, 1.5, 2, 3, 5, 10)
 
 
@@ -237,3 +238,27 @@ def bar_plot(bars: Sequence[tuple[str, float, str]], axis: str, form: str = "~s"
         {"mark": {"type": "text", "align": "left", "x": 350}, "encoding": {"text": {"field": "figure"}, **y}},
     ]
     return {"data": {"values": data}, "width": 340, "height": {"step": 21}, "layer": layers}
+
+
+def line_plot(lines: Mapping[str, Sequence[Point]], x_title: str, y_title: str, title: str = "") -> Spec:
+    """Shares over some steps. Lines differ in dash as well as colour, and each has its line in a key."""
+    x, y = number("x", title=x_title, axis={"tickMinStep": 1}), number("y", title=y_title, axis={"format": "~%"})
+    layers: list[Spec] = []
+    for at, (name, points) in enumerate(lines.items()):
+        colour, dash = _LINES[at % len(_LINES)]
+        stroke = {"strokeWidth": 2, "color": colour, "strokeDash": dash}
+        key = {"values": [{"name": label(name, 30, 1)}]}
+        layers += [
+            {
+                "data": {"values": [p._asdict() for p in points]},
+                "mark": {"type": "line", **stroke},
+                "encoding": {"x": x, "y": y},
+            },
+            {"data": key, "mark": {"type": "rule", "x": 415, "x2": 445, "y": 8 + 18 * at, "y2": 8 + 18 * at, **stroke}},
+            {
+                "data": key,
+                "mark": {"type": "text", "align": "left", "x": 451, "y": 8 + 18 * at},
+                "encoding": {"text": {"field": "name"}},
+            },
+        ]
+    return {"title": label(title, 200), "width": 400, "height": 150, "layer": layers}

@@ -18,7 +18,12 @@ from evenhand.wording import amount, listing, percent, quoted
 from evenhand.workflows.result import Result
 from evenhand.workflows.scenarios import CHECK, GAPS, NOTICEABLE, gap_metric
 
-_GAP_NAMES = {"actuarial": "loss-ratio gap", "discrimination-free": "proxy gap", "solidarity": "price gap"}
+_GAP_NAMES = {
+    "actuarial": "loss-ratio gap",
+    "discrimination-free": "proxy gap",
+    "solidarity": "price gap",
+    "responsibility": "like-for-like gap",
+}
 _LEAST_GAIN = 0.1
 """A gap must narrow by this share of itself, to count as narrower."""
 _WIDE = 0.1

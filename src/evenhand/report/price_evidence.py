@@ -147,5 +147,11 @@ PRICE_LAYOUTS: dict[str, Layout] = {
         "Do people pay the same when alike in what they answer for?",
         _price_gaps("The same comparison, with both sides given the same mix of the accountable factors."),
     ),
+    "statement": (
+        "Do the charged factors bear scrutiny?",
+        lambda found: table(
+            "How closely each is bound up with an attribute (Cramér's V, 0 to 1)", found.findings, "Factor"
+        ),
+    ),
     "balance": ("Does the price follow the claims?", _balance),
 }

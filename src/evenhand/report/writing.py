@@ -13,6 +13,9 @@ from evenhand.report.corrections import comparison_document, correction_document
 from evenhand.report.document import Document
 from evenhand.report.explanation import explanation_document
 from evenhand.report.html import to_html
+from evenhand.report.insurance import insurance_document
+from evenhand.report.market import market_document
+from evenhand.report.pool import pool_document
 from evenhand.report.thresholds import thresholds_document
 from evenhand.wording import listing
 from evenhand.workflows.result import Result
@@ -23,6 +26,9 @@ _DOCUMENTS: dict[str, Callable[[Result], Document]] = {
     "compare": comparison_document,
     "explain": explanation_document,
     "allocate": allocation_document,
+    "pool": pool_document,
+    "simulate": market_document,
+    "insure": insurance_document,
 }
 
 

@@ -55,7 +55,7 @@ def allocate(source: Any, **options: Any) -> Result:
 
 def read_people(source: Any, **options: Any) -> People:
     terms = Terms(**{spec.name: options.pop(spec.name) for spec in fields(Terms) if spec.name in options})
-    book = Portfolio(source, figures=terms.columns, **options)
+    book = Portfolio(source, figures=terms.columns, whole=True, **options)
     if LINE not in book.frame.collect_schema():
         raise InputError("Allocation needs rows that have an order: a file, or a Polars, pandas or Arrow frame.")
     if book.unit and (repeats := book.every_row(nw.col("id")).is_duplicated().sum()):

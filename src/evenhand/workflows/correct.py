@@ -16,6 +16,7 @@ from evenhand.errors import InputError
 from evenhand.models import fitting
 from evenhand.models.design import one_blas_thread
 from evenhand.models.rating_table import RatingTable
+from evenhand.models.terms import main_terms
 from evenhand.profiles import load_profile
 from evenhand.workflows.audit import judged, run_checks
 from evenhand.workflows.correct_decisions import correct_decisions
@@ -71,10 +72,13 @@ def correct(
 
 def baseline(sample: Sample) -> Scenario:
     """Today's price; or, where the book has none, that of a GLM that leaves the attribute out."""
+    roles = sample.book.roles
     if sample.book.has("price"):
-        declared = any(name in sample.book.roles.factors for name in sample.book.roles.protected)
+        declared = any(name in roles.factors for name in roles.protected)
         return Scenario(TODAY, sample.rows.present, needs_protected=declared)
-    terms = fitting.group_glm(sample, fitting.joint_attribute(sample.book)).terms
+    terms = main_terms(sample, [name for name in roles.factors if name not in roles.protected])
+    if not terms:
+        raise InputError("With no --price, a --factor is needed to fit a price to compare with.")
     return Scenario("plain GLM", cross_fitted(sample, lambda learn: fitting.loss_table(learn, terms).price))
 
 

@@ -9,12 +9,12 @@ import numpy as np
 
 from evenhand.checks.sides import against
 from evenhand.data.attributes import Attribute
+from evenhand.data.people import chosen_row, rows_of
 from evenhand.data.portfolio import Portfolio
 from evenhand.data.sample import Sample
 from evenhand.data.text import MISSING
 from evenhand.errors import InputError, require
 from evenhand.explaining.black_box import Mixer, gap_drivers, local_surrogate, shap_values
-from evenhand.explaining.people import row_of_person, rows_of
 from evenhand.explaining.surrogate import Surrogate, surrogate_path
 from evenhand.findings import Finding
 from evenhand.models.coding import encode
@@ -40,9 +40,7 @@ def explain(book: Portfolio, *, model: Any = None, row: int | None = None, perso
     require(isinstance(book, Portfolio), "The book", "a Portfolio", book)
     if not book.has("factors"):
         raise InputError("An explanation needs at least one --factor.")
-    if row is not None and person is not None:
-        raise InputError("Give --row or --person, but not both.")
-    row = row if person is None else row_of_person(book, person)
+    row = chosen_row(book, row, person)
     if row is None and not book.attributes:
         raise InputError("Give --protected to explain a gap between groups, or --row to explain one person.")
     explainer = _BySurrogate(book) if model is None else _ByModel(book, model)

@@ -7,23 +7,27 @@ from typing import Any
 
 import numpy as np
 
-from evenhand.checks import calibration, independence, proxy
+from evenhand.checks import calibration, conditional_independence, independence, proxy
 from evenhand.checks.experience import RELATIVE
 from evenhand.checks.registry import resolve
-from evenhand.checks.sides import about
 from evenhand.corrections.prices import PriceCorrection
-from evenhand.data.attributes import Attribute
 from evenhand.data.rows import Rows
 from evenhand.data.sample import Sample
 from evenhand.errors import InputError
 from evenhand.findings import Finding
 from evenhand.stats.deviance import deviances, relative_change
 from evenhand.stats.estimates import Floats, divide
+from evenhand.workflows.divisions import by_division
 
 CHECK = "comparison"
 TODAY = "today"
 FOLDS = 3
-GAPS = {"actuarial": RELATIVE, "discrimination-free": "proxy_ratio", "solidarity": "price_ratio"}
+GAPS = {
+    "actuarial": RELATIVE,
+    "discrimination-free": "proxy_ratio",
+    "solidarity": "price_ratio",
+    "responsibility": "conditional_price_ratio",
+}
 """The whole-book ratio by which each stance is followed from one scenario to another."""
 _SHOWN = (*GAPS.values(), "proxy_discrimination", "demographic_unfairness")
 NOTICEABLE = 0.1
@@ -93,8 +97,13 @@ def _accuracy(sample: Sample, price: Floats, present: Floats, blank: Finding) ->
 
 def _fairness(sample: Sample, price: Floats, model: Any, blank: Finding) -> list[Finding]:
     book = sample.priced(price)
-    checks = [resolve(check).given(model=model) for check in (calibration, proxy, independence)]
+    checks = [
+        resolve(check).given(model=model) for check in (calibration, proxy, independence, conditional_independence)
+    ]
     found = [f for check in checks if not check.obstacle(book) for f in check.run(book)]
+    found = [
+        replace(f, metric=f"conditional_{f.metric}") if f.check == "conditional_independence" else f for f in found
+    ]
     shown = [finding for finding in found if finding.metric in _SHOWN and finding.segment is None]
     largest = []
     for stance, metric in GAPS.items():
@@ -112,19 +121,11 @@ def gap_metric(stance: str) -> str:
 
 def _changes(sample: Sample, change: Floats, present: Floats) -> Iterator[Finding]:
     """What each group, and each level of each factor, pays more in all and as a share."""
-    book, weight = sample.book, sample["exposure"]
-    factors = [book.column(name).levels(8) for name in book.roles.factors if name not in book.roles.protected]
-    for division in (*book.attributes, *factors):
-        codes, size = sample.groups(division), len(division.labels)
-        more, paid, exposure = (np.bincount(codes, weight * rate, size) for rate in (change, present, 1.0))
-        people = sample.people(codes, size)
-        for at in np.flatnonzero(people).tolist():
-            who: dict[str, Any] = {"segment": f"{division.name} = {division.labels[at]}"}
-            who = about(division, at, 0, 0) if isinstance(division, Attribute) else who
-            who |= {"exposure": exposure[at], "people": int(people[at])}
-            yield Finding(CHECK, "price_change", estimate=more[at], **who)
-            note = None if paid[at] else "Nothing is paid here today."
-            yield Finding(CHECK, "relative_price_change", estimate=float(divide(more[at], paid[at])), note=note, **who)
+    weight = sample["exposure"]
+    for blank, (more, paid) in by_division(sample, CHECK, weight * change, weight * present):
+        yield replace(blank, metric="price_change", estimate=more)
+        note = None if paid else "Nothing is paid here today."
+        yield replace(blank, metric="relative_price_change", estimate=float(divide(more, paid)), note=note)
 
 
 def disagreement(sample: Sample, scenarios: Sequence[Scenario]) -> Finding:

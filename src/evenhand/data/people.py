@@ -25,8 +25,12 @@ def rows_of(book: Portfolio, numbers: Sequence[int]) -> Sample:
     return Sample(book, wanted.to_frame().join(found, on=LINE, maintain_order="left"))
 
 
-def row_of_person(book: Portfolio, person: object) -> int:
-    """The number of the only row that has an `id`."""
+def chosen_row(book: Portfolio, row: int | None, person: object) -> int | None:
+    """The row that was given by its number, or as the only one with a `person`'s id."""
+    if person is None:
+        return row
+    if row is not None:
+        raise InputError("Give --row or --person, but not both.")
     if not book.unit:
         raise InputError("To find a person by their id, give --id. Or give --row.")
     numbers = book.every_row(nw.col("id").cast(nw.String) == str(person).strip()).arg_true() + 1

@@ -1,0 +1,1 @@
+"""Who subsidises whom, how a market responds to that, and what a forecast can guarantee."""

@@ -1,0 +1,65 @@
+"""A market in rounds: price, let people respond, and price again on those who stay."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from evenhand.stats.estimates import Floats, divide
+from evenhand.wording import exact
+
+SWITCHING = 1.1
+"""With a stated worth, people go to a rival only if they would pay over 10% more by staying."""
+
+
+@dataclass(frozen=True)
+class Demand:
+    """One assumption on who buys. With neither `worth` nor `elasticity`, cover is compulsory.
+
+    Attributes:
+        worth: People buy up to this multiple of the price that their own risk would have.
+        elasticity: The share that stays falls by this many percent for each percent that the price is above
+            today's, or above the rival's if there is one.
+        rival: Another insurer charges each their own risk, with the same loading.
+    """
+
+    worth: float | None = None
+    elasticity: float | None = None
+    rival: bool = False
+
+    def __str__(self) -> str:
+        name = "compulsory" if self.worth is None else f"worth {exact(self.worth)}"
+        return (name if self.elasticity is None else f"elasticity {self.elasticity:.2g}") + ", rival" * self.rival
+
+    def respond(self, price: Floats, own_price: Floats, present: Floats) -> tuple[Floats, Floats]:
+        """Each person's chance of being insured here, and of being insured nowhere."""
+        if self.elasticity is not None:
+            stays = np.minimum(divide(own_price if self.rival else present, price, 1.0), 1) ** self.elasticity
+            return stays, (1 - stays) * (not self.rival)
+        limit = min(self.worth or np.inf, SWITCHING if self.rival else np.inf)
+        stays = np.where(divide(price, own_price, np.inf) <= limit * (1 + 1e-9), 1.0, 0.0)
+        return stays, (1 - stays) * (not self.rival or (self.worth or np.inf) < 1)
+
+
+class Round(NamedTuple):
+    price: Floats
+    insured_here: Floats
+    uninsured: Floats
+
+
+def rounds(
+    tariff: Floats, risk: Floats, present: Floats, exposure: Floats, loading: float, demand: Demand
+) -> Iterator[Round]:
+    """Each round scales the tariff to cover, with its loading, the risk of those who bought in the last."""
+    here, price = np.ones_like(risk), tariff
+    while True:
+        if (takings := (exposure * here) @ tariff) > 0:
+            price = tariff * loading * ((exposure * here) @ risk) / takings
+        here, nowhere = demand.respond(price, loading * risk, present)
+        yield Round(price, here, nowhere)
+
+
+def loss_after_effort(loss: Floats, prevention: float, effort_cost: float, passed_on: float) -> Floats:
+    """Effort a from 0 to 1 cuts a loss L to L(1 − ρa) and costs κa²/2. A share s of the saving reaches the premium."""
+    return np.asarray(loss * (1 - prevention * np.minimum(1, passed_on * prevention * loss / effort_cost)))

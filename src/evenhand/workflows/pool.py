@@ -1,0 +1,151 @@
+"""Who subsidises whom: along the line from one price for all to a price for each, and under today's price."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from evenhand.data.people import chosen_row, rows_of
+from evenhand.data.portfolio import Portfolio
+from evenhand.data.sample import Sample
+from evenhand.errors import InputError, require
+from evenhand.findings import Finding
+from evenhand.models import fitting
+from evenhand.models.design import one_blas_thread
+from evenhand.pooling.partitions import actuarially_fair_price, cell_prices, levels_of, refinements, subsidy
+from evenhand.stats.deviance import deviances
+from evenhand.stats.estimates import Floats, divide
+from evenhand.workflows.divisions import by_division
+from evenhand.workflows.result import Result, Scope
+
+ONE_PRICE, OWN_RISK = "one price", "a price for each risk"
+MOST_CELLS = 10_000
+_FOLDS = 5
+_DEEPEST_POOL = 3
+
+
+@one_blas_thread()
+def pool(book: Portfolio, *, partition: Sequence[str] = (), row: int | None = None, person: object = None) -> Result:
+    """The spectrum from solidarity to actuarial fairness, and the chance and subsidy in each group's result.
+
+    Each policy's risk is the book's `expected_loss`, or else a GLM on every factor and attribute.
+
+    Args:
+        partition: Columns for whose cells to give the actuarially fair price.
+        row: A row, counted from 1, for which to list the pools that it could belong to. Or give its id as `person`.
+    """
+    require(isinstance(book, Portfolio), "The book", "a Portfolio", book)
+    sample = Sample.of(book)
+    if not book.has("outcome") or sample["outcome"].sum() <= 0:
+        raise InputError("Pooling needs --outcome, with a total above zero.")
+    risk, row = fitting.risk(sample), chosen_row(book, row, person)
+    findings = [*_spectrum(sample, risk), *_solidarity(sample, risk), *_fair_prices(book, partition)]
+    findings += [] if row is None else _pools(sample, rows_of(book, [row]))
+    return Result("pool", Scope.of(book), findings, settings={"partition": list(partition)}, details={"row": row})
+
+
+def _spectrum(sample: Sample, risk: Floats) -> Iterator[Finding]:
+    book, outcome, exposure = sample.book, sample["outcome"], sample["exposure"]
+    names = list(book.roles.factors)
+    cells = refinements(len(sample), [sample.groups(level) for level in levels_of(book, names)])
+    held_out = np.full((len(cells), 2, len(sample)), np.nan)
+    for _, test in sample.folds(_FOLDS):
+        if outcome[~test].sum() > 0 < exposure[~test].sum():
+            for step, prices in enumerate(cell_prices(cells, outcome, exposure, ~test)):
+                held_out[step][:, test] = np.array(prices)[:, test]
+    steps = [ONE_PRICE, *(f"+ {name}" for name in names)]
+    fitted = cell_prices(cells, outcome, exposure, np.ones(len(sample), dtype=bool))
+    for step, cell, (plain, credible), tried in zip(steps, cells, fitted, held_out, strict=True):
+        blank = Finding("spectrum", "", scenario=step, exposure=exposure.sum(), people=sample.head_count)
+        yield replace(blank, metric="cells", estimate=cell.max() + 1)
+        for metric, price in zip(("deviance_without_credibility", "deviance"), tried, strict=True):
+            if np.isnan(price).any():
+                yield replace(blank, metric=metric, note="There are too few claims to hold any out.")
+            else:
+                yield replace(
+                    blank,
+                    metric=metric,
+                    estimate=deviances(book.survey.outcome_kind, outcome, price, exposure).sum() / exposure.sum(),
+                )
+        # With one row to a cell, nothing says how much of a cell's mean is noise, and it is taken as given.
+        yield from _describe(sample, blank, plain if cell.max() + 1 == len(sample) else credible, risk)
+    yield from _describe(sample, replace(blank, scenario=OWN_RISK), risk, risk)
+
+
+def _describe(sample: Sample, blank: Finding, price: Floats, risk: Floats) -> Iterator[Finding]:
+    exposure = sample["exposure"]
+    mean, moved = np.average(price, weights=exposure), subsidy(risk, price, exposure)
+    spread = np.sqrt(np.average((price - mean) ** 2, weights=exposure)) / mean
+    figures = {
+        "mean_price": mean,
+        "price_spread": round(spread, 12),
+        "subsidy": moved,
+        "subsidy_share": moved / (exposure @ risk),
+    }
+    yield from (replace(blank, metric=metric, estimate=float(value)) for metric, value in figures.items())
+    means = []
+    for group, (premium,) in by_division(sample, "spectrum", exposure * price, factors=False):
+        if group.exposure:
+            means.append(
+                replace(group, metric="mean_price", scenario=blank.scenario, estimate=premium / group.exposure)
+            )
+    yield from means
+    ranges = [[f.estimate or 0 for f in found] for _, found in itertools.groupby(means, lambda f: f.attribute)]
+    if ranges:
+        yield replace(
+            blank, metric="largest_price_gap", estimate=max(float(divide(max(r), min(r), np.inf)) for r in ranges) - 1
+        )
+
+
+def _solidarity(sample: Sample, risk: Floats) -> Iterator[Finding]:
+    """Loss less price is chance (loss less risk) plus subsidy (risk less price), with the loading taken out."""
+    exposure = sample["exposure"]
+    price = sample.rows.present if sample.book.has("price") and sample["expected"].any() else np.ones_like(risk)
+    price = price * (exposure @ risk) / (exposure @ price)
+    moved, blank = (
+        subsidy(risk, price, exposure),
+        Finding("solidarity", "", exposure=exposure.sum(), people=sample.head_count),
+    )
+    yield replace(blank, metric="subsidy", estimate=moved)
+    yield replace(blank, metric="subsidy_share", estimate=moved / (exposure @ risk))
+    parts = exposure * (risk - price), sample["outcome"] - exposure * risk, exposure * price
+    for division, (received, chance, paid) in by_division(sample, "solidarity", *parts):
+        yield replace(division, metric="subsidy", estimate=received)
+        yield replace(division, metric="chance", estimate=chance)
+        yield replace(division, metric="subsidy_share", estimate=float(divide(received, paid, 0.0)))
+
+
+def _fair_prices(book: Portfolio, partition: Sequence[str]) -> Iterator[Finding]:
+    cells = actuarially_fair_price(book, partition)
+    if len(cells) > MOST_CELLS:
+        raise InputError(
+            f"The partition has {len(cells):,} cells, and the limit is {MOST_CELLS:,}. Name fewer columns."
+        )
+    for segment, people, exposure, _, price in cells.iter_rows():
+        note = None if exposure else "The cell has no exposure."
+        yield Finding(
+            "partition",
+            "actuarially_fair_price",
+            segment=segment,
+            estimate=price,
+            exposure=exposure,
+            people=people,
+            note=note,
+        )
+
+
+def _pools(sample: Sample, policy: Sample) -> Iterator[Finding]:
+    """The reference classes of one policy: those alike in up to three factors, and in all."""
+    levels = levels_of(sample.book, sample.book.roles.factors)
+    own = {level: int(policy.groups(level)[0]) for level in levels}
+    alike = {level: sample.groups(level) == code for level, code in own.items()}
+    sizes = {*range(min(_DEEPEST_POOL if len(levels) <= 20 else 1, len(levels)) + 1), len(levels)}
+    for chosen in (subset for size in sorted(sizes) for subset in itertools.combinations(levels, size)):
+        members = np.logical_and.reduce([np.ones(len(sample), dtype=bool), *(alike[level] for level in chosen)])
+        if exposure := sample["exposure"][members].sum():
+            segment = ", ".join(f"{level.name} = {level.labels[own[level]]}" for level in chosen) or None
+            price, people = sample["outcome"][members].sum() / exposure, len(np.unique(sample.units[members]))
+            yield Finding(
+                "pools", "actuarially_fair_price", segment=segment, estimate=price, exposure=exposure, people=people
+            )
