@@ -70,7 +70,14 @@ class Chart:
     spec: Mapping[str, Any]
 
 
-Block: TypeAlias = Paragraph | Bullets | Grid | Chart
+@dataclass(frozen=True)
+class Form:
+    """Labelled blank lines, to fill in and sign by hand."""
+
+    fields: Sequence[str]
+
+
+Block: TypeAlias = Paragraph | Bullets | Grid | Chart | Form
 
 
 @dataclass(frozen=True)
