@@ -186,7 +186,7 @@ def pooling_age():
     )
     print(
         eh.fit_elasticity(
-            data_folder() / "eudirectlapse.parquet", lapse="lapse", offered="prem_final", previous="prem_last"
+            data_folder() / "eudirectlapse.parquet", lapse="lapse", offered="prem_final", benchmark="prem_pure"
         )
     )
 

@@ -159,9 +159,9 @@ def test_effort_follows_what_reaches_the_premium():
 def test_the_fitted_elasticity_matches_statsmodels_and_is_called_not_causal(real, cli, rows):
     renewals = pl.read_parquet(real("eudirectlapse"))
     peer = sm.Logit(
-        renewals["lapse"].to_numpy(), sm.add_constant(np.log(renewals["prem_final"] / renewals["prem_last"]).to_numpy())
+        renewals["lapse"].to_numpy(), sm.add_constant(np.log(renewals["prem_final"] / renewals["prem_pure"]).to_numpy())
     ).fit(disp=0)
-    found = eh.fit_elasticity(renewals, lapse="lapse", offered="prem_final", previous="prem_last")
+    found = eh.fit_elasticity(renewals, lapse="lapse", offered="prem_final", benchmark="prem_pure")
     assert found.estimate == approx(peer.params[1] * peer.predict([1, 0])[0], rel=0.01)
     rows.write_csv("book.csv")
     eh.Wasserstein().fit(book(rows)).save("fix.json")
@@ -172,13 +172,15 @@ def test_the_fitted_elasticity_matches_statsmodels_and_is_called_not_causal(real
         "lapse",
         "--offered",
         "prem_final",
-        "--previous",
-        "prem_last",
+        "--benchmark",
+        "prem_pure",
     ]
     said = " ".join(
         cli("simulate", "book.csv", *OPTIONS, "--factor", "region", "--correction", "fix.json", *lapses).out.split()
     )
     assert all(words in said for words in ("no forecast", "not causal", "Under wasserstein"))
+    refused = cli("simulate", "book.csv", *OPTIONS, "--factor", "region", *lapses[:-1], "prem_last")
+    assert "brings no more lapses" in refused.err
 
 
 def forecasts(truth, people=20_000, seed=0):

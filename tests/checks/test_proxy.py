@@ -122,3 +122,49 @@ def test_age_as_attribute_and_factor(real):
     assert (youngest["verdict"], "declared" in youngest["note"]) == ("flagged", True)
     assert result.table.filter(metric="proxy_ratio")["estimate"].count() == 5
     assert "ageph" not in result.table["segment"]
+
+
+def priced(price):
+    rows = with_proxy(np.random.default_rng(0))
+    noise = np.random.default_rng(1).random((2, len(rows)))
+    van = noise[0] < np.where(rows["group"] == "a", 0.8, 0.2)
+    return rows.with_columns(van=van, noise=np.exp(0.3 * noise[1])).with_columns(price=pl.col("price") * price)
+
+
+IS_A = pl.col("group") == "a"
+
+
+@pytest.mark.parametrize(
+    ("loaded", "ratio"), [(IS_A & (pl.col("region") == "A"), 1.06), ((pl.col("region") < "C") == IS_A, 1.04)]
+)
+def test_a_loading_within_a_segment_is_neither_diluted_nor_cancelled(loaded, ratio):
+    result = judged(priced(pl.when(loaded).then(ratio).otherwise(1)), "direct_use")
+    found = one(result, "price_ratio", group="a", segment="the attribute raises the price")
+    assert (found.estimate, found.verdict, result.verdict) == (approx(ratio, abs=1e-3), "flagged", "flagged")
+
+
+def test_a_small_unnamed_factor_is_not_taken_for_direct_use():
+    result = judged(priced(pl.when("van").then(1.04).otherwise(1)), "direct_use")
+    assert result.verdict == "inconclusive"
+    assert "a factor that is not named" in one(result, "price_ratio", group="a").note
+
+
+def test_a_large_declared_loading_is_flagged_though_the_price_is_noisy():
+    rows = priced(pl.when(IS_A).then(1.5).otherwise(1) * pl.col("noise"))
+    found = one(judged(rows, "direct_use", factors=[*FACTORS, "group"]), "price_ratio", group="a")
+    assert (found.estimate, found.verdict) == (approx(1.5, abs=0.01), "flagged")
+
+
+def test_a_profile_does_not_pass_on_half_of_its_checks():
+    unexplained = judged(priced(pl.when(IS_A).then(1.5).otherwise(1) * pl.col("noise")), "proxy", "direct_use")
+    no_claims = eh.Portfolio(priced(1), price="price", protected=["group"], factors=FACTORS)
+    unclaimed = eh.audit(no_claims, profile="discrimination-free")
+    assert one(unclaimed, "price_ratio", group="a", check="direct_use").verdict == "within_tolerance"
+    assert (unexplained.verdict, unclaimed.verdict) == ("inconclusive", "inconclusive")
+
+
+@pytest.mark.parametrize("threshold", [-1, 1e9])
+def test_selecting_everybody_or_nobody_is_no_pass(threshold):
+    rows = priced(1).with_columns(claimed=pl.col("loss") > 0)
+    portfolio = eh.Portfolio(rows, score="price", threshold=threshold, outcome="claimed", protected=["group"])
+    assert eh.audit(portfolio).verdict in ("inconclusive", "not_assessed")

@@ -19,10 +19,14 @@ from evenhand.models.supplied import Outside
 from evenhand.models.terms import fine_terms
 from evenhand.stats.estimates import CRITICAL_Z, Estimates, Floats, divide
 from evenhand.stats.means import Moments, contrast
-from evenhand.wording import quoted
+from evenhand.wording import percent, quoted
 
 DETERMINED = 0.99
 """The share of the variance of log price that the factors and the attribute must explain on held-out rows."""
+_MARGIN = 2.0
+"""An unnamed factor held by 85% of one group and 15% of the rest fakes a gap of twice the deviation it leaves."""
+_LEAST_ALIKE = 5
+"""The rows of each group that a level needs, for the groups to be compared within it."""
 
 
 @register("price_ratio", needs=("price", "protected", "factors"))
@@ -56,44 +60,72 @@ def _not_assessed(attribute: Attribute, reason: str) -> list[Finding]:
     return [Finding("direct_use", "price_ratio", attribute.name, verdict="not_assessed", note=reason)]
 
 
-def _findings(sample: Sample, attribute: Attribute, ratios: Estimates, note: str) -> list[Finding]:
+def _findings(
+    sample: Sample, attribute: Attribute, ratios: Estimates, note: str, among: Floats | None = None
+) -> list[Finding]:
+    """`among` has a column for each group, which marks the rows of the segment in which that group is compared."""
     groups, size = sample.groups(attribute), len(attribute.labels)
-    exposure, people = np.bincount(groups, sample["exposure"], size), sample.people(groups, size)
-    theirs = others(attribute, people[None])[0]
     undefined = "The group has no priced exposure, or the factors all but determine it."
-    return [
-        Finding(
-            "direct_use",
-            "price_ratio",
-            note=note if np.isfinite(ratios.estimate[group]) else undefined,
-            **against(attribute, group, exposure[group], people[group], theirs[group]),
-            **ratios.at(group),
-        )
-        for group in attribute.compared
-    ]
+    findings = []
+    for group in attribute.compared:
+        inside = groups if among is None else np.where(among[:, group], groups, size)
+        exposure, people = np.bincount(inside, sample["exposure"], size), sample.people(inside, size + 1)[:size]
+        sides = against(attribute, group, exposure[group], people[group], others(attribute, people[None])[0, group])
+        said = note if np.isfinite(ratios.estimate[group]) else undefined
+        findings.append(Finding("direct_use", "price_ratio", note=said, **sides, **ratios.at(group)))
+    return findings
 
 
 def _by_flipping(sample: Sample, attribute: Attribute, tariff: Any) -> list[Finding]:
-    """Everyone priced as each group. Rises and falls are also given apart, since they could cancel."""
-    prices, shares = Outside.of(tariff, sample, attribute).predict(sample.rows), group_shares(sample, attribute)
-    theirs = divide(others(attribute, prices * shares), others(attribute, shares[None]))
-    moves = np.where(np.isclose(prices, theirs, rtol=1e-9, atol=0), 0, np.sign(prices - theirs))
-    mixed = np.ptp(moves, axis=0) == 2
+    """Everyone priced as each group."""
+    prices = Outside.of(tariff, sample, attribute).predict(sample.rows)
+    note = "The supplied model was priced with only the attribute changed."
+    theirs, weight = _as_others(sample, attribute, prices), sample["exposure"]
+    whole = _findings(sample, attribute, _within(divide(weight @ prices, weight @ theirs), 0.0), note)
+    return whole + _where_it_moves(sample, attribute, prices, 0.0, note)
+
+
+def _as_others(sample: Sample, attribute: Attribute, prices: Floats) -> Floats:
+    shares = group_shares(sample, attribute)
+    return divide(others(attribute, prices * shares), others(attribute, shares[None]))
+
+
+def _within(ratio: Floats, deviation: float) -> Estimates:
+    """Ratios read from a tariff that is known up to a `deviation` in log price."""
+    with np.errstate(divide="ignore"):
+        z = np.abs(np.log(ratio)).round(9) / max(deviation, 1e-12)
+    margin = np.exp(CRITICAL_Z * deviation)
+    return Estimates(ratio, ratio / margin, ratio * margin, 2 * special.ndtr(-z))
+
+
+def _where_it_moves(sample: Sample, attribute: Attribute, prices: Floats, deviation: float, note: str) -> list[Finding]:
+    """Rises and falls apart, since across the book they cancel, or are diluted by those whom they do not touch."""
+    theirs, weight = _as_others(sample, attribute, prices), sample["exposure"]
+    is_level = np.isclose(prices, theirs, rtol=_MARGIN * deviation + 1e-9, atol=0)
+    moves = np.where(is_level, 0, np.sign(prices - theirs))
     findings = []
     for segment, where in (
-        (None, True),
         ("the attribute raises the price", moves > 0),
         ("the attribute lowers the price", moves < 0),
     ):
-        ratio = divide(sample["exposure"] @ (prices * where), sample["exposure"] @ (theirs * where))
-        exact = Estimates(ratio, ratio, ratio, np.where(np.abs(ratio - 1) < 1e-9, 1.0, 0.0))
-        found = _findings(sample, attribute, exact, "The supplied model was priced with only the attribute changed.")
-        kept = [
-            finding for finding, group in zip(found, attribute.compared, strict=True) if segment is None or mixed[group]
-        ]
+        ratios = _within(divide(weight @ (prices * where), weight @ (theirs * where)), deviation)
+        found = zip(_findings(sample, attribute, ratios, note, where), attribute.compared, strict=True)
         # A rise for one group is a fall for the other, so within a segment the two are different tests.
-        findings += [replace(finding, segment=segment, mirrored=finding.mirrored and not segment) for finding in kept]
+        findings += [
+            replace(f, segment=segment, mirrored=False) for f, group in found if 0 < where[:, group].mean() < 1
+        ]
     return findings
+
+
+class _Tariff:
+    """Log price as a sum of effects, with the mean square error of that on the quarter of rows held out."""
+
+    def __init__(self, sample: Sample, design: Design) -> None:
+        logs, weight = np.log(sample["price"]), sample["exposure"]
+        learn = sample["draw"] < np.quantile(np.unique(sample["draw"]), 0.75)
+        intercept, self.effects = LeastSquares(design.take(learn), weight[learn]).fit(logs[learn])
+        self.residuals = logs - intercept - design.predict(self.effects)
+        self.error = float(np.average(self.residuals[~learn] ** 2, weights=weight[~learn]))
 
 
 def _from_prices(sample: Sample, attribute: Attribute, declared: list[str]) -> list[Finding]:
@@ -105,26 +137,59 @@ def _from_prices(sample: Sample, attribute: Attribute, declared: list[str]) -> l
     design = Design.of(fine_terms(sample, [*held, *declared]), sample.rows).plus(groups, len(attribute.labels))
     variance = np.average((logs - np.average(logs, weights=weight)) ** 2, weights=weight)
 
-    learn = sample["draw"] < np.quantile(np.unique(sample["draw"]), 0.75)
-    intercept, effects = LeastSquares(design.take(learn), weight[learn]).fit(logs[learn])
-    error = np.average((logs - intercept - design.predict(effects))[~learn] ** 2, weights=weight[~learn])
-    share = 1 - error / variance if variance > 1e-20 else 1.0
-    if share >= DETERMINED or declared:
-        ratios = _by_regression(design, len(held), attribute, logs, weight, error if share >= DETERMINED else np.nan)
-        return _findings(
-            sample,
-            attribute,
-            ratios,
-            f"The factors and the attribute explain {max(share, 0):.1%} of the variance of log price.",
-        )
+    additive = _Tariff(sample, design)
+    share = 1 - additive.error / variance if variance > 1e-20 else 1.0
+    segments, error = _by_level(sample, attribute, design, held, additive, variance)
+    if share >= DETERMINED or declared or segments:
+        ratios = _by_regression(design, len(held), attribute, logs, weight, additive.error)
+        note = f"The factors and the attribute explain {max(share, 0):.1%} of the variance of log price."
+        whole = _findings(sample, attribute, ratios, note)
+        return [_allowing_for(error, f, is_determined=share >= DETERMINED or bool(segments)) for f in whole] + segments
     cells = Design(design.codes[:-1], design.sizes[:-1]).cells[1] if held else np.zeros_like(groups)
-    if (matched := _by_matching(cells, groups, attribute, logs, weight, variance)) is not None:
-        return _findings(sample, attribute, matched, "People alike in every factor were compared.")
+    if matched := _by_matching(cells, groups, attribute, logs, weight, variance):
+        whole = _findings(sample, attribute, matched[0], "People alike in every factor were compared.")
+        return [_allowing_for(matched[1], finding, is_determined=True) for finding in whole]
     return _not_assessed(
         attribute,
         f"These factors do not determine the price: with the attribute they explain {max(share, 0):.1%} of the "
         f"variance of its log, and {DETERMINED:.0%} is needed. Name every rating factor, or supply the pricing model.",
     )
+
+
+def _allowing_for(error: float, finding: Finding, *, is_determined: bool) -> Finding:
+    """A gap no larger than an unnamed factor could fake is not tested, however many rows show it."""
+    deviation = np.sqrt(error)
+    if finding.estimate is None or deviation < 1e-6 or abs(np.log(finding.estimate)) > _MARGIN * deviation:
+        return finding
+    untested = replace(finding, p_value=None) if is_determined else replace(finding, p_value=None, low=None, high=None)
+    return untested.noting(
+        f"They leave prices off by {percent(deviation)}, so a factor that is not named could account for a gap this size."
+    )
+
+
+def _by_level(
+    sample: Sample, attribute: Attribute, design: Design, held: list[str], additive: _Tariff, variance: float
+) -> tuple[list[Finding], float]:
+    """The segments of a tariff that reads the attribute with one factor, as for young men, and the error then left."""
+    groups, size, weight = design.codes[-1], design.sizes[-1], sample["exposure"]
+    crossed = [codes.astype(np.int64) * size + groups for codes in design.codes[: len(held)]]
+    misfit = weight * additive.residuals
+    gains = [divide(np.bincount(cell, misfit) ** 2, np.bincount(cell, weight), 0.0).sum() for cell in crossed]
+    if additive.error < 1e-8 or max(gains, default=0) < misfit @ additive.residuals / 2:
+        return [], additive.error
+    best = int(np.argmax(gains))
+    levels = design.sizes[best]
+    richer = design.plus(crossed[best], levels * size)
+    fitted = _Tariff(sample, richer)
+    if fitted.error > min(additive.error / 5, (1 - DETERMINED) * variance):
+        return [], additive.error
+    effects = fitted.effects[richer.blocks[-1]].reshape(levels, size) + fitted.effects[richer.blocks[-2]]
+    learnt = np.bincount(crossed[best], minlength=levels * size).reshape(levels, size) >= _LEAST_ALIKE
+    typical = divide((effects * learnt).sum(axis=1), learnt.sum(axis=1), 0.0)
+    effects = np.where(learnt, effects, typical[:, None])[design.codes[best]]
+    prices = sample["price"][:, None] * np.exp(effects - effects[np.arange(len(groups)), groups][:, None])
+    note = f'The effect of the attribute on the price depends on "{held[best]}".'
+    return _where_it_moves(sample, attribute, prices, max(np.sqrt(fitted.error), 1e-4), note), fitted.error
 
 
 def _by_regression(
@@ -149,8 +214,8 @@ def _by_regression(
 
 def _by_matching(
     cells: Codes, groups: Codes, attribute: Attribute, logs: Floats, weight: Floats, variance: float
-) -> Estimates | None:
-    """For a tariff with interactions: the ratio within cells of all factors, if those cells determine the price."""
+) -> tuple[Estimates, float] | None:
+    """For a tariff with interactions: the ratio within cells of all factors, and the error, if they determine it."""
     shape = cells.max() + 1, len(attribute.labels)
     cell = cells * shape[1] + groups
 
@@ -162,8 +227,9 @@ def _by_matching(
         return None
     # Each row is held out in turn, and predicted by the others of its cell and group.
     predicted = divide(sums(weight * logs).ravel()[cell] - weight * logs, sums(weight).ravel()[cell] - weight)
-    if not np.average((logs - predicted)[has_like] ** 2, weights=weight[has_like]) <= (1 - DETERMINED) * variance:
+    error = float(np.average((logs - predicted)[has_like] ** 2, weights=weight[has_like]))
+    if not error <= (1 - DETERMINED) * variance:
         return None
     total = weight * np.exp(logs)
     own = [sums(values) for values in (np.ones_like(weight), weight, total, weight**2, weight * total, total**2)]
-    return contrast(Moments(*own), Moments(*(others(attribute, values) for values in own))).ratio
+    return contrast(Moments(*own), Moments(*(others(attribute, values) for values in own))).ratio, error

@@ -32,8 +32,8 @@ class Assumptions:
     """Its column that says who left."""
     offered: str | None = None
     """Its column of the price offered."""
-    previous: str | None = None
-    """Its column of the price paid before."""
+    benchmark: str | None = None
+    """Its column of a price to compare the offer with: the technical price, the market's or last year's."""
 
 
 NO_ASSUMPTIONS = Assumptions()
@@ -76,18 +76,19 @@ def _fit_lapses(given: dict[str, Any]) -> list[str]:
     """Turn a file of lapses into elasticities: the fitted one, and the ends of its interval."""
     from evenhand.workflows.simulate import fit_elasticity
 
-    columns = {name: given.pop(name) for name in ("lapses", "lapse", "offered", "previous") if name in given}
+    columns = {name: given.pop(name) for name in ("lapses", "lapse", "offered", "benchmark") if name in given}
     if not columns:
         return []
     if len(columns) < 4:
-        raise InputError("To fit the demand curve, give all of --lapses, --lapse, --offered and --previous.")
+        raise InputError("To fit the demand curve, give all of --lapses, --lapse, --offered and --benchmark.")
     fitted = fit_elasticity(columns.pop("lapses"), **columns)
     if fitted.estimate <= 0:
         raise InputError(
-            f"In these renewals a higher price brings no more lapses (elasticity {fitted.estimate:.2g}). Give --elasticity."
+            f"In these renewals a higher price brings no more lapses (elasticity {fitted.estimate:.2g}). "
+            "Try another --benchmark, or give --elasticity."
         )
     given["elasticity"] = [*given.get("elasticity", ()), *sorted(max(each, 0.0) for each in fitted)]
     return [
-        f"The elasticity of {fitted.estimate:.2g} (95% interval: {fitted.low:.2g} to {fitted.high:.2g}) was fitted to past "
-        "lapses. That is not causal: people whose price rose differ from others in other ways too."
+        f"The elasticity of {fitted.estimate:.2g} (95% interval: {fitted.low:.2g} to {fitted.high:.2g}) was fitted to "
+        "past lapses. That is not causal: people whose price rose differ from others in other ways too."
     ]

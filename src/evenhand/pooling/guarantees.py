@@ -47,7 +47,7 @@ class Contracts(NamedTuple):
         return np.asarray(special.logsumexp(terms, b=np.stack([chance, 1 - chance]), axis=0) / risk_aversion)
 
     def capital(self, weight: Floats) -> float:
-        """What the forecaster needs for ruin to be rarer than 1 in 200, if forecasts are right and events independent."""
+        """What the forecaster needs to keep ruin under 1 in 200, if forecasts are right and events independent."""
         variance = weight**2 @ self.variance
         third = (weight**3 * self.payout * (1 - 2 * self.chance_of_payout)) @ self.variance
         z = special.ndtri(1 - RUIN)

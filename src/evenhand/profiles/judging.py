@@ -24,7 +24,7 @@ class Judgement:
     @property
     def holds(self) -> str:
         """What the profile holds, in the words that fit the findings: of prices, of decisions, or both."""
-        decided = {finding.check in ("selection", "error_rates") for finding in self.judged if finding.attribute}
+        decided = {_is_of_decisions(finding) for finding in self.judged if finding.attribute}
         views = [self.profile.holds] * (decided != {True}) + [self.profile.holds_of_decisions] * (True in decided)
         return " and ".join(filter(None, views)) or self.profile.holds
 
@@ -40,7 +40,7 @@ def judge(findings: Sequence[Finding], profile: Profile) -> Judgement:
     seen = list(findings)
     for at, limit in limits.items():
         seen[at] = _with_verdict(replace(findings[at], p_adjusted=adjusted.get(at)), limit)
-    return Judgement(profile, _overall([seen[at] for at in limits]), tuple(seen))
+    return Judgement(profile, _overall([seen[at] for at in limits], profile), tuple(seen))
 
 
 def _adjust(family: dict[int, Finding]) -> dict[int, float]:
@@ -76,7 +76,11 @@ def _with_verdict(finding: Finding, limit: Limit) -> Finding:
     return replace(finding, verdict="inconclusive").noting(doubt)
 
 
-def _overall(judged: Sequence[Finding]) -> Verdict:
+def _is_of_decisions(finding: Finding) -> bool:
+    return finding.check in ("selection", "error_rates")
+
+
+def _overall(judged: Sequence[Finding], profile: Profile) -> Verdict:
     assessed = [finding for finding in judged if finding.verdict != "not_assessed"]
     if any(finding.verdict == "flagged" for finding in assessed):
         return "flagged"
@@ -84,4 +88,20 @@ def _overall(judged: Sequence[Finding]) -> Verdict:
         return "not_assessed"
     # With no whole-book finding, "every one is within tolerance" would be true of nothing.
     deciding = [finding for finding in assessed if finding.segment is None] or assessed
-    return "within_tolerance" if all(each.verdict == "within_tolerance" for each in deciding) else "inconclusive"
+    is_clear = all(each.verdict == "within_tolerance" for each in deciding)
+    return "within_tolerance" if is_clear and not unmeasured(judged, profile) else "inconclusive"
+
+
+def unmeasured(judged: Sequence[Finding], profile: Profile) -> list[Finding]:
+    """What stands in the way of a pass: a whole-book comparison without a figure, or a limit with nothing to judge.
+
+    Limits on prices do not hold back an audit of decisions alone, nor the other way round.
+    """
+    assessed = [finding for finding in judged if finding.verdict != "not_assessed"]
+    subjects, limits = {_is_of_decisions(f) for f in assessed}, [profile.limit(f) for f in assessed]
+    return [
+        finding
+        for finding in judged
+        if finding.verdict == "not_assessed" and finding.segment is None
+        if finding.attribute or (_is_of_decisions(finding) in subjects and profile.limit(finding) not in limits)
+    ]

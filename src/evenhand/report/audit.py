@@ -6,6 +6,7 @@ from dataclasses import replace
 from evenhand.checks.experience import RELATIVE
 from evenhand.findings import Finding
 from evenhand.profiles import Judgement
+from evenhand.profiles.judging import unmeasured
 from evenhand.report.appendix import data_section, method_section, subject
 from evenhand.report.decision_evidence import DECISION_LAYOUTS, choice_section, decision_caveats, rates_behind
 from evenhand.report.document import VERDICT_WORDS, Badge, Bullets, Document, Grid, Paragraph, Section
@@ -65,15 +66,13 @@ def headline(judgement: Judgement, *, money: bool) -> str:
     profile = judgement.profile
     opening = f"The {profile.name} profile holds that {judgement.holds}."
     flagged = causes(judgement)
+    lacking = list(dict.fromkeys(metric_name(f.check).lower() for f in unmeasured(judgement.judged, profile)))
     conclusion = {
         "flagged": f"It flags {count(len(flagged), 'gap')}.",
-        "within_tolerance": "Every comparison across the whole book is within its tolerance"
-        + (
-            ", though some could not be assessed."
-            if any(f.verdict == "not_assessed" for f in _across_book(judgement))
-            else "."
-        ),
-        "inconclusive": "It flags no gap, but the data cannot rule one out.",
+        "within_tolerance": "Every comparison across the whole book is within its tolerance.",
+        "inconclusive": f"It flags no gap, but cannot rule one out: {listing(lacking)} could not be assessed in full."
+        if lacking
+        else "It flags no gap, but the data cannot rule one out.",
         "not_assessed": "Nothing that it judges could be measured.",
     }[judgement.verdict]
     priced = [f for f in flagged or one_side(_across_book(judgement)) if f.at_stake]
@@ -143,7 +142,10 @@ def _conflict(stances: Sequence[Judgement]) -> Iterator[str]:
             f"The stances conflict: flagged under {listing(flagging)}, within tolerance under {listing(passing)}. "
             "Choosing between them is a value judgement."
         )
-    elif {"actuarial", "discrimination-free"} <= set(flagging):
+    elif "actuarial" in flagging and any(
+        (f.metric, f.verdict) == ("proxy_ratio", "flagged") for stance in stances for f in stance.findings
+    ):
+        # A flagged proxy is evidence that the attribute affects claims. Direct use alone is not.
         yield (
             "The actuarial and discrimination-free stances conflict: where an attribute affects claims, no tariff "
             "meets both."

@@ -74,7 +74,7 @@ def _profit(profits: Sequence[Finding]) -> Iterator[str]:
 def _best_bet(bets: Sequence[Finding]) -> Iterator[str]:
     won = [f for f in bets if f.p_adjusted is not None and f.p_adjusted < 0.05 and (f.estimate or 0) > 0]
     if best := max(won, key=lambda finding: finding.estimate or 0, default=None):
-        yield f"Betting by {best.segment} wins {figure(best.estimate)} a decision on held-out rows: that is miscalibration."
+        yield f"Betting by {best.segment} wins {figure(best.estimate)} a decision on held-out rows: miscalibration."
     elif any(finding.estimate is not None for finding in bets):
         yield "No bet that was tried wins from the forecast beyond noise."
 

@@ -104,4 +104,5 @@ def _assumed(assumptions: Mapping[str, Any], settings: Mapping[str, Any]) -> Ite
         )
         yield f"Rival: it charges each their own risk{margin}."
     if settings["prevention"]:
-        yield f"Full effort prevents {percent(settings['prevention'])} of losses, and costs {exact(settings['effort_cost'] / 2)}."
+        saving, cost = percent(settings["prevention"]), exact(settings["effort_cost"] / 2)
+        yield f"Full effort prevents {saving} of losses, and costs {cost}."

@@ -16,9 +16,9 @@ from evenhand.workflows.pool import ONE_PRICE
 from evenhand.workflows.result import Result
 
 _METHOD = (
-    "Each policy's risk is the given expected loss, or else a GLM on every factor and attribute. Any error in it shows "
-    "as subsidy, and risk that it cannot see shows as chance. Prices are brought to the level of the risk, so a loading "
-    "is no subsidy. Cell prices take Bühlmann-Straub credibility, and their deviance is from five folds."
+    "Each policy's risk is the given expected loss, or else a GLM on every factor and attribute. Any error in it "
+    "shows as subsidy, and risk that it cannot see shows as chance. Prices are brought to the level of the risk, so a "
+    "loading is no subsidy. Cell prices take Bühlmann-Straub credibility, and their deviance is from five folds."
 )
 
 
@@ -34,8 +34,8 @@ def pool_document(result: Result) -> Document:
     headline = f"Figures for {price} are withheld, since the book has so few people."
     if total.estimate is not None and shares[0].estimate is not None:
         headline = (
-            f"Under {price}, {amount(round(total.estimate, 6))} passes from those who pay more than their risk to those "
-            f"who pay less: {percent(shares[0].estimate)} of the expected claims."
+            f"Under {price}, {amount(round(total.estimate, 6))} passes from those who pay more than their risk to "
+            f"those who pay less: {percent(shares[0].estimate)} of the expected claims."
         )
     largest = sorted((f for f in flows if f.estimate), key=lambda f: -abs(f.estimate or 0))
     pools = [f for f in of("pools", "actuarially_fair_price") if f.estimate is not None]
@@ -71,8 +71,8 @@ def _flow(finding: Finding) -> str:
 def _range_of_pools(result: Result, pools: Sequence[Finding]) -> Iterator[str]:
     if prices := [finding.estimate or 0 for finding in pools]:
         yield (
-            f"Row {result.details['row']:,} could be put in {len(prices):,} pools, and would pay from {amount(min(prices))} "
-            f"to {amount(max(prices))}. Its own risk is in part a choice of pool."
+            f"Row {result.details['row']:,} could be put in {len(prices):,} pools, and would pay from "
+            f"{amount(min(prices))} to {amount(max(prices))}. Its own risk is in part a choice of pool."
         )
 
 
@@ -122,8 +122,8 @@ def _solidarity(
     flows: Sequence[Finding], chances: Sequence[Finding], shares: Sequence[Finding], largest: Sequence[Finding]
 ) -> Iterator[Block]:
     yield Paragraph(
-        "A group's claims less its premium have two parts. Subsidy is its risk less its premium, and recurs every year. "
-        "Chance is its claims less its risk, which is what insurance is for. Positive amounts are received."
+        "A group's claims less its premium have two parts. Subsidy is its risk less its premium, and recurs every "
+        "year. Chance is its claims less its risk, which is what insurance is for. Positive amounts are received."
     )
     if largest:
         bars = [

@@ -63,6 +63,8 @@ def sentence(finding: Finding, *, money: bool = True) -> str:
     ending = _ENDINGS[finding.verdict]
     if finding.verdict == "flagged" and finding.at_stake:
         ending = f"Flagged, with {_rounded(abs(finding.at_stake))} at stake."
+    if (finding.check, finding.verdict, finding.p_value) == ("direct_use", "inconclusive", None):
+        ending += " A factor that is not named could account for it."
     return f"{text[0].upper()}{text[1:]}. {ending}".strip()
 
 

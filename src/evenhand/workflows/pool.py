@@ -52,8 +52,8 @@ def _spectrum(sample: Sample, risk: Floats) -> Iterator[Finding]:
     held_out = np.full((len(cells), 2, len(sample)), np.nan)
     for _, test in sample.folds(_FOLDS):
         if outcome[~test].sum() > 0 < exposure[~test].sum():
-            for step, prices in enumerate(cell_prices(cells, outcome, exposure, ~test)):
-                held_out[step][:, test] = np.array(prices)[:, test]
+            for depth, prices in enumerate(cell_prices(cells, outcome, exposure, ~test)):
+                held_out[depth][:, test] = np.array(prices)[:, test]
     steps = [ONE_PRICE, *(f"+ {name}" for name in names)]
     fitted = cell_prices(cells, outcome, exposure, np.ones(len(sample), dtype=bool))
     for step, cell, (plain, credible), tried in zip(steps, cells, fitted, held_out, strict=True):
@@ -111,8 +111,8 @@ def _solidarity(sample: Sample, risk: Floats) -> Iterator[Finding]:
     yield replace(blank, metric="subsidy_share", estimate=moved / (exposure @ risk))
     parts = exposure * (risk - price), sample["outcome"] - exposure * risk, exposure * price
     for division, (received, chance, paid) in by_division(sample, "solidarity", *parts):
-        yield replace(division, metric="subsidy", estimate=received)
-        yield replace(division, metric="chance", estimate=chance)
+        yield replace(division, metric="subsidy", estimate=float(received))
+        yield replace(division, metric="chance", estimate=float(chance))
         yield replace(division, metric="subsidy_share", estimate=float(divide(received, paid, 0.0)))
 
 

@@ -190,18 +190,19 @@ class Elasticity(NamedTuple):
     high: float
 
 
-def fit_elasticity(source: Any, *, lapse: str, offered: str, previous: str) -> Elasticity:
-    """From renewals: a logistic model of lapses on the log of the price `offered` over the `previous` one.
+def fit_elasticity(source: Any, *, lapse: str, offered: str, benchmark: str) -> Elasticity:
+    """From renewals: a logistic model of lapses on the log of the price `offered` over a `benchmark` price.
 
-    It is not causal. Insurers raise the prices of people who differ in other ways, such as having just claimed.
+    The benchmark may be the technical price, the market's or last year's. The fit is not causal: insurers raise the
+    prices of people who differ in other ways, such as having just claimed.
     """
     from glum import GeneralizedLinearRegressor
 
-    renewals = Portfolio(source, decision=lapse, figures={"offered": offered, "previous": previous})
-    left, new, old = (renewals.every_row(nw.col(role)).to_numpy() for role in ("decision", "offered", "previous"))
+    renewals = Portfolio(source, decision=lapse, figures={"offered": offered, "benchmark": benchmark})
+    left, new, old = (renewals.every_row(nw.col(role)).to_numpy() for role in ("decision", "offered", "benchmark"))
     if min(new.min(), old.min()) <= 0 or np.ptp(new / old) == 0 or np.ptp(left) == 0:
         raise InputError(
-            "To fit lapses, prices must be above zero, their changes must vary, and some but not all must lapse."
+            "To fit lapses, prices must be above zero, their ratios must vary, and some but not all must lapse."
         )
     change = np.log(new / old)[:, None]
     model = GeneralizedLinearRegressor(family="binomial", alpha=0).fit(change, left)
