@@ -10,12 +10,11 @@ from evenhand.corrections.prices import PriceCorrection, Rule
 from evenhand.data.rows import Rows
 from evenhand.data.sample import Sample
 from evenhand.engine.histogram import Histogram
-from evenhand.errors import InputError
 from evenhand.models import fitting
-from evenhand.models.coding import Groups, inputs_of
+from evenhand.models.coding import Codes, Groups, inputs_of
 from evenhand.models.fitted import BestEstimate, Propensity
 from evenhand.models.stored import Stored, expect
-from evenhand.stats.estimates import Floats
+from evenhand.stats.estimates import Floats, divide
 from evenhand.stats.transport import barycentre_maps
 
 MOST_KNOTS = 4096
@@ -38,10 +37,11 @@ class Transported(Rule, tag="transported"):
     """Each group's curve, applied to the best estimate if there is one and otherwise to the present price.
 
     With a propensity, the curves are averaged by the chance of each group, and the attribute is not read.
+    A group that had no exposure in the fit has no curve, and so no price of its own.
     """
 
     groups: Groups
-    curves: tuple[Curve, ...]
+    curves: tuple[Curve | None, ...]
     costs: BestEstimate | None
     propensity: Propensity | None
 
@@ -56,18 +56,31 @@ class Transported(Rule, tag="transported"):
 
     def price(self, rows: Rows) -> Floats:
         scores = self.costs.predict(rows) if self.costs else np.repeat(rows.present[:, None], len(self.curves), axis=1)
-        lowest, highest = np.array([(curve.scores[0], curve.scores[-1]) for curve in self.curves]).T
-        outside = (scores < lowest * (1 - 1e-9)) | (scores > highest * (1 + 1e-9))
+        ends = [(curve.scores[0], curve.scores[-1]) if curve else (np.nan, np.nan) for curve in self.curves]
+        lowest, highest = np.array(ends).T
+        inside = (scores >= lowest * (1 - 1e-9)) & (scores <= highest * (1 + 1e-9))
         if self.propensity:
-            mapped = np.column_stack([curve(score) for curve, score in zip(self.curves, scores.T, strict=True)])
-            price, beyond = (mapped * fitting.chances_of(self.propensity, rows)).sum(axis=1), outside.all(axis=1)
+            price, is_inside = self.averaged(scores, fitting.chances_of(self.propensity, rows)), inside.any(axis=1)
         else:
-            groups, price = self.groups.encode(rows), np.empty(rows.size)
-            for group, curve in enumerate(self.curves):
+            groups = self.groups.encode(rows)
+            price, is_inside = self.own(scores, groups), inside[np.arange(rows.size), groups]
+        rows.remark("no price: the group had no exposure in the fit", np.isnan(price))
+        rows.remark("outside the range of prices that was fitted, and held at its end", ~is_inside & ~np.isnan(price))
+        return price
+
+    def own(self, scores: Floats, groups: Codes) -> Floats:
+        """Each row's price on the curve of its own group. `scores` has a column for each group."""
+        price = np.full(len(groups), np.nan)
+        for group, curve in enumerate(self.curves):
+            if curve:
                 price[groups == group] = curve(scores[groups == group, group])
-            beyond = outside[np.arange(rows.size), groups]
-        rows.remark("outside the range of prices that was fitted, and held at its end", beyond)
-        return np.asarray(price)
+        return price
+
+    def averaged(self, scores: Floats, chances: Floats) -> Floats:
+        """Each row's price on every curve, averaged by the chances of the groups that have one."""
+        mapped = {group: curve(scores[:, group]) for group, curve in enumerate(self.curves) if curve}
+        total = (np.column_stack(list(mapped.values())) * chances[:, list(mapped)]).sum(axis=1)
+        return divide(total, chances[:, list(mapped)].sum(axis=1)) if None in self.curves else np.asarray(total)
 
 
 @dataclass(kw_only=True)
@@ -104,11 +117,10 @@ def transport(sample: Sample, costs: BestEstimate | None, propensity: Propensity
     groups = sample.groups(attribute)
     scores = fitting.own(costs.predict(sample.rows), groups) if costs else sample.rows.present
     members = [(groups == group) & (weight > 0) for group in range(len(attribute.labels))]
-    if empty := [label for label, member in zip(attribute.labels, members, strict=True) if not member.any()]:
-        raise InputError(f'The group "{empty[0]}" has too little exposure to fit on. Merge it with another.')
-    spreads = [Histogram.of(scores[member], weight[member]) for member in members]
-    maps = barycentre_maps([spread.lowest for spread in spreads], [spread.weight for spread in spreads])
-    curves = tuple(_curve(spread, mapped) for spread, mapped in zip(spreads, maps, strict=True))
+    spreads = {group: Histogram.of(scores[its], weight[its]) for group, its in enumerate(members) if its.any()}
+    maps = barycentre_maps([each.lowest for each in spreads.values()], [each.weight for each in spreads.values()])
+    fitted = {group: _curve(spread, mapped) for (group, spread), mapped in zip(spreads.items(), maps, strict=True)}
+    curves = tuple(map(fitted.get, range(len(members))))
     return Transported(Groups.of(sample.book, attribute), curves, costs, propensity)
 
 

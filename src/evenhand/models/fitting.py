@@ -120,6 +120,11 @@ def loss_fits(
     # A log link cannot take recoveries. They count as no claim here, and the level is restored afterwards.
     exposure, amount = weight * sample["exposure"], weight * np.maximum(sample["outcome"], 0)
     if sample["outcome"].sum() <= 0 or not amount[exposure > 0].any():
+        if Sample.of(book)["outcome"].sum() > 0:
+            raise InputError(
+                "The rows to fit on hold no claims, net of recoveries. The whole book has "
+                f'{count(book.survey.claims, "row")} with a claim in "{book.roles.outcome}".'
+            )
         raise InputError(f'There are no claims in "{book.roles.outcome}" to fit a model on, net of recoveries.')
     if book.survey.outcome_kind != "amount":
         return [fit_glm(design, terms, "poisson", amount, exposure, sample.units, spared)]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy import special
+from scipy import linalg, special
 
 from evenhand.errors import InputError
 from evenhand.models.coding import Codes, NumberCoding, Term, size
@@ -21,6 +21,8 @@ _VAGUE = 1 / 2.0**2
 _FIRST = 1 / 0.5**2
 _CAUTION = 1.4
 """The first fit chases large claims, and so understates the noise. Credibility is judged against this much more."""
+_COLLAPSE = 10
+"""If the dispersion falls this many times from one fit to the next, it was the prior's own pull and not noise."""
 _MOST_FOR_LABELS, _MOST_FOR_BANDS = 1 / 0.02**2, 1 / 0.002**2
 
 
@@ -63,6 +65,11 @@ def fit_glm(
     cells, which = design.cells if is_coarse else (design, np.arange(len(weight)))
     cell_weight = np.bincount(which, weight).astype(np.float64)
     rate = divide(np.bincount(which, total), cell_weight, 0.0)
+    mean = total.sum() / weight.sum()
+    if np.ptp(rate[cell_weight > 0]) <= 1e-12 * mean:
+        # One rate everywhere is its own exact fit, and glum refuses it.
+        level = np.clip(special.logit(mean), -30, 30) if family == "binomial" else np.log(mean * unit)
+        return Fit(float(level), [np.zeros(levels) for levels in design.sizes])
     model = GeneralizedLinearRegressor(
         family=family if family == "binomial" else TweedieDistribution(_POWERS[family]),
         link="logit" if family == "binomial" else "log",
@@ -92,7 +99,6 @@ def fit_glm(
     priors = [prior for term, block in zip(terms, design.blocks, strict=False) if (prior := _prior(term, block))]
     width = sum(design.sizes)
     # Before any fit, the dispersion is that around the overall mean.
-    mean = total.sum() / weight.sum()
     rough = (np.bincount(units, total - weight * mean) ** 2).sum() / (
         weight.sum() * (mean * (1 - mean) if family == "binomial" else 1)
     )
@@ -100,7 +106,11 @@ def fit_glm(
     information, dispersion = refit(first)
     gram, dispersion = cells.centred_gram(information), _CAUTION * max(dispersion, 1e-9)
     precisions = _credibility(gram / dispersion, (gram + first) @ model.coef_ / dispersion, priors)
-    refit(dispersion * _sparing(_penalty(width, priors, precisions), spared))
+    penalty = dispersion * _sparing(_penalty(width, priors, precisions), spared)
+    left = _CAUTION * refit(penalty)[1]
+    # Groups that the factors separate also leave no residual, and there the prior must keep the odds finite.
+    if family != "binomial" and _COLLAPSE * left < dispersion:
+        refit(penalty - (dispersion - left) * _VAGUE * np.eye(width))
     return Fit(float(model.intercept_ + np.log(unit)), [model.coef_[block] for block in design.blocks])
 
 
@@ -124,10 +134,13 @@ def _sparing(penalty: Floats, spared: Floats | None) -> Floats:
     """The penalty on what is left of the effects once the best multiples of the spared patterns are taken out."""
     if spared is None:
         return penalty
-    shrinking = penalty - _VAGUE * np.eye(len(penalty))
-    pulls = spared @ shrinking
-    relief = pulls.T @ np.linalg.pinv(pulls @ spared.T, rcond=1e-9, hermitian=True) @ pulls
-    return np.asarray(penalty - (relief + relief.T) / 2)
+    vague = _VAGUE * np.eye(len(penalty))
+    values, vectors = np.linalg.eigh(penalty - vague)
+    root = vectors * np.sqrt(np.where(values > 1e-14 * values.max(), values, 0))
+    # Projecting the root keeps the result positive when patterns nearly coincide. Subtracting from the square does not.
+    basis = linalg.orth((spared @ root).T, rcond=math.sqrt(1e-9))
+    rest = root - root @ basis @ basis.T
+    return np.asarray(vague + rest @ rest.T)
 
 
 def _credibility(information: Floats, score: Floats, priors: Sequence[_Prior]) -> Floats:

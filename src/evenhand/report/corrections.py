@@ -1,7 +1,9 @@
 """The reports of one correction, and of all of them side by side."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from evenhand.checks.registry import CHECKS
 from evenhand.corrections.one_profile import REASONS
@@ -11,12 +13,12 @@ from evenhand.report.appendix import data_section, method_section, subject
 from evenhand.report.audit import audit_document, omissions
 from evenhand.report.document import Block, Bullets, Cell, Chart, Document, Grid, Number, Paragraph, Section
 from evenhand.report.evidence import table
-from evenhand.report.privacy import withhold
+from evenhand.report.privacy import LEAST_PEOPLE, is_small, withhold
 from evenhand.report.sentences import one_side, who
 from evenhand.report.tables import figure, share, whole
 from evenhand.wording import amount, listing, percent, quoted
 from evenhand.workflows.result import Result
-from evenhand.workflows.scenarios import CHECK, GAPS, NOTICEABLE, gap_metric
+from evenhand.workflows.scenarios import CHECK, DIRECT, GAPS, NOTICEABLE, widest, width
 
 _GAP_NAMES = {
     "actuarial": "loss-ratio gap",
@@ -27,6 +29,16 @@ _GAP_NAMES = {
 _LEAST_GAIN = 0.1
 """A gap must narrow by this share of itself, to count as narrower."""
 _WIDE = 0.1
+_VISIBLE = 0.0005
+"""A smaller share is printed as 0.0%."""
+
+
+class _Move(NamedTuple):
+    """What a correction does to one gap. `is_established` says that the gap was more than noise before."""
+
+    words: str
+    narrows: bool
+    is_established: bool
 
 
 class Comparison:
@@ -35,7 +47,9 @@ class Comparison:
     def __init__(self, result: Result) -> None:
         self.about = result.details["scenarios"]
         self.today, *self.others = self.about
-        self.findings = [withhold(finding) for finding in result.findings if finding.check == CHECK]
+        # Whether a gap is noise, and whether it narrows, is decided on these. No figure is printed from them.
+        self._unwithheld = [finding for finding in result.findings if finding.check == CHECK]
+        self.findings = [withhold(finding) for finding in self._unwithheld]
 
     def of(self, scenario: str | None, metric: str) -> list[Finding]:
         return [f for f in self.findings if (f.scenario, f.metric) == (scenario, metric)]
@@ -43,25 +57,37 @@ class Comparison:
     def value(self, scenario: str | None, metric: str) -> float | None:
         return next((finding.estimate for finding in self.of(scenario, metric)), None)
 
+    def gap(self, scenario: str, stance: str) -> float | None:
+        """A stance's widest gap, among the groups whose figures may be shown."""
+        ratio = widest(self.of(scenario, GAPS[stance]))
+        return width(ratio) if ratio else None
+
     def gains(self, name: str) -> bool | None:
-        """Whether a correction narrows the gap that it is for. None if that gap could not be measured."""
-        before, after = self._gaps(name)
-        return None if before is None or after is None else after < (1 - _LEAST_GAIN) * before
+        """Whether a correction narrows a gap that it is for. None if no such gap could be measured."""
+        moves = list(self._moves(name))
+        telling = [move for move in moves if move.is_established] or moves
+        return any(move.narrows for move in telling) if moves else None
 
     def is_established(self, stance: str) -> bool:
-        """Whether today's gap is distinguishable from noise."""
-        ratios = self.of(self.today, GAPS[stance])
-        return any(f.p_value is not None and f.p_value * len(one_side(ratios)) < 0.05 for f in ratios)
+        """Whether today's gap is distinguishable from noise, in any group however small."""
+        return bool(self._beyond_noise(GAPS[stance]))
 
     def gain(self, name: str) -> str:
-        stance = self.about[name]["serves"]
-        before, after = self._gaps(name)
-        if before is None or after is None:
+        moves = list(self._moves(name))
+        helped, left = ([m.words for m in moves if m.is_established and m.narrows is way] for way in (True, False))
+        if not moves:
             return "The gap that it is meant to close could not be measured."
-        move = f"the largest {_GAP_NAMES[stance]} goes from {percent(before)} to {percent(after)} on held-out rows"
-        if not self.is_established(stance):
-            return f"It gains nothing that the data can show: {move}, and the first was already within noise."
-        return f"It helps: {move}." if self.gains(name) else f"It gains nothing: {move}."
+        if helped:
+            return f"It helps: {listing(helped)}." + f" But {listing(left)}." * bool(left)
+        if left:
+            said = f"It gains nothing: {listing(left)}."
+        else:
+            first = "each was" if len(moves) > 1 else "the first was"
+            words = listing(move.words for move in moves)
+            said = f"It gains nothing that the data can show: {words}, and {first} already within noise."
+        judged = self._judged(name)
+        unmeasured = [judged[m] for m in judged if not all(widest(self._ratios(s, m)) for s in (self.today, name))]
+        return said + f" The {listing(unmeasured)} could not be measured, and may have narrowed." * bool(unmeasured)
 
     def cost(self, name: str) -> Iterator[str]:
         for change in self.of(name, "deviance_change"):
@@ -72,20 +98,22 @@ class Comparison:
         more, less = (self.value(name, f"share_paying_{way}") or 0 for way in ("more", "less"))
         yield f"Prices rise by over {NOTICEABLE:.0%} for {percent(more)} of exposure, and fall so for {percent(less)}."
         if unpriced := self.value(name, "unpriced_share"):
-            yield f"{percent(unpriced)} of exposure gets no price, and is compared at its present one."
+            yield f"{_rounded(unpriced).capitalize()} of exposure gets no price, and is compared at its present one."
 
     def overview(self, names: Sequence[str]) -> Grid:
-        gaps = [stance for stance in GAPS if self.of(self.today, gap_metric(stance))]
+        gaps = [stance for stance in GAPS if self.gap(self.today, stance) is not None]
         rows = [
             (
                 name + " *" * self.about[name]["needs_protected"],
-                *(share(self.value(name, gap_metric(stance))) for stance in gaps),
+                *(share(self.gap(name, stance)) for stance in gaps),
                 share(self.value(name, "deviance_change"), signed=True, decimals=2),
             )
             for name in names
         ]
         header = ("Price", *(_GAP_NAMES[stance].capitalize() for stance in gaps), "Deviance")
         note = "Each gap is the widest across the whole book, of any group against the others."
+        if any(is_small(f.people) for f in self._unwithheld if f.metric in GAPS.values()):
+            note += f" Groups of under {LEAST_PEOPLE} people are left out."
         return Grid("Fairness and accuracy on held-out rows", header, rows, [note])
 
     def reading_attribute(self, names: Sequence[str]) -> list[str]:
@@ -109,11 +137,50 @@ class Comparison:
             if rows:
                 yield Grid(f"{caption}: what is paid more than under {self.today}'s price", header, rows)
 
-    def _gaps(self, name: str) -> tuple[float | None, float | None]:
+    def _ratios(self, scenario: str, metric: str) -> list[Finding]:
+        return [f for f in self._unwithheld if (f.scenario, f.metric) == (scenario, metric)]
+
+    def _beyond_noise(self, metric: str) -> list[Finding]:
+        ratios = self._ratios(self.today, metric)
+        tests = len(one_side(ratios))
+        # Direct use has a figure but no p-value only where it is declared.
+        return [
+            f
+            for f in ratios
+            if f.estimate is not None
+            and width(f) >= _VISIBLE
+            and (metric == DIRECT if f.p_value is None else f.p_value * tests < 0.05)
+        ]
+
+    def _judged(self, name: str) -> dict[str, str]:
+        """The metrics that a correction's stance judges, with their names."""
         stance = self.about[name]["serves"]
-        if stance not in GAPS:
-            return None, None
-        return self.value(self.today, gap_metric(stance)), self.value(name, gap_metric(stance))
+        own = {GAPS[stance]: _GAP_NAMES[stance]} if stance in GAPS else {}
+        return own | ({DIRECT: "gap from direct use of the attribute"} if stance == "discrimination-free" else {})
+
+    def _moves(self, name: str) -> Iterator[_Move]:
+        """Small groups are followed apart, so that they neither give away a figure nor drown the others' gap."""
+        for (metric, gap), small in itertools.product(self._judged(name).items(), (False, True)):
+            before, after = (
+                widest(f for f in self._ratios(scenario, metric) if is_small(f.people) == small)
+                for scenario in (self.today, name)
+            )
+            if before is None or after is None:
+                continue
+            narrows = width(before) >= _VISIBLE and width(after) < (1 - _LEAST_GAIN) * width(before)
+            is_established = any(is_small(f.people) == small for f in self._beyond_noise(metric))
+            where = " on held-out rows" * (metric != DIRECT)
+            if not small:
+                words = f"the largest {gap} goes from {percent(width(before))} to {percent(width(after))}{where}"
+                yield _Move(words, narrows, is_established)
+            elif is_established:
+                way = "narrows" if narrows else "does not narrow"
+                words = f"the {gap} of a group of under {LEAST_PEOPLE} people {way}{where} (its figures are withheld)"
+                yield _Move(words, narrows, is_established)
+
+
+def _rounded(part: float) -> str:
+    return "under 0.1%" if part < _VISIBLE else percent(part)
 
 
 def _money(finding: Finding) -> Number:
@@ -124,7 +191,8 @@ def correction_document(result: Result) -> Document:
     compared, audit = Comparison(result), audit_document(result)
     (name,), everyone = compared.others, list(compared.about)
     revenue = [amount(compared.value(scenario, "revenue") or 0) for scenario in everyone]
-    ratios = [f for metric in GAPS.values() for scenario in everyone for f in one_side(compared.of(scenario, metric))]
+    metrics = (*GAPS.values(), DIRECT)
+    ratios = [f for metric in metrics for scenario in everyone for f in one_side(compared.of(scenario, metric))]
     particular = [withhold(f) for f in result.findings if f.check != CHECK and f.check not in CHECKS]
     return replace(
         audit,
@@ -188,8 +256,10 @@ def _table_sentence(result: Result) -> str:
     if found["exact"]:
         return "The rating table gives these prices exactly."
     kind = "multipliers of the present price" if found["of_present_price"] else "relativities"
+    if found["largest_error"] < _VISIBLE:
+        return f"The rating table of {kind} gives these prices to within 0.1%."
     return (
-        f"The rating table of {kind} only comes near these prices: it is off by {percent(found['mean_error'])} on "
+        f"The rating table of {kind} only comes near these prices: it is off by {_rounded(found['mean_error'])} on "
         f"average, and by {percent(found['largest_error'])} at most."
     )
 
@@ -202,7 +272,7 @@ def comparison_document(result: Result) -> Document:
     noise = [
         _GAP_NAMES[stance]
         for stance in GAPS
-        if compared.of(compared.today, gap_metric(stance)) and not compared.is_established(stance)
+        if compared.gap(compared.today, stance) is not None and not compared.is_established(stance)
     ]
     spread = compared.value(None, "disagreement")
     headline = (
@@ -240,8 +310,7 @@ def _frontiers(compared: Comparison) -> Iterator[Block]:
     hollow = [name for name, about in compared.about.items() if about["needs_protected"]]
     for stance, gap in _GAP_NAMES.items():
         places = {
-            name: (compared.value(name, gap_metric(stance)), compared.value(name, "deviance_change"))
-            for name in compared.about
+            name: (compared.gap(name, stance), compared.value(name, "deviance_change")) for name in compared.about
         }
         points = {name: charts.Point(x, y) for name, (x, y) in places.items() if x is not None and y is not None}
         if points:
@@ -259,13 +328,17 @@ def _disruption(compared: Comparison) -> Grid:
             name,
             whole(compared.value(name, "revenue")),
             *(share(compared.value(name, metric)) for metric in shares),
-            *(figure(max((f.estimate or 0 for f in compared.of(name, metric)), default=None)) for metric in _INDICES),
+            *(figure(_worst(compared.of(name, metric))) for metric in _INDICES),
         )
         for name in compared.about
     ]
     header = ("Price", "Revenue", "Mean change", f"Up over {NOTICEABLE:.0%}", f"Down over {NOTICEABLE:.0%}", "PD", "UF")
     note = "PD is proxy discrimination and UF demographic unfairness, each from 0 to 1 and for the worst attribute."
     return Grid("Each price against the first", header, rows, [note])
+
+
+def _worst(findings: Sequence[Finding]) -> float | None:
+    return max((finding.estimate for finding in findings if finding.estimate is not None), default=None)
 
 
 _INDICES = ("proxy_discrimination", "demographic_unfairness")

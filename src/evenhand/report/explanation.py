@@ -40,8 +40,12 @@ class _Words:
             f"{abs(100 * change):.1f} points" if self.details["target"] == "decision" else amount(abs(round(change, 9)))
         )
 
+    def shows(self, change: float | None) -> bool:
+        """Whether a change is more than zero as it is printed."""
+        return any(digit in self.size(change or 0) for digit in "123456789")
+
     def signed(self, change: float) -> Number:
-        return Number(change, ("−" if round(change, 9) < 0 else "+") + self.size(change))
+        return Number(change, ("−" if change < 0 else "+") * self.shows(change) + self.size(change))
 
     def level(self, value: float) -> str:
         return (
@@ -99,6 +103,7 @@ def _fidelity(words: _Words) -> Iterator[str]:
         fidelity = words.value("fidelity")
         doubt = " That is too little to rely on: a factor is missing, or they act together." * (fidelity < GOOD_FIT)
         yield f"The surrogate explains {max(fidelity, 0):.1%} of the variance on held-out rows.{doubt}"
+    yield from (f.note for f in words.findings if f.metric == "fidelity" and f.note)
     if words.details["row"] is not None:
         yield "This report holds one person's data."
 
@@ -111,11 +116,13 @@ def _gaps(words: _Words) -> tuple[str, list[str], Grid | None, list[Block]]:
         main = [
             f"{f.segment} ({words.signed(f.estimate or 0)})"
             for f in parts[:3]
-            if abs(f.estimate or 0) >= abs(change) / 10
+            if abs(f.estimate or 0) >= abs(change) / 10 and words.shows(f.estimate)
         ]
+        way = "lower" if change < 0 else "higher"
+        size = f"{words.size(change)} {way} than" if words.shows(change) else "the same as"
         points.append(
-            f"The {words.target} of {people(total)} is {words.size(change)} {'lower' if change < 0 else 'higher'} than "
-            f"that of {versus(total)}." + f" Its main parts: {listing(main)}." * bool(main)
+            f"The {words.target} of {people(total)} is {size} that of {versus(total)}."
+            + f" Its main parts: {listing(main)}." * bool(main)
         )
         blocks.append(words.bars(parts, f"The gap for {who(total)}, by factor. The parts add up to it."))
         rows = [(f.segment or "", words.signed(f.estimate or 0)) for f in parts[:8]]
@@ -139,6 +146,7 @@ def _person(words: _Words) -> tuple[str, list[str], Grid | None, list[Block]]:
         f"{'raised' if f.estimate > 0 else 'lowered'} your {words.target} by about {words.size(f.estimate)}."
         for f in parts
         if f.segment and f.segment != UNEXPLAINED and f.estimate and abs(f.estimate) >= largest / 20
+        if words.shows(f.estimate)
     ][:4]
     rows = [(f.segment or "", person["values"].get(f.segment, ""), words.signed(f.estimate or 0)) for f in parts[:10]]
     blocks: list[Block] = [words.bars(parts, "This person against the average. The parts add up to the difference.")]

@@ -6,9 +6,13 @@ LEAST_PEOPLE = 10
 WITHHELD = f"Figures are withheld: the cell, or the one it is compared with, has under {LEAST_PEOPLE} people."
 
 
+def is_small(people: int | None) -> bool:
+    return people is not None and 0 < people < LEAST_PEOPLE
+
+
 def withhold(finding: Finding) -> Finding:
     """The finding itself, or, if few people are behind it, only what it is about and its verdict."""
-    if not finding.people or finding.people >= LEAST_PEOPLE:
+    if not is_small(finding.people):
         return finding
     subject = (finding.check, finding.metric, finding.attribute, finding.group, finding.reference, finding.segment)
     return Finding(
@@ -17,4 +21,4 @@ def withhold(finding: Finding) -> Finding:
 
 
 def head_count(people: int) -> str:
-    return f"under {LEAST_PEOPLE}" if 0 < people < LEAST_PEOPLE else f"{people:,}"
+    return f"under {LEAST_PEOPLE}" if is_small(people) else f"{people:,}"

@@ -4,16 +4,19 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from evenhand.corrections.thresholds import PARITIES
+from evenhand.findings import Finding
 from evenhand.report import charts
 from evenhand.report.audit import audit_document, omissions
 from evenhand.report.corrections import Comparison
 from evenhand.report.document import Block, Chart, Document, Grid, Number, Section
-from evenhand.report.evidence import table
-from evenhand.report.sentences import metric_name
-from evenhand.report.tables import figure, share
-from evenhand.wording import exact, listing, percent, quoted
+from evenhand.report.evidence import most_telling, table
+from evenhand.report.privacy import WITHHELD, is_small, withhold
+from evenhand.report.sentences import metric_name, people, versus, who
+from evenhand.report.tables import figure, interval, share
+from evenhand.wording import count, exact, listing, percent, quoted
 from evenhand.workflows.correct_decisions import ONE_THRESHOLD, SHOWN
 from evenhand.workflows.result import Result
+from evenhand.workflows.scenarios import width
 
 
 def thresholds_document(result: Result) -> Document:
@@ -23,33 +26,35 @@ def thresholds_document(result: Result) -> Document:
     def overall(name: str, metric: str) -> float | None:
         return next((f.estimate for f in compared.of(name, metric) if f.attribute is None), None)
 
-    def widest(name: str) -> Number:
-        ratios = [f.estimate for metric in metrics for f in compared.of(name, f"{metric}_ratio") if f.estimate]
-        return figure(max(ratios, key=lambda ratio: max(ratio, 1 / ratio), default=None))
-
+    followed = [found for metric in metrics if (found := _clearest(compared, metric))]
     rows = [
         (
             name + " *" * compared.about[name]["needs_protected"],
-            widest(name),
+            *(figure(_ratio_under(compared, name, gap)) for gap in followed),
             *(share(overall(name, m)) for m in SHOWN[:1] + SHOWN[2:]),
         )
         for name in names
     ]
-    rates = listing(metric_name(metric).lower() for metric in metrics)
+    header = ("Decision", *(metric_name(gap.metric) for gap in followed), "Selected", "Recall", "Precision")
+    notes = [f"{metric_name(gap.metric)}: {who(gap)} over {versus(gap)}. 1 is parity." for gap in followed]
+    sizes = result.details["people_compared"]
+    # The threshold that was fitted to a small group is the score of one of its members.
     thresholds = [
-        (group, Number(cut, "nobody" if cut is None else exact(cut)))
+        (group, Number(None, "withheld") if is_small(sizes.get(group)) else _threshold(cut))
         for group, cut in result.details["thresholds"].items()
     ]
     by_group = [f for metric in SHOWN for name in names for f in compared.of(name, metric) if f.attribute]
     return replace(
         audit,
         title="Correction, thresholds",
-        headline=(
-            f"On held-out rows, the widest ratio of the {rates} goes from {widest(names[0]).text or 'undefined'} to "
-            f"{widest(names[-1]).text or 'undefined'}. The verdict is that of the new decisions."
-        ),
-        points=[*_cost(compared, names), *_shortfalls(result), f"A decision needs {quoted(result.details['needs'])}."],
-        overview=Grid("On held-out rows", ("Decision", "Widest ratio", "Selected", "Recall", "Precision"), rows),
+        headline=f"{_gain(compared, names[-1], followed)} The verdict is that of the new decisions.",
+        points=[
+            *(left for metric in metrics for left in _widest_left(compared, names[-1], metric)),
+            *_cost(compared, names),
+            *_shortfalls(result),
+            f"A decision needs {quoted(result.details['needs'])}.",
+        ],
+        overview=Grid("On held-out rows", header, rows, notes),
         caveats=[*compared.reading_attribute(names), *omissions(result)],
         sections=[
             Section(
@@ -60,6 +65,49 @@ def thresholds_document(result: Result) -> Document:
             *audit.sections,
         ],
     )
+
+
+def _threshold(cut: float | None) -> Number:
+    return Number(cut, "nobody" if cut is None else exact(cut))
+
+
+def _shown(compared: Comparison, name: str, metric: str) -> list[Finding]:
+    return [f for f in compared.of(name, f"{metric}_ratio") if f.estimate is not None and f.segment is None]
+
+
+def _clearest(compared: Comparison, metric: str) -> Finding | None:
+    """The gap with most evidence at the start. The widest is often a small group's, and noise."""
+    return next(iter(most_telling(_shown(compared, compared.today, metric), 1)), None)
+
+
+def _ratio_under(compared: Comparison, name: str, gap: Finding) -> float | None:
+    return next((f.estimate for f in compared.of(name, gap.metric) if who(f) == who(gap)), None)
+
+
+def _rate(gap: Finding) -> str:
+    return f"the {metric_name(gap.metric.removesuffix('_ratio')).lower()} of {people(gap)}"
+
+
+def _gain(compared: Comparison, name: str, followed: list[Finding]) -> str:
+    """One group is followed throughout: the widest ratio before and the widest after may be different people's."""
+    if not followed:
+        return "No ratio between groups can be shown for the decisions at the start."
+    moves = []
+    for gap in followed:
+        before, after = figure(gap.estimate), figure(_ratio_under(compared, name, gap))
+        move = f"is {before}" if name == compared.today else f"goes from {before} to {after.text or 'undefined'}"
+        moves.append(f"{_rate(gap)} {move} times that of {versus(gap)}")
+    which = "These gaps" if len(moves) > 1 else "This gap"
+    return f"On held-out rows, {listing(moves)}; nearer 1 is fairer. {which} had the most evidence at the start."
+
+
+def _widest_left(compared: Comparison, name: str, metric: str) -> Iterator[str]:
+    if gap := max(_shown(compared, name, metric), key=width, default=None):
+        ends = interval(gap.low, gap.high).text
+        sure = (
+            f"95% interval: {ends}; " * bool(ends) + f"{count(gap.people or 0, 'person', 'people')} on the smaller side"
+        )
+        yield f"Furthest from 1 now: {_rate(gap)}, at {figure(gap.estimate)} times that of {versus(gap)} ({sure})."
 
 
 def _cost(compared: Comparison, names: list[str]) -> Iterator[str]:
@@ -77,13 +125,14 @@ def _shortfalls(result: Result) -> Iterator[str]:
     yield f"The budget is {percent(details['budget'])}, and is held on the fitted book."
     if details["gap"] is None or details["gap"] > tolerance:
         gap = "unbounded" if details["gap"] is None else f"{details['gap']:.3f}"
-        yield f"No thresholds reach the tolerance of {tolerance:g} at this budget. The ratio that is left is {gap}."
+        gap = "withheld" if is_small(min(details["people_compared"].values())) else gap
+        yield f"No thresholds reach the tolerance of {tolerance:g} at this budget. Highest rate over lowest: {gap}."
     if details["too_small"]:
         yield f"Too small to compare, and left at the common threshold: {quoted(details['too_small'], most=10)}."
 
 
 def _frontier(result: Result) -> Iterator[Block]:
-    figures = {(f.scenario or "", f.metric): f.estimate for f in result.findings if f.check == "frontier"}
+    figures = {(f.scenario or "", f.metric): withhold(f).estimate for f in result.findings if f.check == "frontier"}
     places = {
         name: (gap, figures[name, "true_positive_rate"])
         for (name, metric), gap in figures.items()
@@ -102,4 +151,5 @@ def _frontier(result: Result) -> Iterator[Block]:
             spec,
         )
     rows = [(name, figure(gap), share(recall)) for name, (gap, recall) in places.items()]
-    yield Grid("The frontier", ("Thresholds", "Highest rate over lowest", "Recall"), rows)
+    notes = [WITHHELD] * is_small(min(result.details["people_compared"].values()))
+    yield Grid("The frontier", ("Thresholds", "Highest rate over lowest", "Recall"), rows, notes)

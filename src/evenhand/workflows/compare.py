@@ -4,12 +4,15 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import fields
 from typing import Any
 
+import numpy as np
+
 from evenhand.corrections import CORRECTIONS
 from evenhand.corrections.prices import PriceCorrection
 from evenhand.data.portfolio import Portfolio
 from evenhand.data.sample import Sample
 from evenhand.errors import InputError, require
 from evenhand.models.design import one_blas_thread
+from evenhand.models.fitting import joint_attribute
 from evenhand.workflows.correct import baseline
 from evenhand.workflows.premiums import PREMIUMS, READS_PROTECTED, Benchmarks
 from evenhand.workflows.result import Result, Scope
@@ -26,24 +29,30 @@ def compare(
 ) -> Result:
     """Measure fairness, accuracy and who pays under each alternative. Each finding names its `scenario`.
 
+    An alternative that cannot be fitted is listed in `not_run`, with its reason. It is an error if none can be.
+
     Args:
         corrections: The corrections to try, by name. By default every method, with its main variants.
         model: The best estimate of the loss: "glm", "boosting", a fitted model or a function.
     """
     require(isinstance(book, Portfolio), "The book", "a Portfolio", book)
+    joint_attribute(book)  # Without groups no method applies, and one reason says so.
     sample = Sample.of(book)
     progress("Fitting the benchmark premiums")
     today = baseline(sample)
-    benchmarks = list(_benchmarks(sample, today, model))
-    tried, not_run = [], {}
+    benchmarks, tried, not_run = [], [], {}
+    try:
+        benchmarks = list(_benchmarks(sample, today, model))
+    except InputError as error:
+        not_run["benchmark premiums"] = str(error)
     for name, correction in (dict(_every_correction(model)) if corrections is None else corrections).items():
         progress(f"Fitting {name}")
         try:
             tried.append(held_out(name, correction, sample))
         except InputError as error:
-            if corrections is not None:
-                raise
             not_run[name] = str(error)
+    if not benchmarks and not tried:
+        raise InputError(" ".join(dict.fromkeys(not_run.values())))
     scenarios = [today, *benchmarks, *tried]
     findings = [disagreement(sample, tried)] if len(tried) > 1 else []
     for scenario in scenarios:
@@ -61,7 +70,8 @@ def _benchmarks(sample: Sample, today: Scenario, model: Any) -> Iterator[Scenari
 
     weight = sample["exposure"]
     for name, price in zip(PREMIUMS, cross_fitted(sample, fit), strict=True):
-        level = (weight @ today.price) / (weight @ price)
+        priced = ~np.isnan(price)
+        level = (weight[priced] @ today.price[priced]) / (weight[priced] @ price[priced])
         yield Scenario(f"{name.replace('_', ' ')} premium", price * level, name in READS_PROTECTED)
 
 

@@ -13,6 +13,7 @@ from evenhand.corrections.thresholds import Ladder, Thresholds
 from evenhand.data.portfolio import Portfolio
 from evenhand.data.sample import Sample
 from evenhand.findings import Finding
+from evenhand.models.fitting import joint_attribute
 from evenhand.profiles import load_profile
 from evenhand.profiles.fairness_tree import named_choice
 from evenhand.stats.confusion import RATES
@@ -48,12 +49,17 @@ def correct_decisions(book: Portfolio, correction: Thresholds, progress: Callabl
     checks = [resolve(check) for check in (selection, error_rates)]
     findings, not_run = run_checks(checks, lambda check: books[correction.method], progress)
     labels = cutoffs.groups.labels if cutoffs.groups else ["everyone"]
+    attribute = joint_attribute(book)
+    # A group that a large book's sample missed is not empty.
+    counts = np.maximum(sample.people(sample.groups(attribute), len(attribute.labels)), 1).astype(int).tolist()
+    people = {label: n for label, n in zip(attribute.labels, counts, strict=True) if label not in cutoffs.too_small}
     details = {
         "scenarios": {
             name: {"needs_protected": name == correction.method and not correction.blind} for name in decisions
         },
         "needs": list(correction.inputs),
         "thresholds": dict(zip(labels, cutoffs.thresholds, strict=True)),
+        "people_compared": people,
         **{name: getattr(cutoffs, name) for name in ("budget", "gap", "too_small")},
     }
     profile = load_profile("solidarity" if correction.parity == "selection_rate" else "actuarial")
@@ -68,7 +74,7 @@ def correct_decisions(book: Portfolio, correction: Thresholds, progress: Callabl
         settings=settings,
         details=details,
     )
-    return replace(result, findings=(*result.findings, *compared, *_frontier(book, correction)))
+    return replace(result, findings=(*result.findings, *compared, *_frontier(book, correction, min(people.values()))))
 
 
 def _deciding(sample: Sample, decided: Any) -> Portfolio:
@@ -96,8 +102,11 @@ def _overall(sample: Sample, decided: Any, first: Any) -> Iterator[Finding]:
     yield replace(blank, metric="recall_change", estimate=change, low=change - margin, high=change + margin)
 
 
-def _frontier(book: Portfolio, correction: Thresholds) -> Iterator[Finding]:
-    """The recall that each tolerance allows on the fitted book, and the gap that it leaves."""
+def _frontier(book: Portfolio, correction: Thresholds, fewest: int) -> Iterator[Finding]:
+    """The recall that each tolerance allows on the fitted book, and the gap that it leaves.
+
+    The gap may be that of the smallest group compared, so it carries that head count, `fewest`.
+    """
     ladder = Ladder.of(book)
     options = {
         f"tolerance {limit:g}" if limit < 1e9 else "no parity": {"tolerance": limit, "blind": False}
@@ -107,5 +116,5 @@ def _frontier(book: Portfolio, correction: Thresholds) -> Iterator[Finding]:
         rungs, outcome, _ = replace(correction, **changes).choose(ladder, correction.fitted.budget)
         recall = divide(ladder.positives[np.arange(len(rungs)), rungs].sum(), ladder.positives[:, -1].sum())
         note = None if np.isfinite(outcome.gap) else "One group's rate is zero."
-        yield Finding("frontier", "largest_ratio", scenario=scenario, estimate=outcome.gap, note=note)
+        yield Finding("frontier", "largest_ratio", scenario=scenario, estimate=outcome.gap, note=note, people=fewest)
         yield Finding("frontier", "true_positive_rate", scenario=scenario, estimate=float(recall))

@@ -107,6 +107,12 @@ class _BySurrogate:
         sample, roles = Sample.of(self.book), self.book.roles
         return Surrogate.fit(sample, list(dict.fromkeys([*roles.factors, *roles.protected])), self._values(sample))
 
+    @cached_property
+    def is_constant(self) -> bool:
+        sample = Sample.of(self.book)
+        values = self._values(sample)[sample["exposure"] > 0]
+        return bool(np.ptp(values) <= 1e-12 * np.abs(values).max())
+
     @property
     def scale(self) -> str:
         return self.surrogate.scale
@@ -122,16 +128,17 @@ class _BySurrogate:
         findings, details = _person(
             one, surrogate.model.mean, self._parts(distance, surrogate.model.contributions(one.rows)[0])
         )
-        details["path"], leaf, fidelity = surrogate_path(sample, surrogate, self._values(sample), one.rows)
+        path, leaf, fidelity = surrogate_path(sample, surrogate, self._values(sample), one.rows)
+        details["path"] = [] if self.is_constant else path
         return [
             *findings,
             Finding(CHECK, "tree_leaf", estimate=leaf),
-            Finding(CHECK, "tree_fidelity", estimate=fidelity),
+            self._fidelity("tree_fidelity", fidelity),
         ], details
 
     def overall(self) -> Iterator[Finding]:
         sample, surrogate = Sample.of(self.book), self.surrogate
-        yield Finding(CHECK, "fidelity", estimate=surrogate.fidelity)
+        yield self._fidelity("fidelity", surrogate.fidelity)
         for coding, effects in zip(surrogate.codings, surrogate.model.effects, strict=True):
             codes = encode(coding, sample.rows)
             exposure, people = np.bincount(codes, sample["exposure"]), sample.people(codes, len(effects))
@@ -141,6 +148,11 @@ class _BySurrogate:
                 yield Finding(
                     CHECK, metric, segment=segment, estimate=values[at], exposure=exposure[at], people=int(people[at])
                 )
+
+    def _fidelity(self, metric: str, share: float) -> Finding:
+        if self.is_constant:
+            return Finding(CHECK, metric, note=f"The {self.target} is the same for everyone, so nothing varies.")
+        return Finding(CHECK, metric, estimate=share)
 
     def _values(self, sample: Sample) -> Floats:
         return np.nan_to_num(sample[self.target])

@@ -31,13 +31,12 @@ class Benchmarks:
     def premiums(self, rows: Rows) -> dict[str, Floats]:
         costs, chances = self.costs.predict(rows), fitting.chances_of(self.chances, rows)
         groups = self.transport.groups.encode(rows)
-        equalised = np.column_stack([curve(cost) for curve, cost in zip(self.transport.curves, costs.T, strict=True)])
         return {
             "best_estimate": fitting.own(costs, groups),
             "unaware": (costs * chances).sum(axis=1),
             "aware": (costs * self.shares).sum(axis=1),
-            "corrective": fitting.own(equalised, groups),
-            "hyperaware": (equalised * chances).sum(axis=1),
+            "corrective": self.transport.own(costs, groups),
+            "hyperaware": self.transport.averaged(costs, chances),
         }
 
 

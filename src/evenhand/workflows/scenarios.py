@@ -1,13 +1,13 @@
 """Alternative prices for the same held-out rows, measured in the same way."""
 
 import copy
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from evenhand.checks import calibration, conditional_independence, independence, proxy
+from evenhand.checks import calibration, conditional_independence, direct_use, independence, proxy
 from evenhand.checks.experience import RELATIVE
 from evenhand.checks.registry import resolve
 from evenhand.corrections.prices import PriceCorrection
@@ -29,6 +29,8 @@ GAPS = {
     "responsibility": "conditional_price_ratio",
 }
 """The whole-book ratio by which each stance is followed from one scenario to another."""
+DIRECT = "direct_price_ratio"
+"""The discrimination-free stance also judges this: the ratio between people alike in every factor."""
 _SHOWN = (*GAPS.values(), "proxy_discrimination", "demographic_unfairness")
 NOTICEABLE = 0.1
 """A change in one policy's price of more than this share is counted."""
@@ -36,12 +38,18 @@ NOTICEABLE = 0.1
 
 @dataclass(frozen=True)
 class Scenario:
-    """A price for every row of a sample, each from a fit that did not see that row. NaN where there is none."""
+    """A price for every row of a sample, each from a fit that did not see that row. NaN where there is none.
+
+    Attributes:
+        of_one_fit: Every row's price from a single fit, since folds blur what determines a price. None if a quote
+            reads neither the attribute nor the present price, which may hold it.
+    """
 
     name: str
     price: Floats
     needs_protected: bool = False
     stance: str | None = None
+    of_one_fit: Floats | None = None
 
 
 def cross_fitted(sample: Sample, fit: Callable[[Sample], Callable[[Rows], Any]]) -> Any:
@@ -49,7 +57,14 @@ def cross_fitted(sample: Sample, fit: Callable[[Sample], Callable[[Rows], Any]])
     folds = list(sample.folds(FOLDS))
     if len(folds) < FOLDS:
         raise InputError("There are too few policyholders to hold any out. At least three are needed.")
-    parts = [np.asarray(fit(learn)(sample.rows.where(held_out))) for learn, held_out in folds]
+    try:
+        parts = [np.asarray(fit(learn)(sample.rows.where(held_out))) for learn, held_out in folds]
+    except InputError as error:
+        fit(sample)(sample.rows)  # A fault of the whole book is raised as it is. Any other is true only of a part.
+        raise InputError(
+            "This cannot be measured on held-out rows: it can be fitted on the whole book, but not with a third left "
+            f"out. More rows may help. With a third left out: {error}"
+        ) from error
     order = np.argsort(np.concatenate([np.flatnonzero(held_out) for _, held_out in folds]))
     return np.concatenate(parts, axis=-1)[..., order]
 
@@ -57,7 +72,9 @@ def cross_fitted(sample: Sample, fit: Callable[[Sample], Callable[[Rows], Any]])
 def held_out(name: str, correction: PriceCorrection, sample: Sample) -> Scenario:
     trial = copy.copy(correction)
     price = cross_fitted(sample, lambda learn: trial.fit_sample(learn).price)
-    return Scenario(name, price, trial.needs_protected, trial.stance)
+    may_read = trial.needs_protected or trial.needs_price
+    of_one_fit = trial.price(sample.rows) if may_read and trial.stance == "discrimination-free" else None
+    return Scenario(name, price, trial.needs_protected, trial.stance, of_one_fit)
 
 
 def measure(sample: Sample, scenario: Scenario, today: Scenario, model: Any = None) -> list[Finding]:
@@ -79,6 +96,8 @@ def measure(sample: Sample, scenario: Scenario, today: Scenario, model: Any = No
     if sample.book.has("outcome") and sample["outcome"].sum() > 0:
         findings += _accuracy(sample, price, today.price, blank)
     findings += _fairness(sample, price, model, blank)
+    if scenario is today or scenario.stance == "discrimination-free":
+        findings += _direct_use(sample, today.price if scenario is today else scenario.of_one_fit, today.price)
     if scenario is not today:
         findings += _changes(sample, change, today.price)
     return [replace(finding, check=CHECK, scenario=scenario.name) for finding in findings]
@@ -107,11 +126,30 @@ def _fairness(sample: Sample, price: Floats, model: Any, blank: Finding) -> list
     shown = [finding for finding in found if finding.metric in _SHOWN and finding.segment is None]
     largest = []
     for stance, metric in GAPS.items():
-        ratios = [f.estimate for f in shown if f.metric == metric and f.estimate]
-        if ratios:
-            gap = max(max(ratio, 1 / ratio) for ratio in ratios) - 1
-            largest.append(replace(blank, metric=gap_metric(stance), estimate=gap))
+        if found_widest := widest([f for f in shown if f.metric == metric]):
+            # The figure is one group's, so it carries that group's head count and is withheld with it.
+            gap, people = width(found_widest), found_widest.people
+            largest.append(replace(blank, metric=gap_metric(stance), estimate=gap, people=people))
     return [*shown, *largest]
+
+
+def _direct_use(sample: Sample, price: Floats | None, present: Floats) -> list[Finding]:
+    """With no `price`, a quote cannot tell the groups apart, and so has the ratios of one price for all."""
+    book = sample.priced(np.ones(len(sample)) if price is None else np.where(np.isnan(price), present, price))
+    check = resolve(direct_use)
+    found = [] if check.obstacle(book) else [replace(f, metric=DIRECT, verdict=None) for f in check.run(book)]
+    blind = "A quote reads neither the attribute nor the present price."
+    return [replace(f, note=blind) if price is None and f.estimate else f for f in found]
+
+
+def width(ratio: Finding) -> float:
+    """How far a ratio is from 1, as a share of the lower side."""
+    return max(ratio.estimate, 1 / ratio.estimate) - 1 if ratio.estimate else np.inf
+
+
+def widest(ratios: Iterable[Finding]) -> Finding | None:
+    """Of the ratios above zero, the furthest from 1."""
+    return max((ratio for ratio in ratios if ratio.estimate), key=width, default=None)
 
 
 def gap_metric(stance: str) -> str:
