@@ -21,6 +21,8 @@ IN_MONEY = [
     "wasserstein_distance",
     "deviance",
     "proxy_effect",
+    *(f"{kind}_price_difference" for kind in ("controlled", "probabilistic", "linear")),
+    *("marginal_effect", "driver", "coefficient_shift", "coefficient_with_groups", "coefficient_without_groups"),
     "proxy_effect_per_policy",
 ]
 BY_ROW = ["capped_relative_actual_to_expected", "predictability"]  # The cap, and a smoothing, are set per row.
@@ -31,14 +33,17 @@ pytestmark = pytest.mark.parametrize("check", CHECKS)
 
 @pytest.fixture(scope="module")
 def rows(rows):
-    return rows.with_columns(score=pl.col("price").rank() / len(rows), event=pl.col("loss") > 0)
+    return rows.with_columns(
+        score=pl.col("price").rank() / len(rows), event=pl.col("loss") > 0, share=pl.col("holder") % 50 / 50
+    )
 
 
 @pytest.fixture
 def run(check):
     def run(source, **roles):
         of_decisions = {"decision", "score"} & set(CHECKS[check].needs)
-        result = audit(source, check, **(ROLES | roles | (DECIDING if of_decisions else {})))
+        own = {"protected_share": {"protected_share": ["share"]}, "variables": {"external": ["cover"]}}.get(check, {})
+        result = audit(source, check, **(ROLES | own | roles | (DECIDING if of_decisions else {})))
         assert not result.not_run
         return result
 

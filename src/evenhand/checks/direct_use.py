@@ -60,9 +60,7 @@ def _not_assessed(attribute: Attribute, reason: str) -> list[Finding]:
     return [Finding("direct_use", "price_ratio", attribute.name, verdict="not_assessed", note=reason)]
 
 
-def _findings(
-    sample: Sample, attribute: Attribute, ratios: Estimates, note: str, among: Floats | None = None
-) -> list[Finding]:
+def _findings(sample: Sample, attribute: Attribute, ratios: Estimates, note: str, among: Any = None) -> list[Finding]:
     """`among` has a column for each group, which marks the rows of the segment in which that group is compared."""
     groups, size = sample.groups(attribute), len(attribute.labels)
     undefined = "The group has no priced exposure, or the factors all but determine it."
@@ -163,7 +161,7 @@ def _allowing_for(error: float, finding: Finding, *, is_determined: bool) -> Fin
         return finding
     untested = replace(finding, p_value=None) if is_determined else replace(finding, p_value=None, low=None, high=None)
     return untested.noting(
-        f"They leave prices off by {percent(deviation)}, so a factor that is not named could account for a gap this size."
+        f"They leave prices off by {percent(deviation)}, so a factor that is not named could account for this gap."
     )
 
 

@@ -62,7 +62,11 @@ class Check:
         return (self.only_if is None or self.only_if(book)) and all(subjects.get(role, True) for role in self.needs)
 
 
-_NAMES = {"forecast": "--price", "decision": "--decision or --threshold"}
+_NAMES = {
+    "membership": "--protected or --protected-share",
+    "forecast": "--price",
+    "decision": "--decision or --threshold",
+}
 
 
 CHECKS: dict[str, Check] = {}

@@ -26,15 +26,15 @@ LEAST_FOR_HIGHEST = 30
 def selection(book: Portfolio) -> list[Finding]:
     """Each group's selection rate, against that of the reference group: the largest, unless one is named.
 
-    `adverse_impact_ratio` is against the group with the highest rate. With accountable factors,
-    `conditional_selection_rate_ratio` compares only people who are alike in them.
+    `adverse_impact_ratio` is of favourable decisions, against the group with the highest rate. With accountable
+    factors, `conditional_selection_rate_ratio` compares only people who are alike in them.
     """
     findings = []
     for given in (*book.attributes, *book.defined_groups):
         attribute, sums = confusion(book, given)
         findings += rate_findings("selection", attribute, sums, ["selection_rate"])
         if attribute.only is None:
-            findings += _other_views(attribute, sums)
+            findings += _other_views(attribute, sums) + _impact(attribute, sums, is_adverse=book.roles.adverse)
         if book.has("accountable"):
             findings += _conditional(book, attribute)
     return findings
@@ -46,21 +46,30 @@ def _other_views(attribute: Attribute, sums: Confusion) -> list[Finding]:
     odds = rates.odds_ratio(found, theirs, rates.p_value(found, theirs))
     findings = gap_findings("selection", "selection_odds_ratio", attribute, sums, odds, found, "people")
 
-    eligible = found.size >= min(LEAST_FOR_HIGHEST, found.size.max() * (found.size.max() >= LEAST_FOR_HIGHEST))
-    highest = int(np.nanargmax(np.where(eligible, found.rate, -1).round(12)))
-    theirs = found.take([highest] * size)
-    # The highest rate was picked by looking, so each of the comparisons with it stands for more than one pair.
-    impact = rates.ratio(found, theirs, np.minimum(1, rates.p_value(found, theirs) * size / 2))
-    findings += gap_findings(
-        "selection", "adverse_impact_ratio", replace(attribute, reference=highest), sums, impact, found, "people"
-    )
-
     selected = sums.weight[:, RATES["selection_rate"].hits].sum(axis=1)
     note = None if selected.any() else "Nobody is selected."
     for group, share in enumerate(divide(selected, selected.sum())):
         who = about(attribute, group, sums.weight[group].sum(), sums.people[group])
         findings.append(Finding("selection", "share_of_selected", estimate=share, note=note, **who))
     return findings
+
+
+def _impact(attribute: Attribute, sums: Confusion, *, is_adverse: bool) -> list[Finding]:
+    """The comparisons that depend on which decision people want."""
+    selected, size = sums.rates(["selection_rate"]).take(0), len(attribute.labels)
+    passed_over = selected._replace(rate=1 - selected.rate)
+    found, denied = (passed_over, selected) if is_adverse else (selected, passed_over)
+    eligible = found.size >= min(LEAST_FOR_HIGHEST, found.size.max() * (found.size.max() >= LEAST_FOR_HIGHEST))
+    highest = int(np.nanargmax(np.where(eligible, found.rate, -1).round(12)))
+    theirs, theirs_denied = found.take([highest] * size), denied.take([attribute.reference] * size)
+    # The highest rate was picked by looking, so each of the comparisons with it stands for more than one pair.
+    impact = rates.ratio(found, theirs, np.minimum(1, rates.p_value(found, theirs) * size / 2))
+    odds = rates.odds_ratio(denied, theirs_denied, rates.p_value(denied, theirs_denied))
+    to_highest = replace(attribute, reference=highest)
+    return [
+        *gap_findings("selection", "adverse_impact_ratio", to_highest, sums, impact, found, "people"),
+        *gap_findings("selection", "denial_odds_ratio", attribute, sums, odds, denied, "people"),
+    ]
 
 
 def _conditional(book: Portfolio, attribute: Attribute) -> list[Finding]:

@@ -3,7 +3,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from evenhand.cli.options import NO_READING, NO_ROLES, ReadingOptions, Request, RoleOptions
+from evenhand.cli.options import NO_READING, NO_ROLES, Flag, ReadingOptions, Request, RoleOptions
 from evenhand.cli.output import DEFAULT_OUTPUT, Output, progress
 from evenhand.cli.tree import NO_TREE, TreeOptions
 
@@ -15,6 +15,8 @@ def audit(
     profile: str | None = None,
     checks: Annotated[list[str] | None, Parameter(name="--check")] = None,
     model: Literal["glm", "boosting"] | None = None,
+    alternatives: Flag = None,
+    baseline: Path | None = None,
     tree: TreeOptions = NO_TREE,
     roles: RoleOptions = NO_ROLES,
     reading: ReadingOptions = NO_READING,
@@ -29,6 +31,8 @@ def audit(
         profile: The profile that gives the verdict, by name or as a TOML file. By default actuarial.
         checks: A check to run. Repeat for more. By default, all that the roles allow.
         model: The model of the losses, for the proxy check. By default a GLM.
+        alternatives: Search for a less discriminatory alternative. Some profiles always do.
+        baseline: The result.json of an earlier audit, to say what has changed.
     """
     from evenhand.workflows.audit import audit as run_audit
 
@@ -36,7 +40,9 @@ def audit(
     parity = tree.choice(request.settings)
     with progress(f"Reading {file.name}") as step:
         book = request.book(
-            "audit", ("price", "earned", "score", "decision"), ("protected", "groups", "responsibility")
+            "audit",
+            ("price", "earned", "score", "decision"),
+            ("protected", "protected_share", "groups", "responsibility"),
         )
         result = run_audit(
             book,
@@ -44,6 +50,9 @@ def audit(
             checks=checks or request.settings.get("checks"),
             parity=parity,
             model=model,
+            alternatives=bool(alternatives),
+            justifications=request.settings.get("justifications"),
+            baseline=baseline,
             progress=step,
         )
-    return output.deliver("audit", result, inputs=[request.config])
+    return output.deliver("audit", result, inputs=[request.config, baseline])

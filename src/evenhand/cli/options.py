@@ -60,8 +60,18 @@ class RoleOptions:
     """In place of --decision: the highest scores are, up to this many rows, or this share if below 1."""
     positive: list[str] | None = None
     """A value that means yes, in a decision or outcome that is not 0/1 or yes/no. Repeat for more."""
+    adverse: Flag = None
+    """Being selected is bad for the person, as a refusal is."""
     protected: list[str] | None = None
     """A protected attribute. Repeat for more."""
+    protected_share: list[str] | None = None
+    """Where the attribute is not held, a column of a group's probability or area share: Black=p_black. Repeat."""
+    area: str | None = None
+    """The area whose shares a row has."""
+    controls: Annotated[list[str] | None, Parameter(name="--control")] = None
+    """A column that regressions hold fixed, with its kind if the profile asks: age=driver_age. Repeat for more."""
+    external: list[str] | None = None
+    """A factor that is external consumer data. Repeat for more."""
     factors: Annotated[list[str] | None, Parameter(name="--factor")] = None
     """A rating factor. Repeat for more."""
     accountable: list[str] | None = None
@@ -90,7 +100,7 @@ class RoleOptions:
 
 NO_ROLES, NO_READING = RoleOptions(), ReadingOptions()
 
-_COMMAND_KEYS = ("format", "profile", "checks", "parity", "action", "concern", "reach")
+_COMMAND_KEYS = ("format", "profile", "checks", "parity", "action", "concern", "reach", "justifications")
 """Keys of a config file that are not roles. Commands that have no use for one pass it by."""
 
 
@@ -113,8 +123,10 @@ class Request:
         given = {name: value for name, value in options.items() if value is not None}
         for name, parse in _TABLES.items():
             if name in given:
-                require(isinstance(settings.get(name, {}), dict), name, "a table", settings.get(name))
-                given[name] = settings.get(name, {}) | dict(map(parse, given[name]))
+                known = settings.get(name, {})
+                known = dict(map(parse, map(str, known))) if isinstance(known, list) and parse is _named else known
+                require(isinstance(known, dict), name, "a table", known)
+                given[name] = known | dict(map(parse, given[name]))
         for rivals in (
             {"price", "earned"},
             {"decision", "threshold", "top_k"},
@@ -193,7 +205,15 @@ def _population(text: str) -> tuple[str, dict[str, float]]:
     return name.strip(), {group: numbers(share, "--population", example)[0] for group, share in pairs}
 
 
+def _named(text: str) -> tuple[str, str]:
+    """`name=column`, or a column that goes by its own name."""
+    name, sign, column = text.partition("=")
+    return (name.strip(), column.strip()) if sign else (text, text)
+
+
 _TABLES: dict[str, Callable[[str], tuple[str, object]]] = {
+    "controls": _named,
+    "protected_share": _named,
     "bands": _bands,
     "reference": lambda text: assignment(text, "--reference", "sex=M"),
     "groups": _group,

@@ -12,4 +12,7 @@ def profiles(name: str | None = None, /) -> None:
         print(profile_text(name), end="")
         return
     for known in built_in():
-        print(f"{known:<21}{load_profile(known).holds}")
+        profile = load_profile(known)
+        print(f"{known:<21}{profile.holds}")
+        if profile.status:
+            print(f"{'':<21}({profile.status.rstrip('.')})")

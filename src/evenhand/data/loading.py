@@ -7,8 +7,8 @@ from typing import Any
 import narwhals as nw
 
 from evenhand.data.answers import read_answers
-from evenhand.data.foot import without_foot
-from evenhand.data.numbers import read_numbers
+from evenhand.data.foot import refuse_grand_total, refuse_totals, without_foot
+from evenhand.data.numbers import as_written, read_numbers
 from evenhand.data.readers import open_table
 from evenhand.data.roles import NUMBER_ROLES, Roles, option
 from evenhand.data.table import LINE, Reading, Table, key, positions
@@ -16,7 +16,8 @@ from evenhand.data.text import MISSING_WORDS
 from evenhand.errors import InputError
 from evenhand.wording import nearest
 
-_LISTS = ("protected", "factors", "accountable")
+_LISTS = ("protected", "factors", "accountable", "external")
+_CLAIMS = ("outcome", "claim_count")
 
 
 def load(source: object, roles: Roles, reading: Reading, *, whole: bool) -> tuple[Table, Table, Roles]:
@@ -25,16 +26,13 @@ def load(source: object, roles: Roles, reading: Reading, *, whole: bool) -> tupl
     The typed frame has a column named for each role that holds figures, and keeps groups under their keys.
     """
     single = {**roles.numbers, **({"id": roles.id} if roles.id else {})}
-    grouping = {
-        name: option(next((r for r in _LISTS if name in getattr(roles, r)), "groups")) for name in roles.grouping
-    }
+    grouping = {name: roles.option_of(name) for name in roles.grouping}
     table = open_table(source, [*single.values(), *grouping], reading, whole=whole)
     position = {role: table.find(name, option(role)) for role, name in single.items()}
     groups = {table.find(name, role): role for name, role in grouping.items()}
     roles = _respell(roles, table)
     figures = {position[role]: option(role) for role in roles.numbers}
-    protected = [table.find(name, "--protected") for name in roles.protected]
-    table = without_foot(table, list(figures), protected or list(groups))
+    table = without_foot(table, list(figures), list(groups))
 
     codes = {table.find(name, "--categorical") for name in roles.categorical}
     cut = {table.find(name, "--bands"): "--bands" for name in roles.bands}
@@ -43,13 +41,19 @@ def load(source: object, roles: Roles, reading: Reading, *, whole: bool) -> tupl
     figures = {at: role for at, role in figures.items() if at not in answers}
     numbers = read_numbers(table, cut | figures, quantities, reading.mark) | answers
     columns = {role: numbers[position[role]] for role in roles.numbers}
+    # One claim may dwarf all others, so claims say little about whether a row is a total.
+    refuse_totals(table, [size for role, size in columns.items() if role not in _CLAIMS], list(groups))
+    narrow = as_written(table, quantities)
+    numbers |= narrow
     columns |= {key(at): numbers[at] if at in numbers and at not in codes else table.text(at) for at in groups}
     if roles.id:
         columns["id"] = _identifier(table, position["id"])
     frame = table.frame.select(*([LINE] if LINE in table.frame.collect_schema() else []), **columns)
-    if any(not table.dtype(at).is_numeric() for at in numbers):
+    if narrow or any(not table.dtype(at).is_numeric() for at in numbers):
         frame = table.scratch.keep(frame)
-    return table, replace(table, frame=frame), roles
+    typed = replace(table, frame=frame)
+    refuse_grand_total(typed, list(roles.numbers))
+    return table, typed, roles
 
 
 def _identifier(table: Table, position: int) -> nw.Expr:
@@ -82,6 +86,8 @@ def _respell(roles: Roles, table: Table) -> Roles:
         protected=lists["protected"],
         factors=lists["factors"] + lists["accountable"],
         accountable=lists["accountable"],
+        external=lists["external"],
+        controls={kind: first[table.find(name, "")] for kind, name in roles.controls.items()},
         categorical=[spelt(name, "categorical", roles.grouping) for name in roles.categorical],
         bands={spelt(name, "bands", roles.grouping): edges for name, edges in roles.bands.items()},
         responsibility={first[table.find(name, "")]: entry for name, entry in roles.responsibility.items()},

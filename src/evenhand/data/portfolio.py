@@ -41,7 +41,13 @@ class Portfolio:
         top_k: In place of `decision`: the highest scores are selected, up to this number of rows, or this share of
             the exposure if it is below 1. Equal scores are never parted, so fewer may be.
         positive: The values that mean yes, in a decision or outcome that is not 0/1, true/false or yes/no.
+        adverse: Being selected is bad for the person, as a refusal is. By default it is the favourable decision.
         protected: The protected attributes. Two or more are also audited as their intersection.
+        protected_share: Where the attribute is not held, a column for each group of the probability of being in it,
+            or of its share of the row's area: `{"Black": "p_black"}`, or just the columns.
+        area: The area whose shares a row has. Rows of one area are not independent.
+        controls: The columns that regressions hold fixed, as a list, or by kind: `{"age": "driver_age"}`.
+        external: The factors that are external consumer data.
         factors: The rating factors.
         accountable: The factors for which people are held responsible. They count as rating factors too.
         id: The policyholder, where one has several rows.
@@ -84,7 +90,12 @@ class Portfolio:
         threshold: float | None = None,
         top_k: float | None = None,
         positive: Any = (),
+        adverse: bool = False,
         protected: Sequence[str] = (),
+        protected_share: Mapping[str, str] | Sequence[str] = (),
+        area: str | None = None,
+        controls: Mapping[str, str] | Sequence[str] = (),
+        external: Sequence[str] = (),
         factors: Sequence[str] = (),
         accountable: Sequence[str] = (),
         id: str | None = None,
@@ -136,6 +147,8 @@ class Portfolio:
         if role == "forecast":
             span = self.survey.score_span
             return self.has("price") or (span is not None and span[0] >= 0 and span[1] <= 1)
+        if role == "membership":
+            return self.has("protected") or self.has("protected_share")
         stand_in = {
             "price": self.roles.earned,
             "decision": self.threshold is not None,

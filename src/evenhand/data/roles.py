@@ -15,7 +15,7 @@ from evenhand.errors import InputError, require
 from evenhand.wording import listing
 
 NUMBER_ROLES = ("price", "earned", "exposure", "outcome", "claim_count", "expected_loss", "score", "decision")
-PREDICTIONS = ("best_estimate", "propensity")
+PREDICTIONS = ("best_estimate", "propensity", "protected_share")
 """Roles with a column for each group."""
 MOST_ATTRIBUTES = 12
 MOST_FACTORS = 200
@@ -38,8 +38,13 @@ class Roles:
     threshold: float | None = None
     top_k: float | None = None
     positive: Sequence[object] = ()
+    adverse: bool = False
     id: str | None = None
     protected: Sequence[str] = ()
+    protected_share: Mapping[str, str] = field(default_factory=dict)
+    area: str | None = None
+    controls: Mapping[str, str] = field(default_factory=dict)
+    external: Sequence[str] = ()
     factors: Sequence[str] = ()
     accountable: Sequence[str] = ()
     categorical: Sequence[str] = ()
@@ -55,11 +60,14 @@ class Roles:
     as_given: bool = False
 
     def __post_init__(self) -> None:
-        for role in (*NUMBER_ROLES, "id"):
+        for role in (*NUMBER_ROLES, "id", "area"):
             name = getattr(self, role)
             require(name is None or (isinstance(name, str) and bool(fold(name))), role, "one column name", name)
-        for role in ("protected", "factors", "accountable", "categorical"):
+        for role in ("protected", "factors", "accountable", "external", "categorical"):
             object.__setattr__(self, role, _names(role, getattr(self, role)))
+        for role in ("controls", "protected_share"):
+            if not isinstance(getattr(self, role), Mapping):
+                object.__setattr__(self, role, {name: name for name in _names(role, getattr(self, role))})
         for role in ("bands", "reference", "groups", "population", "responsibility", "figures", *PREDICTIONS):
             value = {} if getattr(self, role) is None else getattr(self, role)
             is_table = isinstance(value, Mapping) and all(isinstance(key, str) for key in value)
@@ -68,11 +76,14 @@ class Roles:
         object.__setattr__(self, "bands", {name: _edges(name, edges) for name, edges in self.bands.items()})
         for role, name in self.numbers.items():
             require(isinstance(name, str), option(role), "a column name for each group", name)
+        _names("controls", list(self.controls.values()))
+        require(not self.area or bool(self.protected_share), "--area", "given with --protected-share", "alone")
         for name, condition in self.groups.items():
             require(isinstance(condition, str), f'group "{name}"', 'text such as "age < 25"', condition)
         choices = get_args(Missing)
         require(self.missing in choices, "missing", listing(choices, last="or"), self.missing)
-        require(isinstance(self.as_given, bool), "as_given", "true or false", self.as_given)
+        for switch in ("as_given", "adverse"):
+            require(isinstance(getattr(self, switch), bool), switch, "true or false", getattr(self, switch))
         if self.price and self.earned:
             raise InputError("Give --price (a rate per unit of exposure) or --earned (the row's amount), but not both.")
         self._check_decision()
@@ -86,7 +97,7 @@ class Roles:
             _check_entry(name, entry)
             if entry["status"] != "charged" and name in self.accountable:
                 raise InputError(f'"{name}" is accountable, but the responsibility statement has it {entry["status"]}.')
-        object.__setattr__(self, "factors", tuple(dict.fromkeys([*self.factors, *self.responsibility])))
+        object.__setattr__(self, "factors", tuple(dict.fromkeys([*self.factors, *self.responsibility, *self.external])))
         object.__setattr__(self, "accountable", tuple(dict.fromkeys([*self.accountable, *self.stated("charged")])))
 
     def stated(self, status: str) -> list[str]:
@@ -128,7 +139,14 @@ class Roles:
     def grouping(self) -> list[str]:
         """Every column that divides people into groups."""
         defining = [clause.column for definition in self.groups.values() for clause in parse_group(definition)]
-        return list(dict.fromkeys([*self.protected, *self.factors, *self.accountable, *defining]))
+        others = [*defining, *self.controls.values(), *filter(None, [self.area])]
+        return list(dict.fromkeys([*self.protected, *self.factors, *self.accountable, *others]))
+
+    def option_of(self, column: str) -> str:
+        """The option under which a column of `grouping` was named."""
+        named = {role: getattr(self, role) for role in ("protected", "external", "factors", "accountable")}
+        named |= {"controls": self.controls.values(), "area": [self.area]}
+        return option(next((role for role, names in named.items() if column in names), "groups"))
 
     def as_dict(self) -> dict[str, Any]:
         """The roles and settings that are given, as JSON would hold them."""
@@ -148,6 +166,7 @@ def option(role: str) -> str:
         "factors": "factor",
         "groups": "group",
         "checks": "check",
+        "controls": "control",
         "weights": "weight",
     }.get(role, role.rstrip(digits)).replace("_", "-")
 

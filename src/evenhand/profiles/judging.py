@@ -36,7 +36,7 @@ class Judgement:
 def judge(findings: Sequence[Finding], profile: Profile) -> Judgement:
     """Give each finding that the profile covers an adjusted p-value and a verdict."""
     limits = {at: limit for at, finding in enumerate(findings) if (limit := profile.limit(finding))}
-    adjusted = _adjust({at: findings[at] for at in limits})
+    adjusted = _adjust({at: findings[at] for at, limit in limits.items() if limit.adjusted})
     seen = list(findings)
     for at, limit in limits.items():
         seen[at] = _with_verdict(replace(findings[at], p_adjusted=adjusted.get(at)), limit)
@@ -65,19 +65,19 @@ def _with_verdict(finding: Finding, limit: Limit) -> Finding:
         estimate = math.inf  # A ratio to zero has no figure, but it has a lower end and a p-value.
     if estimate is None:
         return replace(finding, verdict="not_assessed")
-    is_real = finding.p_adjusted is not None and finding.p_adjusted < FAMILY_ERROR
-    if is_real and not limit.min <= estimate <= limit.max:
+    p_value = finding.p_adjusted if limit.adjusted else finding.p_value
+    if p_value is not None and p_value < FAMILY_ERROR and not limit.tolerates(estimate):
         return replace(finding, verdict="flagged")
     if low is None or high is None:
         return replace(finding, verdict="inconclusive").noting("There is too little evidence to bound it.")
-    if limit.min <= low and high <= limit.max:
+    if limit.tolerates(low) and limit.tolerates(high):
         return replace(finding, verdict="within_tolerance")
     doubt = f"Values from {amount(low)} to {amount(high)} cannot be ruled out."
     return replace(finding, verdict="inconclusive").noting(doubt)
 
 
 def _is_of_decisions(finding: Finding) -> bool:
-    return finding.check in ("selection", "error_rates")
+    return finding.check in ("selection", "error_rates", "decision_regression") or "selection" in finding.metric
 
 
 def _overall(judged: Sequence[Finding], profile: Profile) -> Verdict:

@@ -2,42 +2,93 @@
 
 import math
 import os
-from dataclasses import asdict, dataclass
+import re
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, fields
+from datetime import date
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+import msgspec
 
 from evenhand.data.settings import read_toml, refuse_unknown
 from evenhand.errors import InputError, require
 from evenhand.findings import Finding
-from evenhand.wording import nearest
+from evenhand.wording import listing, nearest
 
 STANCES = ("actuarial", "discrimination-free", "solidarity", "responsibility")
 """The four ideas of fairness that every audit shows side by side."""
 _FOLDER = Path(__file__).parent
 
+T = TypeVar("T")
+
+
+SUMMARIES = ("three_steps", "six_metrics", "variable_test", "raw_and_net")
+"""The sections that a profile can ask its report to open with."""
+
 
 @dataclass(frozen=True)
 class Limit:
-    """The range within which a metric of some checks is tolerated."""
+    """The range within which a metric of some checks is tolerated, and on whose authority.
+
+    Attributes:
+        adjusted: A flag needs the p-value to be small after adjustment for multiplicity.
+        inclusive: A figure exactly on an end of the range is tolerated.
+        attributes: If given, only attributes with one of these words in their name are judged.
+    """
 
     checks: tuple[str, ...]
     metric: str
     min: float
     max: float
     source: str
+    status: str | None = None
+    date: str | None = None
+    adjusted: bool = True
+    inclusive: bool = True
+    attributes: tuple[str, ...] = ()
+    except_attributes: tuple[str, ...] = ()
 
     def covers(self, finding: Finding) -> bool:
-        return finding.check in self.checks and finding.metric == self.metric
+        is_measure = finding.check in self.checks and finding.metric == self.metric
+        return is_measure and (finding.attribute is None or self.applies_to(finding.attribute))
+
+    def applies_to(self, attribute: str) -> bool:
+        if not (self.attributes or self.except_attributes):
+            return True
+        words = {word.casefold() for word in re.findall(r"[A-Z]+(?![a-z])|[^\W\d_][^\W\d_A-Z]*", attribute)}
+        is_named = not words.isdisjoint(self.attributes) and "×" not in attribute
+        return (is_named or not self.attributes) and words.isdisjoint(self.except_attributes)
+
+    def tolerates(self, figure: float) -> bool:
+        return self.min <= figure <= self.max if self.inclusive else self.min < figure < self.max
 
 
 @dataclass(frozen=True)
 class Profile:
-    """A value judgement. `holds` completes the sentence "This profile holds that"."""
+    """A value judgement. `holds` completes the sentence "This profile holds that".
+
+    Attributes:
+        notes: What a reader should know of the rule behind it, including what could not be verified.
+        shows: Checks to run besides those that it judges.
+        controls: If given, the only kinds of control that it permits.
+        alternatives: Its audits search for a less discriminatory alternative.
+        questions: What only the insurer can answer, by key.
+    """
 
     name: str
     holds: str
     limits: tuple[Limit, ...]
     holds_of_decisions: str | None = None
+    source: str | None = None
+    status: str | None = None
+    date: str | None = None
+    notes: tuple[str, ...] = ()
+    shows: tuple[str, ...] = ()
+    summaries: tuple[str, ...] = ()
+    controls: tuple[str, ...] = ()
+    alternatives: bool = False
+    questions: Mapping[str, str] = field(default_factory=dict, hash=False)
 
     def as_dict(self) -> dict[str, Any]:
         """The profile as a result records it. JSON has no infinity, so an open end is left out."""
@@ -65,7 +116,9 @@ def load_profile(name: str | os.PathLike[str]) -> Profile:
     """A built-in profile by name, or the one in a TOML file."""
     path = _path(name)
     settings = read_toml(path)
-    refuse_unknown(settings, ("format", "name", "holds", "holds_of_decisions", "limit"), f'"{path.name}"')
+    refuse_unknown(
+        settings, ["format", "limit", *(f.name for f in fields(Profile) if f.name != "limits")], f'"{path.name}"'
+    )
     holds, limits = settings.get("holds"), settings.get("limit")
     require(isinstance(holds, str), f'"holds" in "{path.name}"', "text that says what the profile holds", holds)
     is_tables = isinstance(limits, list) and limits and all(isinstance(limit, dict) for limit in limits)
@@ -74,12 +127,19 @@ def load_profile(name: str | os.PathLike[str]) -> Profile:
     if title in built_in() and path.parent != _FOLDER:
         # An edited copy must not pass for the original in a report.
         title = f"{title} (edited: {path.name})"
-    return Profile(
-        title,
-        settings["holds"],
-        tuple(_limit(limit, path) for limit in settings["limit"]),
-        settings.get("holds_of_decisions"),
-    )
+    made = [asdict(_limit(limit, path)) for limit in settings["limit"]]
+    profile = _convert(settings | {"name": title, "limits": made}, Profile, f'"{path.name}"')
+    for summary in profile.summaries:
+        require(summary in SUMMARIES, f'A summary of "{path.name}"', listing(SUMMARIES, last="or"), summary)
+    return profile
+
+
+def _convert(table: dict[str, Any], kind: type[T], place: str) -> T:
+    table = {key: value.isoformat() if isinstance(value, date) else value for key, value in table.items()}
+    try:
+        return msgspec.convert(table, kind)
+    except msgspec.ValidationError as error:
+        raise InputError(f"There is a value of the wrong kind in {place}. {error}.") from error
 
 
 def _path(name: str | os.PathLike[str]) -> Path:
@@ -93,7 +153,7 @@ def _path(name: str | os.PathLike[str]) -> Path:
 
 def _limit(table: dict[str, Any], path: Path) -> Limit:
     place = f'a limit of "{path.name}"'
-    refuse_unknown(table, ("checks", "metric", "min", "max", "within", "source"), place)
+    refuse_unknown(table, ["within", *(f.name for f in fields(Limit))], place)
     checks = table.get("checks")
     is_names = isinstance(checks, list) and checks and all(isinstance(check, str) for check in checks)
     require(bool(is_names), f'"checks" in {place}', "a list of names", checks)
@@ -109,4 +169,4 @@ def _limit(table: dict[str, Any], path: Path) -> Limit:
         bounds = {"min": 1 / bounds["within"], "max": bounds["within"]}
     low, high = bounds.get("min", -math.inf), bounds.get("max", math.inf)
     require(low <= high, f'"min" in {place}', 'no more than its "max"', low)
-    return Limit(tuple(table["checks"]), table["metric"], float(f"{low:.12g}"), high, table["source"])
+    return _convert(table | {"min": float(f"{low:.12g}"), "max": high}, Limit, place)

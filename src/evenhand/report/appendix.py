@@ -41,6 +41,11 @@ _METHODS = {
         "Each row is priced or decided by a fit on the other two thirds of the book. Any deviance is measured with "
         "prices at the level of the claims. Intervals for a change are normal ones, from paired rows."
     ),
+    **dict.fromkeys(
+        ("price_regression", "decision_regression", "variables"),
+        "Regressions are weighted by exposure, and have sandwich errors that are clustered by policyholder or area.",
+    ),
+    "protected_share": "Intervals for estimated groups come from leaving out each area in turn.",
     "independence": "Intervals for mean prices come from the delta method, weighted by exposure.",
 }
 
@@ -50,8 +55,8 @@ def subject(scope: Scope) -> str:
     parts = [scope.source["name"], count(scope.rows_used, "row") * bool(scope.rows_used)]
     if "exposure" in scope.roles:
         parts.append(f"exposure {amount(scope.exposure)}")
-    if "protected" in scope.roles:
-        parts.append(f"by {listing(scope.roles['protected'])}")
+    if groups := [*scope.roles.get("protected", ()), *scope.roles.get("protected_share", ())]:
+        parts.append(f"by {listing(groups)}")
     return " · ".join(part for part in parts if part)
 
 
@@ -90,7 +95,7 @@ def data_section(result: Result) -> Section:
 def method_section(result: Result, *more: str) -> Section:
     ran = dict.fromkeys(finding.check for finding in result.findings if finding.check not in result.not_run)
     paragraphs = [
-        *([_VERDICTS] if result.judgement else []),
+        *([_VERDICTS] if result.judgement and all(x.adjusted for x in result.judgement.profile.limits) else []),
         *more,
         *dict.fromkeys(_METHODS[check] for check in ran if check in _METHODS),
         "These are statistical findings, and not a legal opinion. The figures of cells with under "
@@ -99,7 +104,7 @@ def method_section(result: Result, *more: str) -> Section:
     blocks: list[Block] = [*map(Paragraph, paragraphs)]
     if result.judgement:
         profile = result.judgement.profile
-        rows = [(listing(x.checks), x.metric, _tolerance(x), x.source) for x in profile.limits]
+        rows = [(listing(x.checks), x.metric, _tolerance(x), _authority(x)) for x in profile.limits]
         blocks.append(
             Grid(f"Tolerances of the {profile.name} profile", ("Checks", "Metric", "Tolerance", "Source"), rows)
         )
@@ -108,10 +113,21 @@ def method_section(result: Result, *more: str) -> Section:
     return Section("Method", [*blocks, Grid("To repeat this run", ("", ""), repeat)])
 
 
+def _authority(limit: Limit) -> str:
+    return " ".join(f"{part.rstrip('.')}." for part in (limit.source, limit.status, limit.date) if part)
+
+
 def _tolerance(limit: Limit) -> str:
+    span = f"{limit.min:.4g} to {limit.max:.4g}"
     if math.isinf(limit.max) or math.isinf(limit.min):
-        return f"at least {limit.min:.4g}" if math.isinf(limit.max) else f"at most {limit.max:.4g}"
-    return f"{limit.min:.3g} to {limit.max:.3g}"
+        span = f"at least {limit.min:.4g}" if math.isinf(limit.max) else f"at most {limit.max:.4g}"
+    terms = {
+        "ends excluded": not limit.inclusive,
+        "p not adjusted": not limit.adjusted,
+        f"for {listing(limit.attributes, last='or')}": limit.attributes,
+        f"not for {listing(limit.except_attributes, last='or')}": limit.except_attributes,
+    }
+    return "; ".join([span, *(text for text, applies in terms.items() if applies)])
 
 
 def _setting(value: object) -> str:

@@ -7,18 +7,22 @@ from evenhand.checks.experience import RELATIVE
 from evenhand.findings import Finding
 from evenhand.profiles import Judgement
 from evenhand.profiles.judging import unmeasured
+from evenhand.report import alternatives, baseline, pack
 from evenhand.report.appendix import data_section, method_section, subject
 from evenhand.report.decision_evidence import DECISION_LAYOUTS, choice_section, decision_caveats, rates_behind
 from evenhand.report.document import VERDICT_WORDS, Badge, Bullets, Document, Grid, Paragraph, Section
 from evenhand.report.evidence import Evidence, table
 from evenhand.report.price_evidence import PRICE_LAYOUTS
 from evenhand.report.privacy import withhold
+from evenhand.report.regression_evidence import BRACKET
+from evenhand.report.regression_evidence import LAYOUTS as REGRESSION_LAYOUTS
 from evenhand.report.sentences import metric_name, one_side, people, sentence, stake
 from evenhand.wording import count, listing, percent
+from evenhand.workflows.alternatives import CHECK as ALTERNATIVES
 from evenhand.workflows.result import Result
 
 MOST_POINTS = 8
-LAYOUTS = DECISION_LAYOUTS | PRICE_LAYOUTS
+LAYOUTS = DECISION_LAYOUTS | PRICE_LAYOUTS | REGRESSION_LAYOUTS
 
 
 def audit_document(result: Result) -> Document:
@@ -34,17 +38,26 @@ def audit_document(result: Result) -> Document:
         points=points(chosen, money=money),
         overview=_stance_grid(stances, chosen),
         caveats=[
+            *baseline.summary(result),
+            *pack.caveats(result, chosen),
+            *[alternatives.conclusion(result)] * any(f.check == ALTERNATIVES for f in result.findings),
+            *[BRACKET] * ("protected_share" in result.scope.roles),
             *_conflict(stances),
             *decision_caveats(chosen.findings),
             *(f.note for f in chosen.findings if f.check == "statement" and f.note and f.segment),
             *omissions(result),
         ],
         sections=[
+            *pack.opening(result, chosen),
+            baseline.section(result),
             choice_section(result.details.get("parity"), chosen.findings),
             _other_stances(stances, chosen, money=money),
-            *evidence_sections([chosen, *stances], skip=result.not_run),
+            *evidence_sections([chosen, *stances], skip=[*result.not_run, ALTERNATIVES]),
+            alternatives.section(result),
+            pack.justifications(result, chosen),
             data_section(result),
             method_section(result),
+            pack.sign_off(chosen),
         ],
     )
 

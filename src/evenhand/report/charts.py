@@ -254,7 +254,7 @@ def line_plot(lines: Mapping[str, Sequence[Point]], x_title: str, y_title: str, 
                 "mark": {"type": "line", **stroke},
                 "encoding": {"x": x, "y": y},
             },
-            {"data": key, "mark": {"type": "rule", "x": 415, "x2": 445, "y": 8 + 18 * at, "y2": 8 + 18 * at, **stroke}},
+            {"data": key, "mark": {"type": "rule", "x": 415, "x2": 445, "y": 8 + 18 * at, **stroke}, "encoding": {}},
             {
                 "data": key,
                 "mark": {"type": "text", "align": "left", "x": 451, "y": 8 + 18 * at},

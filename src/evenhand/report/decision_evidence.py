@@ -104,6 +104,7 @@ def _selection(evidence: Evidence) -> Iterator[Block]:
         "adverse_impact_ratio",
         "selection_rate_difference",
         "selection_odds_ratio",
+        "denial_odds_ratio",
         "conditional_selection_rate_difference",
     )
     yield from table("Other measures of the gap", evidence.of(*others))

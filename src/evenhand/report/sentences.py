@@ -134,6 +134,16 @@ def _as_often(event: str, among: str = "") -> Callable[[Finding, bool], str]:
     return claim
 
 
+def _points(finding: Finding, money: bool) -> str:
+    ends = (
+        "" if finding.low is None else f" (95% interval: {100 * finding.low:+.1f} to {100 * (finding.high or 0):+.1f})"
+    )
+    change = f"{100 * (finding.estimate or 0):+.1f} points{ends}".replace("-", "−")
+    return (
+        f"after any controls, the chance of the favourable decision for {who(finding)} is {change} on {versus(finding)}"
+    )
+
+
 def people(finding: Finding) -> str:
     return f'people in "{who(finding)}"' if finding.attribute == DEFINED else f"people with {who(finding)}"
 
@@ -149,7 +159,11 @@ def _plain(finding: Finding, money: bool) -> str:
 _CLAIMS: dict[tuple[str | None, str], Callable[[Finding, bool], str]] = {
     (None, "relative_actual_to_expected"): _for_the_same_losses,
     (None, "selection_rate_ratio"): _as_often("are selected"),
-    (None, "adverse_impact_ratio"): _as_often("are selected"),
+    (None, "adverse_impact_ratio"): _as_often("get the favourable decision"),
+    (None, "approval_gap"): _points,
+    (None, "controlled_price_ratio"): _pays("after any controls"),
+    (None, "price_ratio_net_of_loss"): _pays("per unit of loss"),
+    ("protected_share", "price_ratio"): _pays("on average"),
     (None, "conditional_selection_rate_ratio"): _as_often("are selected", "when alike in the accountable factors, "),
     (None, "false_positive_rate_ratio"): _as_often("are wrongly selected", "among those with a negative outcome, "),
     (None, "false_negative_rate_ratio"): _as_often("are missed", "among those with a positive outcome, "),

@@ -26,7 +26,7 @@ def interval(low: float | None, high: float | None) -> Number:
     return Number(None, f"{figure(low)} or more" if high is None else f"{figure(low)} to {figure(high)}")
 
 
-def _p_value(value: float | None) -> Number:
+def p_value(value: float | None) -> Number:
     return Number(value, "" if value is None else "<0.001" if value < 0.001 else f"{value:.3f}")
 
 
@@ -59,7 +59,7 @@ def findings_grid(caption: str, findings: Sequence[Finding], segment: str = "Seg
         "Exposure": lambda f: whole(f.exposure),
         "Estimate": lambda f: Number(None, "withheld") if f.note == WITHHELD else figure(f.estimate),
         "95% interval": lambda f: interval(f.low, f.high),
-        "Adjusted p": lambda f: _p_value(f.p_adjusted),
+        "Adjusted p": lambda f: p_value(f.p_adjusted),
         "At stake": lambda f: whole(f.at_stake),
         "Verdict": lambda f: Badge(f.verdict) if f.verdict else "",
         "Note": lambda f: str(notes.index(note) + 1) if (note := _note(f)) and not shared else "",

@@ -1,17 +1,21 @@
 """Runs checks on a book and judges their findings."""
 
 import os
-from collections.abc import Callable, Sequence
-from dataclasses import asdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import asdict, replace
 from typing import Any
 
 from evenhand.checks.registry import CHECKS, Check, CheckFunction, resolve
 from evenhand.data.portfolio import Portfolio
+from evenhand.data.settings import refuse_unknown
 from evenhand.errors import InputError, require
 from evenhand.findings import Finding
-from evenhand.profiles import STANCES, Profile, judge, load_profile
+from evenhand.profiles import STANCES, Profile, built_in, judge, load_profile
 from evenhand.profiles.fairness_tree import Choice, named_choice
-from evenhand.wording import nearest
+from evenhand.wording import listing, nearest
+from evenhand.workflows.alternatives import CHECK as ALTERNATIVES
+from evenhand.workflows.alternatives import search
+from evenhand.workflows.baseline import Baseline
 from evenhand.workflows.result import Result, Scope
 
 
@@ -23,6 +27,9 @@ def audit(
     parity: str | Choice | None = None,
     model: Any = None,
     tariff: Any = None,
+    alternatives: bool = False,
+    justifications: Mapping[str, str] | None = None,
+    baseline: str | os.PathLike[str] | None = None,
     progress: Callable[[str], object] = lambda step: None,
 ) -> Result:
     """Measure how a book treats its groups, and judge that by a profile.
@@ -35,17 +42,30 @@ def audit(
             positives and false negatives are.
         model: For `proxy`, the best estimate of the loss: "glm", "boosting", a fitted model or a function.
         tariff: For `direct_use`, the pricing model, to be priced with only the attribute changed.
+        alternatives: Search for a less discriminatory alternative. Some profiles always do.
+        justifications: Your answers to the profile's questions, by key. Those left out are open items.
+        baseline: The saved JSON of an earlier audit, to say what has changed.
         progress: Called with the name of each step as it starts.
     """
     require(isinstance(book, Portfolio), "The book", "a Portfolio", book)
     choice = named_choice(parity) if isinstance(parity, str) else parity
     chosen = load_profile(profile)
-    wanted = [check.given(model=model, tariff=tariff) for check in _wanted(checks, book)]
+    _refuse_misfit(chosen, book)
+    details, earlier = _answers(chosen, justifications), None if baseline is None else Baseline.read(baseline)
+    wanted = [check.given(model=model, tariff=tariff) for check in _wanted(checks, book, chosen)]
     findings, not_run = run_checks(wanted, lambda check: book, progress)
-    if chosen.name not in STANCES:
+    if chosen.name in built_in():
+        findings += _idle_limits(chosen, findings)
+    else:
         _refuse_idle_limits(chosen, findings, not_run)
+    if alternatives or (chosen.alternatives and checks is None):
+        try:
+            findings += search(book, progress)
+        except InputError as error:
+            not_run[ALTERNATIVES] = str(error)
     settings = {"checks": {check.name: check.settings for check in wanted}}
-    return judged("audit", book, findings, chosen, choice, not_run=not_run, settings=settings)
+    result = judged("audit", book, findings, chosen, choice, not_run=not_run, settings=settings, details=details)
+    return replace(result, details={**result.details, "baseline": earlier.changes(result)}) if earlier else result
 
 
 def judged(
@@ -80,9 +100,13 @@ def run_checks(
     return findings, not_run
 
 
-def _wanted(checks: Sequence[str | CheckFunction] | None, book: Portfolio) -> list[Check]:
+def _wanted(checks: Sequence[str | CheckFunction] | None, book: Portfolio, profile: Profile) -> list[Check]:
     if checks is None:
-        return [check for check in CHECKS.values() if check.concerns(book)]
+        judges = [CHECKS[limit.checks[0]] for limit in profile.limits if limit.checks[0] in CHECKS]
+        asked = [*judges, *map(resolve, profile.shows)]
+        wanted = [c for c in CHECKS.values() if (replace(c, only_if=None) if c in asked else c).concerns(book)]
+        # A profile that is about something else altogether says what it would need.
+        return wanted if any(check in wanted for check in judges) else [*dict.fromkeys([*wanted, *judges])]
     named = [checks] if isinstance(checks, str) or callable(checks) else checks
     require(isinstance(named, Sequence) and len(named) > 0, "checks", "at least one name or function", checks)
     wanted = list(dict.fromkeys(resolve(check) for check in named))
@@ -90,6 +114,38 @@ def _wanted(checks: Sequence[str | CheckFunction] | None, book: Portfolio) -> li
     if twice := [name for name in names if names.count(name) > 1]:
         raise InputError(f'The check "{twice[0]}" is given twice with different options. Run two audits.')
     return wanted
+
+
+def _answers(profile: Profile, given: Mapping[str, str] | None) -> dict[str, Any]:
+    """One config file may answer the questions of several profiles, so only a key that none has is a mistake."""
+    given = {} if given is None else given
+    is_text = isinstance(given, Mapping) and all(isinstance(text, str) for text in given.values())
+    require(is_text, "justifications", "a table of keys and text", given)
+    if given:
+        known = [key for each in (profile, *map(load_profile, built_in())) for key in each.questions]
+        refuse_unknown(given, known, "the justifications")
+    answers = {key: text.strip() for key, text in given.items() if key in profile.questions and text.strip()}
+    return {"justifications": answers} if answers else {}
+
+
+def _refuse_misfit(profile: Profile, book: Portfolio) -> None:
+    for kind in book.roles.controls if profile.controls else ():
+        if kind.lower().replace(" ", "_").replace("-", "_") not in profile.controls:
+            raise InputError(
+                f'Profile "{profile.name}" permits only these controls: {listing(profile.controls)}. If "{kind}" is '
+                f"one of them, say which, as in --control {profile.controls[0]}={book.roles.controls[kind]}."
+            )
+
+
+def _idle_limits(profile: Profile, findings: Sequence[Finding]) -> Iterator[Finding]:
+    """A limit whose check ran, and gave it nothing to judge, must not pass unseen."""
+    for limit in profile.limits:
+        ran = [f for f in findings if f.check == limit.checks[0] and f.attribute]
+        if ran and not any(map(limit.covers, findings)) and (limit.attributes or not limit.except_attributes):
+            note = "The book lacks a role that this figure needs, such as --outcome."
+            if limit.attributes:
+                note = f"No protected column has {listing(limit.attributes, last='or')} as a word of its name."
+            yield Finding(limit.checks[0], limit.metric, verdict="not_assessed", note=note)
 
 
 def _refuse_idle_limits(profile: Profile, findings: Sequence[Finding], not_run: dict[str, str]) -> None:
@@ -100,7 +156,7 @@ def _refuse_idle_limits(profile: Profile, findings: Sequence[Finding], not_run: 
             metrics = {finding.metric for finding in findings if finding.check == name}
             if name not in known:
                 raise InputError(f'Profile "{profile.name}" names no known check: "{name}". {nearest(name, known)}')
-            if metrics and name not in not_run and limit.metric not in metrics:
+            if metrics and name not in not_run and limit.metric not in metrics and name == limit.checks[0]:
                 raise InputError(
                     f'Profile "{profile.name}" judges "{limit.metric}", which {name} does not give for this '
                     f"book. {nearest(limit.metric, sorted(metrics))}"

@@ -1,12 +1,11 @@
 """Today's price, the benchmark premiums and every correction, side by side on held-out rows."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import fields
 from typing import Any
 
 import numpy as np
 
-from evenhand.corrections import CORRECTIONS
+from evenhand.corrections.catalogue import every_correction
 from evenhand.corrections.prices import PriceCorrection
 from evenhand.data.portfolio import Portfolio
 from evenhand.data.sample import Sample
@@ -45,7 +44,7 @@ def compare(
         benchmarks = list(_benchmarks(sample, today, model))
     except InputError as error:
         not_run["benchmark premiums"] = str(error)
-    for name, correction in (dict(_every_correction(model)) if corrections is None else corrections).items():
+    for name, correction in (dict(every_correction(model)) if corrections is None else corrections).items():
         progress(f"Fitting {name}")
         try:
             tried.append(held_out(name, correction, sample))
@@ -73,14 +72,3 @@ def _benchmarks(sample: Sample, today: Scenario, model: Any) -> Iterator[Scenari
         priced = ~np.isnan(price)
         level = (weight[priced] @ today.price[priced]) / (weight[priced] @ price[priced])
         yield Scenario(f"{name.replace('_', ' ')} premium", price * level, name in READS_PROTECTED)
-
-
-def _every_correction(model: Any) -> Iterator[tuple[str, PriceCorrection]]:
-    for method, kind in CORRECTIONS.items():
-        if issubclass(kind, PriceCorrection):
-            # Wasserstein corrects today's price unless it is given a model; the other methods are built on one.
-            takes_model = "model" in {spec.name for spec in fields(kind)} and kind.stance != "solidarity"
-            shared: dict[str, Any] = {"model": model} if takes_model else {}
-            yield method, kind(**shared)
-            for name, options in kind.variants.items():
-                yield name, kind(**shared, **options)

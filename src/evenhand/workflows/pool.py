@@ -108,7 +108,7 @@ def _solidarity(sample: Sample, risk: Floats) -> Iterator[Finding]:
         Finding("solidarity", "", exposure=exposure.sum(), people=sample.head_count),
     )
     yield replace(blank, metric="subsidy", estimate=moved)
-    yield replace(blank, metric="subsidy_share", estimate=moved / (exposure @ risk))
+    yield replace(blank, metric="subsidy_share", estimate=moved / float(exposure @ risk))
     parts = exposure * (risk - price), sample["outcome"] - exposure * risk, exposure * price
     for division, (received, chance, paid) in by_division(sample, "solidarity", *parts):
         yield replace(division, metric="subsidy", estimate=float(received))

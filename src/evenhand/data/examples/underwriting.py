@@ -8,6 +8,7 @@ import polars as pl
 UNDERWRITING_ROLES: dict[str, Any] = {
     "score": "score",
     "threshold": 640,
+    "adverse": True,
     "outcome": "misstated",
     "protected": ["sex"],
     "factors": ["doctor_visits", "weight_gap", "sum_assured", "age"],

@@ -1,0 +1,75 @@
+"""The columns of a plain regression: numbers enter as straight lines, and labels as indicators."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from evenhand.data.columns import Labels
+from evenhand.data.sample import Sample
+from evenhand.data.text import MISSING
+from evenhand.errors import InputError
+from evenhand.models.coding import coding_of, encode
+from evenhand.stats.estimates import Floats, divide
+
+MOST_LEVELS = 100
+MOST_COLUMNS = 1_000
+
+
+@dataclass(frozen=True)
+class Regressors:
+    """A sparse matrix with an intercept first. Numbers are in standard deviations from their mean.
+
+    Attributes:
+        blocks: The columns of each variable.
+        numbers: The columns that are not indicators.
+        people: How many are behind each column's coefficient.
+    """
+
+    matrix: Any
+    titles: list[str]
+    blocks: dict[str, list[int]]
+    numbers: set[int]
+    people: list[int]
+
+    @classmethod
+    def of(cls, sample: Sample, names: Sequence[str]) -> "Regressors":
+        columns, titles, people = [sparse.csc_array(np.ones((len(sample), 1)))], ["intercept"], [sample.head_count]
+        blocks: dict[str, list[int]] = {name: [] for name in names}
+        numbers = set()
+        for name in names:
+            for title, values in _columns(sample, name):
+                blocks[name].append(len(titles))
+                is_level = values.dtype == bool
+                numbers |= set() if is_level else {len(titles)}
+                people.append(int(sample.people(values.astype(np.intp), 2).min()) if is_level else sample.head_count)
+                columns.append(sparse.csc_array(values[:, None], dtype=np.float64))
+                titles.append(title)
+            if len(titles) > MOST_COLUMNS:
+                raise InputError(f"The regression has over {MOST_COLUMNS:,} columns, which is the limit. Name fewer.")
+        return cls(sparse.hstack(columns, format="csr"), titles, blocks, numbers, people)
+
+
+def _columns(sample: Sample, name: str) -> Iterator[tuple[str, Any]]:
+    column, weight = sample.book.column(name), sample["exposure"]
+    if isinstance(column, Labels) or column.edges is not None:
+        coding = coding_of(column, most=MOST_LEVELS, bands=MOST_LEVELS)
+        codes = encode(coding, sample.rows)
+        exposure = np.bincount(codes, weight).round(9)
+        for level in np.flatnonzero(exposure):
+            if level != exposure.argmax():
+                yield f"{name} = {coding.levels[level]}", codes == level
+        return
+    values = sample.rows.number(name)
+    known = ~np.isnan(values)
+    if known.any():
+        yield f"{name}, per standard deviation", _standardised(values, weight * known)
+        if not known.all():
+            yield f"{name} = {MISSING}", ~known
+
+
+def _standardised(values: Floats, weight: Floats) -> Floats:
+    centred = np.nan_to_num(values - np.average(np.nan_to_num(values), weights=weight))
+    return divide(centred, np.sqrt(np.average(centred**2, weights=weight)), 0.0)

@@ -1,0 +1,68 @@
+"""The charts and tables for the checks that regress, or that estimate who is in which group."""
+
+from collections.abc import Iterator
+
+from evenhand.report.document import Block, Paragraph
+from evenhand.report.evidence import Evidence, Layout, table
+
+BRACKET = (
+    "Group membership is estimated. The probabilistic and linear estimates bracket the true gap only if two links run "
+    "the same way: that of membership with the result among people with equal shares, and that of the share with the "
+    "result within each true group. These data cannot show that. With area shares, the figures describe areas."
+)
+
+
+def _price(evidence: Evidence) -> Iterator[Block]:
+    yield Paragraph(
+        "A linear regression of the price on the groups and the controls. The difference is the group's coefficient, "
+        "and the ratio is 1 plus that over the reference group's mean price."
+    )
+    yield from evidence.plot(evidence.of("controlled_price_ratio"), "Price after the controls.", "Ratio to reference")
+    yield from table("Gaps after the controls", evidence.findings)
+
+
+def _decision(evidence: Evidence) -> Iterator[Block]:
+    yield Paragraph(
+        "A logistic regression of the favourable decision on the groups and the controls. The approval gap is the mean "
+        "change in its chance between being in the group and in the reference group: −0.05 is five points lower."
+    )
+    yield from table("Gaps after the controls", evidence.findings)
+
+
+def _variables(evidence: Evidence) -> Iterator[Block]:
+    yield Paragraph(
+        "A regression on every variable and the groups, with numbers as straight lines. A marginal effect is the mean "
+        "change in the price, or in the chance of the favourable decision, against the commonest level. Drivers add "
+        "up to the gap in mean price, or in mean log odds. What the straight lines miss can show as the group itself."
+    )
+    yield from table("Drivers of each gap", evidence.of("driver"), "Variable")
+    yield from table("Marginal effects", evidence.of("marginal_effect"), "Variable")
+    yield from table("Not measured", [f for f in evidence.of("coefficient_shift") if f.estimate is None], "Variable")
+
+
+def _association(evidence: Evidence) -> Iterator[Block]:
+    yield Paragraph(
+        "Cramér's V runs from 0, for no association, to 1. It is shown and not judged: a factor that goes with an "
+        "attribute stands in for it only if the attribute itself affects the outcome."
+    )
+    yield from table("Association", sorted(evidence.findings, key=lambda f: -(f.estimate or 0)), "Factor")
+
+
+def _shares(evidence: Evidence) -> Iterator[Block]:
+    yield Paragraph(
+        "The probabilistic estimate weights each row by its share, and tends to understate a gap. The linear estimate "
+        "follows the slope on the share out to a share of 1. What is judged is the first, with an interval that spans "
+        f"both. {BRACKET}"
+    )
+    both = [f for f in evidence.findings if f.metric.startswith(("probabilistic", "linear"))]
+    yield from table("Gaps, with intervals that span both estimates", [f for f in evidence.findings if f not in both])
+    yield from table("Each estimate alone", both)
+
+
+LAYOUTS: dict[str, Layout] = {
+    "protected_share": ("What are the gaps where the attribute is not held?", _shares),
+    "price_regression": ("Do prices differ after the controls?", _price),
+    "decision_regression": ("Do decisions differ after the controls?", _decision),
+    "association": ("How closely does each factor go with the attribute?", _association),
+    "variables": ("What part does each variable play?", _variables),
+}

@@ -1,0 +1,72 @@
+"""Linear and logistic regression, with errors that allow for unequal variances and for clusters."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse, special
+
+from evenhand.stats.estimates import LEVEL, Estimates, Floats, divide
+
+_MOST_STEPS = 40
+
+
+@dataclass(frozen=True)
+class Regression:
+    """A weighted fit on a sparse matrix whose first column is the intercept.
+
+    Attributes:
+        inverse: Of the information. Where columns repeat each other it is the pseudo-inverse.
+        scores: The gradient of the log-likelihood, with a row for each cluster.
+        identified: Whether the data tell each coefficient from the others.
+    """
+
+    coefficients: Floats
+    inverse: Floats
+    scores: Any
+    identified: Any
+
+    def influence(self, gradient: Floats) -> Floats:
+        """Each cluster's part in the error of a function of the coefficients."""
+        return np.asarray(self.scores @ (self.inverse @ gradient))
+
+    def influence_on(self, column: int) -> Floats:
+        return np.asarray(self.scores @ self.inverse[:, column])
+
+
+def regress(matrix: Any, target: Floats, weight: Floats, clusters: Any, *, logistic: bool) -> Regression | None:
+    """None if the columns sort a yes/no target without error, so that no logistic fit exists."""
+    coefficients, weight = np.zeros(matrix.shape[1]), weight / weight.mean()
+    for _ in range(_MOST_STEPS):
+        link = matrix @ coefficients
+        mean = special.expit(link) if logistic else link
+        information = (matrix.T @ matrix.multiply((weight * (mean * (1 - mean) if logistic else 1))[:, None])).toarray()
+        inverse, residual = np.linalg.pinv(information, rcond=1e-11, hermitian=True), weight * (target - mean)
+        score = matrix.T @ residual
+        step = inverse @ score
+        if score @ step <= 1e-12 * (1 if logistic else weight @ target**2 / len(target)):
+            break
+        coefficients = coefficients + step
+    if logistic and np.abs(target - mean)[weight > 0].max() < 0.5:
+        return None
+    members = sparse.csr_array((residual, (clusters, np.arange(len(target)))))
+    return Regression(coefficients, inverse, members @ matrix, np.abs(np.diag(inverse @ information) - 1) < 1e-4)
+
+
+def from_influence(estimate: float, influence: Floats) -> Estimates:
+    """An estimate with the sandwich interval of its clusters' parts."""
+    clusters = len(influence)
+    return with_error(np.array([estimate]), np.sqrt(divide(influence @ influence * clusters, clusters - 1)), clusters)
+
+
+def jackknifed(whole: Floats, without_each: Floats) -> Estimates:
+    """Estimates with intervals from their values with each cluster left out, which lie along axis 0."""
+    clusters = len(without_each)
+    return with_error(whole, np.sqrt((clusters - 1) * without_each.var(axis=0)), clusters)
+
+
+def with_error(estimate: Floats, error: Floats, clusters: int) -> Estimates:
+    """Student's interval, and the p-value against zero."""
+    margin = special.stdtrit(clusters - 1, (1 + LEVEL) / 2) * error
+    t = np.abs(estimate).round(9) / np.maximum(error, 1e-300)
+    return Estimates(estimate, estimate - margin, estimate + margin, 2 * special.stdtr(clusters - 1, -t))
