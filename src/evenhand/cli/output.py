@@ -22,11 +22,22 @@ if TYPE_CHECKING:
 @dataclass(kw_only=True)
 class Output:
     out: Path | None = None
-    """The folder to write into. By default evenhand-COMMAND, or none with --format json."""
+    """The folder to write into. By default evenhand-COMMAND, or none with --format json alone."""
     format: Literal["text", "json"] = "text"
     """What to print: a summary, or the JSON alone."""
+    pdf: bool = False
+    """Also write report.pdf. Needs the pdf extra."""
+    workbook: bool = False
+    """Also write report.xlsx, for Excel."""
     fail_on: Literal["flagged", "inconclusive"] | None = None
     """Exit with status 1 if the verdict is flagged; with inconclusive, unless it is within tolerance."""
+
+    def __post_init__(self) -> None:
+        # Found out now, a missing library does not cost a long run.
+        if self.pdf:
+            from evenhand.report.pdf import require_typst
+
+            require_typst()
 
     def deliver(
         self,
@@ -43,12 +54,18 @@ class Output:
 
         if self.fail_on and result.verdict is None:
             raise InputError(f"--fail-on needs a verdict, and {command} gives none.")
-        folder = self.out or (None if self.format == "json" else Path(f"evenhand-{command}"))
-        names = ["report.html", "result.json"]
+        optional = {"report.pdf": self.pdf, "report.xlsx": self.workbook}
+        only_prints = self.format == "json" and not any(optional.values())
+        folder = self.out or (None if only_prints else Path(f"evenhand-{command}"))
+        names = ["report.html", *(name for name, wanted in optional.items() if wanted), "result.json"]
         if folder is not None:
             with progress("Writing the report"):
                 contents = {name: FORMATS[Path(name).suffix](result) for name in names} | dict(files or {})
                 write_files(folder, contents, inputs=[*result.scope.paths, *filter(None, inputs)])
+            # An earlier copy may have been signed or annotated, so it is pointed out and never removed.
+            for name in optional:
+                if name not in names and (folder / name).exists():
+                    print(printable(f"Note: {folder / name} is not from this run."), file=sys.stderr)
         if self.format == "json":
             sys.stdout.write(to_json(result))
         elif folder is not None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from evenhand.findings import Verdict
+from evenhand.wording import printable
 
 VERDICT_WORDS: dict[Verdict, str] = {
     "flagged": "Flagged",
@@ -105,3 +106,15 @@ class Document:
     overview: Grid | None
     caveats: Sequence[str]
     sections: Sequence[Section]
+
+    @property
+    def summary(self) -> list[Block]:
+        """What follows the headline."""
+        points = [Bullets(self.points)] if self.points else []
+        return [*points, *([self.overview] if self.overview else []), *map(Paragraph, self.caveats)]
+
+
+def legible(text: str) -> str:
+    """Text with each control character spelt out, as `\\x07`, since no font can draw one."""
+    spelt = "".join(c if c.isprintable() or printable(c) == c else ascii(c)[1:-1] for c in text)
+    return spelt.encode(errors="backslashreplace").decode()

@@ -15,8 +15,10 @@ from evenhand.report.explanation import explanation_document
 from evenhand.report.html import to_html
 from evenhand.report.insurance import insurance_document
 from evenhand.report.market import market_document
+from evenhand.report.pdf import to_pdf
 from evenhand.report.pool import pool_document
 from evenhand.report.thresholds import thresholds_document
+from evenhand.report.workbook import to_workbook
 from evenhand.wording import listing
 from evenhand.workflows.result import Result
 
@@ -43,11 +45,23 @@ def to_json(result: Result) -> str:
     return json.dumps(result.to_dict(), indent=1, allow_nan=False, default=str) + "\n"
 
 
-FORMATS: dict[str, Callable[[Result], Content]] = {".html": lambda result: to_html(document(result)), ".json": to_json}
+def _binary(data: bytes) -> Content:
+    return lambda path: path.write_bytes(data)
+
+
+FORMATS: dict[str, Callable[[Result], Content]] = {
+    ".html": lambda result: to_html(document(result)),
+    ".pdf": lambda result: _binary(to_pdf(document(result))),
+    ".xlsx": lambda result: _binary(to_workbook(document(result))),
+    ".json": to_json,
+}
 
 
 def write_report(result: Result, path: str | os.PathLike[str]) -> Path:
-    """Write a result as `.html` or `.json`, by the ending of `path`. The file is written whole or not at all."""
+    """Write a result as `.html`, `.pdf`, `.xlsx` or `.json`, by the ending of `path`.
+
+    The file is written whole or not at all. A PDF needs the `pdf` extra.
+    """
     path = Path(path)
     if path.suffix.lower() not in FORMATS:
         raise InputError(f'A report\'s name must end in {listing(FORMATS, last="or")}, and "{path.name}" does not.')
