@@ -48,14 +48,14 @@ def quote(
     with progress(f"Quoting {file.name}"):
         quotes = fix.quotes(file, Reading(**asdict(reading)))
         if format == "json" and out is None:
-            summary[fix.column] = quotes.extended(extension)[fix.column].to_list()
+            summary[fix.column] = quotes.values(extension, fix.column)
         else:
             is_parquet = quotes.table.paths[0].suffix.lower() in (*PARQUET, "")
             path = (out or Path("evenhand-quote")) / f"quotes.{'parquet' if is_parquet else 'csv'}"
             inputs = [correction, *quotes.table.paths]
             write_files(path.parent, {path.name: lambda draft: quotes.write(draft, extension)}, inputs=inputs)
             summary["file"] = str(path)
-    said = [*(f"Not quoted: {note[0].lower()}{note[1:]}" for note in quotes.table.notes), *describe(remarks)]
+    said = [*quotes.notes, *describe(remarks)]
     for remark in said:
         print(printable(f"Warning: {remark}"), file=sys.stderr)
     if format == "json":

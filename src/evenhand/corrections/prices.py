@@ -180,12 +180,18 @@ class PriceCorrection(Correction):
         return list(self.fitted.present) if self.needs_price else []
 
     def _apply(self, rows: Rows) -> pl.Series:
-        if self.needs_price:
-            present, *exposure = map(rows.number, self._figures)
-            if exposure and not exposure[0].all():
-                raise InputError(f'Column "{self._figures[1]}" is zero in some rows, so they have no present rate.')
-            rows = replace(rows, price=present / exposure[0] if exposure else present)
-        return pl.Series(self.price(rows), nan_to_null=True)
+        if not self.needs_price:
+            return pl.Series(self.price(rows), nan_to_null=True)
+        present, *exposure = map(rows.number, self._figures)
+        if not exposure:
+            return pl.Series(self.price(replace(rows, price=present)), nan_to_null=True)
+        idle = exposure[0] == 0
+        rated = replace(rows, price=present / np.where(idle, np.inf, exposure[0]), remarks={})
+        price = self.price(rated)
+        for text, which in rated.remarks.items():
+            rows.remark(text, which & ~idle)
+        rows.remark(f'no price, since "{self._figures[1]}" is zero and so there is no present rate', idle)
+        return pl.Series(np.where(idle, np.nan, price), nan_to_null=True)
 
     def _target(self, sample: Sample, priced: Any) -> float | None:
         book = sample.book

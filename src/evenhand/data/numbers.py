@@ -1,7 +1,7 @@
 """Reads text as numbers, strictly. Every cell of a column has a say in how the column is read."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -126,6 +126,26 @@ def read_numbers(
             column = _Column(table, at, f'Column "{table.names[at]}" ({roles[at]})', seen)
             numbers[at] = column.values(column.mark(decimal, shown, strict=at in required))
     return numbers
+
+
+def as_written(table: Table, columns: Iterable[int]) -> dict[int, nw.Expr]:
+    """The 32-bit columns as the decimals that they show. A plain cast makes 1.1 another level than a file's 1.1."""
+    return {
+        at: nw.col(key(at)).cast(nw.String).cast(nw.Float64).fill_nan(None)
+        for at in columns
+        if table.dtype(at) == nw.Float32
+    }
+
+
+def has_decimal_commas(table: Table) -> bool:
+    """Whether more of a whole table's columns prove a decimal comma than a decimal point."""
+    texts = [at for at in range(len(table.names)) if table.dtype(at) == nw.String]
+    numeric = [at for at, seen in _weigh(table.frame.head(200), texts).items() if seen.marks]
+    commas = {key(at): nw.col(key(at)).str.contains(",", literal=True).any() for at in numeric}
+    if not commas or not any(summarise(table.frame, **commas).values()):
+        return False
+    proved = [seen.marks for seen in _weigh(table.frame, numeric).values() if not seen.zero_led]
+    return proved.count([","]) > proved.count(["."])
 
 
 def _yes_no(cells: nw.Expr) -> nw.Expr:

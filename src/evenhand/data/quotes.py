@@ -1,6 +1,7 @@
 """Rows to be given a new column, such as a price: every one of them, in order, and otherwise as they came."""
 
 import os
+import warnings
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,13 +10,13 @@ from typing import Any
 import narwhals as nw
 import polars as pl
 
-from evenhand.data.foot import without_foot
-from evenhand.data.numbers import read_numbers
+from evenhand.data.foot import without_announced
+from evenhand.data.numbers import Mark, as_written, has_decimal_commas, read_numbers
 from evenhand.data.readers import open_table
 from evenhand.data.table import LINE, Reading, Table, key, positions
 from evenhand.data.writing import write_rows
 from evenhand.engine.backends import batches, collect, summarise
-from evenhand.errors import InputError
+from evenhand.errors import EvenhandWarning, InputError
 
 Extension = Callable[[Mapping[str, pl.Series], int], pl.DataFrame]
 """From some rows' typed columns, and their number, to the columns to add."""
@@ -23,11 +24,18 @@ Extension = Callable[[Mapping[str, pl.Series], int], pl.DataFrame]
 
 @dataclass(frozen=True)
 class Quotes:
-    """A table, and how to type the columns of it that are needed."""
+    """A table, and how to type the columns of it that are needed.
+
+    Attributes:
+        mark: The decimal mark, if the user stated one.
+        doubts: Warnings of rows that are kept although they may be totals.
+    """
 
     source: Any
     table: Table
     typed: Mapping[str, nw.Expr]
+    mark: Mark | None = None
+    doubts: Sequence[str] = ()
 
     @classmethod
     def open(
@@ -46,15 +54,20 @@ class Quotes:
             raise InputError(f'There is already a column "{adding}" in {table.title}. Rename or remove it first.')
         found = {name: table.find(name, "needed by the correction") for name in inputs}
         figures = {at: "a number when fitted" for name, at in found.items() if inputs[name]}
-        if is_file:
-            table = without_foot(table, [], [at for at in found.values() if at not in figures])
-        numbers = read_numbers(table, figures, {}, reading.mark)
+        groups = [at for name, at in found.items() if name not in complete]
+        table, doubts = without_announced(table, list(found.values()), groups) if is_file and found else (table, [])
+        numbers = read_numbers(table, figures, {}, reading.mark) | as_written(table, groups)
         typed = {name: numbers[at] if inputs[name] else table.text(at) for name, at in found.items()}
         for name in complete:
             unusable = ~((typed[name] >= 0) & typed[name].is_finite()).fill_null(False)
             if summarise(table.frame, found=unusable.any())["found"]:
                 raise InputError(f'Column "{name}" is empty or negative in {table.first(unusable)}. Fill them in.')
-        return cls(source, table, typed)
+        return cls(source, table, typed, reading.mark, doubts)
+
+    @property
+    def notes(self) -> list[str]:
+        """What the user should know of the rows that are, or may be, no policies."""
+        return [*(f"Not quoted: {note[0].lower()}{note[1:]}" for note in self.table.notes), *self.doubts]
 
     @property
     def rows(self) -> int:
@@ -66,6 +79,8 @@ class Quotes:
 
     def extended(self, extension: Extension) -> Any:
         """The frame with new columns: of the kind that was given, or Polars for a file."""
+        for note in self.notes:
+            warnings.warn(note, EvenhandWarning, stacklevel=3)
         if self.table.paths or not self.table.frame.implementation.is_polars():
             return pl.concat(list(self._batches(extension)))
         inputs = collect(self.table.frame.select(LINE, **self._numbered))
@@ -79,9 +94,15 @@ class Quotes:
             extended = extended.append_column(column.name, column.to_arrow())
         return extended
 
+    def values(self, extension: Extension, column: str) -> list[Any]:
+        """One new column alone."""
+        return [value for batch in self._batches(extension) for value in batch[column]]
+
     def write(self, path: Path, extension: Extension) -> None:
         """Stream the rows and their new columns into a CSV or Parquet file."""
-        write_rows(path, self._batches(extension))
+        # The user's cells are copied as they came, so new numbers must take their decimal mark.
+        commas = path.suffix != ".parquet" and (self.mark == "," if self.mark else has_decimal_commas(self.table))
+        write_rows(path, self._batches(extension), decimal_comma=commas)
 
     def writer(self, columns: pl.DataFrame | None) -> Callable[[Path], None]:
         """What writes the rows with new columns that are already known for each."""
@@ -93,7 +114,7 @@ class Quotes:
             done += size
             return columns[done - size : done]
 
-        return lambda path: self.write(path, next_rows)
+        return lambda path: write_rows(path, self._batches(next_rows))
 
     @property
     def _numbered(self) -> dict[str, nw.Expr]:

@@ -55,6 +55,7 @@ class Table:
         names: The user's name for each position. The frame may hold only the columns that were asked for.
         position: What `LINE` counts, in the words of the source.
         decimal_point: The format makes a decimal point likely: a frame, a workbook, or commas between cells.
+        loose_lines: Short lines at the foot that were taken for notes, although they do not say that they are.
     """
 
     frame: Frame
@@ -65,6 +66,7 @@ class Table:
     decimal_point: bool = True
     is_pandas: bool = False
     notes: tuple[str, ...] = ()
+    loose_lines: tuple[int, ...] = ()
     scratch: Scratch = field(default_factory=Scratch)
 
     def find(self, name: str, role: str) -> int:

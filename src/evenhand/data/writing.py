@@ -10,8 +10,8 @@ _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
 _NUMBER = r"^\s*[+-]\s*\p{Sc}?\s*[0-9.,' \u00a0\u202f]*(?:[eE][+-]?[0-9]+)?\s*(?:%|\p{Sc})?\s*$"
 
 
-def write_rows(path: Path, batches: Iterable[pl.DataFrame]) -> None:
-    """Write at least one batch of rows, in the format that the path's ending names."""
+def write_rows(path: Path, batches: Iterable[pl.DataFrame], *, decimal_comma: bool = False) -> None:
+    """Write at least one batch of rows, in the format of the path's ending. Decimal commas go with semicolons."""
     batches = iter(batches)
     first = next(batches)
     if path.suffix == ".parquet":
@@ -24,7 +24,10 @@ def write_rows(path: Path, batches: Iterable[pl.DataFrame]) -> None:
     header = pl.DataFrame([first.columns], orient="row")
     with path.open("wb") as file:
         for batch in itertools.chain([header, first], batches):
-            pl.DataFrame([_as_text(column) for column in batch]).write_csv(file, include_header=False)
+            cells = pl.DataFrame([_as_text(column) for column in batch])
+            cells.write_csv(
+                file, include_header=False, separator=";" if decimal_comma else ",", decimal_comma=decimal_comma
+            )
 
 
 def _as_text(column: pl.Series) -> pl.Series:

@@ -21,7 +21,7 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 
-from evenhand.data.foot import is_footnote, is_totals_label
+from evenhand.data.foot import is_announced, is_footnote
 from evenhand.data.readers.header import HEAD_ROWS, find_header
 from evenhand.data.table import LINE, Reading, Table, key, needed
 from evenhand.engine.backends import Scratch, scratch_space
@@ -57,7 +57,8 @@ def open_delimited(path: Path, names: Sequence[str], reading: Reading, *, whole:
             "closed, or a line over 1 MB."
         ) from error
     table = Table(nw.from_native(rows), layout.names, title, (path,), "line", scratch=scratch)
-    return replace(table, decimal_point=layout.separator == ",", notes=layout.footnotes())
+    loose = tuple(line for line, cells in layout.misfits if not is_announced(cells[0]))
+    return replace(table, decimal_point=layout.separator == ",", notes=layout.footnotes(), loose_lines=loose)
 
 
 def _bytes(path: Path) -> IO[bytes]:
@@ -171,7 +172,7 @@ class _Layout:
             for line, cells in self.misfits
             if line < last_line
             or len(self.misfits) > _MOST_FOOTNOTES
-            or not (is_footnote(cells) or is_totals_label(cells[0]))
+            or not (is_footnote(cells) or is_announced(cells[0]))
         ]
         if rows is not None:
             self._refuse_open_quotes(path, rows)
