@@ -139,3 +139,20 @@ def decisions(rng, people, *, shares=(0.3, 0.7), error=0.2, spread=0.0, repeats=
     return pl.DataFrame(columns).with_columns(
         decision=(outcome ^ (luck < error)).astype(int), weight=rng.lognormal(0, spread, len(person))
     )
+
+
+def by_area(rng, policies, *, areas, sigma=1.0):
+    """A fair book that holds only each area's share of a group. Areas differ in size, and in price and risk alike."""
+    rows = simulate(rng, policies, sigma=sigma)
+    area = rng.choice(areas, policies, p=rng.dirichlet(np.full(areas, 2.0)))
+    level = rng.lognormal(0, 0.2, areas)[area]
+    return rows.with_columns(pl.col("price", "loss") * level, area=area, share=rng.beta(0.4, 1.2, areas)[area])
+
+
+def approvals(rng, people, *, shares):
+    """Applicants whose approval and price depend on age alone, in groups that differ in age."""
+    group = rng.choice(len(shares), people, p=shares)
+    age = rng.normal(40 + 4 * group, 10)
+    approved = rng.random(people) < 1 / (1 + np.exp(0.05 * age - 3.5))
+    price = (100 + 2 * age) * rng.lognormal(0, 0.6, people)
+    return pl.DataFrame({"group": np.array(list("abcdef"))[group], "age": age, "approved": approved, "price": price})

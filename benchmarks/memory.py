@@ -1,4 +1,4 @@
-"""Measures the time and peak memory of large jobs, each in a process of its own.
+"""Measures the time and peak memory of large jobs, each in a process of its own. It needs Linux.
 
     python -m benchmarks.memory [JOB ...]
 
@@ -6,16 +6,22 @@ The exit status is 1 if a job passes its limit.
 """
 
 import argparse
+import math
 import multiprocessing
-import resource
+import re
 import sys
+import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 import evenhand as eh
+from benchmarks.books import ROLES, with_factors
 
 
 def million_profiles():
@@ -30,13 +36,47 @@ def million_profiles():
     assert fix.transform(rows)["fair_price"].count() == size
 
 
-JOBS = {"profiles": (million_profiles, 2.0)}
+@contextmanager
+def data_set(millions):
+    """A folder of Parquet files with a million rows and 15 factors each."""
+    with tempfile.TemporaryDirectory() as folder:
+        for part in range(millions):
+            with_factors(np.random.default_rng(part), 1_000_000)[0].write_parquet(Path(folder, f"{part}.parquet"))
+        yield folder
+
+
+def default_audit(folder):
+    factors = with_factors(np.random.default_rng(0), 100)[1]
+    assert not eh.audit(eh.Portfolio(folder, **ROLES, factors=factors)).not_run.keys() - {"conditional_independence"}
+
+
+def timed(job):
+    start = time.perf_counter()
+    job()
+    # Unlike getrusage, this does not start from the peak of the parent process.
+    peak = re.search(r"VmHWM:\s+(\d+) kB", Path("/proc/self/status").read_text())[1]
+    return time.perf_counter() - start, int(peak) * 1024 / 1e9
 
 
 def measured(job):
-    start = time.perf_counter()
-    job()
-    return time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(timed, job).result()
+
+
+def profiles():
+    yield "A KL-insensitive price for each of 1M distinct profiles", *measured(million_profiles), 2.0, math.inf
+
+
+def audits():
+    longest = math.inf
+    for millions in (10, 100):
+        with data_set(millions) as folder:
+            seconds, peak = measured(partial(default_audit, folder))
+        yield f"Default audit of {millions}M rows of Parquet, 15 factors", seconds, peak, 1.5, longest
+        longest = 12 * seconds
+
+
+JOBS = {job.__name__: job for job in (profiles, audits)}
 
 
 def main():
@@ -45,11 +85,10 @@ def main():
     print("| Job | Time | Peak memory | Limit |\n|---|--:|--:|--:|")
     missed = False
     for name in parser.parse_args().jobs or JOBS:
-        job, limit = JOBS[name]
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            seconds, peak = process.submit(measured, job).result()
-        missed |= peak > limit
-        print(f"| {job.__doc__[:-1]} | {seconds:.0f} s | {peak:.2f} GB | {limit:g} GB |{' MISSED' * (peak > limit)}")
+        for job, seconds, peak, limit, longest in JOBS[name]():
+            met = peak <= limit and seconds <= longest
+            missed |= not met
+            print(f"| {job} | {seconds:.0f} s | {peak:.2f} GB | {limit:g} GB |{'' if met else ' MISSED'}", flush=True)
     return int(missed)
 
 

@@ -1,9 +1,11 @@
 """The races. Each function prepares its data, untimed, and yields what to time."""
 
 import itertools
+import sys
 import tempfile
 from functools import partial
 from pathlib import Path
+from subprocess import check_output
 
 import numpy as np
 import polars as pl
@@ -12,6 +14,7 @@ from scipy import special
 
 import evenhand as eh
 from benchmarks.books import FACTORS, ROLES, simulate, with_factors
+from benchmarks.memory import data_set
 from benchmarks.primal import by_slsqp
 from benchmarks.timing import Race
 from evenhand.allocation.rules import RULES
@@ -236,7 +239,48 @@ def scaling():
             yield Race(f"Default audit of 3M rows from {suffix}", "the same on 300,000 rows", *runs, agree, 0.1, 2)
 
 
+def bare_scan():
+    with data_set(10) as folder:
+
+        def scan():
+            sums = pl.col("years", "loss").sum(), pl.col("price").dot("years")
+            return pl.scan_parquet(folder).group_by("group").agg(*sums).sort("group").collect(engine="streaming")
+
+        def agree(ours, theirs):
+            ratios = ours.table.filter(check="calibration", metric="actual_to_expected")["estimate"]
+            assert_allclose(ratios, theirs["loss"] / theirs["price"], rtol=1e-9)
+
+        yield Race(
+            "Calibration and multicalibration, 10M rows of Parquet",
+            "one bare scan of their columns",
+            lambda: eh.audit(eh.Portfolio(folder, **ROLES), checks=["calibration", "multicalibration"]),
+            scan,
+            agree,
+            target=1 / 4,
+            repeats=3,
+        )
+
+
+def start_up():
+    def agree(ours, theirs):
+        assert b"audit" in ours
+
+    commands = [Path(sys.executable).with_name("evenhand"), "--help"], [sys.executable, "-c", "import polars"]
+    yield Race("`evenhand --help`", "`import polars`", *(partial(check_output, c) for c in commands), agree, 1 / 3)
+
+
 RACES = {
     race.__name__: race
-    for race in (multicalibration, whole_audit, wasserstein, insensitive, rates, thresholds, allocation, scaling)
+    for race in (
+        multicalibration,
+        whole_audit,
+        wasserstein,
+        insensitive,
+        rates,
+        thresholds,
+        allocation,
+        scaling,
+        bare_scan,
+        start_up,
+    )
 }

@@ -4,6 +4,8 @@ python -m benchmarks.studies [STUDY ...]
 """
 
 import argparse
+import itertools
+from collections import Counter
 from pathlib import Path
 
 import polars as pl
@@ -191,7 +193,17 @@ def pooling_age():
     )
 
 
-STUDIES = {study.__name__: study for study in (insensitive, claimants, pooling_age)}
+def direct_use_subsets():
+    """The premium never saw sex, so no choice of factors may flag it."""
+    roles, verdicts = MOTOR_BOOKS["beMTPL97"], Counter()
+    rows, factors = pl.read_parquet(data_folder() / "beMTPL97.parquet"), roles["factors"]
+    for subset in (each for size in range(len(factors)) for each in itertools.combinations(factors, size + 1)):
+        book = eh.Portfolio(rows, **roles | {"factors": subset})
+        verdicts[eh.audit(book, profile="discrimination-free", checks=["direct_use"]).verdict] += 1
+    print_table(["Verdict", "Subsets"], [[verdict, str(number)] for verdict, number in verdicts.items()])
+
+
+STUDIES = {study.__name__: study for study in (insensitive, claimants, pooling_age, direct_use_subsets)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

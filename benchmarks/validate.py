@@ -14,7 +14,18 @@ from functools import partial
 import numpy as np
 
 import evenhand as eh
-from benchmarks.books import DECISION_ROLES, FACTORS, REAL_BOOKS, ROLES, decisions, shuffled, simulate, with_proxy
+from benchmarks.books import (
+    DECISION_ROLES,
+    FACTORS,
+    REAL_BOOKS,
+    ROLES,
+    approvals,
+    by_area,
+    decisions,
+    shuffled,
+    simulate,
+    with_proxy,
+)
 
 MOST_FALSE_FLAGS, LEAST_COVERAGE = 0.07, 0.92
 
@@ -73,6 +84,16 @@ PROXIES = partial(Study, "discrimination-free", ["proxy", "direct_use"], "proxy_
 def equal_rates(name, people, **book):
     roles = DECISION_ROLES | ({"id": "person"} if "repeats" in book else {})
     return Case(name, partial(decisions, people=people, **book), roles)
+
+
+def estimated(name, policies, **book):
+    roles = ROLES | {"protected": [], "protected_share": ["share"], "area": "area"}
+    return Case(name, partial(by_area, policies=policies, **book), roles)
+
+
+def controlled(name, people, shares):
+    roles = {"price": "price", "decision": "approved", "protected": ["group"], "controls": ["age"]}
+    return Case(name, partial(approvals, people=people, shares=shares), roles, truth=0.0)
 
 
 STUDIES = {
@@ -135,6 +156,24 @@ STUDIES = {
         ],
     ),
     "real-proxy": PROXIES(SHUFFLED),
+    "shares": Study(
+        "uk",
+        ["protected_share"],
+        "price_ratio_net_of_loss",
+        [
+            estimated("30 areas, 5,000 policies", 5_000, areas=30),
+            estimated("500 areas, 20,000 policies, σ = 2", 20_000, areas=500, sigma=2.0),
+        ],
+    ),
+    "controls": Study(
+        "new-york",
+        ["price_regression", "decision_regression"],
+        "approval_gap",
+        [
+            controlled("Two groups, 500 people", 500, (0.3, 0.7)),
+            controlled("Four groups, the smallest 2%, 3,000 people", 3_000, (0.1, 0.6, 0.28, 0.02)),
+        ],
+    ),
 }
 
 
@@ -145,13 +184,9 @@ def measure(study, case, runs):
         book = eh.Portfolio(case.draw(np.random.default_rng(seed)), **case.roles)
         result = eh.audit(book, profile=study.profile, checks=study.checks)
         verdicts.append(result.verdict == case.verdict)
-        first = book.attributes[0]
+        first = book.attributes[0].labels[0] if book.attributes else "share"
         for finding in result.findings:
-            is_subject = (finding.metric, finding.attribute, finding.group) == (
-                study.metric,
-                first.name,
-                first.labels[0],
-            )
+            is_subject = (finding.metric, finding.group) == (study.metric, first)
             # The scan lists the extremes of a search, whose intervals are not meant to cover.
             if is_subject and finding.check != "scan" and finding.low is not None:
                 covered[finding.segment is None].append(finding.low <= case.truth <= (finding.high or np.inf))

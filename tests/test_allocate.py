@@ -233,7 +233,7 @@ def test_the_command_writes_every_row_in_order(cli):
     assert (
         cli("allocate", "people.csv", "--rule", "maximin", "--stock", "income", "--budget", 3, "--cap", 2).status == 0
     )
-    written = pl.read_csv("evenhand-allocate/allocation.csv")
+    written = pl.read_csv("evenhand-allocate/allocation.csv", separator=";", decimal_comma=True)
     assert (written["name"].to_list(), written["allocation"].to_list()) == (["'=b", "a", "c"], approx([1, 2, 0]))
     assert written.columns[2:] == ["allocation", "chance", "reason"]
 

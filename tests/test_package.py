@@ -22,3 +22,10 @@ def test_help_loads_no_heavy_library():
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout.split()
     assert b"evenhand.cli" in loaded
     assert not {b"polars", b"numpy", b"scipy"} & set(loaded)
+
+
+def test_a_result_shows_in_a_notebook_with_labels_as_text(rows):
+    from support import audit
+
+    page = audit(rows.with_columns(rows["group"].replace("a", "<script>")), "calibration")._repr_html_()
+    assert ("actuarial: inconclusive" in page, "&lt;script&gt;" in page, "<script>" in page) == (True, True, False)

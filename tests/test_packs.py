@@ -222,7 +222,7 @@ def test_a_baseline_says_what_changed(rows, cli):
     cli("audit", "old.parquet", *options, "--out", "old")
     again = cli("audit", "old.parquet", *options, "--baseline", "old/result.json", "--format", "json").json
     assert (again["details"]["baseline"]["changed"], again["details"]["baseline"]["differs"]) == ([], [])
-    assert again["findings"] == json.loads(Path("old/result.json").read_text())["findings"]
+    assert again["findings"] == [approx(row) for row in json.loads(Path("old/result.json").read_text())["findings"]]
     said = " ".join(cli("audit", "new.parquet", *options, "--baseline", "old/result.json").out.split())
     assert "2 findings newly flagged, and 0 no longer. Different: input." in said
     Path("cut.json").write_text('{"format": 1')

@@ -15,6 +15,7 @@ REST = "rest"
 _TEXTS = ("check", "metric", "attribute", "group", "reference", "segment")
 _NUMBERS = ("estimate", "low", "high", "p_value", "p_adjusted", "exposure")
 STAKES = ("at_stake", "at_stake_low", "at_stake_high")
+_SUMMED = ("estimate", "exposure", "at_stake")
 COLUMNS = pl.Schema(
     {
         **dict.fromkeys(_TEXTS, pl.String()),
@@ -65,12 +66,14 @@ class Finding:
     repeats: bool = False
 
     def __post_init__(self) -> None:
+        estimate = self.estimate
         for name in (*_NUMBERS, *STAKES):
-            value = getattr(self, name)
-            if value is not None:
-                # NaN compares false with everything, so it must never reach a verdict. Digits past the
-                # twelfth depend on the order in which the engine happened to add.
-                object.__setattr__(self, name, float(f"{value:.12g}") if math.isfinite(value) else None)
+            if (value := getattr(self, name)) is not None:
+                # NaN compares false with everything, so it must never reach a verdict. Later digits depend on the
+                # order in which the engine happened to add, and root finding makes more of that.
+                is_exact = name in _SUMMED or (estimate is not None and math.isclose(value, estimate, rel_tol=1e-7))
+                rounded = float(f"{value:.{12 if is_exact else 8}g}")
+                object.__setattr__(self, name, rounded if math.isfinite(value) else None)
 
     def noting(self, note: str) -> "Finding":
         """The same finding with a sentence added to its note."""

@@ -160,6 +160,8 @@ def _allowing_for(error: float, finding: Finding, *, is_determined: bool) -> Fin
     if finding.estimate is None or deviation < 1e-6 or abs(np.log(finding.estimate)) > _MARGIN * deviation:
         return finding
     untested = replace(finding, p_value=None) if is_determined else replace(finding, p_value=None, low=None, high=None)
+    if abs(finding.estimate - 1) < 0.005:
+        return untested
     return untested.noting(
         f"They leave prices off by {percent(deviation)}, so a factor that is not named could account for this gap."
     )

@@ -21,8 +21,10 @@ def error_scan(book: Portfolio, *, depth: int = 2, top: int = 5) -> list[Finding
     """
     splits = splits_of(book, list(dict.fromkeys([*book.roles.protected, *book.roles.factors])), depth)
     leads, tests = [], 0
-    for split, (sums, axes) in reduce_splits(book, splits, lambda block: decision_totals(book, block)).items():
-        inside = Confusion.of(sums, axes)
+    reduced = reduce_splits(book, splits, lambda block: decision_totals(book, block))
+    confusions = {split: Confusion.of(sums, axes) for split, sums, axes in reduced}
+    for split in splits:
+        inside = confusions[split]
         outside = Confusion(*(part.sum(axis=0) - part for part in (inside.weight, inside.products, inside.people)))
         own, theirs = (side.rates(["error_rate"]).take(0) for side in (inside, outside))
         tried = np.flatnonzero(np.minimum(own.size, theirs.size) >= LEAST_PEOPLE)

@@ -53,7 +53,7 @@ class Membership:
         """The fields of a finding that compares a group with the reference."""
         people = min(self.people[group], self.people[self.reference]) or self.people[group]
         names = {"attribute": self.name, "group": self.labels[group], "reference": self.labels[self.reference]}
-        return names | {"exposure": self.exposure[group], "people": int(np.ceil(people))}
+        return names | {"exposure": self.exposure[group], "people": int(np.ceil(round(people, 6)))}
 
 
 def memberships(sample: Sample) -> list[Membership]:
@@ -93,7 +93,7 @@ def estimated(sample: Sample) -> Membership:
     labels = tuple(named) if is_whole else (*named, REST)
     clusters = _areas(sample, shares)
     shares = shares / total[:, None] if is_whole else np.column_stack([shares, np.maximum(1 - total, 0)])
-    people = shares.mean(axis=0) * sample.head_count
+    people = (1 / np.bincount(sample.units)[sample.units]) @ shares
     reference, exposure = 0 if is_whole else len(named), sample["exposure"] @ shares
     return Membership(ESTIMATED, labels, sparse.csc_array(shares), reference, (), clusters, people, exposure)
 

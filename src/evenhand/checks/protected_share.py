@@ -42,7 +42,7 @@ def protected_share(book: Portfolio) -> list[Finding]:
     for group, label in enumerate(book.roles.protected_share):
         people = min(groups.people[group], sample.head_count - groups.people[group])
         blank = Finding("protected_share", "", ESTIMATED, label, REST, exposure=groups.exposure[group])
-        blank, share = replace(blank, people=int(np.ceil(people))), groups.of(group)
+        blank, share = replace(blank, people=int(np.ceil(round(people, 6)))), groups.of(group)
         means = {name: _means(share, total, weight, groups.clusters) for name, total in totals.items()}
         for name, (own, rest) in means.items():
             findings += _findings(replace(blank, metric=f"{name}_difference"), own - rest, is_ratio=False)

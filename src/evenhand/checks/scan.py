@@ -3,11 +3,12 @@
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import narwhals as nw
 import numpy as np
 
-from evenhand.checks.experience import RELATIVE, Experience, Tally, relative_findings, tally, whole_book
+from evenhand.checks.experience import RELATIVE, Experience, relative_findings, tally, whole_book
 from evenhand.checks.registry import register
 from evenhand.checks.segments import Split, levels_of, reduce_splits, segment_text, splits_of
 from evenhand.data.attributes import Attribute
@@ -56,9 +57,8 @@ def scan(book: Portfolio, *, depth: int = 2, top: int = 5) -> list[Finding]:
 
 def _scan(book: Portfolio, attribute: Attribute, depth: int, top: int) -> list[Finding]:
     splits = splits_of(book, book.factors_beside(attribute), depth)
-    tallies = _tally(book, attribute, splits, None)
     whole = whole_book(book, attribute)
-    leads, tests = _leads(tallies, whole, top)
+    leads, tests = _leads(book, splits, None, whole, top)
     if not leads:
         reason = f"No segment has both sides of a comparison and {LEAST_CLAIMS} claims."
         reason = reason if splits else "There is no rating factor beside the attribute itself."
@@ -68,25 +68,22 @@ def _scan(book: Portfolio, attribute: Attribute, depth: int, top: int) -> list[F
         causes.append(leads[0])
         remaining = nw.all_horizontal((cause.outside for cause in causes), ignore_nulls=False)
         rest = tally(book, attribute, where=remaining).by([])
-        leads, _ = _leads(_tally(book, attribute, splits, remaining), rest, top)
-    listed = [_report(lead, tallies, whole, len(causes[:at])) for at, lead in enumerate([*causes, *leads][:top])]
+        leads, _ = _leads(book, splits, remaining, rest, top)
+    listed = [_report(book, lead, whole, len(causes[:at])) for at, lead in enumerate([*causes, *leads][:top])]
     listed.sort(key=lambda sides: -abs(sides[0].at_stake or 0))
     first, *others = itertools.chain.from_iterable(listed)
     return [replace(first, unlisted=max(tests - len(listed), 0)), *others]
 
 
-def _tally(
-    book: Portfolio, attribute: Attribute, splits: Sequence[Split], where: nw.Expr | None
-) -> dict[Split, tuple[Tally, list[int]]]:
-    return reduce_splits(book, splits, lambda block: tally(book, attribute, block, where=where), len(attribute.labels))
-
-
-def _leads(tallies: dict[Split, tuple[Tally, list[int]]], whole: Experience, top: int) -> tuple[list[_Lead], int]:
+def _leads(
+    book: Portfolio, splits: Sequence[Split], where: nw.Expr | None, whole: Experience, top: int
+) -> tuple[list[_Lead], int]:
     """The cells with the least p-values, in order, and the number of tests made."""
     attribute = whole.attribute
     usual = whole.established_gaps()
     leads, tests = [], 0
-    for split, (sums, axes) in tallies.items():
+    reduce = partial(tally, book, attribute, where=where)
+    for split, sums, axes in reduce_splits(book, splits, reduce, len(attribute.labels)):
         experience = sums.by(axes)
         segment, group = experience.cells(attribute.compared[:1] if attribute.mirrored else attribute.compared)
         enough = (experience.claims.number + experience.others.number)[segment, group] >= LEAST_CLAIMS
@@ -100,15 +97,12 @@ def _leads(tallies: dict[Split, tuple[Tally, list[int]]], whole: Experience, top
         for at in tested[np.argsort(p_values[tested], kind="stable")[:top]]:
             leads.append(_Lead(p_values[at], split, segment[at], group[at], usual[group[at]]))
     # Segments with the same rows tie but for rounding; the one with fewer factors, listed earlier, wins.
-    return sorted(leads, key=lambda lead: float(f"{lead.p_value:.6g}"))[:top], tests
+    return sorted(leads, key=lambda lead: (float(f"{lead.p_value:.6g}"), splits.index(lead.split)))[:top], tests
 
 
-def _report(
-    lead: _Lead, tallies: dict[Split, tuple[Tally, list[int]]], whole: Experience, set_aside: int
-) -> list[Finding]:
+def _report(book: Portfolio, lead: _Lead, whole: Experience, set_aside: int) -> list[Finding]:
     """The findings for all the rows of a lead's segment: for both groups, if they are one test."""
-    sums, axes = tallies[lead.split]
-    experience = sums.by(axes)
+    experience = tally(book, whole.attribute, lead.split).by(range(len(lead.split)))
     groups = np.array(whole.attribute.compared if whole.attribute.mirrored else [lead.group])
     cells = np.full_like(groups, lead.segment), groups
     ratios = experience.relative(cells, whole)

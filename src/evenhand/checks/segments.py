@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -45,17 +45,20 @@ def segment_text(split: Split, segment: int) -> str:
 
 def reduce_splits(
     book: Portfolio, splits: Sequence[Split], reduce: Callable[[Split], T], groups: int = 1
-) -> dict[Split, tuple[T, list[int]]]:
-    """For each split, sums that cover it and its axes there. A few wide passes beat one for each pair."""
+) -> Iterator[tuple[Split, T, list[int]]]:
+    """Each split, sums that cover it, and its axes there. A few wide passes beat one for each pair.
+
+    The sums of one pass can be large, so they are given a pass at a time.
+    """
     # A policyholder's rows must be merged within the very segment, so with an id nothing can be added down.
     blocks = splits if book.unit else _cover(splits, _MOST_CELLS // groups)
-    found: dict[Split, tuple[T, list[int]]] = {}
+    waiting = list(splits)
     for block in blocks:
+        covered = [block] if book.unit else [split for split in waiting if set(split) <= set(block)]
+        waiting = [split for split in waiting if split not in covered]
         sums = reduce(block)
-        for split in splits:
-            if split not in found and set(split) <= set(block):
-                found[split] = sums, [block.index(factor) for factor in split]
-    return {split: found[split] for split in splits}
+        yield from ((split, sums, [block.index(factor) for factor in split]) for split in covered)
+        del sums
 
 
 def _cover(splits: Sequence[Split], most_cells: int) -> list[Split]:

@@ -72,7 +72,7 @@ def refuse_totals(table: Table, sizes: Sequence[nw.Expr], groups: Sequence[int])
         for at in {0, *groups[:1]}
     ]
     suspects = replace(table, frame=table.frame.filter(nw.any_horizontal(odd, ignore_nulls=True)))
-    if collect(suspects.frame.head(1)).is_empty():
+    if not summarise(suspects.frame, rows=nw.len())["rows"]:
         return
     suspects = replace(table, frame=table.scratch.keep(suspects.frame))
     filled = _filled(table, groups)

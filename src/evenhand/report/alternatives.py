@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from evenhand.findings import Finding
 from evenhand.report import charts
-from evenhand.report.document import Block, Cell, Chart, Grid, Paragraph, Section
+from evenhand.report.document import Block, Cell, Chart, Grid, Number, Paragraph, Section
 from evenhand.report.tables import share
 from evenhand.wording import count, percent
 from evenhand.workflows.alternatives import CHECK, CHOOSING, JUDGING, LEAST_KEPT, LEAST_NARROWING, LEAST_PEOPLE
@@ -84,7 +84,10 @@ def _grid(caption: str, found: dict[str, dict[str, Finding]]) -> Grid:
     for name, figures in found.items():
         if loss := figures.get("loss_change"):
             ends = (share(end, signed=True, decimals=2) for end in (loss.low, loss.high))
-            costs: list[Cell] = [share(loss.estimate, signed=True, decimals=2), " to ".join(map(str, ends))]
+            costs: list[Cell] = [
+                share(loss.estimate, signed=True, decimals=2),
+                Number(None, " to ".join(map(str, ends))),
+            ]
         elif name == TODAY:
             costs = ["", ""]
         else:

@@ -12,10 +12,10 @@ from evenhand.workflows.result import Result, Scope
 _OUTCOMES = {"amount": "amounts", "count": "counts", "binary": "yes or no"}
 
 _VERDICTS = (
-    "A finding is flagged when its estimate is outside the profile's tolerance and its adjusted p-value is below "
-    "0.05. It is within tolerance only when its whole 95% interval is. Otherwise it is inconclusive. The p-values "
-    "of one profile are adjusted by Holm's method, so that a book with no gap has about a 5% chance of any flag. "
-    "Intervals are for one finding at a time."
+    "A finding is flagged when its estimate is outside the profile's tolerance and its p-value is below 0.05. It is "
+    "within tolerance only when its whole 95% interval is. Otherwise it is inconclusive. Unless a tolerance below says "
+    "that they are not, the p-values of one profile are adjusted by Holm's method, so that a book with no gap has "
+    "about a 5% chance of any flag. Intervals are for one finding at a time."
 )
 _CLAIMS_METHOD = (
     "Intervals for claims come from a saddlepoint approximation that is conditional on the sizes of the claims "
@@ -95,7 +95,7 @@ def data_section(result: Result) -> Section:
 def method_section(result: Result, *more: str) -> Section:
     ran = dict.fromkeys(finding.check for finding in result.findings if finding.check not in result.not_run)
     paragraphs = [
-        *([_VERDICTS] if result.judgement and all(x.adjusted for x in result.judgement.profile.limits) else []),
+        *([_VERDICTS] if result.judgement else []),
         *more,
         *dict.fromkeys(_METHODS[check] for check in ran if check in _METHODS),
         "These are statistical findings, and not a legal opinion. The figures of cells with under "
@@ -134,7 +134,7 @@ def _setting(value: object) -> str:
     if isinstance(value, Mapping):
         parts = (
             name
-            if part == {}
+            if part == name or (isinstance(part, Mapping) and not _setting(part))
             else f"{name} ({_setting(part)})"
             if isinstance(part, Mapping)
             else f"{name}: {_setting(part)}"

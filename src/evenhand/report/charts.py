@@ -248,13 +248,14 @@ def line_plot(lines: Mapping[str, Sequence[Point]], x_title: str, y_title: str, 
         colour, dash = _LINES[at % len(_LINES)]
         stroke = {"strokeWidth": 2, "color": colour, "strokeDash": dash}
         key = {"values": [{"name": label(name, 30, 1)}]}
+        sample = {"x": {"value": 415}, "x2": {"value": 445}, "y": {"value": 8 + 18 * at}}
         layers += [
             {
                 "data": {"values": [p._asdict() for p in points]},
                 "mark": {"type": "line", **stroke},
                 "encoding": {"x": x, "y": y},
             },
-            {"data": key, "mark": {"type": "rule", "x": 415, "x2": 445, "y": 8 + 18 * at, **stroke}, "encoding": {}},
+            {"data": key, "mark": {"type": "rule", **stroke}, "encoding": sample},
             {
                 "data": key,
                 "mark": {"type": "text", "align": "left", "x": 451, "y": 8 + 18 * at},

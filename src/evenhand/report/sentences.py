@@ -135,13 +135,12 @@ def _as_often(event: str, among: str = "") -> Callable[[Finding, bool], str]:
 
 
 def _points(finding: Finding, money: bool) -> str:
-    ends = (
-        "" if finding.low is None else f" (95% interval: {100 * finding.low:+.1f} to {100 * (finding.high or 0):+.1f})"
-    )
-    change = f"{100 * (finding.estimate or 0):+.1f} points{ends}".replace("-", "−")
-    return (
-        f"after any controls, the chance of the favourable decision for {who(finding)} is {change} on {versus(finding)}"
-    )
+    def size(change: float) -> str:
+        return f"{100 * abs(change):.1f} points {'higher' if change >= 0 else 'lower'}"
+
+    ends = "" if finding.low is None else f" (95% interval: {size(finding.low)} to {size(finding.high or 0)})"
+    chance = f"the chance of the favourable decision is {size(finding.estimate or 0)}"
+    return f"after any controls, {chance} for {who(finding)} than for {versus(finding)}{ends}"
 
 
 def people(finding: Finding) -> str:

@@ -59,6 +59,7 @@ def findings_grid(caption: str, findings: Sequence[Finding], segment: str = "Seg
         "Exposure": lambda f: whole(f.exposure),
         "Estimate": lambda f: Number(None, "withheld") if f.note == WITHHELD else figure(f.estimate),
         "95% interval": lambda f: interval(f.low, f.high),
+        "p": lambda f: p_value(f.p_value if f.verdict and f.p_adjusted is None else None),
         "Adjusted p": lambda f: p_value(f.p_adjusted),
         "At stake": lambda f: whole(f.at_stake),
         "Verdict": lambda f: Badge(f.verdict) if f.verdict else "",

@@ -88,16 +88,17 @@ def run_checks(
     checks: Sequence[Check], book_for: Callable[[Check], Portfolio], progress: Callable[[str], object]
 ) -> tuple[list[Finding], dict[str, str]]:
     """The findings of some checks, and the reason for each that could not run."""
-    findings: list[Finding] = []
-    not_run = {}
-    for number, check in enumerate(checks, start=1):
+    found, not_run = {}, {}
+    # The scan's tables are gone before a model's sample is drawn, so that their peaks of memory do not add up.
+    for number, check in enumerate(sorted(checks, key=lambda check: check.name != "scan"), start=1):
         if obstacle := check.obstacle(book_for(check)):
             not_run[check.name] = obstacle
-            findings.append(Finding(check.name, check.metric, verdict="not_assessed", note=obstacle))
+            found[check] = [Finding(check.name, check.metric, verdict="not_assessed", note=obstacle)]
         else:
             progress(f"Check {number} of {len(checks)}: {check.name}")
-            findings += check.run(book_for(check))
-    return findings, not_run
+            found[check] = check.run(book_for(check))
+    reasons = {check.name: not_run[check.name] for check in checks if check.name in not_run}
+    return [finding for check in checks for finding in found[check]], reasons
 
 
 def _wanted(checks: Sequence[str | CheckFunction] | None, book: Portfolio, profile: Profile) -> list[Check]:

@@ -1,5 +1,6 @@
 """What an analysis returns."""
 
+import html
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
@@ -90,6 +91,18 @@ class Result:
 
     def __repr__(self) -> str:
         return f"<Result of {self.command}: {self.verdict}, {count(len(self.findings), 'finding')}>"
+
+    def _repr_html_(self) -> str:
+        """In a notebook: the verdicts, and the findings as a table."""
+        verdicts = {self.judgement.profile.name: self.judgement} | dict(self.stances) if self.judgement else {}
+        lines = [f"{name}: {each.verdict.replace('_', ' ')}" for name, each in verdicts.items()]
+        judged = self.table.filter(
+            pl.col("verdict").is_not_null(), pl.col("segment").is_null() | pl.col("verdict").eq("flagged")
+        )
+        shown = judged if len(judged) else self.table
+        used = [column.name for column in shown if column.null_count() < len(shown)]
+        head = "<br>".join(map(html.escape, [repr(self).strip("<>"), *lines]))
+        return f"<p>{head}</p>{shown.select(used)._repr_html_()}"
 
     def to_dict(self) -> dict[str, Any]:
         """The result as its JSON holds it."""

@@ -114,7 +114,12 @@
 
 #let section(part) = {
   heading(wrapped(part.title))
-  for each in part.blocks { layouts.at(each.kind)(each) }
+  for (at, each) in part.blocks.enumerate() {
+    // An opening paragraph stays with what it introduces.
+    let leads = at == 0 and each.kind == "Paragraph" and part.blocks.len() > 1
+    let drawn = layouts.at(each.kind)(each)
+    if leads { block(sticky: true, drawn) } else { drawn }
+  }
 }
 
 // With no date, the same report is the same file. The last font comes with Typst.
