@@ -1,19 +1,26 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint validate bench pins
+.PHONY: demo test lint wheel validate bench pins
 
 demo: .venv/installed
 	$(BIN)/evenhand demo
 
 test: .venv/installed
-	$(BIN)/pytest -q -n 2
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2
 
 lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict src
 	$(BIN)/lint-imports
+
+# Builds the wheel, and runs the demo from it in a clean environment with no extras.
+wheel:
+	place=$$(mktemp -d) && trap 'rm -rf "$$place"' EXIT && \
+	$(PYTHON) -m venv "$$place/env" && "$$place/env/bin/pip" wheel -q --no-deps -w "$$place" . && \
+	cd "$$place" && env/bin/pip install -q --no-compile -c "$(CURDIR)/requirements.txt" *.whl && \
+	env/bin/evenhand demo --workbook && test -s evenhand-demo/report.html
 
 validate: .venv/installed
 	$(BIN)/python -m benchmarks.validate

@@ -42,6 +42,22 @@ class Rule(Stored, tag="rule"):
         return None
 
 
+class TableRule(Rule, tag="table"):
+    """A price that is a rating table."""
+
+    tariff: RatingTable
+
+    @property
+    def inputs(self) -> dict[str, bool]:
+        return self.tariff.inputs
+
+    def price(self, rows: Rows) -> Floats:
+        return self.tariff.price(rows)
+
+    def table(self) -> RatingTable:
+        return self.tariff
+
+
 R = TypeVar("R", bound=Rule)
 
 

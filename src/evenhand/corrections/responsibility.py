@@ -4,28 +4,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from evenhand.corrections.prices import PriceCorrection, Rule
-from evenhand.data.rows import Rows
+from evenhand.corrections.prices import PriceCorrection, Rule, TableRule
 from evenhand.data.sample import Sample
 from evenhand.errors import InputError, is_between, require
 from evenhand.models import fitting
 from evenhand.models.rating_table import RatingTable
-from evenhand.stats.estimates import Floats
 from evenhand.wording import nearest
 
 
-class Pooled(Rule, tag="pooled"):
-    tariff: RatingTable
-
-    @property
-    def inputs(self) -> dict[str, bool]:
-        return self.tariff.inputs
-
-    def price(self, rows: Rows) -> Floats:
-        return self.tariff.price(rows)
-
-    def table(self) -> RatingTable:
-        return self.tariff
+class Pooled(TableRule, tag="pooled"):
+    """The effects of the charged factors."""
 
 
 @dataclass(kw_only=True)

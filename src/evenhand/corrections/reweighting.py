@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from evenhand.corrections.prices import PriceCorrection, Rule
+from evenhand.corrections.prices import PriceCorrection, Rule, TableRule
 from evenhand.data.quotes import Quotes
 from evenhand.data.rows import Rows
 from evenhand.data.sample import Sample
@@ -16,7 +16,6 @@ from evenhand.models import fitting
 from evenhand.models.coding import Groups, inputs_of
 from evenhand.models.fitted import Propensity
 from evenhand.models.overlap import lack_of_overlap
-from evenhand.models.rating_table import RatingTable
 from evenhand.models.stored import Stored
 from evenhand.stats.estimates import Floats, divide
 
@@ -39,22 +38,11 @@ class Weights(Stored, tag="weights"):
         return np.minimum(divide(np.array(self.shares)[groups], chances, np.inf), self.most)
 
 
-class Reweighted(Rule, tag="reweighted"):
+class Reweighted(TableRule, tag="reweighted"):
     """A GLM without the attribute, fitted under the weights. `effective_share` is what is left of the sample size."""
 
     weights: Weights
     effective_share: float
-    tariff: RatingTable
-
-    @property
-    def inputs(self) -> dict[str, bool]:
-        return self.tariff.inputs
-
-    def price(self, rows: Rows) -> Floats:
-        return self.tariff.price(rows)
-
-    def table(self) -> RatingTable:
-        return self.tariff
 
 
 @dataclass(kw_only=True)
@@ -98,6 +86,5 @@ class Reweighting(PriceCorrection):
         weights = Weights(Groups.of(sample.book, attribute), shares, chances, float(self.max_weight))
         values, exposure = weights(sample.rows), sample["exposure"]
         effective = (exposure @ values) ** 2 / (exposure @ values**2) / exposure.sum()
-        return Reweighted(
-            weights, float(effective), fitting.loss_table(sample, fitting.group_glm(sample, attribute).terms, values)
-        )
+        tariff = fitting.loss_table(sample, fitting.group_glm(sample, attribute).terms, values)
+        return Reweighted(tariff, weights, float(effective))

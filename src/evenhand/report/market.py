@@ -13,6 +13,7 @@ from evenhand.report.sentences import who
 from evenhand.report.tables import figure, share
 from evenhand.wording import exact, listing, percent
 from evenhand.workflows.result import Result
+from evenhand.workflows.scenarios import TODAY
 
 _METHOD = (
     "Each round scales a tariff to cover, with today's loading, the expected losses of those who bought in the last "
@@ -36,10 +37,11 @@ def market_document(result: Result) -> Document:
             worst = min(kept, key=kept.__getitem__)
             span = (
                 f"{percent(kept[worst])} ({worst}) to {percent(max(kept.values()))}"
-                if len(kept) > 1
+                if percent(kept[worst]) != percent(max(kept.values()))
                 else percent(kept[worst])
             )
-            yield f"Under {tariff}, {span} of the book is still insured here after {rounds} rounds."
+            name = "today's tariff" if tariff == TODAY else tariff
+            yield f"Under {name}, {span} of the book is still insured here after {rounds} rounds."
 
     def blocks(name: str) -> Iterator[Block]:
         lines = {

@@ -15,6 +15,7 @@ from evenhand.wording import amount, percent
 from evenhand.workflows.pool import ONE_PRICE
 from evenhand.workflows.result import Result
 
+_FITTED = "Risk is a GLM fitted here, and its errors show as subsidy. Give --expected-loss to use your own."
 _METHOD = (
     "Each policy's risk is the given expected loss, or else a GLM on every factor and attribute. Any error in it "
     "shows as subsidy, and risk that it cannot see shows as chance. Prices are brought to the level of the risk, so a "
@@ -46,7 +47,7 @@ def pool_document(result: Result) -> Document:
         headline=headline,
         points=[*_range_of_pools(result, pools), *_turn(steps), *map(_flow, largest[:4])],
         overview=_spectrum(steps),
-        caveats=list(omissions(result)),
+        caveats=[*[_FITTED] * ("expected_loss" not in result.scope.roles), *omissions(result)],
         sections=[
             Section("From one price to a price for each", list(_spectrum_chart(steps))),
             Section("Subsidy and chance", list(_solidarity(flows, of("solidarity", "chance"), shares[1:], largest))),

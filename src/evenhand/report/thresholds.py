@@ -7,7 +7,7 @@ from evenhand.corrections.thresholds import PARITIES
 from evenhand.findings import Finding
 from evenhand.report import charts
 from evenhand.report.audit import audit_document, omissions
-from evenhand.report.corrections import Comparison
+from evenhand.report.comparison import Comparison
 from evenhand.report.document import Block, Chart, Document, Grid, Number, Section
 from evenhand.report.evidence import most_telling, table
 from evenhand.report.privacy import WITHHELD, is_small, withhold

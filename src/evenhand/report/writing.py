@@ -9,7 +9,8 @@ from evenhand.errors import InputError
 from evenhand.files import Content, write_files
 from evenhand.report.allocation import allocation_document
 from evenhand.report.audit import audit_document
-from evenhand.report.corrections import comparison_document, correction_document
+from evenhand.report.comparison import comparison_document
+from evenhand.report.corrections import correction_document
 from evenhand.report.document import Document
 from evenhand.report.explanation import explanation_document
 from evenhand.report.html import to_html
