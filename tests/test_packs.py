@@ -45,14 +45,21 @@ RACE = "C(race, Treatment('White'))"
 BLACK = f"{RACE}[T.Black]"
 
 
+def with_curve(rows, weights=None, pieces=24):
+    """The rows, and the terms of a linear spline in age with pieces of equal weight."""
+    knots = np.quantile(rows.age, np.arange(pieces) / pieces, weights=weights, method="inverted_cdf")
+    hinges = {f"age{at}": np.maximum(rows.age - knot, 0) for at, knot in enumerate(knots)}
+    return rows.assign(**hinges), " + ".join(hinges)
+
+
 def margin(finding):
     return (finding.high - finding.low) / 2
 
 
 def test_the_premium_test_matches_statsmodels(applicants):
-    rows = applicants.to_pandas()
+    rows, age = with_curve(applicants.to_pandas(), applicants["years"].to_numpy(), pieces=2_000 // 100)
     by_family = {"cov_type": "cluster", "cov_kwds": {"groups": rows.family, "use_correction": False}}
-    peer = smf.wls(f"rate ~ {RACE} + age + plan", rows, weights=rows.years).fit(**by_family)
+    peer = smf.wls(f"rate ~ {RACE} + {age} + plan", rows, weights=rows.years).fit(**by_family)
     result = colorado(applicants, exposure="years", id="family")
     gap, white = one(result, "controlled_price_difference", group="Black"), rows[rows.race == "White"]
     assert gap.estimate == approx(peer.params[BLACK], rel=1e-9)
@@ -66,8 +73,8 @@ def test_the_premium_test_matches_statsmodels(applicants):
 
 
 def test_the_approval_test_matches_statsmodels(applicants):
-    rows, result = applicants.to_pandas(), colorado(applicants)
-    peer = smf.logit(f"approved ~ {RACE} + age + plan", rows).fit(disp=0, cov_type="HC0")
+    (rows, age), result = with_curve(applicants.to_pandas()), colorado(applicants)
+    peer = smf.logit(f"approved ~ {RACE} + {age} + plan", rows).fit(disp=0, cov_type="HC0")
     odds = one(result, "controlled_odds_ratio", group="Black")
     assert [odds.estimate, odds.low, odds.high] == approx(
         np.exp([peer.params[BLACK], *peer.conf_int().loc[BLACK]]), 1e-3
@@ -75,8 +82,8 @@ def test_the_approval_test_matches_statsmodels(applicants):
     effect = (peer.predict(rows.assign(race="Black")) - peer.predict(rows.assign(race="White"))).mean()
     assert one(result, "approval_gap", group="Black").estimate == approx(effect)
 
-    two = rows[rows.race != "Hispanic"]
-    effects = smf.logit(f"approved ~ {RACE} + age + plan", two).fit(disp=0, cov_type="HC0").get_margeff(dummy=True)
+    two, age = with_curve(rows[rows.race != "Hispanic"])
+    effects = smf.logit(f"approved ~ {RACE} + {age} + plan", two).fit(disp=0, cov_type="HC0").get_margeff(dummy=True)
     gap = one(colorado(two), "approval_gap")
     assert [gap.estimate, gap.low, gap.high] == approx([effects.margeff[0], *effects.conf_int()[0]], rel=1e-3)
 
@@ -216,6 +223,7 @@ def test_a_misspelt_justification_is_not_lost(rows):
 
 
 def test_a_baseline_says_what_changed(rows, cli):
+    rows = rows.with_columns(price=200 + pl.col("holder") % 7)
     rows.write_parquet("old.parquet")
     rows.with_columns(pl.col("price") * pl.when(group="a").then(1.3).otherwise(1)).write_parquet("new.parquet")
     options = [*OPTIONS, "--factor", "region", "--profile", "solidarity"]
@@ -238,3 +246,51 @@ def test_a_stored_result_serves_as_a_baseline(rows):
 def test_the_search_does_not_depend_on_the_order_of_rows():
     rows = with_proxy(np.random.default_rng(0), 4_000)
     assert_same(*(searched(each).table.sort("scenario") for each in (rows, rows.reverse())), tolerance=1e-4)
+
+
+def new_york(rows, **roles):
+    return eh.audit(eh.Portfolio(rows, protected=["sex"], **roles), profile="new-york")
+
+
+@pytest.mark.parametrize(("loading", "verdict"), [(1, "within_tolerance"), (1.2, "flagged")])
+def test_a_curved_control_neither_fakes_a_gap_nor_hides_one(loading, verdict):
+    rng = np.random.default_rng(0)
+    female = rng.random(4_000) < 0.5
+    age = np.where(female, rng.integers(28, 70, 4_000), rng.integers(18, 80, 4_000))
+    price = (400 + 1200 * np.exp((18 - age) / 5) + 8 * np.maximum(age - 65, 0)) * np.where(female, loading, 1)
+    result = new_york(pl.DataFrame({"sex": female, "age": age, "price": price}), price="price", controls=["age"])
+    assert result.verdict == verdict
+
+
+def test_every_level_of_a_control_is_held_fixed():
+    rng = np.random.default_rng(0)
+    place, level = rng.integers(300, size=4_000), rng.random(300)
+    rows = pl.DataFrame({"sex": rng.random(4_000) < level[place], "zip": place, "price": 100 + 100 * level[place]})
+    result = new_york(rows, price="price", controls=["zip"], categorical=["zip"])
+    assert one(result, "controlled_price_ratio").estimate == approx(1)
+
+
+@pytest.mark.parametrize("approved", [0, 4])
+def test_refusing_nearly_a_whole_group_is_flagged(approved):
+    rows = pl.DataFrame(
+        {"sex": ["F"] * 800 + ["M"] * 900, "ok": np.r_[np.arange(800) < approved, np.arange(900) < 600]}
+    )
+    gap = one(new_york(rows, decision="ok"), "approval_gap")
+    assert (gap.estimate, gap.verdict) == (approx(approved / 800 - 2 / 3), "flagged")
+
+
+@pytest.mark.parametrize("adverse", [False, True])
+def test_one_set_of_decisions_has_one_verdict_however_it_is_coded(adverse):
+    accepted = np.r_[np.arange(2_000) < 240, np.arange(2_000) < 500]
+    rows = pl.DataFrame({"sex": np.repeat(["F", "M"], 2_000), "yes": accepted != adverse})
+    result = eh.audit(eh.Portfolio(rows, decision="yes", protected=["sex"], adverse=adverse), profile="uk")
+    assert (one(result, "adverse_impact_ratio").estimate, result.verdict) == (approx(0.48), "flagged")
+
+
+@pytest.mark.parametrize(("profile", "verdict"), [("four-fifths", "flagged"), ("actuarial", "inconclusive")])
+def test_an_estimated_group_is_judged_or_holds_back_the_pass(profile, verdict):
+    rng = np.random.default_rng(0)
+    share, sex, good = rng.beta(0.3, 0.6, 20_000), *(rng.random((2, 20_000)) < 0.5)
+    rows = pl.DataFrame({"b": share, "sex": sex, "good": good, "ok": rng.random(20_000) < 0.8 * (1 - share)})
+    portfolio = eh.Portfolio(rows, decision="ok", outcome="good", protected=["sex"], protected_share=["b"])
+    assert eh.audit(portfolio, profile=profile).verdict == verdict

@@ -255,3 +255,15 @@ def test_the_pool_command(cli, rows):
     rows.write_csv("book.csv")
     run = cli("pool", "book.csv", *OPTIONS, "--factor", "region", "--partition", "region", "--row", 1)
     assert "People with group = a pay a subsidy" in run.out
+
+
+def test_the_gap_to_a_tiny_group_stays_out_of_the_report(tmp_path):
+    rows = pl.DataFrame({"group": ["tiny"] + ["a", "b"] * 50, "risk": [777.0] + [100.0] * 100, "loss": 100.0})
+    result = eh.pool(eh.Portfolio(rows, outcome="loss", expected_loss="risk", protected=["group"]))
+    assert one(result, "largest_price_gap", scenario="a price for each risk").estimate == approx(6.77)
+    assert "677.0%" not in eh.write_report(result, tmp_path / "pool.html").read_text(encoding="utf-8")
+
+
+def test_assumptions_that_round_alike_are_all_run(rows):
+    result = eh.simulate(book(rows.head(2_000), factors=["region"]), elasticity=[1.2, 1.16, 1.249], rounds=1)
+    assert len(result.details["assumptions"]) == 3

@@ -30,7 +30,7 @@ def nearest(name: str, known: Iterable[str]) -> str:
     close = difflib.get_close_matches(name.casefold(), by_folded, n=3)
     if close:
         return f"Did you mean {quoted((by_folded[match] for match in close), last='or')}?"
-    return f"Choose from {quoted(by_folded.values(), most=40)}."
+    return f"Choose from {quoted(by_folded.values(), most=40)}." if by_folded else "None is named."
 
 
 def amount(value: float, digits: int = 3) -> str:

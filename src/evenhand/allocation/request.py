@@ -68,6 +68,9 @@ class Terms:
         require(is_between(self.aversion, 0.05, 20), "aversion", "from 0.05 to 20", self.aversion)
         if self.places is not None and self.cap is not None:
             raise InputError("--cap is for a budget. With --places, each person gets one or none.")
+        for name, rule in (("worst_first", "sufficiency"), ("fair", "opportunity")):
+            if getattr(self, name) and self.rule not in (None, rule):
+                raise InputError(f"{option(name)} is for the {rule} rule, and would do nothing under {self.rule}.")
         if self.cross_fit and self.outcome:
             raise InputError("With --cross-fit, the stock or need is itself the outcome. Leave --outcome out.")
 

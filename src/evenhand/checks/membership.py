@@ -80,7 +80,7 @@ def _held(sample: Sample, attribute: Attribute) -> Membership:
 
 
 def estimated(sample: Sample) -> Membership:
-    """The groups of `protected_share`. Whoever they leave over is the reference, or else the first group is."""
+    """The groups of `protected_share`. Whoever they leave over is the reference, or else the largest group is."""
     named = sample.book.roles.protected_share
     shares = np.column_stack([sample[f"protected_share{at}"] for at in range(len(named))])
     total = shares.sum(axis=1)
@@ -94,7 +94,8 @@ def estimated(sample: Sample) -> Membership:
     clusters = _areas(sample, shares)
     shares = shares / total[:, None] if is_whole else np.column_stack([shares, np.maximum(1 - total, 0)])
     people = (1 / np.bincount(sample.units)[sample.units]) @ shares
-    reference, exposure = 0 if is_whole else len(named), sample["exposure"] @ shares
+    exposure = sample["exposure"] @ shares
+    reference = int(np.argmax(exposure)) if is_whole else len(named)
     return Membership(ESTIMATED, labels, sparse.csc_array(shares), reference, (), clusters, people, exposure)
 
 

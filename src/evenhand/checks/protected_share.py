@@ -46,7 +46,8 @@ def protected_share(book: Portfolio) -> list[Finding]:
         means = {name: _means(share, total, weight, groups.clusters) for name, total in totals.items()}
         for name, (own, rest) in means.items():
             findings += _findings(replace(blank, metric=f"{name}_difference"), own - rest, is_ratio=False)
-            findings += _findings(replace(blank, metric=f"{name}_ratio"), _log_ratio(own, rest))
+            metric = "adverse_impact_ratio" if name == "favourable_rate" else f"{name}_ratio"
+            findings += _findings(replace(blank, metric=metric), _log_ratio(own, rest))
         for metric, loss in losses.items():
             net = _log_ratio(*means["price"]) - _log_ratio(*_means(share, loss, weight, groups.clusters))
             found = _findings(replace(blank, metric=metric), net if metric == NET_OF_LOSS else -net)

@@ -81,11 +81,14 @@ class _Model:
     groups: Membership
     names: Sequence[str]
     target: str
+    flexible: bool = False
 
     @cached_property
     def regressors(self) -> Regressors:
         names = dict.fromkeys(self.sample.book.column(name).name for name in self.names)
-        return Regressors.of(self.sample, [name for name in names if name not in self.groups.columns])
+        return Regressors.of(
+            self.sample, [name for name in names if name not in self.groups.columns], flexible=self.flexible
+        )
 
     @cached_property
     def values(self) -> Floats:
@@ -121,14 +124,30 @@ class _Model:
         gradient[column] = weight @ (after * (1 - after))
         return from_influence(weight @ (after - before), fit.influence(gradient))
 
+    @cached_property
+    def linear(self) -> Regression:
+        fit = regress(self.matrix, self.values, self.sample["exposure"], self.groups.clusters, logistic=False)
+        assert fit is not None
+        return fit
+
+    def is_lopsided(self, group: int) -> bool:
+        """Whether a side has so few of one decision that its log odds are unstable or infinite."""
+        rows = 1 / np.bincount(self.sample.units)[self.sample.units]
+        sides = (self.groups.of(side) * rows for side in (group, self.groups.reference))
+        return bool(min(side @ each for side in sides for each in (self.values, 1 - self.values)) < _LEAST_OF_EACH)
+
+    def linear_gap(self, column: int) -> Estimates:
+        """A side that was all treated alike shows no variance of its own, so the pooled one is the least allowed."""
+        fit, weight = self.linear, self.sample["exposure"] / self.sample["exposure"].mean()
+        pooled = np.sqrt(np.average((self.values - self.matrix @ fit.coefficients) ** 2, weights=weight))
+        floor = pooled * np.bincount(self.groups.clusters, weight * (self.matrix @ fit.inverse[:, column]))
+        return from_influence(fit.coefficients[column], max(floor, fit.influence_on(column), key=np.linalg.norm))
+
     def doubt(self, group: int) -> str | None:
         """Why a group's coefficient gets no interval."""
         sides = (group, self.groups.reference)
         if min(self.groups.people[side] for side in sides) < _LEAST_PEOPLE:
             return f"One side has under {_LEAST_PEOPLE} people, which is too few for an interval."
-        decided = [self.groups.of(side) @ each for side in sides for each in (self.values, 1 - self.values)]
-        if self.target == "decision" and min(decided) < _LEAST_OF_EACH:
-            return f"One side has under {_LEAST_OF_EACH} of one decision, which is too few for an interval."
         return TOO_FEW_CLUSTERS if self.groups.clusters.max() + 1 < LEAST_CLUSTERS else None
 
 
@@ -139,34 +158,38 @@ def _coefficient(fit: Regression, column: int) -> Estimates:
 def _controlled(book: Portfolio, check: str, metric: str) -> list[Finding]:
     sample, findings = _exposed(book), []
     for groups in memberships(sample):
-        model = _Model(sample, groups, list(book.roles.controls.values()), check.partition("_")[0])
-        if not groups.compared or model.fit is None:
-            reason = _SEPARATED if groups.compared else "There is only one group, so there is nothing to compare."
+        model = _Model(sample, groups, list(book.roles.controls.values()), check.partition("_")[0], flexible=True)
+        if not groups.compared:
+            reason = "There is only one group, so there is nothing to compare."
             findings.append(Finding(check, metric, groups.name, verdict="not_assessed", note=reason))
             continue
         used = list(model.regressors.blocks)
         note = f"Controls: {listing(used)}." if used else "No --control was used, so this is the raw gap."
         for group in groups.compared:
             blank = Finding(check, metric, note=note, **groups.against(group))
-            findings += _gaps(model, model.fit, group, blank)
+            findings += _gaps(model, group, blank)
     return findings
 
 
-def _gaps(model: _Model, fit: Regression, group: int, blank: Finding) -> Iterator[Finding]:
-    column, reference = model.column(group), model.groups.reference
-    if not fit.identified[column]:
-        yield blank.noting("The group has no exposure, or the controls determine it.")
+def _gaps(model: _Model, group: int, blank: Finding) -> Iterator[Finding]:
+    column, fit = model.column(group), model.fit if model.target == "decision" else None
+    if not model.linear.identified[column]:
+        yield blank.noting("The group has no exposure, its share does not vary, or the controls determine it.")
         return
-    coefficient = _coefficient(fit, column)
     if model.target == "price":
-        base = model.mean_of(reference, model.values)
+        coefficient, base = _coefficient(model.linear, column), model.mean_of(model.groups.reference, model.values)
         ratio = coefficient.map(lambda gap: 1 + divide(gap, base))
         figures = {"controlled_price_difference": coefficient, "controlled_price_ratio": ratio}
+    elif fit is None or not fit.identified[column] or model.is_lopsided(group):
+        figures = {"approval_gap": model.linear_gap(column)}
+        blank = blank.noting("One decision is too rare on one side for a logistic fit, so this is from a linear one.")
     else:
+        coefficient = _coefficient(fit, column)
         effect = model.change(fit, [model.column(each) for each in model.groups.compared], column)
         # The test is the coefficient's, so that both figures stand or fall together.
         figures = {"controlled_odds_ratio": coefficient.map(np.exp)}
         figures["approval_gap"] = effect._replace(p_value=coefficient.p_value)
+    if model.target == "decision":
         yield _standardised(model, group, blank)
     doubt = model.doubt(group)
     for metric, estimates in figures.items():

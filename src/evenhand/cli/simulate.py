@@ -87,7 +87,7 @@ def _fit_lapses(given: dict[str, Any]) -> list[str]:
             f"In these renewals a higher price brings no more lapses (elasticity {fitted.estimate:.2g}). "
             "Try another --benchmark, or give --elasticity."
         )
-    given["elasticity"] = [*given.get("elasticity", ()), *sorted(max(each, 0.0) for each in fitted)]
+    given["elasticity"] = [*given.get("elasticity", ()), *sorted(round(max(each, 0.0), 3) for each in fitted)]
     return [
         f"The elasticity of {fitted.estimate:.2g} (95% interval: {fitted.low:.2g} to {fitted.high:.2g}) was fitted to "
         "past lapses. That is not causal: people whose price rose differ from others in other ways too."

@@ -77,7 +77,8 @@ class Roles:
         for role, name in self.numbers.items():
             require(isinstance(name, str), option(role), "a column name for each group", name)
         _names("controls", list(self.controls.values()))
-        require(not self.area or bool(self.protected_share), "--area", "given with --protected-share", "alone")
+        if self.area and not self.protected_share:
+            raise InputError("--area says whose shares a row has, so it needs --protected-share.")
         for name, condition in self.groups.items():
             require(isinstance(condition, str), f'group "{name}"', 'text such as "age < 25"', condition)
         choices = get_args(Missing)

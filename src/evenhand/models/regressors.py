@@ -1,4 +1,4 @@
-"""The columns of a plain regression: numbers enter as straight lines, and labels as indicators."""
+"""The columns of a plain regression: numbers enter as lines or curves, and labels as indicators."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -16,6 +16,7 @@ from evenhand.stats.estimates import Floats, divide
 
 MOST_LEVELS = 100
 MOST_COLUMNS = 1_000
+_MOST_PIECES, _PEOPLE_PER_PIECE = 24, 100
 
 
 @dataclass(frozen=True)
@@ -35,27 +36,31 @@ class Regressors:
     people: list[int]
 
     @classmethod
-    def of(cls, sample: Sample, names: Sequence[str]) -> "Regressors":
+    def of(cls, sample: Sample, names: Sequence[str], *, flexible: bool) -> "Regressors":
+        """A control must be `flexible`, with a curve or every level, since what it misses is taken for a gap."""
         columns, titles, people = [sparse.csc_array(np.ones((len(sample), 1)))], ["intercept"], [sample.head_count]
         blocks: dict[str, list[int]] = {name: [] for name in names}
         numbers = set()
         for name in names:
-            for title, values in _columns(sample, name):
+            for title, values in _columns(sample, name, flexible=flexible):
+                if len(titles) == MOST_COLUMNS:
+                    raise InputError(
+                        f'With "{name}" a regression has over {MOST_COLUMNS:,} columns, which is the limit. Group its '
+                        "labels first, or name fewer variables."
+                    )
                 blocks[name].append(len(titles))
                 is_level = values.dtype == bool
                 numbers |= set() if is_level else {len(titles)}
                 people.append(int(sample.people(values.astype(np.intp), 2).min()) if is_level else sample.head_count)
                 columns.append(sparse.csc_array(values[:, None], dtype=np.float64))
                 titles.append(title)
-            if len(titles) > MOST_COLUMNS:
-                raise InputError(f"The regression has over {MOST_COLUMNS:,} columns, which is the limit. Name fewer.")
         return cls(sparse.hstack(columns, format="csr"), titles, blocks, numbers, people)
 
 
-def _columns(sample: Sample, name: str) -> Iterator[tuple[str, Any]]:
+def _columns(sample: Sample, name: str, *, flexible: bool) -> Iterator[tuple[str, Any]]:
     column, weight = sample.book.column(name), sample["exposure"]
     if isinstance(column, Labels) or column.edges is not None:
-        coding = coding_of(column, most=MOST_LEVELS, bands=MOST_LEVELS)
+        coding = coding_of(column, most=MOST_COLUMNS + 1 if flexible else MOST_LEVELS, bands=MOST_LEVELS)
         codes = encode(coding, sample.rows)
         exposure = np.bincount(codes, weight).round(9)
         for level in np.flatnonzero(exposure):
@@ -65,9 +70,21 @@ def _columns(sample: Sample, name: str) -> Iterator[tuple[str, Any]]:
     values = sample.rows.number(name)
     known = ~np.isnan(values)
     if known.any():
-        yield f"{name}, per standard deviation", _standardised(values, weight * known)
+        if flexible:
+            yield from ((name, piece) for piece in _curve(values, weight * known, sample.head_count))
+        else:
+            yield f"{name}, per standard deviation", _standardised(values, weight * known)
         if not known.all():
             yield f"{name} = {MISSING}", ~known
+
+
+def _curve(values: Floats, weight: Floats, people: int) -> Iterator[Floats]:
+    """A linear spline whose pieces have about equal weight, as a column for each knot but the first."""
+    known = weight > 0
+    shares = np.linspace(0, 1, np.clip(people // _PEOPLE_PER_PIECE, 4, _MOST_PIECES) + 1)
+    knots = np.unique(np.quantile(values[known], shares, weights=weight[known], method="inverted_cdf"))
+    for heights in np.eye(len(knots))[1:]:
+        yield np.where(known, np.interp(values, knots, heights), 0.0)
 
 
 def _standardised(values: Floats, weight: Floats) -> Floats:

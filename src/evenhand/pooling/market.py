@@ -30,7 +30,7 @@ class Demand:
 
     def __str__(self) -> str:
         name = "compulsory" if self.worth is None else f"worth {exact(self.worth)}"
-        return (name if self.elasticity is None else f"elasticity {self.elasticity:.2g}") + ", rival" * self.rival
+        return (name if self.elasticity is None else f"elasticity {exact(self.elasticity)}") + ", rival" * self.rival
 
     def respond(self, price: Floats, own_price: Floats, present: Floats) -> tuple[Floats, Floats]:
         """Each person's chance of being insured here, and of being insured nowhere."""

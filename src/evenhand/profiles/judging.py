@@ -40,7 +40,7 @@ def judge(findings: Sequence[Finding], profile: Profile) -> Judgement:
     seen = list(findings)
     for at, limit in limits.items():
         seen[at] = _with_verdict(replace(findings[at], p_adjusted=adjusted.get(at)), limit)
-    return Judgement(profile, _overall([seen[at] for at in limits], profile), tuple(seen))
+    return Judgement(profile, _overall(seen, profile), tuple(seen))
 
 
 def _adjust(family: dict[int, Finding]) -> dict[int, float]:
@@ -77,11 +77,14 @@ def _with_verdict(finding: Finding, limit: Limit) -> Finding:
 
 
 def _is_of_decisions(finding: Finding) -> bool:
-    return finding.check in ("selection", "error_rates", "decision_regression") or "selection" in finding.metric
+    return finding.check in ("selection", "error_rates", "decision_regression") or finding.metric in (
+        "selection_rate_ratio",
+        "adverse_impact_ratio",
+    )
 
 
-def _overall(judged: Sequence[Finding], profile: Profile) -> Verdict:
-    assessed = [finding for finding in judged if finding.verdict != "not_assessed"]
+def _overall(findings: Sequence[Finding], profile: Profile) -> Verdict:
+    assessed = [finding for finding in findings if profile.limit(finding) and finding.verdict != "not_assessed"]
     if any(finding.verdict == "flagged" for finding in assessed):
         return "flagged"
     if not assessed:
@@ -89,17 +92,18 @@ def _overall(judged: Sequence[Finding], profile: Profile) -> Verdict:
     # With no whole-book finding, "every one is within tolerance" would be true of nothing.
     deciding = [finding for finding in assessed if finding.segment is None] or assessed
     is_clear = all(each.verdict == "within_tolerance" for each in deciding)
-    return "within_tolerance" if is_clear and not unmeasured(judged, profile) else "inconclusive"
+    return "within_tolerance" if is_clear and not unmeasured(findings, profile) else "inconclusive"
 
 
-def unmeasured(judged: Sequence[Finding], profile: Profile) -> list[Finding]:
-    """What stands in the way of a pass: a whole-book comparison without a figure, or a limit with nothing to judge.
-
-    Limits on prices do not hold back an audit of decisions alone, nor the other way round.
+def unmeasured(findings: Sequence[Finding], profile: Profile) -> list[Finding]:
+    """What stands in the way of a pass: a whole-book comparison without a figure, a limit with nothing to judge, or
+    estimated groups that no limit reaches. Limits on prices do not hold back decisions, nor the other way round.
     """
+    judged = [finding for finding in findings if profile.limit(finding)]
     assessed = [finding for finding in judged if finding.verdict != "not_assessed"]
     subjects, limits = {_is_of_decisions(f) for f in assessed}, [profile.limit(f) for f in assessed]
-    return [
+    reached = {None, *(finding.attribute for finding in assessed)}
+    return [f for f in findings if f.check == "protected_share" and f.attribute not in reached] + [
         finding
         for finding in judged
         if finding.verdict == "not_assessed" and finding.segment is None

@@ -23,7 +23,14 @@ def _figures(result: Result, rows: str) -> dict[str, dict[str, Finding]]:
 
 
 def conclusion(result: Result) -> str:
-    """The outcome of the search, in a sentence or two."""
+    """The outcome of the search, in a few sentences."""
+    roles = result.scope.roles.keys()
+    has_both = roles & {"price", "earned"} and roles & {"decision", "threshold", "top_k"}
+    aside = "Only prices were searched, and not decisions: for those, audit the score without a price. "
+    return aside * bool(has_both and _figures(result, CHOOSING)) + _outcome(result)
+
+
+def _outcome(result: Result) -> str:
     tried, judged = _figures(result, CHOOSING), _figures(result, JUDGING)
     if not tried:
         return f"No search was made. {result.not_run.get(CHECK, '')}".strip()

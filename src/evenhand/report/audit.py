@@ -79,7 +79,7 @@ def headline(judgement: Judgement, *, money: bool) -> str:
     profile = judgement.profile
     opening = f"The {profile.name} profile holds that {judgement.holds}."
     flagged = causes(judgement)
-    lacking = list(dict.fromkeys(metric_name(f.check).lower() for f in unmeasured(judgement.judged, profile)))
+    lacking = list(dict.fromkeys(metric_name(f.check).lower() for f in unmeasured(judgement.findings, profile)))
     conclusion = {
         "flagged": f"It flags {count(len(flagged), 'gap')}.",
         "within_tolerance": "Every comparison across the whole book is within its tolerance.",

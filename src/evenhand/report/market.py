@@ -11,7 +11,7 @@ from evenhand.report.document import Block, Cell, Chart, Document, Grid, Section
 from evenhand.report.privacy import withhold
 from evenhand.report.sentences import who
 from evenhand.report.tables import figure, share
-from evenhand.wording import exact, listing, percent
+from evenhand.wording import count, exact, listing, percent
 from evenhand.workflows.result import Result
 from evenhand.workflows.scenarios import TODAY
 
@@ -41,7 +41,7 @@ def market_document(result: Result) -> Document:
                 else percent(kept[worst])
             )
             name = "today's tariff" if tariff == TODAY else tariff
-            yield f"Under {name}, {span} of the book is still insured here after {rounds} rounds."
+            yield f"Under {name}, {span} of the book is still insured here after {count(rounds, 'round')}."
 
     def blocks(name: str) -> Iterator[Block]:
         lines = {

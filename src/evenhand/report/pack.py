@@ -103,7 +103,8 @@ _RAW = ("selection", "independence", "decision_regression")
 
 
 def _metric_row(name: str, f: Finding) -> Sequence[Cell]:
-    subject = f"{who(f)} against {versus(f)}" + f": {f.segment}" * bool(f.segment)
+    of = "Price" if f.check in ("independence", "price_regression") or f.scenario == "price" else "Decision"
+    subject = f"{of}: {who(f)} against {versus(f)}" + f", {f.segment}" * bool(f.segment)
     estimate = figure(f.estimate) if f.estimate is not None else f.note or ""
     return name, subject, estimate, interval(f.low, f.high), p_value(f.p_value)
 
@@ -111,7 +112,9 @@ def _metric_row(name: str, f: Finding) -> Sequence[Cell]:
 def _variable_test(result: Result, judgement: Judgement) -> Iterator[Block]:
     triggers = listing(dict.fromkeys(who(f) for f in judgement.judged if f.verdict == "flagged"))
     shifts = [f for f in judgement.findings if f.metric == "coefficient_shift" and f.segment and f.estimate is not None]
-    yield Paragraph(f"The test is triggered by {triggers}." if triggers else "No group triggers the test.")
+    tested = [f.p_value is not None for f in judgement.judged]
+    none = "No group triggers the test." if tested and all(tested) else "Not every group could be tested for a trigger."
+    yield Paragraph(f"The test is triggered by {triggers}." if triggers else none)
     if not shifts:
         reasons = [f.note for f in judgement.findings if f.metric == "coefficient_shift" and f.note]
         named = "external" in result.scope.roles
@@ -128,7 +131,7 @@ def _variable_test(result: Result, judgement: Judgement) -> Iterator[Block]:
 
 
 def _raw_and_net(result: Result, judgement: Judgement) -> Iterator[Block]:
-    found = _whole(judgement, "mean_price", "price_ratio", NET_OF_LOSS, "selection_rate", "selection_rate_ratio")
+    found = _whole(judgement, "mean_price", "price_ratio", NET_OF_LOSS, "selection_rate", "adverse_impact_ratio")
     found = [f for f in found if f.check in ("independence", "selection", "protected_share")]
     if any(f.metric == NET_OF_LOSS for f in found):
         yield Paragraph("The ratio net of loss compares prices per unit of loss. It is 1 where risk explains the gap.")

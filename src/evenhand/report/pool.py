@@ -11,7 +11,7 @@ from evenhand.report.evidence import table
 from evenhand.report.privacy import withhold
 from evenhand.report.sentences import who
 from evenhand.report.tables import figure, share, whole
-from evenhand.wording import amount, percent
+from evenhand.wording import amount, count, percent
 from evenhand.workflows.pool import ONE_PRICE
 from evenhand.workflows.result import Result
 
@@ -38,7 +38,7 @@ def pool_document(result: Result) -> Document:
             f"Under {price}, {amount(round(total.estimate, 6))} passes from those who pay more than their risk to "
             f"those who pay less: {percent(shares[0].estimate)} of the expected claims."
         )
-    largest = sorted((f for f in flows if f.estimate), key=lambda f: -abs(f.estimate or 0))
+    largest = sorted((f for f in flows if round(f.estimate or 0, 6)), key=lambda f: -abs(f.estimate or 0))
     pools = [f for f in of("pools", "actuarially_fair_price") if f.estimate is not None]
     return Document(
         title="Who subsidises whom",
@@ -72,7 +72,7 @@ def _flow(finding: Finding) -> str:
 def _range_of_pools(result: Result, pools: Sequence[Finding]) -> Iterator[str]:
     if prices := [finding.estimate or 0 for finding in pools]:
         yield (
-            f"Row {result.details['row']:,} could be put in {len(prices):,} pools, and would pay from "
+            f"Row {result.details['row']:,} could be put in {count(len(prices), 'pool')}, and would pay from "
             f"{amount(min(prices))} to {amount(max(prices))}. Its own risk is in part a choice of pool."
         )
 

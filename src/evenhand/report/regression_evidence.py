@@ -14,8 +14,8 @@ BRACKET = (
 
 def _price(evidence: Evidence) -> Iterator[Block]:
     yield Paragraph(
-        "A linear regression of the price on the groups and the controls. The difference is the group's coefficient, "
-        "and the ratio is 1 plus that over the reference group's mean price."
+        "A regression of the price on the groups and the controls, with a curve for each number. The difference is the "
+        "group's coefficient, and the ratio is 1 plus that over the reference group's mean price."
     )
     yield from evidence.plot(evidence.of("controlled_price_ratio"), "Price after the controls.", "Ratio to reference")
     yield from table("Gaps after the controls", evidence.findings)
@@ -33,7 +33,8 @@ def _variables(evidence: Evidence) -> Iterator[Block]:
     yield Paragraph(
         "A regression on every variable and the groups, with numbers as straight lines. A marginal effect is the mean "
         "change in the price, or in the chance of the favourable decision, against the commonest level. Drivers add "
-        "up to the gap in mean price, or in mean log odds. What the straight lines miss can show as the group itself."
+        "up to the gap in mean price, or in mean log odds. What the straight lines miss can show as the group itself. "
+        "Labels beyond the 100 commonest are merged."
     )
     yield from table("Drivers of each gap", evidence.of("driver"), "Variable")
     yield from table("Marginal effects", evidence.of("marginal_effect"), "Variable")

@@ -54,10 +54,9 @@ def audit(
     details, earlier = _answers(chosen, justifications), None if baseline is None else Baseline.read(baseline)
     wanted = [check.given(model=model, tariff=tariff) for check in _wanted(checks, book, chosen)]
     findings, not_run = run_checks(wanted, lambda check: book, progress)
-    if chosen.name in built_in():
-        findings += _idle_limits(chosen, findings)
-    else:
-        _refuse_idle_limits(chosen, findings, not_run)
+    if chosen.name not in built_in():
+        _refuse_misspelt_limits(chosen, findings, not_run)
+    findings += list(_idle_limits(chosen, findings))
     if alternatives or (chosen.alternatives and checks is None):
         try:
             findings += search(book, progress)
@@ -149,15 +148,17 @@ def _idle_limits(profile: Profile, findings: Sequence[Finding]) -> Iterator[Find
             yield Finding(limit.checks[0], limit.metric, verdict="not_assessed", note=note)
 
 
-def _refuse_idle_limits(profile: Profile, findings: Sequence[Finding], not_run: dict[str, str]) -> None:
+def _refuse_misspelt_limits(profile: Profile, findings: Sequence[Finding], not_run: dict[str, str]) -> None:
     """A limit with a misspelt name would judge nothing, and the audit could pass without it."""
     known = {*CHECKS, *(finding.check for finding in findings)}
+    shipped = {(limit.checks[0], limit.metric) for name in built_in() for limit in load_profile(name).limits}
     for limit in profile.limits:
         for name in limit.checks:
             metrics = {finding.metric for finding in findings if finding.check == name}
             if name not in known:
                 raise InputError(f'Profile "{profile.name}" names no known check: "{name}". {nearest(name, known)}')
-            if metrics and name not in not_run and limit.metric not in metrics and name == limit.checks[0]:
+            is_known = limit.metric in metrics or (name, limit.metric) in shipped
+            if metrics and name not in not_run and not is_known and name == limit.checks[0]:
                 raise InputError(
                     f'Profile "{profile.name}" judges "{limit.metric}", which {name} does not give for this '
                     f"book. {nearest(limit.metric, sorted(metrics))}"

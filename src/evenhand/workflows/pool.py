@@ -40,6 +40,8 @@ def pool(book: Portfolio, *, partition: Sequence[str] = (), row: int | None = No
     if not book.has("outcome") or sample["outcome"].sum() <= 0:
         raise InputError("Pooling needs --outcome, with a total above zero.")
     risk, row = fitting.risk(sample), chosen_row(book, row, person)
+    if not sample["exposure"] @ risk > 0:
+        raise InputError("The expected loss is zero throughout, so there is no risk to pool.")
     findings = [*_spectrum(sample, risk), *_solidarity(sample, risk), *_fair_prices(book, partition)]
     findings += [] if row is None else _pools(sample, rows_of(book, [row]))
     return Result("pool", Scope.of(book), findings, settings={"partition": list(partition)}, details={"row": row})
@@ -91,11 +93,18 @@ def _describe(sample: Sample, blank: Finding, price: Floats, risk: Floats) -> It
                 replace(group, metric="mean_price", scenario=blank.scenario, estimate=premium / group.exposure)
             )
     yield from means
-    ranges = [[f.estimate or 0 for f in found] for _, found in itertools.groupby(means, lambda f: f.attribute)]
-    if ranges:
-        yield replace(
-            blank, metric="largest_price_gap", estimate=max(float(divide(max(r), min(r), np.inf)) for r in ranges) - 1
-        )
+    ends = [
+        (min(found, key=_estimate), max(found, key=_estimate))
+        for found in (list(each) for _, each in itertools.groupby(means, lambda f: f.attribute))
+    ]
+    if gaps := [(float(divide(_estimate(high), _estimate(low), np.inf)) - 1, low, high) for low, high in ends]:
+        gap, low, high = max(gaps, key=lambda each: each[0])
+        # The figure gives away two groups' means, so it is withheld if either is small.
+        yield replace(blank, metric="largest_price_gap", estimate=gap, people=min(low.people or 0, high.people or 0))
+
+
+def _estimate(finding: Finding) -> float:
+    return finding.estimate or 0.0
 
 
 def _solidarity(sample: Sample, risk: Floats) -> Iterator[Finding]:
