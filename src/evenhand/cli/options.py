@@ -31,6 +31,8 @@ class ReadingOptions:
     """The sign between cells, or "tab", where it is not found correctly."""
     encoding: str | None = None
     """For text that is not UTF-8, UTF-16 or Windows-1252."""
+    spark: Annotated[str | None, Parameter(metavar="MASTER_URL")] = None
+    """Read Parquet on Spark: a master such as local[4], or sc://host:port for Spark Connect."""
 
 
 @Parameter(name="*", group=ROLES)

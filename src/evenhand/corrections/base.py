@@ -112,7 +112,11 @@ class Correction(ABC):
             notes: Also add a column that says which rows were treated specially, in place of a warning.
         """
         remarks: Counter[str] = Counter()
-        extended = self.quotes(frame, Reading()).extended(self.extension(remarks, notes=notes))
+        quotes = self.quotes(frame, Reading())
+        extended = quotes.extended(self.extension(remarks, notes=notes))
+        if quotes.is_distributed and not notes:
+            # Spark computes nothing until it is asked, and its executors cannot warn, so ask for the notes now.
+            remarks.update(quotes.counts(self.extension(Counter(), notes=True), f"{self.column}_note"))
         for remark in describe(remarks) if not notes else ():
             warnings.warn(f"{remark} Give notes=True to see which.", EvenhandWarning, stacklevel=2)
         return extended
@@ -134,6 +138,15 @@ class Correction(ABC):
             return pl.DataFrame(added)
 
         return extend
+
+    def __getstate__(self) -> tuple[dict[str, Any], list[Any]]:
+        # A pickled state leaves out the user's own models, and Spark's executors need them.
+        return vars(self), [vars(outside)["model"] for outside in _outside_models(self._fitted)]
+
+    def __setstate__(self, state: tuple[dict[str, Any], list[Any]]) -> None:
+        vars(self).update(state[0])
+        for outside, model in zip(_outside_models(self._fitted), state[1], strict=True):
+            outside.attach(model)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The options, as scikit-learn's `clone` asks for them."""

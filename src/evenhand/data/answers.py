@@ -39,7 +39,7 @@ def read_answers(table: Table, roles: Roles, position: Mapping[str, int]) -> dic
         elif not yes or len(labels) > MOST_ANSWERS:
             raise _refusal(f'Column "{table.names[at]}" ({option(role)})', labels, list(positives.values()))
         codes = {text: int(label in yes) for text, label in spellings.items() if label != MISSING}
-        code = lookup(table.text(at), codes, -1)
+        code = lookup(table.frame, table.text(at), codes, -1)
         answers[at] = nw.when(code >= 0).then(code.cast(nw.Float64))
     if unused:
         raise InputError(f"--positive {quoted(unused.values())} is in neither the decision nor a yes/no outcome.")

@@ -104,7 +104,7 @@ def intersection(frame: Frame, parts: Sequence[Attribute]) -> Attribute:
     reference = cells.index(references) if references in cells else None
     return Attribute(
         name,
-        lookup(combined_code(parts), codes, 0),
+        lookup(frame, combined_code(parts), codes, 0),
         tuple(labels),
         tuple(part.name for part in parts),
         reference,

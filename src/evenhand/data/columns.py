@@ -31,6 +31,7 @@ class Labels:
         spellings: The position in `labels` of every spelling that occurs.
     """
 
+    frame: Frame
     name: str
     value: nw.Expr
     labels: tuple[str, ...]
@@ -41,11 +42,11 @@ class Labels:
         """A level for each label. Beyond `most`, those with the least exposure are pooled."""
         last = len(self.labels) - 1
         if most is None or len(self.labels) <= most:
-            return Dimension(self.name, lookup(self.value, self.spellings, last), self.labels)
+            return Dimension(self.name, lookup(self.frame, self.value, self.spellings, last), self.labels)
         kept = {old: new for new, old in enumerate(self.largest(most - 1))}
         codes = {text: kept[at] for text, at in self.spellings.items() if at in kept}
         absent = kept.get(last, len(kept)) if self.labels[last] == MISSING else len(kept)
-        code = nw.when(self.value.is_null()).then(absent).otherwise(lookup(self.value, codes, len(kept)))
+        code = nw.when(self.value.is_null()).then(absent).otherwise(lookup(self.frame, self.value, codes, len(kept)))
         return Dimension(self.name, code, (*(self.labels[at] for at in kept), OTHER))
 
     def largest(self, number: int) -> list[int]:
@@ -156,6 +157,7 @@ def profile_labels(frame: Frame, name: str, value: nw.Expr, most: int = MOST_LAB
     order = sorted(spelt, key=lambda label: (label == MISSING, label))
     position = {label: at for at, label in enumerate(order)}
     return Labels(
+        frame,
         name,
         value,
         tuple(min(spelt[label], key=lambda text: (-spelt[label][text], text)) for label in order),

@@ -15,7 +15,7 @@ from evenhand.data.loading import load
 from evenhand.data.roles import Missing, Roles, parse_group
 from evenhand.data.table import Reading, key
 from evenhand.data.validation import complete_rows, refuse_mixed_up_price, survey
-from evenhand.engine.backends import Frame, collect, cut
+from evenhand.engine.backends import Frame, collect, cut, refuse_distributed
 from evenhand.engine.histogram import Histogram, histogram, least_of_top
 from evenhand.engine.totals import Dimension, Totals, per_unit, totals
 from evenhand.errors import InputError, require
@@ -28,7 +28,8 @@ class Portfolio:
     """A book of policies, and the part that each column plays.
 
     Args:
-        source: A path, or a Polars, pandas or Arrow frame. It is never changed, and a file is never held whole.
+        source: A path, or a Polars, pandas, Arrow, DuckDB or Spark frame. It is never changed, and a file is never
+            held whole.
         price: The rate per unit of exposure, such as the annual premium.
         earned: In place of `price`, the row's amount, already multiplied by exposure.
         exposure: Time at risk, or a weight. 1 if absent.
@@ -70,6 +71,7 @@ class Portfolio:
         decimal: `"point"` or `"comma"`, where a column leaves it open.
         separator: The sign between the cells of a text file, where it is not found correctly.
         encoding: The encoding of a text file that is not UTF-8, UTF-16 or Windows-1252.
+        spark: The URL of a Spark master or Spark Connect server, to read Parquet files there.
 
     Raises:
         InputError: The data or the roles cannot be used. The message says why, and what to do.
@@ -115,11 +117,13 @@ class Portfolio:
         decimal: str | None = None,
         separator: str | None = None,
         encoding: str | None = None,
+        spark: str | None = None,
     ) -> None:
         given = locals()
         roles = Roles(**{spec.name: given[spec.name] for spec in fields(Roles)})
         self.reading = Reading(sheet=sheet, decimal=decimal, separator=separator, encoding=encoding)
-        self.table, typed, self.roles = load(source, roles, self.reading, whole=whole)
+        # Results record `reading`, and the URL may hold a token.
+        self.table, typed, self.roles = load(source, roles, replace(self.reading, spark=spark), whole=whole)
         frame, self.rows_read, self._dropped, self._notes = complete_rows(typed, self.roles)
         self._all_rows = _with_amounts(frame, self.roles, self._dropped)
         self.frame = self._all_rows if self._dropped is None else self._all_rows.filter(~nw.col("dropped"))
@@ -227,6 +231,7 @@ class Portfolio:
 
     def every_row(self, value: nw.Expr) -> pl.Series:
         """A value for each row that was read, in order. Dropped rows have no exposure."""
+        refuse_distributed(self._all_rows)
         return collect(self._all_rows.with_columns(value=value).select("value"))["value"]
 
     @property

@@ -4,6 +4,7 @@ import os
 import warnings
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,17 @@ from evenhand.data.numbers import Mark, as_written, has_decimal_commas, read_num
 from evenhand.data.readers import open_table
 from evenhand.data.table import LINE, Reading, Table, key, positions
 from evenhand.data.writing import write_rows
-from evenhand.engine.backends import batches, collect, summarise
+from evenhand.engine.backends import (
+    Frame,
+    batches,
+    collect,
+    handed_back,
+    is_distributed,
+    like,
+    mapped,
+    refuse_distributed,
+    summarise,
+)
 from evenhand.errors import EvenhandWarning, InputError
 
 Extension = Callable[[Mapping[str, pl.Series], int], pl.DataFrame]
@@ -55,7 +66,8 @@ class Quotes:
         found = {name: table.find(name, "needed by the correction") for name in inputs}
         figures = {at: "a number when fitted" for name, at in found.items() if inputs[name]}
         groups = [at for name, at in found.items() if name not in complete]
-        table, doubts = without_announced(table, list(found.values()), groups) if is_file and found else (table, [])
+        may_have_notes = is_file and found and not is_distributed(table.frame)
+        table, doubts = without_announced(table, list(found.values()), groups) if may_have_notes else (table, [])
         numbers = read_numbers(table, figures, {}, reading.mark) | as_written(table, groups)
         typed = {name: numbers[at] if inputs[name] else table.text(at) for name, at in found.items()}
         for name in complete:
@@ -73,18 +85,31 @@ class Quotes:
     def rows(self) -> int:
         return int(summarise(self.table.frame, rows=nw.len())["rows"])
 
+    @property
+    def is_distributed(self) -> bool:
+        return is_distributed(self.table.frame)
+
+    def counts(self, extension: Extension, column: str) -> dict[str, int]:
+        """How many of a cluster's rows get each value of a new column of text."""
+        found = collect(self._mapped(extension, key(0)).group_by(column).agg(nw.len()))
+        return dict(found.drop_nulls().sort(column).iter_rows())
+
     def columns(self) -> dict[str, pl.Series]:
         """The needed columns, typed and whole."""
+        refuse_distributed(self.table.frame)
         return dict(zip(self.typed, collect(self.table.frame.select(**self._numbered)), strict=True))
 
     def extended(self, extension: Extension) -> Any:
         """The frame with new columns: of the kind that was given, or Polars for a file."""
         for note in self.notes:
             warnings.warn(note, EvenhandWarning, stacklevel=3)
-        if self.table.paths or not self.table.frame.implementation.is_polars():
-            return pl.concat(list(self._batches(extension)))
+        if self.is_distributed:
+            frame = self._mapped(extension, nw.all())
+            return handed_back(frame, [*self.table.names, *list(frame.collect_schema())[len(self.table.names) :]])
+        if self.table.paths or LINE not in self.table.frame.collect_schema():
+            return like(self.table.frame, pl.concat(list(self._batches(extension))))
         inputs = collect(self.table.frame.select(LINE, **self._numbered))
-        added = self._extend(extension, inputs)
+        added = _extend(extension, self.typed, inputs)
         if isinstance(self.source, pl.DataFrame | pl.LazyFrame):
             return self.source.with_columns(*added)
         if nw.dependencies.is_pandas_dataframe(self.source):
@@ -96,6 +121,7 @@ class Quotes:
 
     def values(self, extension: Extension, column: str) -> list[Any]:
         """One new column alone."""
+        refuse_distributed(self.table.frame, "Give --out, to stream them into a file.")
         return [value for batch in self._batches(extension) for value in batch[column]]
 
     def write(self, path: Path, extension: Extension) -> None:
@@ -114,24 +140,30 @@ class Quotes:
             done += size
             return columns[done - size : done]
 
-        return lambda path: write_rows(path, self._batches(next_rows))
+        return lambda path: self.write(path, next_rows)
 
     @property
     def _numbered(self) -> dict[str, nw.Expr]:
         return {f"input{at}": column for at, column in enumerate(self.typed.values())}
 
-    def _extend(self, extension: Extension, batch: pl.DataFrame) -> pl.DataFrame:
-        return extension({name: batch[f"input{at}"] for at, name in enumerate(self.typed)}, len(batch))
+    def _mapped(self, extension: Extension, kept: nw.Expr | str) -> Frame:
+        # The function is sent to the executors, so it must not hold this table.
+        extend = partial(_extend, extension, list(self.typed))
+        return mapped(self.table.frame.select(kept, **self._numbered), list(self._numbered), extend)
 
     def _batches(self, extension: Extension) -> Iterator[pl.DataFrame]:
         query, is_empty = self.table.frame.select(nw.all(), **self._numbered), True
-        for batch in batches(query):
+        for batch in batches(query, held=False):
             is_empty &= batch.is_empty()
-            added = self._extend(extension, batch)
+            added = _extend(extension, self.typed, batch)
             names = _distinct(self.table.names, added.columns)
             yield pl.DataFrame([*(batch[key(at)].alias(name) for at, name in enumerate(names)), *added])
         if is_empty:
             raise InputError(f"There are no rows in {self.table.title}, only a header.")
+
+
+def _extend(extension: Extension, names: Collection[str], batch: pl.DataFrame) -> pl.DataFrame:
+    return extension({name: batch[f"input{at}"] for at, name in enumerate(names)}, len(batch))
 
 
 def _distinct(names: Sequence[str], added: Sequence[str]) -> list[str]:

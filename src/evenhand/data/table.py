@@ -11,7 +11,7 @@ import narwhals as nw
 import polars as pl
 
 from evenhand.data.text import fold
-from evenhand.engine.backends import Frame, Scratch, collect, fingerprint
+from evenhand.engine.backends import Frame, Scratch, collect, fingerprint, float_text
 from evenhand.errors import InputError, require
 from evenhand.wording import count, listing, nearest, quoted
 
@@ -27,6 +27,7 @@ class Reading:
     decimal: str | None = None
     separator: str | None = None
     encoding: str | None = None
+    spark: str | None = None
 
     def __post_init__(self) -> None:
         for name, value in asdict(self).items():
@@ -89,7 +90,7 @@ class Table:
         """A column as labels. A code that was stored as a float loses its `.0`."""
         column = nw.col(key(position))
         if self.dtype(position).is_float():
-            return column.fill_nan(None).cast(nw.String).str.replace_all(r"\.0$", "")
+            return float_text(self.frame, column)
         return column.cast(nw.String)
 
     def first(self, where: nw.Expr, value: nw.Expr | None = None) -> str:
@@ -101,7 +102,7 @@ class Table:
             head = collect(rows.select(LINE, **shown).top_k(3, by=LINE, reverse=True)).sort(LINE)
             parts = [f"{self.position}{'s' * (len(head) > 1)} {listing(head[LINE])}"]
         else:
-            head, parts = collect(rows.with_columns(**shown).head(3)), []
+            head, parts = collect(rows.select(**shown).head(3)) if shown else pl.DataFrame(), []
         if shown:
             parts.append(quoted(text[:40] for text in head["value"].unique(maintain_order=True)))
         return f"{number} ({': '.join(parts)})" if parts else number
@@ -137,5 +138,7 @@ def needed(names: Sequence[str], named: Sequence[str], *, whole: bool) -> list[i
 
 def by_position(rows: pl.LazyFrame, first_line: int = 1) -> Frame:
     """Polars rows with their columns named by position, and numbered."""
-    renamed = rows.select(pl.nth(at).alias(key(at)) for at in range(len(rows.collect_schema())))
-    return nw.from_native(renamed.with_row_index(LINE, offset=first_line))
+    # Only a scan whose schema was not yet asked for takes the numbering in, and can then skip to its last rows.
+    numbered = rows.with_row_index("\0", offset=first_line)
+    names = [LINE, *map(key, range(len(numbered.collect_schema()) - 1))]
+    return nw.from_native(numbered.select(pl.nth(at).alias(name) for at, name in enumerate(names)))

@@ -52,7 +52,7 @@ def complete_rows(table: Table, roles: Roles) -> Completeness:
     facts = summarise(
         table.frame,
         rows=nw.len(),
-        **{f"missing_{role}": nw.col(role).is_null().sum() for role in columns},
+        **{f"missing_{role}": nw.col(role).null_count() for role in columns},
         **{f"least_{role}": nw.col(role).min() for role in roles.numbers},
         **{f"most_{role}": nw.col(role).abs().max() for role in roles.numbers},
     )

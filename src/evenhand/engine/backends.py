@@ -6,7 +6,7 @@ import os
 import shutil
 import tempfile
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -14,11 +14,36 @@ from typing import Any, TypeAlias
 import narwhals as nw
 import polars as pl
 
+from evenhand.engine import spark
 from evenhand.errors import InputError, OutputError
 
 Frame: TypeAlias = nw.LazyFrame[Any]
 _FEW_CODES = 6
 _BATCH = 200_000
+
+
+def is_distributed(frame: Frame) -> bool:
+    """Whether the rows are on a cluster, and so may be far too many for this machine."""
+    return frame.implementation.is_pyspark() or frame.implementation.is_pyspark_connect()
+
+
+def refuse_distributed(frame: Frame, way_out: str = "Give a file, or a Polars, pandas or Arrow frame.") -> None:
+    """Stop a job that would hold something of every row of a cluster's book."""
+    if is_distributed(frame):
+        raise InputError(f"This job would bring every row from Spark to this machine. {way_out}")
+
+
+def renamed(frame: Frame, name_at: Callable[[int], str]) -> tuple[Frame, tuple[str, ...]]:
+    """A frame with each column named for its position, and the names that they had."""
+    if not is_distributed(frame):
+        names = tuple(frame.collect_schema())
+        return frame.rename({name: name_at(at) for at, name in enumerate(names)}), names
+    native = frame.to_native()
+    if native.isStreaming:
+        raise InputError("A streaming DataFrame has no last row. Give each batch of it, with foreachBatch.")
+    # Narwhals renames by name, and Spark takes a dot in a name for a field of a struct.
+    names = tuple(native.columns)
+    return nw.from_native(native.toDF(*map(name_at, range(len(names))))), names
 
 
 def collect(query: Frame) -> pl.DataFrame:
@@ -27,16 +52,41 @@ def collect(query: Frame) -> pl.DataFrame:
         if query.implementation.is_polars():
             answer: pl.DataFrame = query.to_native().collect(engine="streaming")
             return answer
-        return query.collect(backend="polars").to_polars()
+        with spark.failures():
+            return query.collect(backend="polars").to_polars()
 
 
-def batches(query: Frame) -> Iterator[pl.DataFrame]:
-    """The rows of a query in order, some at a time."""
+def batches(query: Frame, *, held: bool = True) -> Iterator[pl.DataFrame]:
+    """The rows of a query in order, some at a time. A cluster gives them only if they will not all be `held`."""
+    if held:
+        refuse_distributed(query)
     with _reading():
         if query.implementation.is_polars():
             yield from query.to_native().collect_batches(chunk_size=_BATCH, engine="streaming")
+        elif is_distributed(query):
+            yield from spark.batches(query.to_native())
         else:
             yield from map(pl.DataFrame, query.to_native().to_arrow_reader(_BATCH))
+
+
+def mapped(frame: Frame, inputs: Sequence[str], extend: Callable[[pl.DataFrame], pl.DataFrame]) -> Frame:
+    """A cluster's rows with their `inputs` replaced by the columns that `extend` makes of them, where they lie."""
+    types = {name: pl.Float64 if frame.collect_schema()[name].is_numeric() else pl.String for name in inputs}
+    adding = extend(pl.DataFrame(schema=types)).schema
+    extended: Frame = nw.from_native(spark.mapped(frame.to_native(), inputs, extend, adding))
+    return extended
+
+
+def handed_back(frame: Frame, names: Sequence[str]) -> Any:
+    """A cluster's rows as the user's kind of frame, under any names."""
+    return frame.to_native().toDF(*names)
+
+
+def like(frame: Frame, rows: pl.DataFrame) -> Any:
+    """Rows in memory as a relation, if `frame` is DuckDB's."""
+    if frame.implementation.is_duckdb():
+        return frame.implementation.to_native_namespace().from_arrow(rows.to_arrow())
+    return rows
 
 
 @contextmanager
@@ -53,8 +103,27 @@ def summarise(frame: Frame, **aggregates: nw.Expr) -> dict[str, Any]:
     return collect(frame.select(**aggregates)).row(0, named=True)
 
 
-def lookup(value: nw.Expr, codes: Mapping[Any, int], default: int) -> nw.Expr:
-    """The code of each value, and `default` for nulls and for values without one."""
+def float_text(frame: Frame, value: nw.Expr) -> nw.Expr:
+    """Floats as text, with no `.0` on whole numbers. NaN becomes null."""
+    text = value.fill_nan(None).cast(nw.String).str.replace_all(r"\.0$", "")
+    if not is_distributed(frame):
+        return text
+    # Spark would write the code 10000000 as 1.0E7.
+    whole = nw.when(value.abs() < 1e15).then(value).cast(nw.Int64)
+    return nw.when(whole == value).then(whole.cast(nw.String)).otherwise(text)
+
+
+def lookup(frame: Frame, value: nw.Expr, codes: Mapping[Any, int], default: int) -> nw.Expr:
+    """The code of each value of a frame, and `default` for nulls and for values without one."""
+    if is_distributed(frame):
+        # Spark Connect has no `replace_strict`, and Spark's searches a list for each row. Sets are hashed, so build
+        # the code from one set for each of its bits.
+        code, least = value.is_null().cast(nw.Int32) * 0 + default, min([default, *codes.values()])
+        for bit in range((max([default, *codes.values()]) - least).bit_length()):
+            usual = (default - least) >> bit & 1
+            if others := [known for known, number in codes.items() if (number - least) >> bit & 1 != usual]:
+                code += value.is_in(others).fill_null(False).cast(nw.Int32) * ((1 - 2 * usual) << bit)
+        return code
     if len(codes) <= _FEW_CODES:
         # Comparing with each of a few values is several times quicker than hashing every row.
         code = value.is_null().cast(nw.Int32) * 0 + default
@@ -84,6 +153,8 @@ def with_draws(frame: Frame, seed: int) -> Frame:
     native = frame.to_native()
     if frame.implementation.is_polars():
         native = native.with_row_index("draw").with_columns(pl.col("draw").hash(seed) / 2.0**64)
+    elif is_distributed(frame):
+        native = native.selectExpr("*", f"rand({int(seed)}) as draw")
     else:
         native = native.project(f"*, hash(row_number() over (), {int(seed)}) / {2.0**64} as draw")
     drawn: Frame = nw.from_native(native)

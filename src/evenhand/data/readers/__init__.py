@@ -5,7 +5,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from evenhand.data.readers.frames import open_frame, open_parquet, open_sas
+from evenhand.data.readers.frames import open_frame, open_parquet, open_parquet_on_spark, open_sas
 from evenhand.data.table import Reading, Table
 from evenhand.errors import InputError
 
@@ -17,6 +17,8 @@ PARQUET = (".parquet", ".pq", ".parq")
 def open_table(source: object, names: Sequence[str], reading: Reading, *, whole: bool = False) -> Table:
     """Open `source`. `names` are the columns that the user named; `whole` keeps the others too."""
     if not isinstance(source, str | os.PathLike):
+        if reading.spark is not None:
+            raise InputError("spark= is for Parquet files. A Spark DataFrame already has its session.")
         return open_frame(source, names, whole=whole)
     path = Path(source).expanduser()
     try:
@@ -29,6 +31,11 @@ def _open_path(path: Path, names: Sequence[str], reading: Reading, *, whole: boo
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if reading.sheet is not None and suffix not in _WORKBOOKS:
         raise InputError(f'--sheet is for workbooks, and "{path.name}" is not one.')
+    if reading.spark is not None:
+        if path.is_file() and suffix not in PARQUET:
+            raise InputError(f'--spark reads Parquet, and "{path.name}" is not that. Convert it, or leave --spark out.')
+        files = [path] if path.is_file() else _parquet_files(path)
+        return open_parquet_on_spark(files, path, reading.spark, ordered=whole)
     if not path.is_file():
         return open_parquet(_parquet_files(path), path)
     if path.stat().st_size == 0:

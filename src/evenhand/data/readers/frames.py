@@ -9,6 +9,8 @@ import narwhals as nw
 import polars as pl
 
 from evenhand.data.table import LINE, Table, by_position, key, needed
+from evenhand.engine import spark
+from evenhand.engine.backends import renamed
 from evenhand.errors import InputError, missing_extra
 
 
@@ -23,11 +25,11 @@ def open_frame(source: Any, names: Sequence[str], *, whole: bool) -> Table:
     frame = nw.from_native(source, pass_through=True)
     if not isinstance(frame, nw.LazyFrame):
         raise InputError(
-            f"The data must be a path, or a Polars, pandas or Arrow frame, not a {type(source).__name__}. "
-            "Put separate columns into one frame first, so that it is clear which values belong together."
+            "The data must be a path, or a Polars, pandas, Arrow, DuckDB or Spark frame, not a "
+            f"{type(source).__name__}. Put separate columns into one frame first, so that it is clear which values "
+            "belong together."
         )
-    columns = tuple(frame.collect_schema())
-    return Table(frame.rename({name: key(at) for at, name in enumerate(columns)}), columns)
+    return Table(*renamed(frame, key))
 
 
 def _open_pandas(source: Any, names: Sequence[str], *, whole: bool) -> Table:
@@ -43,17 +45,27 @@ def _open_pandas(source: Any, names: Sequence[str], *, whole: bool) -> Table:
 
 def open_parquet(files: Sequence[Path], given: Path) -> Table:
     """Open Parquet files as one table. Folders named `key=value` below a given folder are columns."""
-    parts = files[0].relative_to(given).parts[:-1] if given.is_dir() else ()
     # Partition values are read as text, so that a code keeps its leading zeros.
-    partitions = {part.split("=")[0]: pl.String for part in parts if "=" in part}
+    partitions = dict.fromkeys(_partitions(files, given), pl.String)
     try:
         rows = pl.scan_parquet(
             list(files), glob=False, hive_partitioning=bool(partitions), hive_schema=partitions or None
         )
-        names = tuple(rows.collect_schema())
+        frame, names = by_position(rows), tuple(rows.collect_schema())
     except pl.exceptions.PolarsError as error:
         raise InputError(f'"{given.name}" cannot be read as Parquet: {str(error).splitlines()[0]}') from error
-    return Table(by_position(rows), names, f'"{given.name}"', tuple(files))
+    return Table(frame, names, f'"{given.name}"', tuple(files))
+
+
+def open_parquet_on_spark(files: Sequence[Path], given: Path, url: str, *, ordered: bool) -> Table:
+    """Open Parquet files on a cluster. Keeping the rows `ordered` costs a sort."""
+    rows = spark.read_parquet(url, files, given, _partitions(files, given), ordered=ordered)
+    return Table(*renamed(nw.from_native(rows), key), f'"{given.name}"', tuple(files))
+
+
+def _partitions(files: Sequence[Path], given: Path) -> list[str]:
+    parts = files[0].relative_to(given).parts[:-1] if given.is_dir() else ()
+    return [part.split("=")[0] for part in parts if "=" in part]
 
 
 def open_sas(path: Path) -> Table:

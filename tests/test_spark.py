@@ -1,0 +1,223 @@
+"""Real Spark on loopback, with two executor processes and a Spark Connect server, against Polars."""
+
+import os
+import shutil
+import socket
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import duckdb
+import narwhals as nw
+import numpy as np
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+from pytest import approx
+
+import evenhand as eh
+from benchmarks.books import with_proxy
+from evenhand.checks.registry import CHECKS
+from evenhand.data import sample
+from evenhand.engine.backends import batches, lookup
+from evenhand.errors import EvenhandWarning, InputError
+from evenhand.workflows.premiums import benchmark_premiums
+from support import OPTIONS, assert_same, book, unavailable
+
+MASTER = "local-cluster[2,1,1024]"
+# Short jobs spend their time loading and compiling classes, so the JVMs are told to do little of either.
+QUICK = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote"
+SETTINGS = {
+    "spark.driver.host": "127.0.0.1",
+    "spark.connect.grpc.binding.address": "127.0.0.1",
+    "spark.plugins": "org.apache.spark.sql.connect.SparkConnectPlugin",
+    "spark.sql.ansi.enabled": "true",
+    "spark.driver.extraJavaOptions": QUICK,
+    "spark.executor.extraJavaOptions": QUICK,
+    "spark.python.sql.dataFrameDebugging.enabled": "false",
+    "spark.sql.adaptive.enabled": "false",
+    "spark.sql.codegen.wholeStage": "false",
+    "spark.sql.codegen.factoryMode": "NO_CODEGEN",
+    "spark.sql.shuffle.partitions": "1",
+    "spark.task.maxFailures": "1",
+    "spark.sql.execution.arrow.localRelationThreshold": "0",
+    "spark.sql.execution.arrow.maxRecordsPerBatch": "1000",
+    "spark.locality.wait": "0",
+    "spark.ui.enabled": "false",
+    "spark.ui.showConsoleProgress": "false",
+}
+ROWS = with_proxy(np.random.default_rng(0), 2_000, effect=3.0, sigma=0.5).with_row_index("holder")
+ROWS = ROWS.cast({"holder": pl.Int64})
+FACTORS = ["car", "age"]
+
+
+@contextmanager
+def cluster(folder):
+    """A classic session, and the URL of a Spark Connect server on the same cluster."""
+    import pyspark
+    from pyspark.sql import SparkSession
+
+    # Workers write below Spark's home, so it gets a temporary one.
+    home = folder / "home"
+    home.mkdir()
+    for name in ("bin", "jars"):
+        (home / name).symlink_to(Path(pyspark.__file__).parent / name)
+    (home / "RELEASE").touch()
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    with pytest.MonkeyPatch.context() as patch:
+        local = {"SPARK_LOCAL_IP": "127.0.0.1", "SPARK_LOCAL_HOSTNAME": "127.0.0.1", "no_grpc_proxy": "127.0.0.1"}
+        for name, value in (local | {"SPARK_HOME": str(home), "PYSPARK_PYTHON": sys.executable}).items():
+            patch.setenv(name, value)
+        settings = SETTINGS | {"spark.connect.grpc.binding.port": port, "spark.local.dir": str(folder)}
+        spark = SparkSession.builder.master(MASTER).config(map=settings).getOrCreate()
+        gateway = spark.sparkContext._gateway
+        try:
+            yield spark, f"sc://127.0.0.1:{port}"
+        finally:
+            spark.stop()
+            gateway.shutdown()
+            gateway.proc.stdin.close()
+            gateway.proc.wait()
+
+
+def spread(spark, rows):
+    return spark.createDataFrame(rows.to_arrow(compat_level=pl.CompatLevel.oldest())).coalesce(2)
+
+
+def gathered(frame):
+    return pl.DataFrame(frame.toArrow()).sort("holder")
+
+
+def every_check_on_an_awkward_book(spark):
+    holder = pl.col("holder")
+    rows = ROWS.with_columns(
+        years=pl.when(holder < 3).then(0.0).otherwise("years"),
+        loss=pl.when(holder == 5).then(float("nan")).when(holder == 6).then(None).otherwise("loss"),
+        age=pl.when(holder % 40 == 0).then(float("nan")).when(holder % 40 == 1).then(None).otherwise("age"),
+        score=pl.col("price").rank() / len(ROWS),
+        event=pl.when(pl.col("loss") > 0).then(pl.lit("Claimed")).otherwise(pl.lit("none")),
+        share=holder % 50 / 50,
+    ).with_columns((pl.col("price") * pl.col("years")).cast(pl.Decimal(12, 2)).alias("earned.gbp"))
+    frame, ran = spread(spark, rows), set()
+    common = {"price": None, "factors": ["car"], "external": ["car"], "protected_share": ["share"]}
+    prices = {
+        "earned": "earned.gbp",
+        "missing": "zero",
+        "factors": FACTORS,
+        "responsibility": {"car": {"status": "charged", "why": "It is chosen."}},
+    }
+    decisions = {"score": "score", "threshold": 0.6, "outcome": "event", "positive": "claimed", "id": "holder"}
+    of_decisions = [name for name, check in CHECKS.items() if {"decision", "score"} & set(check.needs)]
+    for roles, checks in ((prices, [name for name in CHECKS if name not in of_decisions]), (decisions, of_decisions)):
+        expected, found = (eh.audit(book(each, **(common | roles)), checks=checks) for each in (rows, frame))
+        assert_same(expected, found)
+        assert not found.not_run
+        assert found.scope.notes == expected.scope.notes
+        ran.update(checks)
+    assert ran == set(CHECKS)
+
+
+def a_large_book_is_sampled_and_never_collected(spark):
+    large = book(spread(spark, ROWS).select("group", "years", "price", "loss"))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sample, "MOST_ROWS", 1_000)
+        drawn = sample.Sample.of(large)
+    # Each row is kept by chance, so allow four standard errors. Exposures are at most 1.
+    rate = drawn.rates[1]
+    assert len(drawn) == approx(1_000, abs=4 * np.sqrt(len(ROWS) / 4))
+    assert drawn["exposure"].sum() == approx(ROWS["years"].sum(), abs=4 * np.sqrt(len(ROWS) * (1 - rate) / rate))
+    assert drawn["outcome"].sum() == approx(ROWS["loss"].sum())
+    with pytest.raises(InputError, match="every row from Spark"):
+        large.every_row(nw.col("price"))
+
+
+def corrections_run_on_the_executors(spark):
+    driver = os.getpid()
+    fix = eh.DiscriminationFree(unseen="average").fit(book(ROWS, factors=FACTORS))
+    rows = ROWS.with_columns(
+        pl.col("price").cast(pl.Decimal(12, 2)).alias("last.price"),
+        car=pl.when(pl.col("holder") < 2).then(pl.lit("new")).otherwise("car"),
+    )
+    frame = spread(spark, rows)
+    with pytest.warns(EvenhandWarning, match="2 rows: a level of"):
+        assert type(fix.transform(frame)) is type(frame)
+    assert_frame_equal(gathered(fix.transform(frame, notes=True)), fix.transform(rows, notes=True), rel_tol=1e-12)
+    own = eh.DiscriminationFree(model=lambda rows: np.full(len(rows), 1.0 + (os.getpid() != driver)))
+    own.fit(book(ROWS, factors=FACTORS))
+    there, here = gathered(own.transform(frame, notes=True)), own.transform(rows)
+    assert there["fair_price"].to_numpy() == approx(2 * here["fair_price"].to_numpy())
+    fix.unseen = "error"
+    with pytest.raises(InputError, match='"new"'):
+        fix.transform(frame)
+
+
+def the_command_line(cli, url, master):
+    # Spark would read the larger file first, and take the folders' codes for numbers.
+    rows = ROWS.with_columns(car=pl.col("car").replace_strict(list("UVWXYZ"), [1e7 + at for at in range(6)]))
+    for name, part in (("zone=01", rows[:500]), ("zone=02", rows[500:])):
+        Path("book", name).mkdir(parents=True)
+        part.write_parquet(Path("book", name, "part [1].parquet"))
+    audit = ["audit", "book", "--price", "price", "--protected", "zone", "--check", "independence", "--format", "json"]
+    expected, found = cli(*audit).json, cli(*audit, "--spark", f"{url}/;user_id=private").json
+    assert_same(*(pl.DataFrame(each["findings"], infer_schema_length=None) for each in (expected, found)))
+    assert "private" not in str(found)
+
+    fix = eh.DiscriminationFree().fit(book("book", factors=["car", "zone"], categorical=["car"]))
+    fix.save("fix.json")
+    assert cli("quote", "fix.json", "book", "--spark", master, "--out", ".", "--format", "json").json["rows"] == 2000
+    assert_frame_equal(pl.read_parquet("quotes.parquet"), fix.transform("book"), check_exact=True)
+    assert "Give --out" in cli("quote", "fix.json", "book", "--spark", master, "--format", "json").err
+    assert "already runs" in cli(*audit, "--spark", "local[1]").err
+
+
+def spark_connect(url):
+    from evenhand.engine.spark import session
+
+    spark = session(url)
+    rows = ROWS.with_columns(price=pl.format("£{}", pl.col("price").round(2)))
+    frame = spread(spark, rows).coalesce(1)
+    books = [book(each, factors=["car"]) for each in (rows, frame)]
+    with pytest.raises(InputError, match="every row from Spark"):
+        benchmark_premiums(books[1])
+    here, there = (eh.DiscriminationFree().fit(each) for each in books)
+    assert_frame_equal(gathered(there.transform(frame, notes=True)), here.transform(rows, notes=True), rel_tol=1e-12)
+
+    holders, codes = nw.from_native(frame), {at: at * 7 % 23 for at in range(50)}
+    coded = pl.concat(batches(holders.select(code=lookup(holders, nw.col("holder"), codes, -1)), held=False))
+    assert coded["code"].to_list() == [codes.get(at, -1) for at in range(len(rows))]
+    with pytest.raises(InputError, match=r'"years" \(--exposure\) has no value in 1 row'):
+        book(spark.sql("select 'a' as `group`, 1.0 as price, 0 as loss, double('nan') as years"))
+
+
+# One test, since xdist would start a cluster in each worker that it gave one to.
+@pytest.mark.filterwarnings("ignore:PySpark does not yet fully support pandas:FutureWarning")
+def test_on_a_cluster(subtests, cli, tmp_path):
+    if not shutil.which("java"):
+        unavailable("Spark needs java on PATH")
+    with cluster(tmp_path) as (spark, url):
+        for part, *arguments in (
+            (every_check_on_an_awkward_book, spark),
+            (a_large_book_is_sampled_and_never_collected, spark),
+            (the_command_line, cli, url, MASTER),
+            (spark_connect, url),
+            (corrections_run_on_the_executors, spark),
+        ):
+            with subtests.test(part.__name__):
+                part(*arguments)
+
+
+def test_what_spark_cannot_read_and_a_missing_extra(cli, monkeypatch):
+    ROWS.write_csv("book.csv")
+    ROWS.write_parquet("book.parquet")
+    monkeypatch.setitem(sys.modules, "pyspark.sql", None)
+    assert "--spark reads Parquet" in cli("audit", "book.csv", *OPTIONS, "--spark", "local").err
+    assert 'pip install ".[spark]"' in cli("audit", "book.parquet", *OPTIONS, "--spark", "local").err
+
+
+def test_a_duckdb_relation_comes_back_as_one():
+    relation = duckdb.from_arrow(ROWS.to_arrow())
+    fix = eh.DiscriminationFree().fit(book(relation, factors=FACTORS))
+    quoted = fix.transform(relation)
+    assert isinstance(quoted, duckdb.DuckDBPyRelation)
+    assert_frame_equal(quoted.pl(), fix.transform(ROWS), check_exact=True)
