@@ -152,6 +152,15 @@ def corrections_run_on_the_executors(spark):
         fix.transform(frame)
 
 
+def the_example_in_the_manual(spark):
+    for name in ("policies", "renewals"):
+        spread(spark, ROWS).createTempView(name)
+    # It is fenced as `py`, since the examples fenced as `python` are run without a session.
+    page, names = (Path(__file__).parents[1] / "docs/spark.md").read_text(encoding="utf-8"), {"spark": spark}
+    exec(page.split("```py\n")[1].split("```")[0], names)
+    assert names["quotes"].columns == [*ROWS.columns, "fair_price"]
+
+
 def the_command_line(cli, url, master):
     # Spark would read the larger file first, and take the folders' codes for numbers.
     rows = ROWS.with_columns(car=pl.col("car").replace_strict(list("UVWXYZ"), [1e7 + at for at in range(6)]))
@@ -201,6 +210,7 @@ def test_on_a_cluster(subtests, cli, tmp_path):
             (a_large_book_is_sampled_and_never_collected, spark),
             (the_command_line, cli, url, MASTER),
             (spark_connect, url),
+            (the_example_in_the_manual, spark),
             (corrections_run_on_the_executors, spark),
         ):
             with subtests.test(part.__name__):
