@@ -28,4 +28,4 @@ def test_a_result_shows_in_a_notebook_with_labels_as_text(rows):
     from support import audit
 
     page = audit(rows.with_columns(rows["group"].replace("a", "<script>")), "calibration")._repr_html_()
-    assert ("actuarial: inconclusive" in page, "&lt;script&gt;" in page, "<script>" in page) == (True, True, False)
+    assert ("actuarial: flagged" in page, "&lt;script&gt;" in page, "<script>" in page) == (True, True, False)

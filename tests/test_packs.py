@@ -63,7 +63,8 @@ def test_the_premium_test_matches_statsmodels(applicants):
     result = colorado(applicants, exposure="years", id="family")
     gap, white = one(result, "controlled_price_difference", group="Black"), rows[rows.race == "White"]
     assert gap.estimate == approx(peer.params[BLACK], rel=1e-9)
-    assert margin(gap) == approx(special.stdtrit(1999, 0.975) * peer.bse[BLACK] * np.sqrt(2000 / 1999), rel=1e-7)
+    reach = special.stdtrit(1999, 0.975) * peer.bse[BLACK] * np.sqrt(2000 / 1999)
+    assert [gap.low, gap.high] == approx([peer.params[BLACK] - reach, peer.params[BLACK] + reach], rel=1e-7)
     ratio = one(result, "controlled_price_ratio", group="Black")
     assert ratio.estimate == approx(1 + peer.params[BLACK] / np.average(white.rate, weights=white.years))
     assert (ratio.verdict, one(result, "controlled_price_ratio", group="Hispanic").verdict) == (
