@@ -15,6 +15,7 @@ REST = "rest"
 _TEXTS = ("check", "metric", "attribute", "group", "reference", "segment")
 _NUMBERS = ("estimate", "low", "high", "p_value", "p_adjusted", "exposure")
 STAKES = ("at_stake", "at_stake_low", "at_stake_high")
+_FIGURES = (*_NUMBERS, *STAKES)
 _SUMMED = ("estimate", "exposure", "at_stake")
 COLUMNS = pl.Schema(
     {
@@ -67,12 +68,12 @@ class Finding:
 
     def __post_init__(self) -> None:
         estimate = self.estimate
-        for name in (*_NUMBERS, *STAKES):
+        for name in _FIGURES:
             if (value := getattr(self, name)) is not None:
                 # NaN compares false with everything, so it must never reach a verdict. Later digits depend on the
                 # order in which the engine happened to add, and root finding makes more of that.
                 is_exact = name in _SUMMED or (estimate is not None and math.isclose(value, estimate, rel_tol=1e-7))
-                rounded = float(f"{value:.{12 if is_exact else 8}g}")
+                rounded = float(format(value, ".12g" if is_exact else ".8g"))
                 object.__setattr__(self, name, rounded if math.isfinite(value) else None)
 
     def noting(self, note: str) -> "Finding":

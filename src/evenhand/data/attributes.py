@@ -88,11 +88,11 @@ def protected_attribute(column: Column, reference: object = None) -> Attribute:
     )
 
 
-def intersection(frame: Frame, parts: Sequence[Attribute]) -> Attribute:
-    """The combinations of groups that occur."""
+def intersection(frame: Frame, parts: Sequence[Attribute], distinct: Frame | None = None) -> Attribute:
+    """The combinations of groups that occur. Their `distinct` rows, if known, spare a pass over the frame."""
     name = " × ".join(part.name for part in parts)
     sizes = [len(part.labels) for part in parts]
-    cells = np.unique(np.stack(totals(frame, parts).codes, axis=1), axis=0).tolist()
+    cells = np.unique(np.stack(totals(frame if distinct is None else distinct, parts).codes, axis=1), axis=0).tolist()
     if len(cells) > MOST_INTERSECTIONS or math.prod(sizes) >= 2**62:
         raise InputError(
             f"The protected attributes combine into {len(cells):,} groups ({name}), and the limit is "

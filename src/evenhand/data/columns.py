@@ -9,6 +9,7 @@ from typing import TypeAlias
 
 import narwhals as nw
 import numpy as np
+import polars as pl
 
 from evenhand.data.text import MISSING, MISSING_WORDS, NO_WORDS, YES_WORDS, fold, trim
 from evenhand.engine.backends import Frame, collect, cut, lookup, summarise
@@ -140,16 +141,22 @@ def profile_numbers(frame: Frame, name: str, value: nw.Expr, edges: Sequence[flo
     return Numbers(frame, name, value, histogram(frame, value, nw.col("exposure"), (low, high)), edges)
 
 
-def profile_labels(frame: Frame, name: str, value: nw.Expr, most: int = MOST_LABELS) -> Labels:
-    counted = frame.with_columns(label=value).group_by("label").agg(nw.len(), nw.col("exposure").sum())
-    found = collect(counted.head(10 * most + 1))
-    identity = _identities(found["label"].to_list())
+def count_labels(frame: Frame, columns: Sequence[str], most: int) -> pl.DataFrame:
+    """Each combination of some columns' texts, with its `len` and `exposure`. It stops after one more than `most`."""
+    return collect(frame.group_by(*columns).agg(nw.len(), nw.col("exposure").sum()).head(most + 1))
+
+
+def profile_labels(frame: Frame, name: str, column: str, most: int, counted: pl.DataFrame | None = None) -> Labels:
+    """`counted` spares a pass, if `count_labels` has already seen all of the column."""
+    value = nw.col(column)
+    found = (count_labels(frame, [column], 10 * most) if counted is None else counted).select(column, "len", "exposure")
+    identity = _identities(found[column].unique().to_list())
     spelt: defaultdict[str, Counter[str]] = defaultdict(Counter)
     exposure: defaultdict[str, float] = defaultdict(float)
     for text, rows, weight in found.iter_rows():
         spelt[identity[text]][MISSING if identity[text] == MISSING else trim(text)] += rows
         exposure[identity[text]] += weight
-    if len(spelt) > most or len(found) > 10 * most:
+    if len(spelt) > most or len(identity) > 10 * most:
         raise InputError(
             f'Column "{name}" has more than {most:,} different labels, which is the limit for its role. '
             "If it identifies policyholders, give it as --id. Otherwise group its labels first."

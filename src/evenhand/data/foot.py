@@ -65,12 +65,7 @@ def without_foot(table: Table, numbers: Sequence[int], groups: Sequence[int]) ->
 def refuse_totals(table: Table, sizes: Sequence[nw.Expr], groups: Sequence[int]) -> None:
     """Stop at rows that look like totals, wherever they stand. `sizes` are figures in which a total would stand out."""
     # A total shows in the first cell or the first group, so two columns spare most rows the other tests.
-    odd = [
-        table.text(at).str.contains(f"{_HINT}|{_BLANK}").fill_null(True)
-        if _is_text(table, at)
-        else _filled(table, [at]) == 0
-        for at in {0, *groups[:1]}
-    ]
+    odd = [_is_odd(table, at) for at in {0, *groups[:1]}]
     suspects = replace(table, frame=table.frame.filter(nw.any_horizontal(odd, ignore_nulls=True)))
     if not summarise(suspects.frame, rows=nw.len())["rows"]:
         return
@@ -95,6 +90,8 @@ def refuse_totals(table: Table, sizes: Sequence[nw.Expr], groups: Sequence[int])
 
 def refuse_grand_total(typed: Table, roles: Sequence[str]) -> None:
     """Stop at a row that is the sum of all the others in two figures, whatever its labels say."""
+    if len(roles) < 2:
+        return
     facts = _facts(typed, [nw.col(role) for role in roles])
     halves = [
         nw.col(role) == most
@@ -139,6 +136,13 @@ def without_announced(table: Table, inputs: Sequence[int], groups: Sequence[int]
         for line, kind in rows.iter_rows()
     ]
     return replace(table, frame=kept, notes=(*notes, *table.notes)), warnings
+
+
+def _is_odd(table: Table, at: int) -> nw.Expr:
+    """Whether a cell is empty or hints at a total."""
+    if not _is_text(table, at):
+        return _filled(table, [at]) == 0
+    return table.text(at).str.contains(f"{_HINT}|{_BLANK}").fill_null(True)
 
 
 def _is_text(table: Table, at: int) -> bool:

@@ -52,7 +52,7 @@ def load(source: object, roles: Roles, reading: Reading, *, whole: bool) -> tupl
     if narrow or any(not table.dtype(at).is_numeric() for at in numbers):
         frame = table.scratch.keep(frame)
     typed = replace(table, frame=frame)
-    refuse_grand_total(typed, list(roles.numbers))
+    refuse_grand_total(typed, [role for role in roles.numbers if role != "decision"])
     return table, typed, roles
 
 

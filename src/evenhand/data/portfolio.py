@@ -9,8 +9,24 @@ from typing import Any, Self, TypeVar, cast
 import narwhals as nw
 import polars as pl
 
-from evenhand.data.attributes import MOST_GROUPS, Attribute, defined_group, intersection, protected_attribute
-from evenhand.data.columns import MOST_LABELS, Column, Labels, band_labels, banded, profile_labels, profile_numbers
+from evenhand.data.attributes import (
+    MOST_GROUPS,
+    MOST_INTERSECTIONS,
+    Attribute,
+    defined_group,
+    intersection,
+    protected_attribute,
+)
+from evenhand.data.columns import (
+    MOST_LABELS,
+    Column,
+    Labels,
+    band_labels,
+    banded,
+    count_labels,
+    profile_labels,
+    profile_numbers,
+)
 from evenhand.data.loading import load
 from evenhand.data.roles import Missing, Roles, parse_group
 from evenhand.data.table import Reading, key
@@ -184,7 +200,8 @@ class Portfolio:
                 self._columns[name] = profile_numbers(self._all_rows, name, value, self.roles.bands.get(name))
             else:
                 most = MOST_GROUPS if name in self.roles.protected else MOST_LABELS
-                self._columns[name] = profile_labels(self._all_rows, name, value, most)
+                counted = self._protected_labels if name in self.roles.protected else None
+                self._columns[name] = profile_labels(self._all_rows, name, key(position), most, counted)
         return self._columns[name]
 
     def factors_beside(self, attribute: Attribute) -> list[str]:
@@ -271,6 +288,15 @@ class Portfolio:
         self._notes += (f"--top-k {exact(budget)} selects those with a score of {exact(threshold)} or more.",)
         return threshold
 
+    @cached_property
+    def _protected_labels(self) -> pl.DataFrame | None:
+        """Where several attributes are all text, one pass finds their labels and the combinations that occur."""
+        columns, schema = [key(self.table.find(name, "")) for name in self.roles.protected], self.frame.collect_schema()
+        if len(columns) < 2 or any(schema[column].is_numeric() for column in columns):
+            return None
+        counted = count_labels(self._all_rows, columns, MOST_INTERSECTIONS)
+        return counted if len(counted) <= MOST_INTERSECTIONS else None
+
     def _attributes(self) -> list[Attribute]:
         for name in self.roles.protected:
             column = self.column(name)
@@ -282,7 +308,10 @@ class Portfolio:
         attributes = [
             protected_attribute(self.column(name), self.roles.reference.get(name)) for name in self.roles.protected
         ]
-        return [*attributes, intersection(self._all_rows, attributes)] if len(attributes) > 1 else attributes
+        if len(attributes) < 2:
+            return attributes
+        known = None if self._protected_labels is None else nw.from_native(self._protected_labels.lazy())
+        return [*attributes, intersection(self._all_rows, attributes, known)]
 
 
 def _with_amounts(frame: Frame, roles: Roles, dropped: nw.Expr | None) -> Frame:

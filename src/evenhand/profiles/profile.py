@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
 from datetime import date
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -97,7 +98,10 @@ class Profile:
 
     def limit(self, finding: Finding) -> Limit | None:
         """The limit by which a finding is judged, if it is."""
-        return next((limit for limit in self.limits if limit.covers(finding)), None)
+        for limit in self.limits:
+            if limit.metric == finding.metric and limit.covers(finding):
+                return limit
+        return None
 
 
 def built_in() -> list[str]:
@@ -115,6 +119,15 @@ def profile_text(name: str) -> str:
 def load_profile(name: str | os.PathLike[str]) -> Profile:
     """A built-in profile by name, or the one in a TOML file."""
     path = _path(name)
+    return _shipped(path) if path.parent == _FOLDER else _read(path)
+
+
+@cache
+def _shipped(path: Path) -> Profile:
+    return _read(path)
+
+
+def _read(path: Path) -> Profile:
     settings = read_toml(path)
     refuse_unknown(
         settings, ["format", "limit", *(f.name for f in fields(Profile) if f.name != "limits")], f'"{path.name}"'
