@@ -104,7 +104,7 @@ def intersection(frame: Frame, parts: Sequence[Attribute], distinct: Frame | Non
     reference = cells.index(references) if references in cells else None
     return Attribute(
         name,
-        lookup(frame, combined_code(parts), codes, 0),
+        combined_code(parts) if len(cells) == math.prod(sizes) else lookup(frame, combined_code(parts), codes, 0),
         tuple(labels),
         tuple(part.name for part in parts),
         reference,

@@ -23,6 +23,7 @@ _CAPTION = r"^\s*[^\s:0-9][^:0-9]*:(?:\s|$)"
 _BLANK = rf"(?i)^\s*(?:{'|'.join(map(re.escape, MISSING_WORDS))})\s*$"
 _MOST_ROWS = 50
 _SAMPLE = 10_000
+_FIRST_LABELS, _FEW_LABELS = 200, 4
 _MANY = 20
 """A figure does not equal the sum of this many others by chance."""
 
@@ -65,7 +66,9 @@ def without_foot(table: Table, numbers: Sequence[int], groups: Sequence[int]) ->
 def refuse_totals(table: Table, sizes: Sequence[nw.Expr], groups: Sequence[int]) -> None:
     """Stop at rows that look like totals, wherever they stand. `sizes` are figures in which a total would stand out."""
     # A total shows in the first cell or the first group, so two columns spare most rows the other tests.
-    odd = [_is_odd(table, at) for at in {0, *groups[:1]}]
+    odd = [_is_odd(table, at) for at in {0, *groups[:1]} if not _has_only_usual_labels(table, at)]
+    if not odd:
+        return
     suspects = replace(table, frame=table.frame.filter(nw.any_horizontal(odd, ignore_nulls=True)))
     if not summarise(suspects.frame, rows=nw.len())["rows"]:
         return
@@ -143,6 +146,18 @@ def _is_odd(table: Table, at: int) -> nw.Expr:
     if not _is_text(table, at):
         return _filled(table, [at]) == 0
     return table.text(at).str.contains(f"{_HINT}|{_BLANK}").fill_null(True)
+
+
+def _has_only_usual_labels(table: Table, at: int) -> bool:
+    """For a column of a few labels, a test that is much quicker than matching patterns in every row."""
+    if not _is_text(table, at):
+        return False
+    first = table.frame.head(_FIRST_LABELS).filter(~_is_odd(table, at))
+    usual = collect(first.select(label=table.text(at)))["label"].unique()
+    if not 0 < len(usual) <= _FEW_LABELS:
+        return False
+    is_usual = nw.any_horizontal((table.text(at) == label for label in usual), ignore_nulls=True)
+    return not summarise(table.frame, other=(~is_usual.fill_null(False)).any())["other"]
 
 
 def _is_text(table: Table, at: int) -> bool:
