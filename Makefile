@@ -26,8 +26,8 @@ validate: .venv/installed
 	$(BIN)/python -m benchmarks.validate
 
 bench: .venv-bench/installed
-	.venv-bench/bin/python -m benchmarks.speed
 	.venv-bench/bin/python -m benchmarks.memory
+	.venv-bench/bin/python -m benchmarks.speed
 
 # Needs uv on PATH.
 pins:
