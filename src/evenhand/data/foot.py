@@ -66,8 +66,9 @@ def without_foot(table: Table, numbers: Sequence[int], groups: Sequence[int]) ->
 def refuse_totals(table: Table, sizes: Sequence[nw.Expr], groups: Sequence[int]) -> None:
     """Stop at rows that look like totals, wherever they stand. `sizes` are figures in which a total would stand out."""
     # A total shows in the first cell or the first group, so two columns spare most rows the other tests.
-    odd = [_is_odd(table, at) for at in {0, *groups[:1]} if not _has_only_usual_labels(table, at)]
-    if not odd:
+    odd = [_is_odd(table, at) for at in {0, *groups[:1]}]
+    unusual = nw.any_horizontal((_is_unusual(table, at) for at in {0, *groups[:1]}), ignore_nulls=True)
+    if not summarise(table.frame.filter(unusual), rows=nw.len())["rows"]:
         return
     suspects = replace(table, frame=table.frame.filter(nw.any_horizontal(odd, ignore_nulls=True)))
     if not summarise(suspects.frame, rows=nw.len())["rows"]:
@@ -148,16 +149,14 @@ def _is_odd(table: Table, at: int) -> nw.Expr:
     return table.text(at).str.contains(f"{_HINT}|{_BLANK}").fill_null(True)
 
 
-def _has_only_usual_labels(table: Table, at: int) -> bool:
-    """For a column of a few labels, a test that is much quicker than matching patterns in every row."""
-    if not _is_text(table, at):
-        return False
-    first = table.frame.head(_FIRST_LABELS).filter(~_is_odd(table, at))
-    usual = collect(first.select(label=table.text(at)))["label"].unique()
-    if not 0 < len(usual) <= _FEW_LABELS:
-        return False
-    is_usual = nw.any_horizontal((table.text(at) == label for label in usual), ignore_nulls=True)
-    return not summarise(table.frame, other=(~is_usual.fill_null(False)).any())["other"]
+def _is_unusual(table: Table, at: int) -> nw.Expr:
+    """True of every odd cell. Where labels are few, comparing with each is much quicker than matching patterns."""
+    if _is_text(table, at):
+        first = table.frame.head(_FIRST_LABELS).filter(~_is_odd(table, at))
+        usual = collect(first.select(label=table.text(at)))["label"].unique()
+        if 0 < len(usual) <= _FEW_LABELS:
+            return ~nw.any_horizontal((table.text(at) == text for text in usual), ignore_nulls=True).fill_null(False)
+    return _is_odd(table, at)
 
 
 def _is_text(table: Table, at: int) -> bool:
