@@ -68,7 +68,7 @@ def refuse_totals(table: Table, sizes: Sequence[nw.Expr], groups: Sequence[int])
     # A total shows in the first cell or the first group, so two columns spare most rows the other tests.
     odd = [_is_odd(table, at) for at in {0, *groups[:1]}]
     unusual = nw.any_horizontal((_is_unusual(table, at) for at in {0, *groups[:1]}), ignore_nulls=True)
-    if not summarise(table.frame.filter(unusual), rows=nw.len())["rows"]:
+    if not summarise(table.frame, found=unusual.any())["found"]:
         return
     suspects = replace(table, frame=table.frame.filter(nw.any_horizontal(odd, ignore_nulls=True)))
     if not summarise(suspects.frame, rows=nw.len())["rows"]:
