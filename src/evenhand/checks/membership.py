@@ -93,7 +93,7 @@ def estimated(sample: Sample) -> Membership:
     labels = tuple(named) if is_whole else (*named, REST)
     clusters = _areas(sample, shares)
     shares = shares / total[:, None] if is_whole else np.column_stack([shares, np.maximum(1 - total, 0)])
-    people = (1 / np.bincount(sample.units)[sample.units]) @ shares
+    people = sample.person_shares @ shares
     exposure = sample["exposure"] @ shares
     reference = int(np.argmax(exposure)) if is_whole else len(named)
     return Membership(ESTIMATED, labels, sparse.csc_array(shares), reference, (), clusters, people, exposure)

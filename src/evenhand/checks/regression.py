@@ -59,18 +59,13 @@ def variables(book: Portfolio) -> list[Finding]:
     Gives each variable's `marginal_effect`, its part in each gap as `driver`, and, for `external` variables, how far
     the groups shift its coefficient. A finding's `scenario` says which of the two was regressed.
     """
-    sample, findings = _exposed(book), []
+    sample, findings = Sample.of(book).exposed, []
     names = [*book.roles.factors, *book.roles.controls.values()]
     for target in filter(book.has, ("price", "decision")):
         for groups in memberships(sample):
             found = _variables(_Model(sample, groups, names, target))
             findings += [replace(finding, scenario=target) for finding in found]
     return findings
-
-
-def _exposed(book: Portfolio) -> Sample:
-    sample = Sample.of(book)
-    return sample.where(sample["exposure"] > 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,8 +127,7 @@ class _Model:
 
     def is_lopsided(self, group: int) -> bool:
         """Whether a side has so few of one decision that its log odds are unstable or infinite."""
-        rows = 1 / np.bincount(self.sample.units)[self.sample.units]
-        sides = (self.groups.of(side) * rows for side in (group, self.groups.reference))
+        sides = (self.groups.of(side) * self.sample.person_shares for side in (group, self.groups.reference))
         return bool(min(side @ each for side in sides for each in (self.values, 1 - self.values)) < _LEAST_OF_EACH)
 
     def linear_gap(self, column: int) -> Estimates:
@@ -156,7 +150,7 @@ def _coefficient(fit: Regression, column: int) -> Estimates:
 
 
 def _controlled(book: Portfolio, check: str, metric: str) -> list[Finding]:
-    sample, findings = _exposed(book), []
+    sample, findings = Sample.of(book).exposed, []
     for groups in memberships(sample):
         model = _Model(sample, groups, list(book.roles.controls.values()), check.partition("_")[0], flexible=True)
         if not groups.compared:

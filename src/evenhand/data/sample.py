@@ -73,6 +73,16 @@ class Sample:
         distinct = np.unique(self.units * size + codes) % size if self.book.unit else codes
         return np.bincount(distinct, minlength=size).astype(np.float64)
 
+    @cached_property
+    def person_shares(self) -> Floats:
+        """Each row's part of its policyholder, so that sums over rows count people."""
+        return np.asarray(1 / np.bincount(self.units)[self.units])
+
+    @property
+    def exposed(self) -> "Sample":
+        """The rows that have exposure."""
+        return self.where(self["exposure"] > 0)
+
     @property
     def head_count(self) -> int:
         return int(self.units.max()) + 1

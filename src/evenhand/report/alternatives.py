@@ -24,8 +24,7 @@ def _figures(result: Result, rows: str) -> dict[str, dict[str, Finding]]:
 
 def conclusion(result: Result) -> str:
     """The outcome of the search, in a few sentences."""
-    roles = result.scope.roles.keys()
-    has_both = roles & {"price", "earned"} and roles & {"decision", "threshold", "top_k"}
+    has_both = result.scope.roles.keys() & {"price", "earned"} and result.scope.has_decision
     aside = "Only prices were searched, and not decisions: for those, audit the score without a price. "
     return aside * bool(has_both and _figures(result, CHOOSING)) + _outcome(result)
 

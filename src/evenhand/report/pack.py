@@ -22,7 +22,7 @@ def caveats(result: Result, judgement: Judgement) -> Iterator[str]:
     if profile.status:
         doubts = any("not verified" in note.lower() for note in profile.notes)
         yield f"Legal status: {profile.status.rstrip('.')}." + " Some of its details are not verified." * doubts
-    if profile.questions and result.scope.roles.keys() & {"decision", "threshold", "top_k"}:
+    if profile.questions and result.scope.has_decision:
         adverse = result.scope.roles.get("adverse")
         yield "Being selected is read as " + ("adverse." if adverse else "favourable. If it is not, give --adverse.")
     if unanswered := [key for key in profile.questions if key not in result.details.get("justifications", {})]:

@@ -1,9 +1,8 @@
 """A recorded search for a price or decision with a narrower gap between groups that serves the same need."""
 
-import copy
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -45,8 +44,7 @@ def search(book: Portfolio, progress: Callable[[str], object] = lambda step: Non
         raise InputError("Needs --outcome and --factor.")
     if not (book.has("price") or (book.threshold is not None and book.survey.outcome_kind == "binary")):
         raise InputError("Needs --price, or --score with --threshold or --top-k and an outcome of yes or no.")
-    sample = Sample.of(book)
-    sample = sample.where(sample["exposure"] > 0)
+    sample = Sample.of(book).exposed
     draw = sample["draw"]
     learn = sample.where(draw < _LEARN)
     learn.frame.replace_column(learn.frame.get_column_index("draw"), learn.frame["draw"] / _LEARN)
@@ -107,7 +105,7 @@ def _refitted(learn: Sample, terms: list[Term], fewer: list[Term]) -> Rule:
 
 
 def _corrected(learn: Sample, correction: PriceCorrection) -> Rule:
-    fitted = copy.copy(correction).fit_sample(learn)
+    fitted = correction.fit_sample(learn)
     if fitted.needs_protected:
         raise InputError("It reads the attribute at quote time.")
 
@@ -125,7 +123,7 @@ class _Trial:
     sample: Sample
 
     def __post_init__(self) -> None:
-        if not len(self.sample) or not self._sides() or not np.nansum(self.sample["outcome"]) > 0:
+        if not len(self.sample) or not self._sides or not np.nansum(self.sample["outcome"]) > 0:
             raise InputError(f"Needs two groups of {LEAST_PEOPLE} people or more, and outcomes above zero.")
 
     @property
@@ -133,7 +131,7 @@ class _Trial:
         return self.sample["price" if self.sample.book.has("price") else "score"]
 
     def figures(self, name: str, values: Floats, segment: str) -> list[Finding]:
-        gaps, losses = zip(*(self._measure(each) for each in (values, self.today, None)), strict=True)
+        gaps, losses = zip(self._measure(values), *self._yardsticks, strict=True)
         figures = {"gap": gaps[0], "accuracy_kept": 1 - divide(losses[0] - losses[1], np.abs(losses[2] - losses[1]))}
         if name != TODAY:
             figures |= {"gap_change": gaps[0] - gaps[1], "loss_change": divide(losses[0], losses[1]) - 1}
@@ -143,17 +141,19 @@ class _Trial:
         undefined = "Its base is zero on these rows."
         return [replace(f, p_value=None, note=undefined if f.estimate is None else None) for f in findings]
 
+    @cached_property
+    def _yardsticks(self) -> list[tuple[Floats, Floats]]:
+        """The measures of today's rule, and of ignoring every factor."""
+        return [self._measure(self.today), self._measure(None)]
+
+    @cached_property
     def _sides(self) -> list[tuple[Floats, Floats]]:
-        least = LEAST_PEOPLE * (1 - _CHOOSE)
-        return self.sample.remember(
-            "sides",
-            lambda: [
-                (groups.of(group), groups.of(groups.reference))
-                for groups in memberships(self.sample)
-                for group in groups.compared
-                if min(groups.people[group], groups.people[groups.reference]) >= least
-            ],
-        )
+        return [
+            (groups.of(group), groups.of(groups.reference))
+            for groups in memberships(self.sample)
+            for group in groups.compared
+            if min(groups.people[group], groups.people[groups.reference]) >= LEAST_PEOPLE * (1 - _CHOOSE)
+        ]
 
     def _totals(self, values: Floats) -> Floats:
         """The sum over all rows, and then with each block of policyholders left out."""
@@ -173,7 +173,7 @@ class _Trial:
             treated = 1 - selected if sample.book.roles.adverse else selected
         means = [
             [divide(self._totals(weight * side * treated), self._totals(weight * side)) for side in sides]
-            for sides in self._sides()
+            for sides in self._sides
         ]
         return np.max([divide(np.maximum(*pair), np.minimum(*pair)) - 1 for pair in means], axis=0), self._totals(loss)
 

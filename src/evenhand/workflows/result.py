@@ -35,6 +35,10 @@ class Scope:
     notes: tuple[str, ...]
     sample: Mapping[str, float] | None = None
 
+    @property
+    def has_decision(self) -> bool:
+        return not self.roles.keys().isdisjoint(("decision", "threshold", "top_k"))
+
     @classmethod
     def of(cls, book: Portfolio) -> "Scope":
         reading = {name: value for name, value in asdict(book.reading).items() if value}
