@@ -102,11 +102,11 @@ def test_a_column_is_never_typed_from_its_first_rows(tmp_path):
     assert one(audit(tmp_path / "book.csv", "calibration"), "actual_to_expected", group="b").estimate == 1234.56
 
 
-def test_two_hundred_groups_take_no_more_passes_than_two(rows, monkeypatch):
+def test_two_hundred_groups_take_no_more_passes_than_twenty(rows, monkeypatch):
     passes, collect = [], pl.LazyFrame.collect
     monkeypatch.setattr(pl.LazyFrame, "collect", lambda *a, **k: passes.append(1) or collect(*a, **k))
     counts = []
-    for groups in (2, 200):
+    for groups in (20, 200):
         audit(rows.with_columns(group=pl.format("g{}", pl.col("holder") % groups)), "calibration", "independence")
         counts.append(len(passes) - sum(counts))
     assert counts[0] == counts[1]

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import narwhals as nw
 
-from evenhand.checks.experience import ABSOLUTE, absolute_findings, tally
+from evenhand.checks.experience import ABSOLUTE, absolute_findings, by_price_band, whole_book
+from evenhand.checks.price_bands import BANDS, EVERYONE, PriceBands
 from evenhand.checks.registry import register
-from evenhand.data.attributes import Attribute
 from evenhand.data.portfolio import Portfolio
 from evenhand.engine.backends import summarise
 from evenhand.engine.histogram import fine_bin
@@ -20,22 +20,21 @@ DEVIANCES = {"amount": "Tweedie (power 1.5)", "count": "Poisson", "binary": "Ber
 
 
 @register(ABSOLUTE, needs=("forecast", "outcome"))
-def balance(book: Portfolio, *, bands: int = 10) -> list[Finding]:
+def balance(book: Portfolio, *, bands: int = BANDS) -> list[Finding]:
     """Claims over premium for the book and each price band, with the price's deviance and Gini index.
 
     1.10 means that claims ran 10% above the price. A loaded premium is below 1 throughout.
     """
     book = book.forecast
-    everyone = Attribute("", nw.lit(0, nw.Int32), ("",))
-    band, ranges = book.price_bands(bands)
-    segments = [f"{band.name} = {label}" for label in band.labels]
-    whole, banded = tally(book, everyone).by([]), tally(book, everyone, [band]).by([0])
+    priced = PriceBands.of(book, bands)
+    segments = priced.segments
+    whole, banded = whole_book(book, EVERYONE), by_price_band(priced, EVERYONE).by([0])
     ratios = absolute_findings("balance", whole, [None]) + absolute_findings("balance", banded, segments)
     findings = [replace(finding, attribute=None, group=None) for finding in ratios]
     blank = Finding("balance", "", exposure=book.survey.exposure, people=int(whole.people.sum()))
     findings.append(replace(blank, metric="mean_price", estimate=whole.claims.expected.sum() / book.survey.exposure))
     means = divide(banded.claims.expected, banded.exposure)[:, 0]
-    for at, prices in enumerate(ranges):
+    for at, prices in enumerate(priced.ranges):
         size = {"exposure": banded.exposure[at, 0], "people": int(banded.people[at, 0])}
         findings.append(Finding("balance", "mean_price", segment=segments[at], estimate=means[at], note=prices, **size))
     return [*findings, _deviance(book, blank), _gini(book, blank)]

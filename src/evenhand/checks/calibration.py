@@ -4,9 +4,16 @@ from dataclasses import replace
 
 import narwhals as nw
 
-from evenhand.checks.experience import RELATIVE, Experience, absolute_findings, relative_findings, tally, whole_book
+from evenhand.checks.experience import (
+    RELATIVE,
+    Experience,
+    Tally,
+    absolute_findings,
+    claim_sizes,
+    relative_findings,
+    whole_tally,
+)
 from evenhand.checks.registry import register
-from evenhand.data.attributes import Attribute
 from evenhand.data.portfolio import Portfolio
 from evenhand.engine.histogram import histogram
 from evenhand.errors import require
@@ -35,13 +42,16 @@ def calibration(book: Portfolio, *, cap: float | None = None) -> list[Finding]:
     cap = (cap or _default_cap(book)) if is_amount else None
     findings = []
     for attribute in (*book.attributes, *book.defined_groups):
-        experience = whole_book(book, attribute)
+        whole = whole_tally(book, attribute)
+        experience = whole.by([])
         findings += absolute_findings("calibration", experience, [None])
         findings += _relative(RELATIVE, experience)
         if is_amount and book.has("claim_count"):
-            findings += _frequency_and_severity(book, attribute)
+            findings += _frequency_and_severity(book, whole)
         if cap:
-            capped = tally(book, attribute, outcome=nw.col("outcome").clip(upper_bound=cap)).by([])
+            capped = replace(whole, sizes=claim_sizes(book, [attribute], nw.col("outcome").clip(upper_bound=cap))).by(
+                []
+            )
             note = f"Each row's claims are capped at about {amount(float(f'{cap:.2g}'), 2)}."
             findings += [finding.noting(note) for finding in _relative(f"capped_{RELATIVE}", capped)]
     return findings
@@ -52,10 +62,10 @@ def _relative(metric: str, experience: Experience) -> list[Finding]:
     return relative_findings("calibration", metric, experience, cells, experience.relative(cells, experience))
 
 
-def _frequency_and_severity(book: Portfolio, attribute: Attribute) -> list[Finding]:
-    number = nw.col("claim_count")
-    frequency = tally(book, attribute, outcome=number, scale=1.0).by([])
-    severity = tally(book, attribute, outcome=nw.col("outcome"), expected=number).by([])
+def _frequency_and_severity(book: Portfolio, whole: Tally) -> list[Finding]:
+    attribute, number = whole.attribute, nw.col("claim_count")
+    frequency = replace(whole, sizes=claim_sizes(book, [attribute], number, scale=1.0)).by([])
+    severity = replace(whole, sums=book.totals([attribute], expected=number)).by([])
     cells = severity.cells(attribute.compared)
     sizes = relative_ratio(severity.claims[cells], severity.others[cells], fixed_number=True)
     by_size = relative_findings("calibration", "relative_severity", severity, cells, sizes)

@@ -71,7 +71,7 @@ def confusion(book: Portfolio, attribute: Attribute) -> tuple[Attribute, Confusi
         joint = book.attributes[-1]
         if attribute is joint or book.unit or attribute not in book.attributes:
             return Confusion.of(decision_totals(book, [attribute]), [0])
-        levels = np.array(joint.cells)[:, joint.columns.index(attribute.name)]
+        levels = joint.groups_in(attribute)
         return confusion(book, joint)[1].mapped(np.equal.outer(np.arange(len(attribute.labels)), levels) * 1.0)
 
     sums = book.remember(("confusion", attribute), compute)

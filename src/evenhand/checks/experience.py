@@ -8,6 +8,7 @@ import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 
+from evenhand.checks.price_bands import PriceBands, premium_sums
 from evenhand.checks.sides import about, against, nobody_to_compare, others
 from evenhand.data.attributes import Attribute
 from evenhand.data.portfolio import Portfolio
@@ -89,46 +90,48 @@ class Tally:
         return Experience(self.attribute, claims, plain["exposure"], plain["rows"])
 
 
-def tally(
+def tally(book: Portfolio, attribute: Attribute, by: Sequence[Dimension] = (), where: nw.Expr | None = None) -> Tally:
+    """Sum a book's experience, or that of the rows `where` a condition holds."""
+    cells = [*by, attribute]
+    return Tally(attribute, book.totals(cells, where, **premium_sums(book)), claim_sizes(book, cells, where=where))
+
+
+def claim_sizes(
     book: Portfolio,
-    attribute: Attribute,
-    by: Sequence[Dimension] = (),
-    *,
+    by: Sequence[Dimension],
     outcome: nw.Expr | None = None,
-    expected: nw.Expr | None = None,
+    *,
     scale: float | None = None,
     where: nw.Expr | None = None,
-) -> Tally:
-    """Sum a book's experience, or that of another `outcome`. If that is in another unit, give its `scale`."""
-    y, e = (nw.col("outcome") if outcome is None else outcome, nw.col("expected") if expected is None else expected)
-    sums = {"expected": e}
-    # The rows of one policyholder are not independent events, so with an id the cautious variance stays.
-    if book.survey.outcome_kind == "binary" and outcome is None and book.unit is None:
-        sums |= {
-            "ee": e * e,
-            "ex": e * nw.col("exposure") if book.is_weighted_forecast else e,
-            "ey": e * y,
-            "yy": y * y,
-        }
+) -> Totals:
+    """Claims by cell and then size, or another `outcome` likewise. If that is in another unit, give its `scale`."""
+    outcome, amount = nw.col("outcome") if outcome is None else outcome, nw.col("amount")
     rows = book.frame if where is None else book.frame.filter(where)
-    claims, cells = per_unit(rows.filter(y != 0), book.unit, [*by, attribute], amount=y)
-    size = Dimension("size", log_bin(nw.col("amount"), scale or book.survey.gross_outcome, _SIZE_BINS))
-    # Another outcome, such as capped claims, has the same expected values as the book's own.
-    is_known = outcome is not None and expected is None and where is None and not by
-    return Tally(
-        attribute,
-        _whole_tally(book, attribute).sums if is_known else book.totals([*by, attribute], where, **sums),
-        totals(claims.filter(nw.col("amount") != 0), [*cells, size], amount=nw.col("amount")),
+    claims, cells = per_unit(rows.filter(outcome != 0), book.unit, by, amount=outcome)
+    size = Dimension("size", log_bin(amount, scale or book.survey.gross_outcome, _SIZE_BINS))
+    return totals(claims.filter(amount != 0), [*cells, size], amount=amount)
+
+
+def by_price_band(bands: PriceBands, attribute: Attribute) -> Tally:
+    """An attribute's experience in each band."""
+    book = bands.book
+    return book.remember(
+        ("tally", attribute, *bands.edges),
+        lambda: Tally(attribute, bands.premium(attribute), claim_sizes(book, [bands.dimension, attribute])),
     )
 
 
+def whole_tally(book: Portfolio, attribute: Attribute) -> Tally:
+    """An attribute's sums with the book as one segment."""
+    if book.unit:
+        # A policyholder's rows may fall in several bands, so those cannot be added up.
+        return book.remember(("whole tally", attribute), lambda: tally(book, attribute))
+    banded = by_price_band(PriceBands.of(book), attribute)
+    return Tally(attribute, banded.sums.after(1), banded.sizes.after(1))
+
+
 def whole_book(book: Portfolio, attribute: Attribute) -> Experience:
-    """An attribute's experience with the book as one segment."""
-    return _whole_tally(book, attribute).by([])
-
-
-def _whole_tally(book: Portfolio, attribute: Attribute) -> Tally:
-    return book.remember(("tally", attribute), lambda: tally(book, attribute))
+    return whole_tally(book, attribute).by([])
 
 
 def absolute_findings(check: str, experience: Experience, segments: Sequence[str | None]) -> list[Finding]:

@@ -9,6 +9,7 @@ import narwhals as nw
 import numpy as np
 
 from evenhand.checks.experience import whole_book
+from evenhand.checks.price_bands import PriceBands
 from evenhand.checks.registry import register
 from evenhand.checks.sides import about, against, nobody_to_compare, others
 from evenhand.checks.strata import LEAST_OVERLAP, accountable_strata, moments, overlap_note, overlap_of
@@ -137,18 +138,23 @@ class _Gaps:
         return np.sqrt(np.where(variance > 1e-12 * squares[0], variance, 0.0))
 
     def _distances(self) -> dict[str, Estimates]:
-        bands = 100 if self.strata else 1000
-        edges = np.array(self.book.prices.edges(bands))
-        by = [*self.strata, self.attribute, self.book.price_bands(bands)[0]]
-        sums = totals(self.book.frame, by, w=nw.col("exposure"), t=nw.col("expected")).merged(len(self.strata))
-        stratum, member, band = sums.codes
+        bands = PriceBands.of(self.book, 100 if self.strata else 1000)
+        edges = np.array(bands.edges)
+        if self.strata:
+            by = [*self.strata, bands.dimension, self.attribute]
+            sums = totals(self.book.frame, by, exposure=nw.col("exposure"), expected=nw.col("expected"))
+        else:
+            sums = bands.premium(self.attribute)
+        sums = sums.merged(len(self.strata))
+        stratum, band, member = sums.codes
         own, theirs = (divide(self._mix, side.weight, 0.0) for side in self._prices)
         found = np.full((2, len(self.attribute.labels)), np.nan)
         for group in self.attribute.compared:
             is_other = member != group if self.attribute.reference is None else member == self.attribute.reference
             scale = np.nan_to_num((member == group) * own[stratum, group] - is_other * theirs[stratum, group])
             gaps: list[Any] = [
-                np.bincount(band, scale * sums.sums[name], len(edges) + 1)[: len(edges) + 1] for name in "wt"
+                np.bincount(band, scale * sums.sums[name], len(edges) + 1)[: len(edges) + 1]
+                for name in ("exposure", "expected")
             ]
             found[:, group] = distances(edges, *gaps)
         return {"wasserstein_distance": _bare(found[0]), "kolmogorov_smirnov_distance": _bare(found[1])}

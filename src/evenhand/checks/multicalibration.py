@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from evenhand.checks.experience import RELATIVE, absolute_findings, relative_findings, tally, whole_book
+from evenhand.checks.experience import RELATIVE, absolute_findings, by_price_band, relative_findings, whole_book
+from evenhand.checks.price_bands import BANDS, PriceBands
 from evenhand.checks.registry import register
 from evenhand.data.portfolio import Portfolio
 from evenhand.findings import Finding
@@ -10,17 +11,17 @@ from evenhand.stats.multiplicity import FAMILY_ERROR
 
 
 @register(RELATIVE, needs=("forecast", "outcome", "protected"))
-def multicalibration(book: Portfolio, *, bands: int = 10) -> list[Finding]:
+def multicalibration(book: Portfolio, *, bands: int = BANDS) -> list[Finding]:
     """The figures of `calibration` within price bands of equal exposure.
 
     A group can be overcharged among cheap policies and undercharged among dear ones, and look right overall.
     """
     book = book.forecast
-    band, _ = book.price_bands(bands)
-    segments = [f"{band.name} = {label}" for label in band.labels]
+    priced = PriceBands.of(book, bands)
+    segments = priced.segments
     findings = []
     for attribute in book.attributes:
-        whole, banded = whole_book(book, attribute), tally(book, attribute, [band]).by([0])
+        whole, banded = whole_book(book, attribute), by_price_band(priced, attribute).by([0])
         findings += absolute_findings("multicalibration", banded, segments)
         cells = banded.cells(attribute.compared)
         gaps = relative_findings("multicalibration", RELATIVE, banded, cells, banded.relative(cells, whole), segments)

@@ -23,13 +23,17 @@ LEAST_CLAIMS = 10
 
 @dataclass(frozen=True)
 class _Lead:
-    """A group in a segment, with the p-value that led to it and the ratio that was tested."""
+    """A group in a segment, with the p-value that led to it and the ratio that was tested.
+
+    `experience` is that of the lead's split, if it was found among all the rows.
+    """
 
     p_value: float
     split: Split
     segment: int
     group: int
     null: float
+    experience: Experience | None
 
     @property
     def text(self) -> str:
@@ -81,7 +85,8 @@ def _leads(
     """The cells with the least p-values, in order, and the number of tests made."""
     attribute = whole.attribute
     usual = whole.established_gaps()
-    leads, tests = [], 0
+    leads: list[_Lead] = []
+    tests = 0
     reduce = partial(tally, book, attribute, where=where)
     for split, sums, axes in reduce_splits(book, splits, reduce, len(attribute.labels)):
         experience = sums.by(axes)
@@ -94,15 +99,17 @@ def _leads(
             p_values = np.maximum(p_values, unlike_book)
         tested = np.flatnonzero(~np.isnan(p_values))
         tests += len(tested)
-        for at in tested[np.argsort(p_values[tested], kind="stable")[:top]]:
-            leads.append(_Lead(p_values[at], split, segment[at], group[at], usual[group[at]]))
-    # Segments with the same rows tie but for rounding; the one with fewer factors, listed earlier, wins.
-    return sorted(leads, key=lambda lead: (float(f"{lead.p_value:.6g}"), splits.index(lead.split)))[:top], tests
+        known = experience if where is None else None
+        best = tested[np.argsort(p_values[tested], kind="stable")[:top]]
+        leads += [_Lead(p_values[at], split, segment[at], group[at], usual[group[at]], known) for at in best]
+        # Segments with the same rows tie but for rounding; the one with fewer factors, listed earlier, wins.
+        leads = sorted(leads, key=lambda lead: (float(f"{lead.p_value:.6g}"), splits.index(lead.split)))[:top]
+    return leads, tests
 
 
 def _report(book: Portfolio, lead: _Lead, whole: Experience, set_aside: int) -> list[Finding]:
     """The findings for all the rows of a lead's segment: for both groups, if they are one test."""
-    experience = tally(book, whole.attribute, lead.split).by(range(len(lead.split)))
+    experience = lead.experience or tally(book, whole.attribute, lead.split).by(range(len(lead.split)))
     groups = np.array(whole.attribute.compared if whole.attribute.mirrored else [lead.group])
     cells = np.full_like(groups, lead.segment), groups
     ratios = experience.relative(cells, whole)

@@ -98,10 +98,7 @@ class Insensitive(Rule, tag="insensitive"):
 
     def solve(self, rows: Rows) -> Solved:
         """Solve each distinct risk profile once, some thousands at a time."""
-        if self not in rows.answers:
-            rows.answers[self] = self._solve_rows(rows)
-        solved: Solved = rows.answers[self]
-        return solved
+        return rows.remember(self, lambda: self._solve_rows(rows))
 
     def _solve_rows(self, rows: Rows) -> Solved:
         costs, chances = self.costs.predict(rows), fitting.chances_of(self.propensity, rows)

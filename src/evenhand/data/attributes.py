@@ -9,6 +9,7 @@ from typing import Any
 
 import narwhals as nw
 import numpy as np
+from numpy.typing import NDArray
 
 from evenhand.data.columns import Column, Labels, find_label
 from evenhand.data.foot import is_subtotal_label
@@ -57,6 +58,12 @@ class Attribute(Dimension):
     def compared(self) -> list[int]:
         """The groups that get a comparison."""
         return [group for group in self.listed if group != self.reference]
+
+    def groups_in(self, coarser: "Attribute") -> NDArray[np.intp]:
+        """For each group, the one that holds it in this attribute or in one of those that it is made of."""
+        if coarser is self:
+            return np.arange(len(self.labels))
+        return np.array(self.cells)[:, self.columns.index(coarser.name)]
 
     @property
     def mirrored(self) -> bool:

@@ -5,6 +5,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeAlias
 
 import narwhals as nw
@@ -14,7 +15,7 @@ import polars as pl
 from evenhand.data.text import MISSING, MISSING_WORDS, NO_WORDS, YES_WORDS, fold, trim
 from evenhand.engine.backends import Frame, collect, cut, lookup, summarise
 from evenhand.engine.histogram import Histogram, histogram
-from evenhand.engine.totals import Dimension
+from evenhand.engine.totals import Dimension, totals
 from evenhand.errors import InputError
 from evenhand.wording import exact, quoted
 
@@ -30,14 +31,19 @@ class Labels:
     Attributes:
         labels: Each by its commonest spelling, in order, with `(missing)` last if it occurs.
         spellings: The position in `labels` of every spelling that occurs.
+        weighed: Each label's exposure, if the pass that found the labels added it up.
     """
 
     frame: Frame
     name: str
     value: nw.Expr
     labels: tuple[str, ...]
-    exposure: tuple[float, ...]
     spellings: dict[str, int]
+    weighed: Sequence[float] | None
+
+    @cached_property
+    def exposure(self) -> Sequence[float]:
+        return self.weighed or totals(self.frame, [self.levels()], w=nw.col("exposure")).array("w").tolist()
 
     def levels(self, most: int | None = None) -> Dimension:
         """A level for each label. Beyond `most`, those with the least exposure are pooled."""
@@ -141,19 +147,16 @@ def profile_numbers(frame: Frame, name: str, value: nw.Expr, edges: Sequence[flo
     return Numbers(frame, name, value, histogram(frame, value, nw.col("exposure"), (low, high)), edges)
 
 
-def count_labels(frame: Frame, columns: Sequence[str], most: int) -> pl.DataFrame:
-    """Each combination of some columns' texts, with its `len` and `exposure`. It stops after one more than `most`."""
-    return collect(frame.group_by(*columns).agg(nw.len(), nw.col("exposure").sum()).head(most + 1))
-
-
 def profile_labels(frame: Frame, name: str, column: str, most: int, counted: pl.DataFrame | None = None) -> Labels:
-    """`counted` spares a pass, if `count_labels` has already seen all of the column."""
-    value = nw.col(column)
-    found = (count_labels(frame, [column], 10 * most) if counted is None else counted).select(column, "len", "exposure")
-    identity = _identities(found[column].unique().to_list())
+    """`counted` spares a pass, if it has the `len` of every text of the column."""
+    value, is_weighed = nw.col(column), counted is None
+    if counted is None:
+        counted = collect(frame.group_by(column).agg(nw.len(), nw.col("exposure").sum()).head(10 * most + 1))
+    weights = counted["exposure"] if is_weighed else itertools.repeat(0.0)
+    identity = _identities(counted[column].unique().to_list())
     spelt: defaultdict[str, Counter[str]] = defaultdict(Counter)
     exposure: defaultdict[str, float] = defaultdict(float)
-    for text, rows, weight in found.iter_rows():
+    for text, rows, weight in zip(counted[column], counted["len"], weights, strict=False):
         spelt[identity[text]][MISSING if identity[text] == MISSING else trim(text)] += rows
         exposure[identity[text]] += weight
     if len(spelt) > most or len(identity) > 10 * most:
@@ -168,8 +171,8 @@ def profile_labels(frame: Frame, name: str, column: str, most: int, counted: pl.
         name,
         value,
         tuple(min(spelt[label], key=lambda text: (-spelt[label][text], text)) for label in order),
-        tuple(exposure[label] for label in order),
         {text: position[label] for text, label in identity.items() if text is not None},
+        [exposure[label] for label in order] if is_weighed else None,
     )
 
 

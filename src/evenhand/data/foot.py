@@ -7,10 +7,11 @@ from typing import Any
 
 import narwhals as nw
 
+from evenhand.data.census import Census
 from evenhand.data.numbers import MARKS, lenient, readings
 from evenhand.data.table import LINE, Table, key
 from evenhand.data.text import MISSING_WORDS, fold
-from evenhand.engine.backends import collect, summarise
+from evenhand.engine.backends import collect, count_rows, summarise
 from evenhand.errors import InputError
 
 _TOTAL = r"(?:sub-? ?|grand )?(?:totals?|totaal|totale|totalt|totaux)|sum|summe|summa|somme|suma|gesamt\w*|average|mean"
@@ -66,12 +67,13 @@ def without_foot(table: Table, numbers: Sequence[int], groups: Sequence[int]) ->
 def refuse_totals(table: Table, sizes: Sequence[nw.Expr], groups: Sequence[int]) -> None:
     """Stop at rows that look like totals, wherever they stand. `sizes` are figures in which a total would stand out."""
     # A total shows in the first cell or the first group, so two columns spare most rows the other tests.
-    odd = [_is_odd(table, at) for at in {0, *groups[:1]}]
-    unusual = nw.any_horizontal((_is_unusual(table, at) for at in {0, *groups[:1]}), ignore_nulls=True)
-    if not summarise(table.frame, found=unusual.any())["found"]:
+    telling = {0, *groups[:1]}
+    # Asked one at a time, a Parquet file can answer from its statistics.
+    if not any(count_rows(table.frame.filter(_is_unusual(table, at))) for at in telling):
         return
+    odd = [_is_odd(table, at) for at in telling]
     suspects = replace(table, frame=table.frame.filter(nw.any_horizontal(odd, ignore_nulls=True)))
-    if not summarise(suspects.frame, rows=nw.len())["rows"]:
+    if not count_rows(suspects.frame):
         return
     suspects = replace(table, frame=table.scratch.keep(suspects.frame))
     filled = _filled(table, groups)
@@ -92,16 +94,17 @@ def refuse_totals(table: Table, sizes: Sequence[nw.Expr], groups: Sequence[int])
         _refuse_towering(table, suspects, sizes, is_hinted, is_bare)
 
 
-def refuse_grand_total(typed: Table, roles: Sequence[str]) -> None:
+def refuse_grand_total(typed: Table, census: Census) -> None:
     """Stop at a row that is the sum of all the others in two figures, whatever its labels say."""
+    roles = [
+        role
+        for role, (_, most, total) in census.extents.items()
+        if role != "decision" and _is_sum(most, total - most, 1e-4)
+    ]
     if len(roles) < 2:
         return
     facts = _facts(typed, [nw.col(role) for role in roles])
-    halves = [
-        nw.col(role) == most
-        for role, (total, most, parts) in zip(roles, facts, strict=True)
-        if parts > _MANY and _is_sum(most, total - most, 1e-4)
-    ]
+    halves = [nw.col(role) == most for role, (_, most, parts) in zip(roles, facts, strict=True) if parts > _MANY]
     if len(halves) > 1:
         matched = nw.sum_horizontal(half.fill_null(False).cast(nw.Int32) for half in halves)
         _refuse(typed, matched > 1, "since its figures are the sums of all other rows")
@@ -145,7 +148,7 @@ def without_announced(table: Table, inputs: Sequence[int], groups: Sequence[int]
 def _is_odd(table: Table, at: int) -> nw.Expr:
     """Whether a cell is empty or hints at a total."""
     if not _is_text(table, at):
-        return _filled(table, [at]) == 0
+        return _is_empty(table, at)
     return table.text(at).str.contains(f"{_HINT}|{_BLANK}").fill_null(True)
 
 
@@ -167,17 +170,17 @@ def _matches(table: Table, at: int, pattern: str) -> nw.Expr:
     return table.text(at).str.contains(pattern).fill_null(False)
 
 
+def _is_empty(table: Table, at: int) -> nw.Expr:
+    if _is_text(table, at):
+        return table.text(at).str.contains(_BLANK).fill_null(True)
+    column = nw.col(key(at))
+    return (column.fill_nan(None) if table.dtype(at).is_float() else column).is_null()
+
+
 def _filled(table: Table, columns: Sequence[int]) -> nw.Expr:
     """How many of some columns each row fills."""
-
-    def is_filled(at: int) -> nw.Expr:
-        column = nw.col(key(at))
-        if _is_text(table, at):
-            return ~table.text(at).str.contains(_BLANK).fill_null(True)
-        return ~(column.fill_nan(None) if table.dtype(at).is_float() else column).is_null()
-
     none = nw.col(key(0)).is_null().cast(nw.Int32) * 0
-    return nw.sum_horizontal(none, *(is_filled(at).cast(nw.Int32) for at in columns))
+    return nw.sum_horizontal(none, *((~_is_empty(table, at)).cast(nw.Int32) for at in columns))
 
 
 def _any(table: Table, where: nw.Expr) -> bool:

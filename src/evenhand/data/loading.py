@@ -7,7 +7,7 @@ from typing import Any
 import narwhals as nw
 
 from evenhand.data.answers import read_answers
-from evenhand.data.foot import refuse_grand_total, refuse_totals, without_foot
+from evenhand.data.foot import refuse_totals, without_foot
 from evenhand.data.numbers import as_written, read_numbers
 from evenhand.data.readers import open_table
 from evenhand.data.roles import NUMBER_ROLES, Roles, option
@@ -51,9 +51,7 @@ def load(source: object, roles: Roles, reading: Reading, *, whole: bool) -> tupl
     frame = table.frame.select(*([LINE] if LINE in table.frame.collect_schema() else []), **columns)
     if narrow or any(not table.dtype(at).is_numeric() for at in numbers):
         frame = table.scratch.keep(frame)
-    typed = replace(table, frame=frame)
-    refuse_grand_total(typed, [role for role in roles.numbers if role != "decision"])
-    return table, typed, roles
+    return table, replace(table, frame=frame), roles
 
 
 def _identifier(table: Table, position: int) -> nw.Expr:

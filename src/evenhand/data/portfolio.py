@@ -1,10 +1,10 @@
 """A book of policies with its columns named once, and checked."""
 
 import copy
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
-from functools import cached_property
-from typing import Any, Self, TypeVar, cast
+from functools import cache, cached_property
+from typing import Any, Self
 
 import narwhals as nw
 import polars as pl
@@ -17,27 +17,21 @@ from evenhand.data.attributes import (
     intersection,
     protected_attribute,
 )
-from evenhand.data.columns import (
-    MOST_LABELS,
-    Column,
-    Labels,
-    band_labels,
-    banded,
-    count_labels,
-    profile_labels,
-    profile_numbers,
-)
+from evenhand.data.census import take_census
+from evenhand.data.columns import MOST_LABELS, Column, Labels, profile_labels, profile_numbers
+from evenhand.data.foot import refuse_grand_total
 from evenhand.data.loading import load
+from evenhand.data.memory import Memory
+from evenhand.data.provenance import describing
 from evenhand.data.roles import Missing, Roles, parse_group
+from evenhand.data.survey import survey
 from evenhand.data.table import Reading, key
-from evenhand.data.validation import complete_rows, refuse_mixed_up_price, survey
-from evenhand.engine.backends import Frame, collect, cut, refuse_distributed
-from evenhand.engine.histogram import Histogram, histogram, least_of_top
-from evenhand.engine.totals import Dimension, Totals, per_unit, totals
-from evenhand.errors import InputError, require
+from evenhand.data.validation import complete_rows, refuse_mixed_up_price
+from evenhand.engine.backends import Frame, collect, refuse_distributed
+from evenhand.engine.histogram import least_of_top
+from evenhand.engine.totals import Dimension, Totals, count_values, per_unit, totals
+from evenhand.errors import InputError
 from evenhand.wording import count, exact, quoted
-
-T = TypeVar("T")
 
 
 class Portfolio:
@@ -140,18 +134,24 @@ class Portfolio:
         self.reading = Reading(sheet=sheet, decimal=decimal, separator=separator, encoding=encoding)
         # Results record `reading`, and the URL may hold a token.
         self.table, typed, self.roles = load(source, roles, replace(self.reading, spark=spark), whole=whole)
-        frame, self.rows_read, self._dropped, self._notes = complete_rows(typed, self.roles)
+        self.source = cache(describing(self.table))
+        census = take_census(typed.frame, self.roles)
+        self.rows_read = census.rows
+        refuse_grand_total(typed, census)
+        frame, self._dropped, self._notes = complete_rows(typed, self.roles, census)
         self._all_rows = _with_amounts(frame, self.roles, self._dropped)
         self.frame = self._all_rows if self._dropped is None else self._all_rows.filter(~nw.col("dropped"))
-        self.survey = survey(self.frame, self.roles)
-        refuse_mixed_up_price(self.frame, self.roles)
+        if self._dropped is not None or self.roles.earned:
+            census = take_census(self.frame, self.roles)
+        self.survey = survey(self.frame, self.roles, census)
+        refuse_mixed_up_price(census, self.roles)
         self.threshold = self._threshold()
         if self.threshold is not None:
             selected = (nw.col("score") >= self.threshold).cast(nw.Float64)
             self._all_rows, self.frame = (rows.with_columns(decision=selected) for rows in (self._all_rows, self.frame))
         self.is_weighted_forecast = False
         self._columns: dict[str, Column] = {}
-        self._memory: dict[Hashable, object] = {}
+        self.remember = Memory()
         self.attributes = self._attributes()
         self.defined_groups = [
             defined_group(name, [(clause, self.column(clause.column)) for clause in parse_group(definition)])
@@ -208,31 +208,6 @@ class Portfolio:
         """The rating factors, less those that the attribute is made of."""
         return [name for name in self.roles.factors if name not in attribute.columns]
 
-    @property
-    def prices(self) -> Histogram:
-        span = self.survey.price_span
-        return self.remember("prices", lambda: histogram(self.frame, nw.col("price"), nw.col("exposure"), span))
-
-    def price_bands(self, bands: int) -> tuple[Dimension, list[str]]:
-        """Bands of about equal exposure, numbered from the cheapest, and the prices that each spans."""
-        require(isinstance(bands, int) and 1 <= bands <= 1000, "bands", "a whole number from 1 to 1,000", bands)
-        edges = self.prices.edges(bands)
-        labels = [f"{band} of {len(edges) + 1}" for band in range(1, len(edges) + 2)]
-        code, name = (
-            cut(self.frame, nw.col("price"), edges),
-            "score band" if self.is_weighted_forecast else "price band",
-        )
-        return banded(name, code, labels, self.prices.has_missing), band_labels(edges)
-
-    def remembers(self, what: Hashable) -> bool:
-        return what in self._memory
-
-    def remember(self, what: Hashable, compute: Callable[[], T]) -> T:
-        """A result that several checks need, computed once for this book."""
-        if what not in self._memory:
-            self._memory[what] = compute()
-        return cast("T", self._memory[what])
-
     def totals(self, by: Sequence[Dimension], where: nw.Expr | None = None, **sums: nw.Expr) -> Totals:
         """Sums by cell, always with `exposure`. Their `rows` count people, where there is an `id`."""
         sums = {"exposure": nw.col("exposure"), **sums}
@@ -242,8 +217,9 @@ class Portfolio:
     def with_rows(self, frame: Frame, **roles: Any) -> Self:
         """The same roles and groups on other rows, such as a sample with new prices. `roles` replace some."""
         other = copy.copy(self)
-        other.frame, other.roles, other._memory = frame, replace(self.roles, **roles), {}
-        other.survey = replace(survey(frame, other.roles), outcome_kind=self.survey.outcome_kind)
+        other.frame, other.roles, other.remember = frame, replace(self.roles, **roles), Memory()
+        census = take_census(frame, replace(other.roles, as_given=True))
+        other.survey = replace(survey(frame, other.roles, census), outcome_kind=self.survey.outcome_kind)
         return other
 
     def every_row(self, value: nw.Expr) -> pl.Series:
@@ -290,12 +266,11 @@ class Portfolio:
 
     @cached_property
     def _protected_labels(self) -> pl.DataFrame | None:
-        """Where several attributes are all text, one pass finds their labels and the combinations that occur."""
+        """Where the attributes are all text, one pass finds their labels and the combinations that occur."""
         columns, schema = [key(self.table.find(name, "")) for name in self.roles.protected], self.frame.collect_schema()
-        if len(columns) < 2 or any(schema[column].is_numeric() for column in columns):
+        if any(schema[column].is_numeric() for column in columns):
             return None
-        counted = count_labels(self._all_rows, columns, MOST_INTERSECTIONS)
-        return counted if len(counted) <= MOST_INTERSECTIONS else None
+        return count_values(self._all_rows, columns, MOST_INTERSECTIONS)
 
     def _attributes(self) -> list[Attribute]:
         for name in self.roles.protected:

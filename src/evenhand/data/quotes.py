@@ -20,6 +20,7 @@ from evenhand.engine.backends import (
     Frame,
     batches,
     collect,
+    count_rows,
     handed_back,
     is_distributed,
     like,
@@ -83,7 +84,7 @@ class Quotes:
 
     @property
     def rows(self) -> int:
-        return int(summarise(self.table.frame, rows=nw.len())["rows"])
+        return count_rows(self.table.frame)
 
     @property
     def is_distributed(self) -> bool:

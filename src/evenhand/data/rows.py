@@ -2,12 +2,12 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from evenhand.data.memory import Memory
 from evenhand.stats.estimates import Floats
 
 
@@ -19,7 +19,7 @@ class Rows:
         price: The present rate per unit of exposure, where it is needed.
         accept_unseen: Give a level that the fit never saw the average effect, in place of an error.
         remarks: What was noticed while pricing, each with the rows that it is about.
-        codes: The levels found so far, by coding. `answers` keeps other costly results likewise.
+        codes: The levels found so far, by coding.
     """
 
     size: int
@@ -28,7 +28,7 @@ class Rows:
     accept_unseen: bool = False
     remarks: dict[str, NDArray[np.bool_]] = field(default_factory=dict)
     codes: dict[Hashable, NDArray[np.intp]] = field(default_factory=dict)
-    answers: dict[Hashable, Any] = field(default_factory=dict)
+    remember: Memory = field(default_factory=Memory)
 
     def number(self, name: str) -> Floats:
         return np.asarray(self.columns[name].to_numpy(), dtype=np.float64)

@@ -1,15 +1,16 @@
 """The rows on which models are fitted: all of a small book, and a recorded sample of a large one."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, TypeVar, cast
+from typing import Any
 
 import narwhals as nw
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from evenhand.data.memory import Memory
 from evenhand.data.portfolio import Portfolio
 from evenhand.data.rows import Rows
 from evenhand.data.table import LINE, key
@@ -22,8 +23,6 @@ MOST_ROWS = 500_000
 SEED = 0
 _ADDITIVE = ("exposure", "expected", "outcome", "claim_count")
 
-T = TypeVar("T")
-
 
 @dataclass(frozen=True, eq=False)
 class Sample:
@@ -32,12 +31,13 @@ class Sample:
     Attributes:
         frame: The book's own columns, and `draw`: a seeded number from 0 to 1 for each policyholder.
         rates: The shares that were kept of the rows with a claim, and of the others.
+        remember: Keeps the models fitted on these rows, whatever their prices.
     """
 
     book: Portfolio
     frame: pl.DataFrame
     rates: tuple[float, float] = (1.0, 1.0)
-    _memory: dict[Hashable, object] = field(default_factory=dict)
+    remember: Memory = field(default_factory=Memory)
 
     @staticmethod
     def of(book: Portfolio) -> "Sample":
@@ -46,7 +46,7 @@ class Sample:
     @staticmethod
     def drawn(book: Portfolio) -> "Sample | None":
         """The book's sample, if anything has needed one."""
-        return Sample.of(book) if book.remembers("sample") else None
+        return Sample.of(book) if "sample" in book.remember else None
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -94,12 +94,6 @@ class Sample:
             .to_numpy()
             .astype(np.intp)
         )
-
-    def remember(self, what: Hashable, compute: Callable[[], T]) -> T:
-        """A model, fitted once for these rows whatever their prices."""
-        if what not in self._memory:
-            self._memory[what] = compute()
-        return cast("T", self._memory[what])
 
     def where(self, chosen: NDArray[np.bool_]) -> "Sample":
         if chosen.all():

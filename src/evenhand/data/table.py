@@ -1,17 +1,16 @@
 """A user's rows, opened but not yet interpreted."""
 
-import hashlib
 import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import narwhals as nw
 import polars as pl
 
 from evenhand.data.text import fold
-from evenhand.engine.backends import Frame, Scratch, collect, fingerprint, float_text
+from evenhand.engine.backends import Frame, Scratch, collect, count_rows, float_text
 from evenhand.errors import InputError, require
 from evenhand.wording import count, listing, nearest, quoted
 
@@ -96,7 +95,7 @@ class Table:
     def first(self, where: nw.Expr, value: nw.Expr | None = None) -> str:
         """How many rows meet a condition and which come first: `2 rows (lines 4 and 9: "a" and "b")`."""
         rows = self.frame.filter(where)
-        number = count(collect(rows.select(nw.len())).item(), "row")
+        number = count(count_rows(rows), "row")
         shown = {} if value is None else {"value": value.cast(nw.String)}
         if LINE in rows.collect_schema():
             head = collect(rows.select(LINE, **shown).top_k(3, by=LINE, reverse=True)).sort(LINE)
@@ -106,17 +105,6 @@ class Table:
         if shown:
             parts.append(quoted(text[:40] for text in head["value"].unique(maintain_order=True)))
         return f"{number} ({': '.join(parts)})" if parts else number
-
-    def describe(self) -> dict[str, Any]:
-        """The name and hash that a result records of its input."""
-        if not self.paths:
-            return {"name": None, "hash": fingerprint(self.frame.drop(LINE, strict=False))}
-        digest = hashlib.sha256()
-        for path in self.paths:
-            with path.open("rb") as file:
-                while block := file.read(1 << 20):
-                    digest.update(block)
-        return {"name": self.title.strip('"'), "hash": f"sha256:{digest.hexdigest()}"}
 
 
 def key(position: int) -> str:

@@ -103,6 +103,10 @@ def summarise(frame: Frame, **aggregates: nw.Expr) -> dict[str, Any]:
     return collect(frame.select(**aggregates)).row(0, named=True)
 
 
+def count_rows(frame: Frame) -> int:
+    return int(summarise(frame, rows=nw.len())["rows"])
+
+
 def float_text(frame: Frame, value: nw.Expr) -> nw.Expr:
     """Floats as text, with no `.0` on whole numbers. NaN becomes null."""
     text = value.fill_nan(None).cast(nw.String).str.replace_all(r"\.0$", "")

@@ -8,9 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evenhand.engine.backends import Frame, collect
+from evenhand.engine.totals import Dimension, Totals
 
 BINS_PER_LOG_UNIT = 2048
 """Each bin spans 0.05% of its value."""
+_TINY = 1e-15
+"""Sizes under this share of the largest share a bin."""
+_NO_BIN = 100 * BINS_PER_LOG_UNIT
 
 
 @dataclass(frozen=True)
@@ -50,34 +54,60 @@ class Histogram:
         return [_shortest_between(self.highest[start - 1], self.lowest[start]) for start in starts]
 
 
-def log_bin(value: nw.Expr, largest: float, per_log_unit: int) -> nw.Expr:
+def log_bin(value: nw.Expr, largest: float, per_log_unit: int, least: float = -math.inf) -> nw.Expr:
     """Bins of equal width in log size, mirrored for negatives and ordered like the values.
 
-    They are counted from `largest`, so a change of currency moves nothing into another bin.
+    They are counted from `largest`, so a change of currency moves nothing into another bin. Knowing the `least`
+    value changes no bin, but can spare half of the work.
     """
-    depth = 35 * per_log_unit  # Sizes under 1e-15 of the largest share a bin.
-    size = (value.abs() / (largest or 1.0)).clip(lower_bound=1e-16)
-    step = (size.log() * per_log_unit + (depth + 0.5)).floor().clip(lower_bound=1).cast(nw.Int32)
-    return nw.when(value > 0).then(step).otherwise(step * -(value < 0).cast(nw.Int32))
+
+    def step(size: nw.Expr) -> nw.Expr:
+        return (size.log() * per_log_unit + (35 * per_log_unit + 0.5)).floor().cast(nw.Int32)
+
+    if least > largest * _TINY:
+        return step(value / largest)
+    unsigned = step((value.abs() / (largest or 1.0)).clip(lower_bound=_TINY))
+    return nw.when(value > 0).then(unsigned).otherwise(unsigned * -(value < 0).cast(nw.Int32))
 
 
 def fine_bin(value: nw.Expr, lowest: float, highest: float) -> nw.Expr:
     """The fine bin of each value of a column that runs from `lowest` to `highest`."""
     # Years and latitudes differ little in relative terms, so measure such columns from their least value.
-    origin = lowest if highest - lowest < min(abs(lowest), abs(highest)) else 0.0
-    return log_bin(value - origin, max(abs(highest - origin), abs(lowest - origin)), BINS_PER_LOG_UNIT)
+    if highest - lowest < min(abs(lowest), abs(highest)):
+        return log_bin(value - lowest, highest - lowest, BINS_PER_LOG_UNIT)
+    return log_bin(value, max(abs(highest), abs(lowest)), BINS_PER_LOG_UNIT, lowest)
 
 
 def histogram(frame: Frame, value: nw.Expr, weight: nw.Expr, span: tuple[float, float]) -> Histogram:
     """The fine histogram of `value`, whose least and greatest are `span`."""
-    bins = collect(
-        frame.with_columns(bin=fine_bin(value, *span), value=value, weight=weight)
-        .group_by("bin")
-        .agg(lowest=nw.col("value").min(), highest=nw.col("value").max(), weight=nw.col("weight").sum())
+    return binned_totals(frame, value, weight, span, Dimension("", nw.lit(0, nw.Int32), ("",)))[0]
+
+
+def binned_totals(
+    frame: Frame, value: nw.Expr, weight: nw.Expr, span: tuple[float, float], by: Dimension, **sums: nw.Expr
+) -> tuple[Histogram, Totals]:
+    """The fine histogram, and from the same pass `sums` by its bins and another dimension.
+
+    The weight is among the sums as `exposure`. Rows without a value are in one more bin, after the last.
+    """
+    levels = len(by.labels)
+    cell = fine_bin(value, *span).fill_null(_NO_BIN) * levels + by.code
+    rows = frame.with_columns(cell=cell, value=value, exposure=weight, **sums).group_by("cell")
+    ends = {"lowest": nw.col("value").min(), "highest": nw.col("value").max()}
+    table = collect(rows.agg(nw.col("exposure", *sums).sum(), rows=nw.len(), **ends)).sort("cell")
+    number, level = np.divmod(table["cell"].to_numpy().astype(np.intp), levels)
+    occupied, starts, position = np.unique(number, return_index=True, return_inverse=True)
+    added = {name: table[name].fill_null(0).to_numpy().astype(np.float64) for name in ("rows", "exposure", *sums)}
+    lowest, highest, weights = (
+        join.reduceat(column, starts)[occupied != _NO_BIN]
+        for join, column in (
+            (np.minimum, table["lowest"].to_numpy()),
+            (np.maximum, table["highest"].to_numpy()),
+            (np.add, added["exposure"]),
+        )
     )
-    known = bins.drop_nulls("lowest").sort("bin")
-    lowest, highest, weights = (known[name].to_numpy() for name in ("lowest", "highest", "weight"))
-    return Histogram(lowest, highest, weights.astype(np.float64), has_missing=len(known) < len(bins))
+    found = Histogram(lowest, highest, weights, has_missing=len(lowest) < len(occupied))
+    return found, Totals((position, level), (len(occupied), levels), added)
 
 
 def least_of_top(frame: Frame, value: nw.Expr, weight: nw.Expr, span: tuple[float, float], most: float) -> float | None:

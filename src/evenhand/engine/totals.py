@@ -6,9 +6,12 @@ from dataclasses import dataclass, replace
 
 import narwhals as nw
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
-from evenhand.engine.backends import Frame, collect
+from evenhand.engine.backends import Frame, collect, is_distributed, summarise
+
+_FIRST_ROWS, _FEW_COMPARISONS = 1_000, 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +44,10 @@ class Totals:
         added = np.bincount(cell, weights=self.sums[name], minlength=math.prod(shape))
         return added.astype(np.float64, copy=False).reshape(shape)
 
+    def after(self, leading: int) -> "Totals":
+        """The same sums without the first dimensions."""
+        return Totals(self.codes[leading:], self.sizes[leading:], self.sums)
+
     def merged(self, leading: int) -> "Totals":
         """The same sums with the first dimensions made one, whose levels are the combinations that occur."""
         cell = np.zeros(len(self.sums["rows"]), dtype=np.intp)
@@ -72,6 +79,21 @@ def totals(frame: Frame, by: Sequence[Dimension], **sums: nw.Expr) -> Totals:
         tuple(len(dimension.labels) or int(codes[dimension].max(initial=0)) + 1 for dimension in by),
         {name: table[name].fill_null(0).to_numpy().astype(np.float64) for name in ("rows", *sums)},
     )
+
+
+def count_values(frame: Frame, columns: Sequence[str], most: int) -> pl.DataFrame | None:
+    """Each combination of some columns' texts, with its `len`. None if there are over `most`."""
+    if not is_distributed(frame):
+        # Comparing with a few texts is several times quicker than hashing, so try those of the first rows.
+        seen = collect(frame.select(*columns).head(_FIRST_ROWS)).drop_nulls().unique()
+        if 0 < seen.height * seen.width <= _FEW_COMPARISONS:
+            tests = [[nw.col(name) == text for name, text in row.items()] for row in seen.iter_rows(named=True)]
+            counts = (nw.all_horizontal(test, ignore_nulls=False).cast(nw.Int64).sum() for test in tests)
+            rows, *found = summarise(frame, rows=nw.len(), **{f"n{at}": n for at, n in enumerate(counts)}).values()
+            if sum(found) == rows:
+                return seen.with_columns(len=pl.Series(found))
+    counted = collect(frame.group_by(*columns).agg(nw.len()).head(most + 1))
+    return counted if len(counted) <= most else None
 
 
 def combined_code(by: Sequence[Dimension]) -> nw.Expr:

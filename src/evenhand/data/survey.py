@@ -1,0 +1,94 @@
+"""Describes the rows in use: their size, their kind of outcome, and the odd ones that were kept."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import narwhals as nw
+
+from evenhand.data.census import Census, Extent
+from evenhand.data.roles import Roles
+from evenhand.engine.backends import Frame, summarise
+from evenhand.errors import InputError
+from evenhand.wording import count
+
+OutcomeKind = Literal["amount", "count", "binary"]
+_MEAN_COUNT = 10
+"""Whole amounts of money are told from counts by their size: no policy with a claim averages this many."""
+
+_REMARKS = {
+    "no_exposure": "no exposure",
+    "free": "a price of zero",
+    "negative": "a negative outcome, such as a recovery",
+    "uncovered": "a claim on zero exposure",
+    "uncounted": "a claim amount but a claim count of zero",
+}
+
+
+@dataclass(frozen=True)
+class Survey:
+    """`claims` is the number of rows with an outcome, and `gross_outcome` their sum with recoveries made positive."""
+
+    rows: int
+    exposure: float
+    price_span: tuple[float, float]
+    claims: int
+    gross_outcome: float
+    outcome_kind: OutcomeKind | None
+    score_span: tuple[float, float] | None
+    notes: tuple[str, ...]
+
+
+def survey(frame: Frame, roles: Roles, census: Census) -> Survey:
+    """Describe a frame that has `exposure`, and `price` and `expected` if there is a price."""
+    if census.rows == 0:
+        raise InputError("Every row has a missing value, so --missing drop leaves nothing to work with.")
+    exposure = census.extents.get("exposure", Extent(1.0, 1.0, float(census.rows)))
+    if exposure.total == 0:
+        raise InputError(f'Column "{roles.exposure}" (--exposure) is zero in every row. Name the time at risk.')
+    price, outcome, score = (census.extents.get(role) for role in ("price", "outcome", "score"))
+    wanted = _open_questions(roles, census, exposure)
+    facts = summarise(frame, **wanted) if wanted else {}
+    return Survey(
+        rows=census.rows,
+        exposure=exposure.total,
+        price_span=(price.least, price.most) if price else (0.0, 0.0),
+        claims=census.claims,
+        gross_outcome=facts.get("gross", outcome.total) if outcome else 0.0,
+        outcome_kind=_outcome_kind(outcome, facts, roles) if outcome else None,
+        score_span=(score.least, score.most) if score else None,
+        notes=tuple(f"Kept: {count(facts[n], 'row')} with {text}." for n, text in _REMARKS.items() if facts.get(n)),
+    )
+
+
+def _open_questions(roles: Roles, census: Census, exposure: Extent) -> dict[str, nw.Expr]:
+    """What the census does not settle. For many books that is nothing, which spares a pass."""
+    outcome, is_unexposed = nw.col("outcome"), nw.col("exposure") == 0
+    prices, outcomes = census.extents.get("price"), census.extents.get("outcome")
+    counted, wanted = {}, {}
+    if exposure.least == 0:
+        counted["no_exposure"] = is_unexposed
+    if prices and prices.least == 0:
+        counted["free"] = nw.col("price") == 0
+    if outcomes and exposure.least == 0:
+        counted["uncovered"] = (outcome != 0) & is_unexposed
+    if outcomes and roles.claim_count:
+        counted["uncounted"] = (outcome != 0) & (nw.col("claim_count") == 0)
+    if outcomes and outcomes.least < 0:
+        counted["negative"] = outcome < 0
+        wanted["gross"] = outcome.abs().sum()
+    elif outcomes and outcomes.total < _MEAN_COUNT * census.claims:
+        wanted["is_whole"] = ~(outcome != outcome.floor()).fill_null(False).any()
+    if prices and outcomes and outcomes.most <= 1:
+        wanted["most_expected"] = nw.col("expected").max()
+    return wanted | {name: test.cast(nw.Int64).sum() for name, test in counted.items()}
+
+
+def _outcome_kind(outcome: Extent, facts: dict[str, float], roles: Roles) -> OutcomeKind:
+    are_chances = facts.get("most_expected", 0) <= 1
+    if outcome.largest == 0:
+        return "binary" if are_chances and (roles.score or roles.decision) else "amount"
+    if not facts.get("is_whole"):
+        return "amount"
+    if outcome.most == 1 and are_chances:
+        return "binary"
+    return "count" if roles.claim_count in (None, roles.outcome) else "amount"
