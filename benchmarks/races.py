@@ -240,7 +240,12 @@ def scaling():
 
 
 def bare_scan():
-    with data_set(10) as folder:
+    for millions in (10, 100):
+        yield from _bare_scan(millions)
+
+
+def _bare_scan(millions):
+    with data_set(millions) as folder:
 
         def scan():
             sums = pl.col("years", "loss").sum(), pl.col("price").dot("years")
@@ -251,13 +256,12 @@ def bare_scan():
             assert_allclose(ratios, theirs["loss"] / theirs["price"], rtol=1e-9)
 
         yield Race(
-            "Calibration and multicalibration, 10M rows of Parquet",
+            f"Calibration and multicalibration, {millions}M rows of Parquet",
             "one bare scan of their columns",
             lambda: eh.audit(eh.Portfolio(folder, **ROLES), checks=["calibration", "multicalibration"]),
             scan,
             agree,
             target=1 / 4,
-            repeats=3,
         )
 
 

@@ -1,13 +1,15 @@
 """Gives each named column its type: figures as floats, and groups as floats or text."""
 
+import math
 from collections.abc import Collection
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import narwhals as nw
 
 from evenhand.data.answers import read_answers
-from evenhand.data.foot import refuse_totals, without_foot
+from evenhand.data.census import Census, take_census
+from evenhand.data.foot import refuse_grand_total, refuse_totals, without_foot
 from evenhand.data.numbers import as_written, read_numbers
 from evenhand.data.readers import open_table
 from evenhand.data.roles import NUMBER_ROLES, Roles, option
@@ -20,11 +22,19 @@ _LISTS = ("protected", "factors", "accountable", "external")
 _CLAIMS = ("outcome", "claim_count")
 
 
-def load(source: object, roles: Roles, reading: Reading, *, whole: bool) -> tuple[Table, Table, Roles]:
-    """Open a source. Returns its rows as they are, the same rows typed, and the roles with one name for each column.
+class Loaded(NamedTuple):
+    """A source's rows as they are, and `typed`: with a column for each role of figures, and groups under their keys.
 
-    The typed frame has a column named for each role that holds figures, and keeps groups under their keys.
+    The `roles` have one name for each column.
     """
+
+    table: Table
+    typed: Table
+    roles: Roles
+    census: Census
+
+
+def load(source: object, roles: Roles, reading: Reading, *, whole: bool) -> Loaded:
     single = {**roles.numbers, **({"id": roles.id} if roles.id else {})}
     grouping = {name: roles.option_of(name) for name in roles.grouping}
     table = open_table(source, [*single.values(), *grouping], reading, whole=whole)
@@ -43,6 +53,12 @@ def load(source: object, roles: Roles, reading: Reading, *, whole: bool) -> tupl
     columns = {role: numbers[position[role]] for role in roles.numbers}
     # One claim may dwarf all others, so claims say little about whether a row is a total.
     refuse_totals(table, [size for role, size in columns.items() if role not in _CLAIMS], list(groups))
+    # The census shows whether a column holds NaN. Where none does, no later pass need look for it.
+    columns |= {
+        role: nw.col(key(at)).cast(nw.Float64)
+        for role, at in position.items()
+        if role != "id" and at in figures and table.dtype(at).is_numeric()
+    }
     narrow = as_written(table, quantities)
     numbers |= narrow
     columns |= {key(at): numbers[at] if at in numbers and at not in codes else table.text(at) for at in groups}
@@ -51,7 +67,19 @@ def load(source: object, roles: Roles, reading: Reading, *, whole: bool) -> tupl
     frame = table.frame.select(*([LINE] if LINE in table.frame.collect_schema() else []), **columns)
     if narrow or any(not table.dtype(at).is_numeric() for at in numbers):
         frame = table.scratch.keep(frame)
-    return table, replace(table, frame=frame), roles
+    typed, census = _counted(replace(table, frame=frame), roles)
+    refuse_grand_total(typed, census)
+    return Loaded(table, typed, roles, census)
+
+
+def _counted(typed: Table, roles: Roles) -> tuple[Table, Census]:
+    """The census, and the rows with NaN as null in every column of figures."""
+    census = take_census(typed.frame, roles)
+    gaps = [nw.col(role).fill_nan(None) for role, extent in census.extents.items() if math.isnan(extent.total)]
+    if not gaps:
+        return typed, census
+    typed = replace(typed, frame=typed.frame.with_columns(gaps))
+    return typed, take_census(typed.frame, roles)
 
 
 def _identifier(table: Table, position: int) -> nw.Expr:

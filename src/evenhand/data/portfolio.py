@@ -19,7 +19,6 @@ from evenhand.data.attributes import (
 )
 from evenhand.data.census import take_census
 from evenhand.data.columns import MOST_LABELS, Column, Labels, profile_labels, profile_numbers
-from evenhand.data.foot import refuse_grand_total
 from evenhand.data.loading import load
 from evenhand.data.memory import Memory
 from evenhand.data.provenance import describing
@@ -133,11 +132,9 @@ class Portfolio:
         roles = Roles(**{spec.name: given[spec.name] for spec in fields(Roles)})
         self.reading = Reading(sheet=sheet, decimal=decimal, separator=separator, encoding=encoding)
         # Results record `reading`, and the URL may hold a token.
-        self.table, typed, self.roles = load(source, roles, replace(self.reading, spark=spark), whole=whole)
+        self.table, typed, self.roles, census = load(source, roles, replace(self.reading, spark=spark), whole=whole)
         self.source = cache(describing(self.table))
-        census = take_census(typed.frame, self.roles)
         self.rows_read = census.rows
-        refuse_grand_total(typed, census)
         frame, self._dropped, self._notes = complete_rows(typed, self.roles, census)
         self._all_rows = _with_amounts(frame, self.roles, self._dropped)
         self.frame = self._all_rows if self._dropped is None else self._all_rows.filter(~nw.col("dropped"))

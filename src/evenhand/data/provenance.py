@@ -26,9 +26,7 @@ def _hash_into(hashed: Future[str], paths: Sequence[Path]) -> None:
     try:
         for path in paths:
             with path.open("rb") as file:
-                # Each block takes the interpreter's lock anew, so small ones would wait on the other work.
-                while block := file.read(1 << 23):
-                    digest.update(block)
+                hashlib.file_digest(file, lambda: digest)
     except OSError as error:
         hashed.set_exception(InputError(f'Cannot read "{error.filename}": {error.strerror}.'))
     else:

@@ -130,11 +130,8 @@ def lookup(frame: Frame, value: nw.Expr, codes: Mapping[Any, int], default: int)
         return code
     if len(codes) <= _FEW_CODES:
         # Comparing with each of a few values is several times quicker than hashing every row.
-        code = value.is_null().cast(nw.Int32) * 0 + default
-        for known, number in codes.items():
-            if number != default:
-                code += (value == known).fill_null(False).cast(nw.Int32) * (number - default)
-        return code
+        steps = [(value == known).cast(nw.Int32) * (code - default) for known, code in codes.items() if code != default]
+        return sum(steps[1:], steps[0] if steps else value.is_null().cast(nw.Int32) * 0).fill_null(0) + default
     return value.replace_strict(codes, default=default, return_dtype=nw.Int32)
 
 
