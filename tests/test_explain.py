@@ -92,3 +92,11 @@ def test_the_command_gives_reasons_that_a_customer_could_read(cli):
     assert "from 1 to 2,000" in cli(*command, "--row", 0).err
     assert "has 0 rows" in cli(*command, "--person", "nobody").err
     assert "too little to rely on" in " ".join(cli(*command[:6], "--protected", "group").out.split())
+
+
+def test_what_the_factors_leave_over_is_not_told_to_a_person_as_their_group():
+    book = eh.Portfolio(ROWS, **ROLES | {"factors": ["x"]})
+    told = eh.summary(eh.explain(book, row=1)).document
+    assert told.headline.startswith("The named factors explain too little")
+    assert not any("Your group" in point for point in told.points)
+    assert any("The part of group is what the named factors leave unexplained" in each for each in told.caveats)

@@ -1,14 +1,17 @@
 import subprocess
 import sys
 
+import pytest
+
 import evenhand as eh
+from support import audit, book
 
 PUBLIC_NAMES = """
 DiscriminationFree EvenhandError EvenhandWarning Finding InputError KLInsensitive MarginallyFair Multicalibration
 OutputError ParityScorer Portfolio Responsibility Result Reweighting Thresholds Wasserstein actuarially_fair_price
 allocate audit benchmark_premiums checks coherence compare correct explain fairness_tree fit_elasticity
 insensitive_premium insure job_seekers label_weights load local_surrogate marginally_fair_premium motor_book pool
-relativities shap_values simulate tree_path underwriting_book write_report
+relativities shap_values simulate summary tree_path underwriting_book write_report
 """
 
 
@@ -25,7 +28,28 @@ def test_help_loads_no_heavy_library():
 
 
 def test_a_result_shows_in_a_notebook_with_labels_as_text(rows):
-    from support import audit
-
     page = audit(rows.with_columns(rows["group"].replace("a", "<script>")), "calibration")._repr_html_()
     assert ("actuarial: flagged" in page, "&lt;script&gt;" in page, "<script>" in page) == (True, True, False)
+
+
+def test_a_summary_prints_and_shows_in_a_notebook(rows):
+    summary = eh.summary(audit(rows.with_columns(rows["group"].replace("a", "<script>")), "calibration"))
+    assert str(summary).startswith("▲ Flagged")
+    assert ("&lt;script&gt; pay" in summary._repr_html_(), "<script>" in summary._repr_html_()) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda book: eh.compare(book, [eh.Wasserstein()]), "must be a dictionary"),
+        (lambda book: eh.simulate(book, {"t": eh.Thresholds()}), '"t" must be a correction of prices'),
+        (lambda book: eh.insure(book, (20, -10)), r"\[\(20, -10\)\]"),
+        (lambda book: eh.allocate(eh.job_seekers(), rule=["luck"], stock="gain", places=1), "There is no rule"),
+        (lambda book: eh.allocate(eh.job_seekers(), factor=["age"]), 'Did you mean "factors"'),
+        (lambda book: eh.Thresholds(parity="false_negative_rate"), "--parity true_positive_rate"),
+        (lambda book: eh.summary(book), "must be what a job"),
+    ],
+)
+def test_an_argument_of_the_wrong_kind_is_named(rows, call, message):
+    with pytest.raises(eh.InputError, match=message):
+        call(book(rows))

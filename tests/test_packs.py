@@ -295,3 +295,41 @@ def test_an_estimated_group_is_judged_or_holds_back_the_pass(profile, verdict):
     rows = pl.DataFrame({"b": share, "sex": sex, "good": good, "ok": rng.random(20_000) < 0.8 * (1 - share)})
     portfolio = eh.Portfolio(rows, decision="ok", outcome="good", protected=["sex"], protected_share=["b"])
     assert eh.audit(portfolio, profile=profile).verdict == verdict
+
+
+@pytest.fixture(scope="module")
+def loaded():
+    """Group "a" pays 15% more outright."""
+    return with_proxy(np.random.default_rng(0), 4_000, effect=1.0, direct=1.15)
+
+
+def test_a_chosen_profile_is_not_emptied_by_the_checks_of_a_config_file(cli, loaded):
+    loaded.rename({"group": "Geslacht"}).write_csv("book.csv")
+    Path("roles.toml").write_text('checks = ["calibration"]\nfactors = ["car", "region", "age"]')
+    command = ["audit", "book.csv", *OPTIONS[:-1], "Geslacht", "--config", "roles.toml", "--profile", "eu"]
+    assert cli(*command, "--format", "json").json["verdict"] == "flagged"
+    assert "and this audit has none" in " ".join(cli(*command, "--check", "balance").out.split())
+
+
+def test_a_limit_that_finds_no_attribute_says_so_in_the_summary(loaded):
+    result = eh.audit(book(loaded, factors=["car", "region", "age"]), profile="eu")
+    assert any('with "sex" or "gender" as a word of its name' in point for point in document(result).points)
+
+
+def test_a_raw_gap_is_not_called_controlled(loaded):
+    for controls, words in (([], "with no control given"), (["car"], "after the controls")):
+        result = eh.audit(book(loaded, controls=controls), profile="new-york", checks=["price_regression"])
+        assert words in document(result).points[0]
+
+
+def test_a_baseline_tells_of_the_other_profiles(loaded, tmp_path):
+    fair = loaded.with_columns(pl.col("price") / pl.when(group="a").then(1.15).otherwise(1))
+    eh.write_report(eh.audit(book(fair), checks=["independence"]), tmp_path / "result.json")
+    result = eh.audit(book(loaded), checks=["independence"], baseline=tmp_path)
+    assert "Verdicts that changed: solidarity from within tolerance to flagged." in document(result).caveats
+
+
+def test_a_changed_tolerance_loses_its_authority(cli):
+    Path("ours.toml").write_text(cli("profiles", "actuarial").out.replace("1.05", "1.2"))
+    changed, kept, _ = load_profile("ours.toml").limits
+    assert (changed.source, changed.status, kept) == ('Set in "ours.toml"', None, load_profile("actuarial").limits[1])

@@ -21,7 +21,7 @@ from .findings import Finding
 from .pooling.coherence import coherence
 from .pooling.partitions import actuarially_fair_price
 from .profiles.fairness_tree import fairness_tree
-from .report import write_report
+from .report import summary, write_report
 from .workflows.allocate import allocate
 from .workflows.audit import audit
 from .workflows.compare import compare
@@ -74,6 +74,7 @@ __all__ = [
     "relativities",
     "shap_values",
     "simulate",
+    "summary",
     "tree_path",
     "underwriting_book",
     "write_report",

@@ -1,5 +1,6 @@
 """The errors Evenhand raises on purpose. Each message names the cause and the way out."""
 
+from collections.abc import Sequence
 from numbers import Real
 
 
@@ -9,6 +10,14 @@ class EvenhandError(Exception):
 
 class InputError(EvenhandError, ValueError):
     """The data, a role or a setting cannot be used as given."""
+
+
+class RowsError(InputError):
+    """Some rows of a batch cannot be used. Whoever knows where the batch came from adds where they stand."""
+
+    def __init__(self, message: str, positions: Sequence[int] = ()) -> None:
+        super().__init__(message)
+        self.positions = positions
 
 
 class OutputError(EvenhandError):

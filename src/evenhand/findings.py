@@ -41,6 +41,7 @@ class Finding:
         mirrored: The attribute has two groups, so this row and the other group's are one test.
         unlisted: Tests that the same search made and did not list. They count towards multiplicity.
         repeats: The gap is that of the whole book seen again, and not a cause of its own.
+        of_decisions: It is about who is selected, and not about prices or scores.
     """
 
     check: str
@@ -65,6 +66,7 @@ class Finding:
     mirrored: bool = False
     unlisted: int = 0
     repeats: bool = False
+    of_decisions: bool = False
 
     def __post_init__(self) -> None:
         estimate = self.estimate

@@ -7,7 +7,8 @@ from pytest import approx
 
 import evenhand as eh
 from benchmarks.books import simulate
-from support import assert_same, audit, one, small
+from evenhand.checks.price_bands import PriceBands
+from support import assert_same, audit, book, one, small
 
 RELATIVE = "relative_actual_to_expected"
 
@@ -96,3 +97,16 @@ def test_multicalibration_finds_gaps_that_cancel_across_the_book():
         result.table.filter(check="multicalibration", metric=RELATIVE).group_by("segment").agg(pl.col("exposure").sum())
     )
     assert bands["exposure"].to_list() == approx([rows["years"].sum() / 10] * 10, rel=0.01)
+
+
+@pytest.mark.parametrize("groups", [2, 40])
+def test_every_band_holds_the_premium_and_claims_of_its_rows(rows, groups):
+    """With few groups the sums are added down from the pass that finds the bands, and with many they are not."""
+    rows = rows.with_columns(group=pl.format("g{}", pl.col("holder") % groups))
+    portfolio = book(rows, protected=["group", "cover"])
+    banded = rows.with_columns(band=np.searchsorted(PriceBands.of(portfolio).edges, rows["price"], side="right") + 1)
+    table = eh.audit(portfolio, checks=["multicalibration"]).table.filter(metric="actual_to_expected")
+    for name in ("group", "cover"):
+        by_hand = banded.group_by(name, "band").agg(pl.col("loss").sum() / pl.col("price").dot("years"))
+        found = table.filter(attribute=name)["estimate"]
+        assert found.to_list() == approx(by_hand.sort(name, "band")["loss"].to_list(), rel=1e-9)

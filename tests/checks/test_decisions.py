@@ -264,3 +264,40 @@ def test_the_questions_are_asked_and_the_reasoning_is_reported(cli, monkeypatch,
     report = (tmp_path / "evenhand-audit" / "report.html").read_text(encoding="utf-8")
     assert all(words in report for words in ("who do not warrant it", "predictive equality", "equality of opportunity"))
     assert "needs someone to answer" in cli(*command, "--ask").err
+
+
+def test_a_punitive_action_makes_selection_adverse(real):
+    roles = {"score": "decile_score", "threshold": 5, "outcome": "two_year_recid", "protected": ["race"]}
+    plain, adverse = (eh.Portfolio(real("compas_two_years"), **roles, adverse=flag) for flag in (False, True))
+    choice = eh.fairness_tree("punitive", concern="innocent")
+    result = eh.audit(plain, profile="four-fifths", parity=choice)
+    assert result.findings == eh.audit(adverse, profile="four-fifths", parity=choice).findings
+    assert one(result, "adverse_impact_ratio", group="African-American").verdict == "flagged"
+    assert "four fifths of the highest rate or more; the user adds that" in result.judgement.holds
+    with pytest.raises(eh.InputError, match="Keep one"):
+        eh.audit(adverse, parity=eh.fairness_tree("assistive", reach="small"))
+
+
+@pytest.mark.parametrize("roles", [{}, {"id": "id"}])
+def test_a_rate_counts_the_people_that_it_is_taken_among(real, roles):
+    rows = pl.read_parquet(real("compas_two_years")).with_row_index("id")
+    book = eh.Portfolio(rows, score="decile_score", threshold=5, outcome="two_year_recid", protected=["race"], **roles)
+    result = eh.audit(book, checks=["error_rates"])
+    assert len(rows.filter(race="Native American", two_year_recid=0)) == 8
+    for metric in ("false_positive_rate", "false_positive_rate_ratio"):
+        assert one(result, metric, group="Native American").people == 8
+    assert one(result, "accuracy", group="Native American").people == 18
+
+
+def test_a_decision_that_points_away_from_the_outcome_is_pointed_out():
+    rows = decisions(np.random.default_rng(0), 2_000)
+    for decided, is_told in ((pl.col("decision"), False), (1 - pl.col("decision"), True)):
+        result = eh.audit(eh.Portfolio(rows.with_columns(decision=decided), **DECISION_ROLES))
+        assert any("wrong way round" in caveat for caveat in eh.summary(result).document.caveats) == is_told
+
+
+def test_a_score_without_a_price_puts_no_money_at_stake(rows):
+    scored = rows.with_columns(chance=pl.col("price") / 5_000, claimed=pl.col("loss") > 0)
+    result = eh.audit(eh.Portfolio(scored, score="chance", outcome="claimed", protected=["group"]))
+    assert result.verdict == "flagged"
+    assert "at stake" not in str(eh.summary(result)).lower()

@@ -129,3 +129,17 @@ def test_the_demo_finds_what_was_planted_and_can_be_run_again(cli):
 def test_profiles_are_listed_and_printed(cli):
     assert "groups pay the same" in cli("profiles").out
     assert "[[limit]]" in cli("profiles", "actuarial").out
+
+
+def test_slips_on_the_command_line_get_their_remedy(cli, file):
+    assert "Repeat an option" in cli("audit", file, *OPTIONS, "cover").err
+    assert "evenhand quote c.json book.csv" in cli("quote", file, "c.json").err
+    pl.DataFrame({"sex": ["F", "M"], "risk_score": [1, 2]}).write_csv("scores.csv")
+    assert "--score risk_score --protected sex" in cli("audit", "scores.csv").err
+
+
+def test_a_gap_made_by_one_claim_is_told_as_such(cli, rows):
+    fair = rows.with_columns(pl.col("price") / pl.when(group="a").then(1.5).otherwise(1))
+    fair[fair["group"].index_of("b"), "loss"] = fair["loss"].sum() / 2
+    fair.write_csv("book.csv")
+    assert "A few large losses make most of it" in " ".join(cli("audit", "book.csv", *OPTIONS).out.split())

@@ -126,7 +126,7 @@ def test_reweighting_makes_the_factor_independent_of_the_attribute(proxied):
 def test_an_unseen_level_is_named_unless_a_fallback_was_chosen(proxied):
     portfolio = book(proxied.with_columns(doors=pl.col("age") % 3 + 3), factors=[*FACTORS, "doors"])
     strict, lenient = (eh.DiscriminationFree(unseen=rule).fit(portfolio) for rule in ("error", "average"))
-    quote = pl.DataFrame({"car": "U", "region": "A", "age": 120, "doors": 3})
+    quote = pl.DataFrame({"car": "U", "region": "A", "age": 88, "doors": 3})
     for column, value, shown in (
         ("car", "Q", "Q"),
         ("car", None, r"\(missing\)"),
@@ -190,3 +190,35 @@ def test_a_damaged_file_is_refused(tmp_path, old, new, message):
     (tmp_path / "correction.json").write_text(text.replace(old, new))
     with pytest.raises(eh.InputError, match=message):
         eh.load(tmp_path / "correction.json")
+
+
+def test_the_rating_table_of_a_capped_correction_keeps_the_caps(proxied):
+    portfolio = book(proxied, factors=FACTORS)
+    fix = eh.DiscriminationFree(max_increase=0.1, max_decrease=0.1)
+    result = eh.correct(portfolio, fix)
+    table = fix.rating_table(portfolio)
+    assert table.filter(pl.col("factor").str.starts_with("(at"))["relativity"].to_list() == [0.9, 1.1]
+    assert result.details["rating_table"]["mean_error"] < 0.01
+    assert (fix.transform(proxied)["fair_price"] / proxied["price"]).max() == approx(1.1)
+    assert [one(result, f"share_paying_{way}", scenario=fix.method).estimate for way in ("more", "less")] == [0, 0]
+
+
+def test_a_gap_that_a_correction_widens_is_told_beside_its_gain(proxied):
+    summary = eh.summary(eh.correct(book(proxied, factors=FACTORS), eh.DiscriminationFree()))
+    assert "It widens the largest loss-ratio gap" in summary.document.headline
+
+
+def test_a_correction_that_changes_no_price_says_so_and_reads_no_attribute():
+    rows, fix = simulate(np.random.default_rng(0), 3_000), eh.Multicalibration()
+    result = eh.correct(book(rows), fix)
+    assert_allclose(fix.transform(rows.select("price"))["fair_price"], rows["price"], rtol=1e-12)
+    assert "changes no price" in eh.summary(result).document.headline
+    assert one(result, "deviance_change", scenario=fix.method).estimate == 0
+
+
+def test_a_number_far_outside_the_fitted_range_is_noted_and_an_empty_one_is_placed(proxied):
+    fix = eh.DiscriminationFree().fit(book(proxied, factors=FACTORS))
+    quotes = pl.DataFrame({"car": "U", "region": "A", "age": [17, 86, 999, -1]})
+    assert fix.transform(quotes, notes=True)["fair_price_note"].is_not_null().to_list() == [False, False, True, True]
+    with pytest.raises(eh.InputError, match=r"Fill it in.*See rows 2 and 4\."):
+        fix.transform(quotes.with_columns(age=pl.Series([30, None, 40, None])))

@@ -99,7 +99,7 @@ def test_the_demo_from_audit_to_mended_decisions(cli):
         "--parity",
         "false_positive_rate",
     )
-    assert "Recall is given up" in run.out
+    assert "Against today, recall changes by −" in run.out
     after = pl.DataFrame(
         json.loads(Path("evenhand-correct/result.json").read_text())["findings"], infer_schema_length=None
     )
@@ -144,5 +144,66 @@ def test_scorers_in_cross_validation_and_grid_search():
         PoissonRegressor(), {"alpha": [0.001, 1000]}, scoring=eh.ParityScorer("mean_price", rows.sex), cv=2
     )
     assert search.fit(features, rows.misstated.astype(int)).best_params_ == {"alpha": 1000}
+    with pytest.raises(eh.InputError, match="or a pandas Series"):
+        eh.ParityScorer("accuracy", rows.sex.to_numpy())
     with pytest.raises(eh.InputError, match="matched by index"):
-        eh.ParityScorer("accuracy", rows.sex.to_numpy())(folds["estimator"][0], features, rows.misstated)
+        eh.ParityScorer("accuracy", rows.sex.set_axis([0] * len(rows)))(folds["estimator"][0], features, rows.misstated)
+
+
+COMPAS = {"score": "decile_score", "threshold": 5, "outcome": "two_year_recid", "protected": ["race"], "adverse": True}
+
+
+def test_one_threshold_at_todays_budget_is_todays_decision_on_a_coarse_score(real):
+    result = eh.correct(eh.Portfolio(real("compas_two_years"), **COMPAS), eh.Thresholds(blind=True))
+    assert result.details["thresholds"] == {"everyone": 5}
+    assert (one(result, "recall_change", scenario="thresholds").estimate, result.details["decided_otherwise"]) == (0, 0)
+
+
+def test_factors_that_thresholds_do_not_read_change_none_of_their_findings(real):
+    books = (eh.Portfolio(real("compas_two_years"), **COMPAS, factors=named) for named in ([], ["age", "priors_count"]))
+    plain, with_factors = (eh.correct(each, eh.Thresholds()) for each in books)
+    assert plain.findings == with_factors.findings
+    assert "No thresholds reach the tolerance" in str(eh.summary(plain))
+
+
+@pytest.fixture(scope="module")
+def by_chance():
+    rows = eh.underwriting_book(5_000).with_columns(pl.col("score") / 1000)
+    book = eh.Portfolio(rows, score="score", outcome="misstated", protected=["sex"])
+    return rows, book, eh.Thresholds(budget=0.2).fit(book)
+
+
+def test_scores_on_another_scale_or_missing_are_refused_by_row(by_chance):
+    rows, _, fix = by_chance
+    for scores, message in (([0.5, 59.0, 0.6], "holds 59.*See row 2"), ([0.5, 0.6, None], "is empty.*See row 3")):
+        with pytest.raises(eh.InputError, match=message):
+            fix.transform(rows.head(3).with_columns(score=pl.Series(scores)))
+
+
+def test_an_unseen_group_can_be_given_the_common_threshold(by_chance):
+    rows, book, strict = by_chance
+    withheld = rows.with_columns(sex=pl.lit(None, pl.String))
+    with pytest.raises(eh.InputError, match="--unseen average"):
+        strict.transform(withheld)
+    with pytest.warns(eh.EvenhandWarning, match="5,000 rows"):
+        decided = eh.Thresholds(budget=0.2, unseen="average").fit(book).transform(withheld)
+    assert decided["fair_decision"].equals(
+        eh.Thresholds(budget=0.2, blind=True).fit(book).transform(rows)["fair_decision"]
+    )
+
+
+def test_jobs_on_prices_refuse_a_book_of_decisions():
+    book = eh.Portfolio(eh.underwriting_book(2_000), **UNDERWRITING_ROLES)
+    for job in (lambda: eh.correct(book, eh.Reweighting()), lambda: eh.compare(book)):
+        with pytest.raises(eh.InputError, match=r"is for prices.*--method thresholds"):
+            job()
+
+
+def test_a_score_in_32_bits_is_decided_as_it_is_written():
+    wide = eh.underwriting_book(3_000).with_columns(score=np.arange(3_000) % 10 / 10)
+    narrow, roles = wide.cast({"score": pl.Float32}), {"score": "score", "outcome": "misstated", "protected": ["sex"]}
+    for threshold in (0.1, 0.6, 0.7):  # 32 bits round the first two up and the last down.
+        books = [eh.Portfolio(rows, threshold=threshold, **roles) for rows in (wide, narrow)]
+        assert eh.audit(books[0], checks=["selection"]).findings == eh.audit(books[1], checks=["selection"]).findings
+        decided = eh.Thresholds(blind=True).fit(books[1]).transform(narrow)["fair_decision"]
+        assert decided.to_list() == (wide["score"] >= threshold).to_list()

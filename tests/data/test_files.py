@@ -135,7 +135,7 @@ def test_gzip(clean, tmp_path, name, delimiter):
 
 
 def test_a_first_accent_far_into_a_file(tmp_path):
-    plain = [[*row[:4], "M", *row[5:]] for row in ROWS] * 400
+    plain = [[*row[:4], "Masculin", *row[5:]] for row in ROWS] * 400
     book = eh.Portfolio(saved(tmp_path, text(plain + ROWS[:5]).encode("cp1252")), **ROLES)
     assert "Féminin" in book.attributes[0].labels
 

@@ -166,3 +166,17 @@ def test_quotes_have_one_decimal_mark(cli, fix, tmp_path, row, options, separato
     assert cli("quote", fix, path, *options).status == 0
     quotes = pl.read_csv(Path("evenhand-quote/quotes.csv"), separator=separator, infer_schema=False)
     assert quotes.row(0) == (*row.split(";"), str(prices[0]).replace(".", "," if separator == ";" else "."))
+
+
+def test_a_last_amount_with_a_thousands_mark_is_not_compared_with_decimals(tmp_path):
+    incomes = [f"${thousands},000" for thousands in [*range(10, 61), 32]]
+    pl.DataFrame({"name": range(len(incomes)), "income": incomes}).write_csv(tmp_path / "people.csv")
+    result = eh.allocate(tmp_path / "people.csv", rule="egalitarian", stock="income", budget=10, decimal="point")
+    assert result.scope.rows_used == len(incomes)
+
+
+def test_a_total_whose_formulas_were_saved_as_zeros_is_not_counted(tmp_path):
+    BOOK.write_excel(tmp_path / "book.xlsx", column_totals=True)
+    book = eh.Portfolio(tmp_path / "book.xlsx", **ROLES)
+    assert (book.rows_read, book.attributes[0].labels) == (len(BOOK), ("F", "M"))
+    assert book.cautions() == ["Not counted: row 602, below the table, is a row of zeros."]

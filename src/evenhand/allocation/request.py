@@ -48,7 +48,7 @@ class Terms:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        if self.rule is not None and self.rule not in RULES:
+        if self.rule is not None and self.rule not in list(RULES):
             raise InputError(f'There is no rule "{self.rule}". {nearest(str(self.rule), RULES)}')
         for first, second, what in (
             ("stock", "need", "how well off each person is"),

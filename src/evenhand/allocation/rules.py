@@ -69,7 +69,8 @@ def prioritarian(problem: Problem) -> Share:
     if (low := stock <= 0).any():
         raise InputError(
             f"The prioritarian rule takes a log or a power of each stock, which is zero or less in "
-            f"{count(low.sum(), 'row')} (the lowest is {exact(stock.min())}). Measure it from a point below them all."
+            f"{count(low.sum(), 'row')} (the lowest is {exact(stock.min())}). Add the same amount to every stock, "
+            "such as a subsistence income, or choose the egalitarian rule."
         )
     if problem.places:
         # The gain in welfare, written so that a small gain on a large stock loses no digits.
@@ -158,7 +159,7 @@ RULES = {
         luck,
         "undoing what nobody chose",
         "have the worst circumstances",
-        "their circumstances are the best, or it would do them no good",
+        "nobody's circumstances go with a higher stock than theirs, or it would do them no good",
     ),
     "maximin": Rule(egalitarian, "the best for the worst off", "are worst off"),
     "utilitarian": Rule(utilitarian, "the most gain in all", "gain most"),

@@ -1,7 +1,7 @@
 """Decisions against outcomes by group: the sums, and the findings for any rate."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import narwhals as nw
@@ -19,11 +19,15 @@ from evenhand.stats.estimates import Estimates, Floats
 
 @dataclass(frozen=True)
 class Confusion:
-    """For each group: its weight in each cell, the sums over people of products of those, and its people."""
+    """For each group: its weight in each cell, the sums over people of products of those, and its people.
+
+    `heads` counts the people in each cell. One with several rows may be in several.
+    """
 
     weight: Floats
     products: Floats
     people: Floats
+    heads: Floats
 
     @classmethod
     def of(cls, sums: Totals, axes: Sequence[int]) -> "Confusion":
@@ -32,19 +36,30 @@ class Confusion:
             weight, squares, rows = (
                 sums.array(name, [*axes, -1]).reshape(-1, len(CELLS)) for name in ("weight", "square", "rows")
             )
-            return cls(weight, squares[:, :, None] * np.eye(len(CELLS)), rows.sum(axis=1))
-        weight = np.column_stack([sums.array(f"w{i}", axes).ravel() for i in CELLS])
+            return cls(weight, squares[:, :, None] * np.eye(len(CELLS)), rows.sum(axis=1), rows)
+        weight, heads = (np.column_stack([sums.array(f"{name}{i}", axes).ravel() for i in CELLS]) for name in "wn")
         products = [sums.array(f"w{min(i, j)}{max(i, j)}", axes).ravel() for i in CELLS for j in CELLS]
         return cls(
-            weight, np.column_stack(products).reshape(-1, len(CELLS), len(CELLS)), sums.array("rows", axes).ravel()
+            weight,
+            np.column_stack(products).reshape(-1, len(CELLS), len(CELLS)),
+            sums.array("rows", axes).ravel(),
+            heads,
         )
 
     def rates(self, names: list[str]) -> rates.Rates:
         return rates_of(names, self.weight, self.products)
 
+    def behind(self, rate: str) -> Floats:
+        """How many of each group a rate is taken among; or the whole group, where that is nobody."""
+        among = np.minimum(self.heads[:, [*RATES[rate].hits, *RATES[rate].misses]].sum(axis=1), self.people)
+        return np.where(among > 0, among, self.people)
+
     def mapped(self, members: Floats) -> "Confusion":
         """The sums for unions of groups: one for each row of 0s and 1s in `members`."""
-        return Confusion(members @ self.weight, np.tensordot(members, self.products, 1), members @ self.people)
+        return self.map(lambda sums: np.tensordot(members, sums, 1))
+
+    def map(self, function: Callable[[Floats], Floats]) -> "Confusion":
+        return Confusion(*map(function, (self.weight, self.products, self.people, self.heads)))
 
 
 def decision_totals(book: Portfolio, by: Sequence[Dimension]) -> Totals:
@@ -61,7 +76,7 @@ def decision_totals(book: Portfolio, by: Sequence[Dimension]) -> Totals:
     )
     pairs = itertools.combinations_with_replacement(CELLS, 2)
     sums = {f"w{i}": nw.col(f"w{i}") for i in CELLS} | {f"w{i}{j}": nw.col(f"w{i}") * nw.col(f"w{j}") for i, j in pairs}
-    return totals(units, cells, **sums)
+    return totals(units, cells, **sums, **{f"n{i}": (nw.col(f"w{i}") > 0).cast(nw.Float64) for i in CELLS})
 
 
 def confusion(book: Portfolio, attribute: Attribute) -> tuple[Attribute, Confusion]:
@@ -88,23 +103,24 @@ def rate_findings(check: str, attribute: Attribute, sums: Confusion, names: list
     exposure = sums.weight.sum(axis=1)
     findings = []
     for at, name in enumerate(names):
+        people = sums.behind(name)
         for group in attribute.listed:
             note = f"There are no {RATES[name].among} in this group." if np.isnan(found.rate[at, group]) else None
-            who = about(attribute, group, exposure[group], sums.people[group])
+            who = about(attribute, group, exposure[group], people[group])
             findings.append(Finding(check, name, note=note, **who, **levels.at((at, group))))
         for kind, estimates in gaps.items():
             row = Estimates(*(column[at] for column in estimates))
-            findings += gap_findings(check, f"{name}_{kind}", attribute, sums, row, found.take(at), RATES[name].among)
+            findings += gap_findings(check, f"{name}_{kind}", attribute, sums, row, found.take(at), name)
     return findings
 
 
 def gap_findings(
-    check: str, metric: str, attribute: Attribute, sums: Confusion, gaps: Estimates, found: rates.Rates, among: str
+    check: str, metric: str, attribute: Attribute, sums: Confusion, gaps: Estimates, found: rates.Rates, rate: str
 ) -> list[Finding]:
-    """One comparison for each group but the reference."""
+    """One comparison for each group but the reference, of a figure that is made from a `rate`."""
     if not attribute.compared:
         return [Finding(check, metric, attribute.name, note=nobody_to_compare(attribute))]
-    findings, reference = [], attribute.reference or 0
+    findings, reference, among, people = [], attribute.reference or 0, RATES[rate].among, sums.behind(rate)
     for group in attribute.compared:
         own, theirs, note = found.rate[group], found.rate[reference], None
         if np.isnan(own) or np.isnan(theirs):
@@ -113,6 +129,6 @@ def gap_findings(
             note = (
                 f"The rates are {own:.3g} here and {theirs:.3g} in the reference group, which gives no finite figure."
             )
-        who = against(attribute, group, sums.weight[group].sum(), sums.people[group], sums.people[reference])
+        who = against(attribute, group, sums.weight[group].sum(), people[group], people[reference])
         findings.append(Finding(check, metric, note=note, **who, **gaps.at(group)))
     return findings

@@ -32,8 +32,8 @@ def error_rates(book: Portfolio) -> list[Finding]:
 
 def _treatment(attribute: Attribute, sums: Confusion) -> list[Finding]:
     """False positives for each false negative: the odds that an error is of the first kind."""
-    metric = "false_positives_per_false_negative"
-    found = sums.rates(["false_positive_share_of_errors"]).take(0)
+    metric, rate = "false_positives_per_false_negative", "false_positive_share_of_errors"
+    found = sums.rates([rate]).take(0)
     theirs = found.take([attribute.reference] * len(attribute.labels))
     odds = rates.wilson(found).map(lambda share: divide(share, 1 - share, np.inf))
     findings = [
@@ -41,10 +41,10 @@ def _treatment(attribute: Attribute, sums: Confusion) -> list[Finding]:
             "error_rates",
             metric,
             note=None if np.isfinite(odds.estimate[group]) else "There are no false negatives in this group.",
-            **about(attribute, group, sums.weight[group].sum(), sums.people[group]),
+            **about(attribute, group, sums.weight[group].sum(), sums.behind(rate)[group]),
             **odds.at(group),
         )
         for group in attribute.listed
     ]
     ratios = rates.odds_ratio(found, theirs, rates.p_value(found, theirs))
-    return findings + gap_findings("error_rates", f"{metric}_ratio", attribute, sums, ratios, found, "errors")
+    return findings + gap_findings("error_rates", f"{metric}_ratio", attribute, sums, ratios, found, rate)

@@ -25,7 +25,7 @@ def error_scan(book: Portfolio, *, depth: int = 2, top: int = 5) -> list[Finding
     confusions = {split: Confusion.of(sums, axes) for split, sums, axes in reduced}
     for split in splits:
         inside = confusions[split]
-        outside = Confusion(*(part.sum(axis=0) - part for part in (inside.weight, inside.products, inside.people)))
+        outside = inside.map(lambda sums: sums.sum(axis=0) - sums)
         own, theirs = (side.rates(["error_rate"]).take(0) for side in (inside, outside))
         tried = np.flatnonzero(np.minimum(own.size, theirs.size) >= LEAST_PEOPLE)
         tests += len(tried)

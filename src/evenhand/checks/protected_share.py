@@ -13,7 +13,7 @@ from evenhand.data.sample import Sample
 from evenhand.findings import REST, Finding
 from evenhand.models.coding import Codes
 from evenhand.stats.estimates import Estimates, Floats, divide
-from evenhand.stats.regression import jackknifed
+from evenhand.stats.regression import jackknifed, leaving_out
 
 METHODS = ("probabilistic", "linear")
 _LEAST_CLAIMS = 100
@@ -45,9 +45,10 @@ def protected_share(book: Portfolio) -> list[Finding]:
         blank, share = replace(blank, people=int(np.ceil(round(people, 6)))), groups.of(group)
         means = {name: _means(share, total, weight, groups.clusters) for name, total in totals.items()}
         for name, (own, rest) in means.items():
-            findings += _findings(replace(blank, metric=f"{name}_difference"), own - rest, is_ratio=False)
+            subject = replace(blank, of_decisions=name != "price")
+            findings += _findings(replace(subject, metric=f"{name}_difference"), own - rest, is_ratio=False)
             metric = "adverse_impact_ratio" if name == "favourable_rate" else f"{name}_ratio"
-            findings += _findings(replace(blank, metric=metric), _log_ratio(own, rest))
+            findings += _findings(replace(subject, metric=metric), _log_ratio(own, rest))
         for metric, loss in losses.items():
             net = _log_ratio(*means["price"]) - _log_ratio(*_means(share, loss, weight, groups.clusters))
             found = _findings(replace(blank, metric=metric), net if metric == NET_OF_LOSS else -net)
@@ -63,7 +64,7 @@ def _means(share: Floats, total: Floats, weight: Floats, clusters: Codes) -> tup
     parts = np.column_stack(
         [np.bincount(clusters, part) for part in (weight, weight * share, weight * share**2, total, total * share)]
     )
-    w, wb, wbb, y, yb = (parts.sum(axis=0) - np.vstack([np.zeros(5), parts])).T
+    w, wb, wbb, y, yb = leaving_out(parts.astype(np.float64)).T
     spread = wbb - divide(wb**2, w)
     slope = divide(yb - divide(y * wb, w), np.where(spread > 1e-12 * w, spread, 0))
     rest = divide(y - slope * wb, w)

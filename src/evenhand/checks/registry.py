@@ -18,13 +18,30 @@ F = TypeVar("F", bound=CheckFunction)
 
 @dataclass(frozen=True)
 class Check:
-    """A function from a book to findings. `metric` is its main one, and `needs` the roles it cannot do without."""
+    """A function from a book to findings.
+
+    Attributes:
+        metric: Its main one.
+        needs: The roles that it cannot do without.
+        only_if: The books on which an audit runs it unasked, if not all.
+        goes_first: Its tables are large, and should be gone before a model's sample takes up memory too.
+    """
 
     name: str
     run: CheckFunction
     metric: str = ""
     needs: tuple[str, ...] = ()
     only_if: Callable[[Portfolio], bool] | None = None
+    goes_first: bool = False
+
+    def findings(self, book: Portfolio) -> list[Finding]:
+        """What it finds, or why it cannot run."""
+        obstacle = self.obstacle(book)
+        found = [self.not_assessed(self.metric, obstacle)] if obstacle else self.run(book)
+        return [replace(finding, of_decisions=True) for finding in found] if "decision" in self.needs else found
+
+    def not_assessed(self, metric: str, reason: str) -> Finding:
+        return Finding(self.name, metric, verdict="not_assessed", note=reason, of_decisions="decision" in self.needs)
 
     @property
     def options(self) -> dict[str, Any]:
@@ -72,13 +89,11 @@ _NAMES = {
 CHECKS: dict[str, Check] = {}
 
 
-def register(
-    metric: str, needs: tuple[str, ...], only_if: Callable[[Portfolio], bool] | None = None
-) -> Callable[[F], F]:
-    """Add a check under the name of its function. With `only_if`, an audit runs it unasked only on such books."""
+def register(metric: str, needs: tuple[str, ...], **more: Any) -> Callable[[F], F]:
+    """Add a check under the name of its function. The arguments are fields of `Check`."""
 
     def add(function: F) -> F:
-        CHECKS[function.__name__] = Check(function.__name__, function, metric, needs, only_if)
+        CHECKS[function.__name__] = Check(function.__name__, function, metric, needs, **more)
         return function
 
     return add

@@ -20,6 +20,7 @@ from evenhand.stats.regression import Regression, from_influence, regress
 from evenhand.wording import listing
 
 GROUP_ITSELF = "(the group itself)"
+NO_CONTROLS = "No --control was used, so this is the raw gap."
 _LEAST_PEOPLE = 30
 _LEAST_OF_EACH = 5
 """Sandwich errors are too small in a group with fewer people, or with fewer of either decision."""
@@ -158,7 +159,7 @@ def _controlled(book: Portfolio, check: str, metric: str) -> list[Finding]:
             findings.append(Finding(check, metric, groups.name, verdict="not_assessed", note=reason))
             continue
         used = list(model.regressors.blocks)
-        note = f"Controls: {listing(used)}." if used else "No --control was used, so this is the raw gap."
+        note = f"Controls: {listing(used)}." if used else NO_CONTROLS
         for group in groups.compared:
             blank = Finding(check, metric, note=note, **groups.against(group))
             findings += _gaps(model, group, blank)

@@ -46,7 +46,7 @@ class _Lead:
         )
 
 
-@register(RELATIVE, needs=("forecast", "outcome", "protected", "factors"))
+@register(RELATIVE, needs=("forecast", "outcome", "protected", "factors"), goes_first=True)
 def scan(book: Portfolio, *, depth: int = 2, top: int = 5) -> list[Finding]:
     """The `top` segments with the strongest evidence of mispricing for each attribute, by money at stake.
 

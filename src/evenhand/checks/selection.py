@@ -44,7 +44,7 @@ def _other_views(attribute: Attribute, sums: Confusion) -> list[Finding]:
     found, size = sums.rates(["selection_rate"]).take(0), len(attribute.labels)
     theirs = found.take([attribute.reference] * size)
     odds = rates.odds_ratio(found, theirs, rates.p_value(found, theirs))
-    findings = gap_findings("selection", "selection_odds_ratio", attribute, sums, odds, found, "people")
+    findings = gap_findings("selection", "selection_odds_ratio", attribute, sums, odds, found, "selection_rate")
 
     selected = sums.weight[:, RATES["selection_rate"].hits].sum(axis=1)
     note = None if selected.any() else "Nobody is selected."
@@ -67,8 +67,8 @@ def _impact(attribute: Attribute, sums: Confusion, *, is_adverse: bool) -> list[
     odds = rates.odds_ratio(denied, theirs_denied, rates.p_value(denied, theirs_denied))
     to_highest = replace(attribute, reference=highest)
     return [
-        *gap_findings("selection", "adverse_impact_ratio", to_highest, sums, impact, found, "people"),
-        *gap_findings("selection", "denial_odds_ratio", attribute, sums, odds, denied, "people"),
+        *gap_findings("selection", "adverse_impact_ratio", to_highest, sums, impact, found, "selection_rate"),
+        *gap_findings("selection", "denial_odds_ratio", attribute, sums, odds, denied, "selection_rate"),
     ]
 
 

@@ -5,7 +5,7 @@ import signal
 import sys
 from collections.abc import Callable, Sequence
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
 
 from evenhand.cli.allocate import allocate
 from evenhand.cli.audit import audit
@@ -19,7 +19,7 @@ from evenhand.cli.profiles import profiles
 from evenhand.cli.quote import quote
 from evenhand.cli.simulate import simulate
 from evenhand.errors import EvenhandError
-from evenhand.wording import printable
+from evenhand.wording import printable, quoted
 
 app = App(
     name="evenhand",
@@ -28,7 +28,7 @@ app = App(
     suppress_keyboard_interrupt=False,
     result_action="return_int_as_exit_code_else_zero",
 )
-_COMMANDS: tuple[Callable[..., int | None], ...] = (
+COMMANDS: tuple[Callable[..., int | None], ...] = (
     demo,
     audit,
     explain,
@@ -41,7 +41,7 @@ _COMMANDS: tuple[Callable[..., int | None], ...] = (
     allocate,
     profiles,
 )
-for position, command in enumerate(_COMMANDS):
+for position, command in enumerate(COMMANDS):
     app.command(command, sort_key=position)
 
 
@@ -50,11 +50,18 @@ def run(arguments: Sequence[str]) -> int:
     try:
         return int(app(list(arguments), exit_on_error=False, print_error=False))
     except (EvenhandError, CycloptsError) as error:
-        print(f"Error: {printable(str(error))}", file=sys.stderr)
+        print(f"Error: {printable(_explained(error))}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         print("Interrupted. Earlier results are as they were.", file=sys.stderr)
         return 130
+
+
+def _explained(error: Exception) -> str:
+    if isinstance(error, UnusedCliTokensError):
+        extra = quoted(error.unused_tokens or (), most=5)
+        return f"No option takes {extra}. Repeat an option for each of its values, as in --factor age --factor region."
+    return str(error)
 
 
 def main() -> None:

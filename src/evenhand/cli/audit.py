@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from evenhand.cli.options import NO_READING, NO_ROLES, Flag, ReadingOptions, Request, RoleOptions
-from evenhand.cli.output import DEFAULT_OUTPUT, Output, progress
+from evenhand.cli.output import DEFAULT_JUDGED_OUTPUT, JudgedOutput, progress
 from evenhand.cli.tree import NO_TREE, TreeOptions
 
 
@@ -20,7 +20,7 @@ def audit(
     tree: TreeOptions = NO_TREE,
     roles: RoleOptions = NO_ROLES,
     reading: ReadingOptions = NO_READING,
-    output: Output = DEFAULT_OUTPUT,
+    output: JudgedOutput = DEFAULT_JUDGED_OUTPUT,
 ) -> int:
     """Measure how a book's prices or decisions treat its groups, and judge that by a profile.
 
@@ -29,7 +29,8 @@ def audit(
     Args:
         file: CSV, TSV, Parquet (a file, folder or pattern), a workbook or a SAS data set.
         profile: The profile that gives the verdict, by name or as a TOML file. By default actuarial.
-        checks: A check to run. Repeat for more. By default, all that the roles allow.
+        checks: A check to run. Repeat for more. By default, all that the roles allow. --profile sets aside those
+            of the config file.
         model: The model of the losses, for the proxy check. By default a GLM.
         alternatives: Search for a less discriminatory alternative. Some profiles always do.
         baseline: The result.json of an earlier audit, to say what has changed.
@@ -47,7 +48,7 @@ def audit(
         result = run_audit(
             book,
             profile=profile or request.settings.get("profile", "actuarial"),
-            checks=checks or request.settings.get("checks"),
+            checks=checks or (None if profile else request.settings.get("checks")),
             parity=parity,
             model=model,
             alternatives=bool(alternatives),

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from cyclopts import Group, Parameter
 
 from evenhand.cli.options import NO_READING, NO_ROLES, Flag, ReadingOptions, Request, RoleOptions, assignment, numbers
-from evenhand.cli.output import DEFAULT_OUTPUT, Output, progress
+from evenhand.cli.output import DEFAULT_JUDGED_OUTPUT, JudgedOutput, progress
 from evenhand.errors import InputError
 from evenhand.files import Content
 from evenhand.wording import nearest
@@ -37,6 +37,8 @@ class MethodOptions:
     """multicalibration, wasserstein, thresholds: never read the attribute at quote time."""
     shape: Literal["bands", "isotonic"] | None = None
     """multicalibration: steps by price band (the default), or isotonic regression."""
+    rounds: int | None = None
+    """multicalibration: how many rounds to go. By default, as many as help on held-out rows."""
     alpha: float | None = None
     """kl-insensitive, marginally-fair: the level of the expected shortfall (0.99)."""
     loading: float | None = None
@@ -57,8 +59,8 @@ class MethodOptions:
     """kl-insensitive: the barycentre's weight for one attribute. Repeat for each."""
     dial: list[str] | None = None
     """responsibility: the share of a factor's effect to charge, as age=0.5. Repeat for more."""
-    parity: Literal["selection_rate", "false_positive_rate", "true_positive_rate", "equalised_odds"] | None = None
-    """thresholds: the rate to make equal. By default that of false positives."""
+    parity: str | None = None
+    """thresholds: false_positive_rate (the default), true_positive_rate, selection_rate or equalised_odds."""
     budget: float | None = None
     """thresholds: the greatest share that may be selected. By default today's."""
     tolerance: float | None = None
@@ -94,7 +96,7 @@ def correct(
     options: MethodOptions = NO_OPTIONS,
     roles: RoleOptions = NO_ROLES,
     reading: ReadingOptions = NO_READING,
-    output: Output = DEFAULT_OUTPUT,
+    output: JudgedOutput = DEFAULT_JUDGED_OUTPUT,
 ) -> int:
     """Fit a correction to deploy, and report what it gains and costs on held-out rows.
 

@@ -1,10 +1,13 @@
 import json
 from typing import Literal
 
-from evenhand.cli.output import DEFAULT_OUTPUT, Output, progress
+from evenhand.cli.output import DEFAULT_JUDGED_OUTPUT, JudgedOutput, progress
+from evenhand.errors import InputError
 
 
-def demo(book: Literal["motor", "underwriting", "allocation"] = "motor", /, *, output: Output = DEFAULT_OUTPUT) -> int:
+def demo(
+    book: Literal["motor", "underwriting", "allocation"] = "motor", /, *, output: JudgedOutput = DEFAULT_JUDGED_OUTPUT
+) -> int:
     """Run a real job on a generated book whose truth is known.
 
     Example: `evenhand demo`
@@ -18,6 +21,8 @@ def demo(book: Literal["motor", "underwriting", "allocation"] = "motor", /, *, o
     from evenhand.workflows.allocate import allocate
     from evenhand.workflows.audit import audit
 
+    if output.fail_on and book == "allocation":
+        raise InputError("--fail-on needs a verdict, and an allocation has none.")
     make, roles = {
         "motor": (examples.motor_book, examples.MOTOR_ROLES),
         "underwriting": (examples.underwriting_book, examples.UNDERWRITING_ROLES),

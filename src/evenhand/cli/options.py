@@ -1,7 +1,7 @@
 """The options that commands share: the roles of a book's columns, and how to read its file."""
 
 import shlex
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -39,7 +39,7 @@ class ReadingOptions:
 @dataclass(kw_only=True)
 class RoleOptions:
     config: Path | None = None
-    """A TOML file of roles and settings. Options override it."""
+    """A TOML file of roles and settings. An option replaces the file's value, or its whole list."""
     price: str | None = None
     """The rate per unit of exposure, such as the annual premium."""
     earned: str | None = None
@@ -143,15 +143,15 @@ class Request:
     def roles(self) -> dict[str, Any]:
         return {name: value for name, value in self.settings.items() if name not in _COMMAND_KEYS}
 
-    def book(self, command: str, *needs: Collection[str], whole: bool = False) -> "Portfolio":
+    def book(self, command: str, *needs: Sequence[str], whole: bool = False) -> "Portfolio":
         """The portfolio, which must have at least one role of each of `needs`."""
         from evenhand.data.portfolio import Portfolio
 
-        if absent := [next(iter(roles)) for roles in needs if not any(map(self.settings.get, roles))]:
-            raise InputError(self._suggestion(command, absent))
+        if lacking := [roles for roles in needs if not any(map(self.settings.get, roles))]:
+            raise InputError(self._suggestion(command, lacking))
         return Portfolio(self.file, whole=whole, **self.roles)
 
-    def _suggestion(self, command: str, absent: list[str]) -> str:
+    def _suggestion(self, command: str, lacking: list[Sequence[str]]) -> str:
         from evenhand.data.readers import open_table
         from evenhand.data.roles import option
         from evenhand.data.suggest import suggest_roles
@@ -160,15 +160,26 @@ class Request:
         reading = Reading(**{name: self.settings.get(name) for name in asdict(NO_READING)})
         names = [name for name in open_table(self.file, [], reading).names if name]
         given = {role: value for role, value in self.settings.items() if isinstance(value, str | list)}
-        roles = dict.fromkeys(absent, "COLUMN") | suggest_roles(names) | given
+        guessed = suggest_roles(names)
+        # Of roles that would each do, take one that a name hints at.
+        absent = [next((role for role in roles if role in guessed), roles[0]) for roles in lacking]
+        guessed = {role: name for role, name in guessed.items() if role in absent or role not in ("score", "decision")}
+        roles = dict.fromkeys(absent, "COLUMN") | guessed | given
         if "earned" in given:
             roles.pop("price", None)
         name, *flags = command.split()
         words = ["evenhand", name, str(self.file), *flags]
         for role, value in roles.items():
             words += [word for each in ([value] if isinstance(value, str) else value) for word in (option(role), each)]
+        instead = [
+            option(role)
+            for roles in lacking
+            for role in roles
+            if role in ("price", "score", "decision") and role not in absent
+        ]
+        others = f" In place of {option(absent[0])} it also takes {listing(instead, last='or')}." * bool(instead)
         return (
-            f"{name} needs {listing(map(option, absent))}, and does not run on a guess.\n\n"
+            f"{name} needs {listing(map(option, absent))}, and does not run on a guess.{others}\n\n"
             f"The columns are {quoted(names, most=100)}.\n\n"
             f"Going by their names, this may be the command. Check it, and add a --factor for each rating factor:\n\n"
             f"  {shlex.join(map(str, words))}"

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Literal
 
 from cyclopts import Group, Parameter
 
-from evenhand.errors import InputError
 from evenhand.files import Content, write_files
 from evenhand.wording import listing, printable
 
@@ -18,7 +17,10 @@ if TYPE_CHECKING:
     from evenhand.workflows.result import Result
 
 
-@Parameter(name="*", group=Group("Output", sort_key=3))
+_GROUP = Group("Output", sort_key=3)
+
+
+@Parameter(name="*", group=_GROUP)
 @dataclass(kw_only=True)
 class Output:
     out: Path | None = None
@@ -29,8 +31,6 @@ class Output:
     """Also write report.pdf. Needs the pdf extra."""
     workbook: bool = False
     """Also write report.xlsx, for Excel."""
-    fail_on: Literal["flagged", "inconclusive"] | None = None
-    """Exit with status 1 if the verdict is flagged; with inconclusive, unless it is within tolerance."""
 
     def __post_init__(self) -> None:
         # Found out now, a missing library does not cost a long run.
@@ -52,8 +52,6 @@ class Output:
         from evenhand.report.terminal import show_summary
         from evenhand.report.writing import FORMATS, document, to_json
 
-        if self.fail_on and result.verdict is None:
-            raise InputError(f"--fail-on needs a verdict, and {command} gives none.")
         optional = {"report.pdf": self.pdf, "report.xlsx": self.workbook}
         only_prints = self.format == "json" and not any(optional.values())
         folder = self.out or (None if only_prints else Path(f"evenhand-{command}"))
@@ -72,11 +70,27 @@ class Output:
             show_summary(document(result), Console())
             beside = listing([name for name in contents if contents[name]][1:])
             print(printable(f"Report: {folder / names[0]}\nBeside it: {beside}"))
-        failing = {"flagged": ["flagged"], "inconclusive": ["flagged", "inconclusive", "not_assessed"], None: []}
-        return int(result.verdict in failing[self.fail_on])
+        return self.status(result)
+
+    def status(self, result: "Result") -> int:
+        return 0
 
 
-DEFAULT_OUTPUT = Output()
+@Parameter(name="*", group=_GROUP)
+@dataclass(kw_only=True)
+class JudgedOutput(Output):
+    """For the commands that reach a verdict."""
+
+    fail_on: Literal["flagged", "inconclusive"] | None = None
+    """Exit with status 1 if the verdict is flagged; with inconclusive, unless it is within tolerance."""
+
+    def status(self, result: "Result") -> int:
+        if self.fail_on == "flagged":
+            return int(result.verdict == "flagged")
+        return int(self.fail_on == "inconclusive" and result.verdict != "within_tolerance")
+
+
+DEFAULT_OUTPUT, DEFAULT_JUDGED_OUTPUT = Output(), JudgedOutput()
 
 
 @contextmanager

@@ -1,4 +1,5 @@
 import json
+import shlex
 import sys
 from collections import Counter
 from dataclasses import asdict
@@ -9,6 +10,7 @@ from cyclopts import Parameter
 
 from evenhand.cli.options import NO_READING, ReadingOptions
 from evenhand.cli.output import progress
+from evenhand.errors import InputError
 from evenhand.files import write_files
 from evenhand.wording import count, printable
 
@@ -37,9 +39,12 @@ def quote(
         format: What to print: a summary, or JSON. With no --out, the JSON holds the new column.
     """
     from evenhand.corrections.base import describe, load
+    from evenhand.corrections.prices import PriceCorrection
     from evenhand.data.readers import PARQUET
     from evenhand.data.table import Reading
 
+    if file.suffix.lower() == ".json" != correction.suffix.lower():
+        raise InputError(f"Give the correction first: evenhand quote {shlex.join([str(file), str(correction)])}")
     fix = load(correction)
     fix.unseen = unseen or fix.unseen
     remarks: Counter[str] = Counter()
@@ -61,4 +66,5 @@ def quote(
     if format == "json":
         print(json.dumps(summary | {"rows": quotes.rows, "notes": said}))
     else:
-        print(printable(f"Added {fix.column} to {count(quotes.rows, 'row')} by {fix.method}: {summary['file']}"))
+        unit = ", a rate per unit of exposure," * isinstance(fix, PriceCorrection)
+        print(printable(f"Added {fix.column}{unit} to {count(quotes.rows, 'row')} by {fix.method}: {summary['file']}"))

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
+from evenhand.corrections.revenue import neutral_scale
 from evenhand.data.sample import Sample
 from evenhand.errors import InputError
 from evenhand.models.additive import Additive
@@ -14,12 +16,20 @@ from evenhand.models.terms import main_terms
 from evenhand.stats.estimates import Floats
 
 
+class Caps(NamedTuple):
+    """The least and the greatest multiple of the present price that a quote may be."""
+
+    least: float | None
+    most: float | None
+
+
 @dataclass(frozen=True)
 class Distilled:
     """Errors are shares of the price, on the rows that the table was distilled on."""
 
     table: RatingTable
     of_present: bool
+    caps: Caps
     mean_error: float
     largest_error: float
 
@@ -27,12 +37,18 @@ class Distilled:
         frame = self.table.to_frame()
         if self.of_present:
             frame[0, "level"] = "times the present price"
+        bounds = [
+            {"factor": f"(at {end})", "relativity": cap} for end, cap in self.caps._asdict().items() if cap is not None
+        ]
         error = {"factor": "(error)", "level": f"mean {self.mean_error:.2%}, largest {self.largest_error:.2%}"}
-        return pl.concat([frame, pl.DataFrame([error])], how="diagonal")
+        return pl.concat([frame, *(pl.DataFrame([row]) for row in (*bounds, error))], how="diagonal")
 
 
-def distil(sample: Sample, names: Sequence[str], price: Floats, *, of_present: bool) -> Distilled:
-    """Least squares on the log of the price, or of its ratio to the present one, brought to the same revenue."""
+def distil(sample: Sample, names: Sequence[str], price: Floats, caps: Caps, *, of_present: bool) -> Distilled:
+    """Least squares on the log of the price, or of its ratio to the present one, brought to the same revenue.
+
+    `price` is before the caps, which the table carries as they are.
+    """
     if not names:
         raise InputError("A rating table needs a --factor.")
     terms = main_terms(sample, names)
@@ -41,6 +57,10 @@ def distil(sample: Sample, names: Sequence[str], price: Floats, *, of_present: b
     rows, price, base, weight = sample.rows.where(usable), price[usable], base[usable], sample["exposure"][usable]
     logs = Additive.fit(terms, rows, np.log(price / base), weight)
     table = RatingTable.from_logs(logs.mean, terms, logs.effects, rows, weight)
-    table = table.scaled(float(weight @ price / (weight @ (table.price(rows) * base))))
-    errors = np.abs(table.price(rows) * base / price - 1)
-    return Distilled(table, of_present, float(np.average(errors, weights=weight)), float(errors.max()))
+    low, high = base * (caps.least or 0.0), base * (caps.most or np.inf)
+    capped, product = np.clip(price, low, high), table.price(rows) * base
+    scale = neutral_scale(product, low, high, weight, float(weight @ capped))
+    errors = np.abs(np.clip(scale * product, low, high) / capped - 1)
+    return Distilled(
+        table.scaled(scale), of_present, caps, float(np.average(errors, weights=weight)), float(errors.max())
+    )

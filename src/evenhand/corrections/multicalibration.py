@@ -54,7 +54,7 @@ class Levels(Stored, tag="isotonic"):
 
 
 class Recalibrated(Rule, tag="recalibrated"):
-    """The present price after each stage in turn. With no stages it is unchanged."""
+    """The present price after each stage in turn. With no stages it is unchanged, and reads no group."""
 
     groups: Groups | None
     stages: tuple[Round | Levels, ...]
@@ -137,7 +137,7 @@ class Multicalibration(PriceCorrection):
         rows = _Book(sample.rows.present, loading * sample["outcome"], sample["exposure"], groups)
         rounds = self._best_rounds(sample, rows, size, loading) if self.rounds is None else self.rounds
         paths = [(), *itertools.islice(self._paths(rows, size), rounds)]
-        return Recalibrated(Groups.of(book, attribute) if attribute else None, paths[-1])
+        return Recalibrated(Groups.of(book, attribute) if attribute and paths[-1] else None, paths[-1])
 
     def _best_rounds(self, sample: Sample, rows: _Book, size: int, loading: float) -> int:
         """The rounds with the least held-out deviance, or none if they gain less than its standard error."""

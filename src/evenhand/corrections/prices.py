@@ -1,6 +1,7 @@
 """What every correction of a price shares: its strength, caps on each change, and a neutral revenue."""
 
 from abc import abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
 
@@ -8,7 +9,8 @@ import numpy as np
 import polars as pl
 
 from evenhand.corrections.base import Correction, Fitted
-from evenhand.corrections.distilling import Distilled, distil
+from evenhand.corrections.distilling import Caps, Distilled, distil
+from evenhand.corrections.revenue import neutral_scale
 from evenhand.data.portfolio import Portfolio
 from evenhand.data.rows import Rows
 from evenhand.data.sample import Sample
@@ -16,7 +18,6 @@ from evenhand.errors import InputError, is_between, require
 from evenhand.models.rating_table import RatingTable
 from evenhand.models.stored import Stored
 from evenhand.stats.estimates import Floats
-from evenhand.stats.roots import increasing_root
 from evenhand.wording import amount, count
 
 Revenue = Literal["premium", "claims", "none"]
@@ -145,7 +146,7 @@ class PriceCorrection(Correction):
             ceiling=1.0 if is_chance else None,
         )
         wanted, low, high = (part[priced] for part in self._wanted(tariff, raw, sample.rows))
-        tariff.scale = 1.0 if self.revenue == "none" else _neutral_scale(wanted, low, high, weight[priced], target)
+        tariff.scale = 1.0 if self.revenue == "none" else neutral_scale(wanted, low, high, weight[priced], target)
         self._fitted = tariff
         return self
 
@@ -181,7 +182,16 @@ class PriceCorrection(Correction):
         roles = sample.book.roles
         factors = [name for name in roles.factors if name not in roles.protected]
         names = [*factors, *(name for name in roles.protected if name in self.inputs)]
-        return distil(sample, names, self.price(sample.rows), of_present=self.needs_price)
+        uncapped = self.fitted.scale * self._wanted(self.fitted, self.fitted.rule.price(sample.rows), sample.rows)[0]
+        caps = Caps(
+            *(
+                None if cap is None else 1 + sign * cap
+                for sign, cap in ((-1, self.max_decrease), (1, self.max_increase))
+            )
+        )
+        return distil(
+            sample, names, np.minimum(uncapped, self.fitted.ceiling or np.inf), caps, of_present=self.needs_price
+        )
 
     def exact_table(self) -> RatingTable | None:
         table: RatingTable | None = None if self._is_tied or self.fitted.ceiling else self.fitted.rule.table()
@@ -231,18 +241,7 @@ class PriceCorrection(Correction):
         return wanted, low, high
 
 
-def _neutral_scale(wanted: Floats, low: Floats, high: Floats, weight: Floats, target: float) -> float:
-    """The factor on the wanted prices at which, once capped, they bring in the target."""
-
-    def shortfall(log_scale: Floats) -> tuple[Floats, Floats]:
-        scaled = np.exp(log_scale) * wanted
-        free = (low < scaled) & (scaled < high)
-        excess = weight @ np.clip(scaled, low, high) / target - 1
-        return np.array([0.0 if abs(excess) < 1e-13 else excess]), np.array([weight[free] @ scaled[free] / target])
-
-    log_scale = increasing_root(shortfall, np.zeros(1), -20.0, 20.0, tolerance=1e-13)
-    if abs(missed := shortfall(log_scale)[0].item()) > 1e-9:
-        raise InputError(
-            f"Within the caps, revenue misses its target by {abs(missed):.1%}. Widen them, or change --revenue."
-        )
-    return float(np.exp(log_scale.item()))
+def require_corrections(given: Mapping[str, PriceCorrection] | None) -> None:
+    require(isinstance(given, Mapping | None), "corrections", 'a dictionary such as {"ours": correction}', given)
+    for name, correction in (given or {}).items():
+        require(isinstance(correction, PriceCorrection), f'"{name}"', "a correction of prices", correction)

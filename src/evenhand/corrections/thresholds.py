@@ -13,13 +13,13 @@ from evenhand.data.portfolio import Portfolio
 from evenhand.data.rows import Rows
 from evenhand.engine.backends import collect, summarise
 from evenhand.engine.histogram import fine_bin
-from evenhand.errors import InputError, is_between, require
+from evenhand.errors import InputError, RowsError, is_between, require
 from evenhand.models import fitting
 from evenhand.models.coding import Groups, inputs_of
 from evenhand.models.stored import expect
 from evenhand.stats.estimates import Floats, divide
 from evenhand.stats.thresholds import Cuts, Outcome, best_cuts
-from evenhand.wording import listing, percent
+from evenhand.wording import exact, listing, percent
 
 PARITIES = {
     "selection_rate": ("selection_rate",),
@@ -37,6 +37,8 @@ class Cutoffs(Fitted, tag="cutoffs"):
     Attributes:
         gap: The largest ratio between two groups' rates on the fitted book. None if one of them is zero.
         too_small: The groups that keep the common threshold, and are no part of that gap.
+        common: The one threshold that the budget would allow for all. A group that the fit never saw may get it.
+        span: The least and the greatest score of the fitted book.
     """
 
     score: str
@@ -46,6 +48,8 @@ class Cutoffs(Fitted, tag="cutoffs"):
     selected: float
     gap: float | None
     too_small: tuple[str, ...]
+    common: float | None = None
+    span: tuple[float, float] | None = None
 
     def __post_init__(self) -> None:
         expect(len(self.thresholds) == (len(self.groups.labels) if self.groups else 1), "a group has no threshold")
@@ -131,7 +135,16 @@ class Thresholds(Correction):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require(self.parity in PARITIES, "parity", listing(PARITIES, last="or"), self.parity)
+        if self.parity == "false_negative_rate":
+            raise InputError(
+                "Equal rates of false negatives are equal rates of true positives. Give --parity true_positive_rate."
+            )
+        require(
+            isinstance(self.parity, str) and self.parity in PARITIES,
+            "parity",
+            listing(PARITIES, last="or"),
+            self.parity,
+        )
         require(self.budget is None or is_between(self.budget, 1e-9, 1), "budget", "a share, such as 0.2", self.budget)
         require(is_between(self.tolerance, 1, 1e9), "tolerance", "a ratio of 1 or more, such as 1.05", self.tolerance)
         require(is_between(self.least_use, 0, 1), "least_use", "from 0 to 1", self.least_use)
@@ -149,11 +162,20 @@ class Thresholds(Correction):
 
     def decide(self, rows: Rows) -> NDArray[np.bool_]:
         cutoffs: Cutoffs = self.fitted
-        score = rows.number(cutoffs.score)
-        if np.isnan(score).any():
-            raise InputError(f'Column "{cutoffs.score}" is empty in some rows, and no decision can be made without it.')
-        thresholds = np.array([np.inf if each is None else each for each in cutoffs.thresholds])
-        return np.asarray(score >= thresholds[cutoffs.groups.encode(rows) if cutoffs.groups else 0])
+        score, title = rows.number(cutoffs.score), f'Column "{cutoffs.score}"'
+        if empty := np.flatnonzero(np.isnan(score)).tolist():
+            raise RowsError(f"{title} is empty in some rows, and no decision can be made without it.", empty)
+        are_chances = cutoffs.span is not None and cutoffs.span[0] >= 0 and cutoffs.span[1] <= 1
+        if are_chances and (large := np.flatnonzero(score > 2).tolist()):
+            raise RowsError(
+                f"{title} ran from 0 to 1 when fitted, and here holds {exact(score[large[0]])}. Give it on that scale.",
+                large,
+            )
+        rows.remark_outside(cutoffs.score, cutoffs.span)
+        # The code of an unseen group is −1, which picks the common threshold at the end.
+        thresholds = np.array([np.inf if each is None else each for each in (*cutoffs.thresholds, cutoffs.common)])
+        groups = cutoffs.groups.encode(rows, strict=cutoffs.common is None) if cutoffs.groups else 0
+        return np.asarray(score >= thresholds[groups])
 
     def _apply(self, rows: Rows) -> pl.Series:
         return pl.Series(self.decide(rows))
@@ -167,7 +189,9 @@ class Thresholds(Correction):
                 f"Ties in the score allow selecting {percent(selected)} at most within a budget of {percent(budget)}. "
                 "Change --budget, or lower --least-use."
             )
-        thresholds = [None if rung == 0 else float(ladder.thresholds[rung]) for rung in rungs]
+        *thresholds, common = (
+            float(ladder.thresholds[rung]) if rung else None for rung in (*rungs, ladder.common(budget))
+        )
         self._fitted = Cutoffs(
             protected=tuple(book.roles.protected),
             sample={"rows": book.survey.rows},
@@ -178,6 +202,8 @@ class Thresholds(Correction):
             selected=float(selected),
             gap=float(outcome.gap) if np.isfinite(outcome.gap) else None,
             too_small=tuple(label for label, small in zip(attribute.labels, is_small, strict=True) if small),
+            common=common,
+            span=book.survey.score_span,
         )
 
     def budget_for(self, book: Portfolio) -> float:

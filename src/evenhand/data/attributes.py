@@ -1,5 +1,6 @@
 """The groups that an audit compares: protected attributes, their intersection, and the user's own groups."""
 
+import itertools
 import math
 import operator
 import re
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 from evenhand.data.columns import Column, Labels, find_label
 from evenhand.data.foot import is_subtotal_label
 from evenhand.data.roles import Condition
+from evenhand.data.text import fold
 from evenhand.engine.backends import Frame, lookup
 from evenhand.engine.totals import Dimension, combined_code, totals
 from evenhand.errors import InputError
@@ -69,6 +71,24 @@ class Attribute(Dimension):
     def mirrored(self) -> bool:
         """Whether its two comparisons are one test seen from both sides."""
         return len(self.labels) == len(self.compared) == 2
+
+
+def refuse_mixed_codes(column: Column) -> None:
+    """Stop at a protected column written in two ways, whose groups would be split and their gap lost."""
+    if not isinstance(column, Labels):
+        return
+    keep = f'give --categorical "{column.name}" to keep every value'
+    if column.strays:
+        raise InputError(
+            f'Protected column "{column.name}" holds {quoted(column.strays, most=3)} among its numbers. Correct or '
+            f"empty those cells to have it cut into bands, or {keep}."
+        )
+    for letter, word in itertools.permutations(column.labels, 2):
+        if len(letter) == 1 < len(word) - 1 and word.isalpha() and fold(word).startswith(fold(letter)):
+            raise InputError(
+                f'Protected column "{column.name}" holds both "{letter}" and "{word}". Spell them alike if they are '
+                f"one group, or {keep}."
+            )
 
 
 def protected_attribute(column: Column, reference: object = None) -> Attribute:

@@ -8,7 +8,7 @@ from typing import Any
 import narwhals as nw
 
 from evenhand.data.census import Census
-from evenhand.data.numbers import MARKS, lenient, readings
+from evenhand.data.numbers import Mark, lenient, readings
 from evenhand.data.table import LINE, Table, key
 from evenhand.data.text import MISSING_WORDS, fold
 from evenhand.engine.backends import collect, count_rows, summarise
@@ -233,6 +233,13 @@ def _kind(above: Table, row: dict[str, Any], numbers: Sequence[int], groups: Seq
     cells = {name: _shown(value) for name, value in row.items() if name != LINE}
     filled = {name: cell for name, cell in cells.items() if cell}
     labels = {key(at): filled[key(at)] for at in groups if key(at) in filled}
+    # A program that does not calculate saves each formula of a total as zero.
+    if (
+        len(labels) < len(groups)
+        and len(filled) > 1
+        and all(set(readings(cell).values()) == {0} for cell in filled.values())
+    ):
+        return "a row of zeros"
     if not filled or any(_occurs(above, name, cell) for name, cell in labels.items()):
         return None
     name, first = next(iter(filled.items()))
@@ -260,7 +267,7 @@ def _occurs(above: Table, name: str, cell: str) -> bool:
     return _any(above, same)
 
 
-def _adds_up(above: Table, line: int, figures: Mapping[str, list[float]], *, is_hinted: bool) -> bool:
+def _adds_up(above: Table, line: int, figures: Mapping[str, Mapping[Mark, float]], *, is_hinted: bool) -> bool:
     """Whether a row with no known group holds the sums of columns. One that only looks like it is refused."""
     towering, summed = False, set()
     for name, candidates in figures.items():
@@ -281,7 +288,8 @@ def _adds_up(above: Table, line: int, figures: Mapping[str, list[float]], *, is_
     return False
 
 
-def _each_reading(above: Table, name: str, candidates: list[float]) -> list[tuple[float, nw.Expr]]:
+def _each_reading(above: Table, name: str, candidates: Mapping[Mark, float]) -> list[tuple[float, nw.Expr]]:
+    """A cell's value under each decimal mark, with its column read in the same way."""
     if above.frame.collect_schema()[name].is_numeric():
-        return [(value, nw.col(name).cast(nw.Float64).fill_nan(None)) for value in candidates]
-    return [(value, lenient(nw.col(name), mark)) for value in candidates for mark in MARKS]
+        return [(value, nw.col(name).cast(nw.Float64).fill_nan(None)) for value in set(candidates.values())]
+    return [(value, lenient(nw.col(name), mark)) for mark, value in candidates.items()]

@@ -1,7 +1,7 @@
 """Gives each named column its type: figures as floats, and groups as floats or text."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ import narwhals as nw
 from evenhand.data.answers import read_answers
 from evenhand.data.census import Census, take_census
 from evenhand.data.foot import refuse_grand_total, refuse_totals, without_foot
-from evenhand.data.numbers import as_written, read_numbers
+from evenhand.data.numbers import Mark, as_written, read_numbers
 from evenhand.data.readers import open_table
 from evenhand.data.roles import NUMBER_ROLES, Roles, option
 from evenhand.data.table import LINE, Reading, Table, key, positions
@@ -41,35 +41,36 @@ def load(source: object, roles: Roles, reading: Reading, *, whole: bool) -> Load
     position = {role: table.find(name, option(role)) for role, name in single.items()}
     groups = {table.find(name, role): role for name, role in grouping.items()}
     roles = _respell(roles, table)
-    figures = {position[role]: option(role) for role in roles.numbers}
-    table = without_foot(table, list(figures), list(groups))
+    table = without_foot(table, [position[role] for role in roles.numbers], list(groups))
+    typed, census = _counted(_typed(table, roles, position, groups, reading.mark), roles)
+    refuse_grand_total(typed, census)
+    return Loaded(table, typed, roles, census)
 
+
+def _typed(
+    table: Table, roles: Roles, position: Mapping[str, int], groups: Mapping[int, str], mark: Mark | None
+) -> Table:
+    """`position` has the column of each single role, and `groups` the option that named each other column."""
     codes = {table.find(name, "--categorical") for name in roles.categorical}
     cut = {table.find(name, "--bands"): "--bands" for name in roles.bands}
     quantities = {at: role for at, role in groups.items() if at not in codes}
     answers = read_answers(table, roles, position)
-    figures = {at: role for at, role in figures.items() if at not in answers}
-    numbers = read_numbers(table, cut | figures, quantities, reading.mark) | answers
-    columns = {role: numbers[position[role]] for role in roles.numbers}
+    figures = {position[role]: option(role) for role in roles.numbers if position[role] not in answers}
+    # Groups and scores are compared with edges and thresholds, which are written as decimals.
+    narrow = as_written(table, [*quantities, *([position["score"]] if roles.score else [])])
+    numbers = read_numbers(table, cut | figures, quantities, mark) | narrow | answers
     # One claim may dwarf all others, so claims say little about whether a row is a total.
-    refuse_totals(table, [size for role, size in columns.items() if role not in _CLAIMS], list(groups))
-    # The census shows whether a column holds NaN. Where none does, no later pass need look for it.
-    columns |= {
-        role: nw.col(key(at)).cast(nw.Float64)
-        for role, at in position.items()
-        if role != "id" and at in figures and table.dtype(at).is_numeric()
-    }
-    narrow = as_written(table, quantities)
-    numbers |= narrow
+    refuse_totals(table, [numbers[position[role]] for role in roles.numbers if role not in _CLAIMS], list(groups))
+
+    # The census shows whether these hold NaN. Where none does, no later pass need look for it.
+    plain = {at: nw.col(key(at)).cast(nw.Float64) for at in figures.keys() - narrow if table.dtype(at).is_numeric()}
+    columns = {role: (numbers | plain)[position[role]] for role in roles.numbers}
     columns |= {key(at): numbers[at] if at in numbers and at not in codes else table.text(at) for at in groups}
     if roles.id:
         columns["id"] = _identifier(table, position["id"])
     frame = table.frame.select(*([LINE] if LINE in table.frame.collect_schema() else []), **columns)
-    if narrow or any(not table.dtype(at).is_numeric() for at in numbers):
-        frame = table.scratch.keep(frame)
-    typed, census = _counted(replace(table, frame=frame), roles)
-    refuse_grand_total(typed, census)
-    return Loaded(table, typed, roles, census)
+    is_costly = narrow or any(not table.dtype(at).is_numeric() for at in numbers)
+    return replace(table, frame=table.scratch.keep(frame) if is_costly else frame)
 
 
 def _counted(typed: Table, roles: Roles) -> tuple[Table, Census]:

@@ -62,11 +62,11 @@ def lenient(column: nw.Expr, mark: Mark) -> nw.Expr:
     return _parse(nw.when(cells.str.contains(_pattern(mark))).then(cells), mark)
 
 
-def readings(cell: str) -> list[float]:
-    """Each number that one cell could be."""
+def readings(cell: str) -> dict[Mark, float]:
+    """The number that one cell is, under each decimal mark that it fits."""
     frame = nw.from_native(pl.LazyFrame({"cell": [cell]}))
     values = collect(frame.select(**{f"as{at}": lenient(nw.col("cell"), mark) for at, mark in enumerate(MARKS)}))
-    return sorted({value for value in values.row(0) if value is not None})
+    return {mark: value for mark, value in zip(MARKS, values.row(0), strict=True) if value is not None}
 
 
 @dataclass(frozen=True)

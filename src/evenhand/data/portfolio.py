@@ -16,9 +16,11 @@ from evenhand.data.attributes import (
     defined_group,
     intersection,
     protected_attribute,
+    refuse_mixed_codes,
 )
 from evenhand.data.census import take_census
-from evenhand.data.columns import MOST_LABELS, Column, Labels, profile_labels, profile_numbers
+from evenhand.data.columns import MOST_LABELS, Column, profile_labels, profile_numbers
+from evenhand.data.doubts import doubts
 from evenhand.data.loading import load
 from evenhand.data.memory import Memory
 from evenhand.data.provenance import describing
@@ -29,8 +31,8 @@ from evenhand.data.validation import complete_rows, refuse_mixed_up_price
 from evenhand.engine.backends import Frame, collect, refuse_distributed
 from evenhand.engine.histogram import least_of_top
 from evenhand.engine.totals import Dimension, Totals, count_values, per_unit, totals
-from evenhand.errors import InputError
-from evenhand.wording import count, exact, quoted
+from evenhand.errors import InputError, require
+from evenhand.wording import count, exact
 
 
 class Portfolio:
@@ -135,7 +137,7 @@ class Portfolio:
         self.table, typed, self.roles, census = load(source, roles, replace(self.reading, spark=spark), whole=whole)
         self.source = cache(describing(self.table))
         self.rows_read = census.rows
-        frame, self._dropped, self._notes = complete_rows(typed, self.roles, census)
+        frame, self._dropped, self._cautions = complete_rows(typed, self.roles, census)
         self._all_rows = _with_amounts(frame, self.roles, self._dropped)
         self.frame = self._all_rows if self._dropped is None else self._all_rows.filter(~nw.col("dropped"))
         if self._dropped is not None or self.roles.earned:
@@ -172,6 +174,11 @@ class Portfolio:
             "accountable": self.roles.responsibility,
         }.get(role)
         return bool(getattr(self.roles, role) or stand_in)
+
+    @property
+    def is_of_decisions(self) -> bool:
+        """Whether it has scores or decisions, and no price."""
+        return not self.has("price") and (self.has("score") or self.has("decision"))
 
     @property
     def forecast(self) -> "Portfolio":
@@ -240,15 +247,21 @@ class Portfolio:
             for attribute in self.attributes
         }
 
+    def cautions(self) -> list[str]:
+        """What even a reader of the summary alone must know about the data."""
+        lost = self.rows_read - self.survey.rows
+        return [
+            *(f"Not counted: {note[0].lower()}{note[1:]}" for note in self.table.notes),
+            *[f"Left out for a missing value: {count(lost, 'row')}."] * bool(lost),
+            *self._cautions,
+            *doubts(self.table, self.roles, self.survey),
+        ]
+
     def notes(self) -> list[str]:
-        """What a reader of the results should know about the data."""
-        notes = [f"Not counted: {note[0].lower()}{note[1:]}" for note in self.table.notes]
-        notes += [*self._notes, *self.survey.notes]
-        if lost := self.rows_read - self.survey.rows:
-            notes.append(f"Left out for a missing value: {count(lost, 'row')}.")
-        if self.roles.as_given:
-            notes.append("The price was taken as given, without the test for a mix-up of rate and earned amount.")
-        return notes + [note for name in sorted(self._columns) for note in self._columns[name].notes()]
+        """The cautions, and whatever else a reader of the results should know about the data."""
+        as_given = "The price was taken as given, without the test for a mix-up of rate and earned amount."
+        of_columns = [note for name in sorted(self._columns) for note in self._columns[name].notes()]
+        return [*self.cautions(), *self.survey.notes, *[as_given] * self.roles.as_given, *of_columns]
 
     def _threshold(self) -> float | None:
         budget = self.roles.top_k
@@ -258,7 +271,7 @@ class Portfolio:
         threshold = least_of_top(self.frame, nw.col("score"), weight, self.survey.score_span, most)
         if threshold is None:
             raise InputError(f"More share the highest score than --top-k {exact(budget)} allows. Give a larger one.")
-        self._notes += (f"--top-k {exact(budget)} selects those with a score of {exact(threshold)} or more.",)
+        self._cautions += (f"--top-k {exact(budget)} selects those with a score of {exact(threshold)} or more.",)
         return threshold
 
     @cached_property
@@ -271,12 +284,8 @@ class Portfolio:
 
     def _attributes(self) -> list[Attribute]:
         for name in self.roles.protected:
-            column = self.column(name)
-            if isinstance(column, Labels) and column.strays and name not in self.roles.categorical:
-                raise InputError(
-                    f'Protected column "{name}" holds {quoted(column.strays, most=3)} among its numbers. Correct or '
-                    f'empty those cells to have it cut into bands, or give --categorical "{name}" to keep every value.'
-                )
+            if name not in self.roles.categorical:
+                refuse_mixed_codes(self.column(name))
         attributes = [
             protected_attribute(self.column(name), self.roles.reference.get(name)) for name in self.roles.protected
         ]
@@ -284,6 +293,10 @@ class Portfolio:
             return attributes
         known = None if self._protected_labels is None else nw.from_native(self._protected_labels.lazy())
         return [*attributes, intersection(self._all_rows, attributes, known)]
+
+
+def require_book(book: object) -> None:
+    require(isinstance(book, Portfolio), "The book", "a Portfolio", book)
 
 
 def _with_amounts(frame: Frame, roles: Roles, dropped: nw.Expr | None) -> Frame:

@@ -28,7 +28,8 @@ from evenhand.engine.backends import (
     refuse_distributed,
     summarise,
 )
-from evenhand.errors import EvenhandWarning, InputError
+from evenhand.errors import EvenhandWarning, InputError, RowsError
+from evenhand.wording import listing
 
 Extension = Callable[[Mapping[str, pl.Series], int], pl.DataFrame]
 """From some rows' typed columns, and their number, to the columns to add."""
@@ -110,7 +111,7 @@ class Quotes:
         if self.table.paths or LINE not in self.table.frame.collect_schema():
             return like(self.table.frame, pl.concat(list(self._batches(extension))))
         inputs = collect(self.table.frame.select(LINE, **self._numbered))
-        added = _extend(extension, self.typed, inputs)
+        added = _extend(extension, self.typed, self.table.position, inputs)
         if isinstance(self.source, pl.DataFrame | pl.LazyFrame):
             return self.source.with_columns(*added)
         if nw.dependencies.is_pandas_dataframe(self.source):
@@ -149,22 +150,27 @@ class Quotes:
 
     def _mapped(self, extension: Extension, kept: nw.Expr | str) -> Frame:
         # The function is sent to the executors, so it must not hold this table.
-        extend = partial(_extend, extension, list(self.typed))
+        extend = partial(_extend, extension, list(self.typed), self.table.position)
         return mapped(self.table.frame.select(kept, **self._numbered), list(self._numbered), extend)
 
     def _batches(self, extension: Extension) -> Iterator[pl.DataFrame]:
         query, is_empty = self.table.frame.select(nw.all(), **self._numbered), True
         for batch in batches(query, held=False):
             is_empty &= batch.is_empty()
-            added = _extend(extension, self.typed, batch)
+            added = _extend(extension, self.typed, self.table.position, batch)
             names = _distinct(self.table.names, added.columns)
             yield pl.DataFrame([*(batch[key(at)].alias(name) for at, name in enumerate(names)), *added])
         if is_empty:
             raise InputError(f"There are no rows in {self.table.title}, only a header.")
 
 
-def _extend(extension: Extension, names: Collection[str], batch: pl.DataFrame) -> pl.DataFrame:
-    return extension({name: batch[f"input{at}"] for at, name in enumerate(names)}, len(batch))
+def _extend(extension: Extension, names: Collection[str], position: str, batch: pl.DataFrame) -> pl.DataFrame:
+    try:
+        return extension({name: batch[f"input{at}"] for at, name in enumerate(names)}, len(batch))
+    except RowsError as error:
+        first = [batch[LINE][at] for at in error.positions[:3]] if LINE in batch else []
+        where = f" See {position}{'s' * (len(first) > 1)} {listing(first)}." * bool(len(first))
+        raise InputError(f"{error}{where}") from error
 
 
 def _distinct(names: Sequence[str], added: Sequence[str]) -> list[str]:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from evenhand.data.memory import Memory
 from evenhand.stats.estimates import Floats
+from evenhand.wording import amount
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +43,13 @@ class Rows:
     def remark(self, text: str, rows: NDArray[np.bool_]) -> None:
         if rows.any():
             self.remarks[text] = self.remarks.get(text, False) | rows
+
+    def remark_outside(self, name: str, span: tuple[float, float] | None) -> None:
+        """Note the numbers that lie well beyond those of the fitted book, as they do in another unit."""
+        if span is not None:
+            numbers, margin = self.number(name), (span[1] - span[0]) / 10
+            text = f'"{name}" is well outside the range that was fitted, {amount(span[0])} to {amount(span[1])}'
+            self.remark(text, (numbers < span[0] - margin) | (numbers > span[1] + margin))
 
     def where(self, chosen: NDArray[np.bool_]) -> "Rows":
         at = np.flatnonzero(chosen)

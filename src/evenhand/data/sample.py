@@ -98,7 +98,10 @@ class Sample:
     def where(self, chosen: NDArray[np.bool_]) -> "Sample":
         if chosen.all():
             return self
-        part = Sample(self.book, self.frame.filter(chosen), self.rates)
+        return self._of_rows(self.frame, chosen)
+
+    def _of_rows(self, frame: pl.DataFrame, chosen: NDArray[np.bool_]) -> "Sample":
+        part = Sample(self.book, frame.filter(chosen), self.rates)
         vars(part)["rows"] = self.rows.where(chosen)  # The levels found so far need not be found again.
         return part
 
@@ -107,13 +110,16 @@ class Sample:
         for fold in range(number):
             held_out = np.floor(self["draw"] * number) == fold
             if held_out.any() and not held_out.all():
-                yield self.remember(("fold", fold, number), lambda: self._rest(held_out)), held_out  # noqa: B023
+                yield self.remember(("fold", fold, number), lambda: self.part(~held_out)), held_out  # noqa: B023
 
-    def _rest(self, held_out: NDArray[np.bool_]) -> "Sample":
-        # Stretch the remaining draws over 0 to 1 again, so that folds within this fold are all occupied.
-        rest = self.where(~held_out)
-        rest.frame.replace_column(rest.frame.get_column_index("draw"), rest.frame["draw"] * 9973 % 1)
-        return rest
+    def part(self, chosen: NDArray[np.bool_]) -> "Sample":
+        """Rows chosen by their draws, with draws that again run from 0 to 1, so that folds of them are occupied."""
+        return self._of_rows(self.frame.with_columns(draw=self.second_draw), chosen)
+
+    @property
+    def second_draw(self) -> Floats:
+        """Another number from 0 to 1 for each policyholder, spread evenly within any range of `draw`."""
+        return self["draw"] * 9973 % 1
 
     def priced(self, price: Floats) -> Portfolio:
         """These rows as a book with other prices. It shares the models fitted so far."""
@@ -143,7 +149,7 @@ class Sample:
 
 def _draw(book: Portfolio) -> Sample:
     # For decisions the outcome is a label, which must not be scaled, so every row has the same chance.
-    is_labelled = not book.has("price") and (book.has("score") or book.has("decision"))
+    is_labelled = book.is_of_decisions
     rows, claims = book.survey.rows, 0 if is_labelled else book.survey.claims
     frame, rates = book.frame, (1.0, 1.0)
     if rows > MOST_ROWS:
@@ -164,6 +170,9 @@ def _shuffled(book: Portfolio, frame: pl.DataFrame) -> pl.DataFrame:
     """Rows in an order of their own and with their draws, so that the order of the input changes nothing."""
     protected = [key(book.table.find(name, "")) for name in book.roles.protected]
     first = [name for name in ("exposure", "outcome") if name in frame]
+    if book.is_of_decisions:
+        # Thresholds read only these, so naming more factors must not change who is held out from them.
+        first += [name for name in ("score", "decision", *protected) if name in frame]
     rest = [name for name in frame.columns if name.startswith("column") and name not in protected]
     last = [name for name in frame.columns if name not in (*first, *rest, LINE, "draw")]
     frame = frame.sort(*first, *rest, *last)

@@ -26,11 +26,18 @@ _REMARKS = {
 
 @dataclass(frozen=True)
 class Survey:
-    """`claims` is the number of rows with an outcome, and `gross_outcome` their sum with recoveries made positive."""
+    """Of the rows in use.
+
+    Attributes:
+        mean_price: Over rows, and not over exposure.
+        claims: The number of rows with an outcome.
+        gross_outcome: Their sum, with recoveries made positive.
+    """
 
     rows: int
     exposure: float
     price_span: tuple[float, float]
+    mean_price: float
     claims: int
     gross_outcome: float
     outcome_kind: OutcomeKind | None
@@ -52,6 +59,7 @@ def survey(frame: Frame, roles: Roles, census: Census) -> Survey:
         rows=census.rows,
         exposure=exposure.total,
         price_span=(price.least, price.most) if price else (0.0, 0.0),
+        mean_price=price.total / census.rows if price else 0.0,
         claims=census.claims,
         gross_outcome=facts.get("gross", outcome.total) if outcome else 0.0,
         outcome_kind=_outcome_kind(outcome, facts, roles) if outcome else None,

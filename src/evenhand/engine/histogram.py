@@ -37,6 +37,11 @@ class Histogram:
         """The column's distinct values, if no two of them share a bin."""
         return self.lowest.tolist() if np.array_equal(self.lowest, self.highest) else None
 
+    @property
+    def span(self) -> tuple[float, float] | None:
+        """The least and the greatest value, if there are any."""
+        return (float(self.lowest[0]), float(self.highest[-1])) if len(self.weight) else None
+
     def quantile(self, share: float) -> float:
         """The least value, to within a bin, at or below which lies `share` of the weight."""
         reached = np.cumsum(self.weight)

@@ -1,7 +1,7 @@
 """Models that explain themselves: a GLM by its relativities, and a tree by its path."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from typing import Any
 
 import numpy as np
@@ -55,7 +55,7 @@ def tree_path(model: Any, row: Any, names: Sequence[str] | None = None) -> list[
     """The conditions that lead one row to its leaf in a scikit-learn tree, alone or ending a pipeline."""
     is_pipeline = hasattr(model, "steps")
     last = model[-1] if is_pipeline else model
-    if not hasattr(last, "tree_") or len(row) != 1:
+    if not hasattr(last, "tree_") or not isinstance(row, Sized) or len(row) != 1:
         raise InputError("A path needs one fitted decision tree, and a frame of one row.")
     nodes = last.decision_path(model[:-1].transform(row) if is_pipeline and len(model) > 1 else row).indices
     tree, names = last.tree_, names or _features(model, last.n_features_in_)

@@ -13,7 +13,7 @@ from evenhand.data.columns import OTHER, Column, Labels, is_yes_no, label_identi
 from evenhand.data.portfolio import Portfolio
 from evenhand.data.rows import Rows
 from evenhand.data.text import MISSING
-from evenhand.errors import InputError
+from evenhand.errors import RowsError
 from evenhand.models.stored import Stored, expect
 from evenhand.wording import exact, nearest, quoted
 
@@ -46,12 +46,16 @@ class LabelCoding(Stored, tag="labels"):
 
 
 class NumberCoding(Stored, tag="numbers"):
-    """Bands that include their lower edge, then `(missing)` if the fit saw it. If given, only `values` occur."""
+    """Bands that include their lower edge, then `(missing)` if the fit saw it. If given, only `values` occur.
+
+    `span` is the least and the greatest value of the fitted book.
+    """
 
     name: str
     levels: tuple[str, ...]
     edges: tuple[float, ...]
     values: tuple[float, ...] | None = None
+    span: tuple[float, float] | None = None
 
     def __post_init__(self) -> None:
         expect(list(self.edges) == sorted(self.edges), "band edges do not rise")
@@ -97,29 +101,34 @@ def coding_of(column: Column, *, most: int, bands: int, least_exposure: float = 
     values = column.histogram.values
     only = tuple(values) if column.edges is None and values is not None and len(values) <= _MOST_CODES else None
     levels = labels + [MISSING] * column.histogram.has_missing
-    return NumberCoding(column.name, tuple(levels), tuple(map(float, edges)), only)
+    return NumberCoding(column.name, tuple(levels), tuple(map(float, edges)), only, column.histogram.span)
 
 
 def encode(coding: Coding, rows: Rows, *, strict: bool = False) -> Codes:
     """Each row's level. One that the fit never saw is an error, unless the rows accept it and `strict` is off."""
     if coding not in rows.codes:
         rows.codes[coding] = coding.encode(rows.columns[coding.name])
+        if isinstance(coding, NumberCoding) and coding.values is None:
+            rows.remark_outside(coding.name, coding.span)
     codes = rows.codes[coding]
     unseen = codes == UNSEEN
     if unseen.any() and (strict or not rows.accept_unseen):
-        found = rows.columns[coding.name].filter(unseen).unique(maintain_order=True).head(100)
-        shown = [
-            MISSING if not value and value != 0 else value if isinstance(value, str) else exact(value)
-            for value in found
-        ]
-        known = coding.members if isinstance(coding, LabelCoding) else coding.levels
-        way_out = "" if strict else " Or give --unseen average, to price such levels at the average of the known."
-        raise InputError(
-            f'Column "{coding.name}" holds {quoted(shown, most=5)}, which the correction was not fitted on. '
-            f"{nearest(shown[0], known)}{way_out}"
+        way_out = "" if strict else " Or give --unseen average, to treat such levels as the average of the known."
+        raise RowsError(
+            _unseen(coding, rows.columns[coding.name].filter(unseen)) + way_out, np.flatnonzero(unseen).tolist()
         )
-    rows.remark(f'a level of "{coding.name}" that the fit never saw, priced at the average', unseen)
+    rows.remark(f'a level of "{coding.name}" that the fit never saw, treated as the average', unseen)
     return codes
+
+
+def _unseen(coding: Coding, values: pl.Series) -> str:
+    shown = [
+        MISSING if not value and value != 0 else value if isinstance(value, str) else exact(value)
+        for value in values.unique(maintain_order=True).head(100)
+    ]
+    known = coding.members if isinstance(coding, LabelCoding) else coding.levels
+    advice = "Fill it in." if shown == [MISSING] else nearest(shown[0], known)
+    return f'Column "{coding.name}" holds {quoted(shown, most=5)}, which the correction was not fitted on. {advice}'
 
 
 def size(term: Term) -> int:
@@ -157,9 +166,15 @@ class Groups(Stored, tag="groups"):
         shape = [len(coding.levels) for coding in term]
         return cls(term, tuple(int(np.ravel_multi_index(cell, shape)) for cell in attribute.cells), attribute.labels)
 
-    def encode(self, rows: Rows) -> Codes:
-        cells = term_codes(self.term, rows, strict=True)
-        if (unseen := ~np.isin(cells, self.cells)).any():
+    def encode(self, rows: Rows, *, strict: bool = True) -> Codes:
+        """Each row's group. Unless it is `strict`, rows that accept it get `UNSEEN` for one that the fit never saw."""
+        cells = term_codes(self.term, rows, strict=strict)
+        unseen = ~np.isin(cells, self.cells)
+        if unseen.any() and (strict or not rows.accept_unseen):
             values = (rows.columns[coding.name][int(unseen.argmax())] for coding in self.term)
-            raise InputError(f"The correction was fitted on nobody with {term_name(self.term)} of {quoted(values)}.")
-        return np.searchsorted(self.cells, cells)
+            message = f"The correction was fitted on nobody with {term_name(self.term)} of {quoted(values)}."
+            raise RowsError(message, np.flatnonzero(unseen).tolist())
+        rows.remark(
+            "a combination of groups that the fit never saw, treated as the average", unseen & (cells != UNSEEN)
+        )
+        return np.where(unseen, UNSEEN, np.searchsorted(self.cells, cells))

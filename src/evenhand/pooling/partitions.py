@@ -10,10 +10,9 @@ from numpy.typing import NDArray
 from evenhand.data.portfolio import Portfolio
 from evenhand.engine.totals import Dimension
 from evenhand.errors import InputError
+from evenhand.models.coding import Codes
 from evenhand.stats.estimates import Floats, divide
 from evenhand.wording import nearest
-
-Codes = NDArray[np.intp]
 
 
 def levels_of(book: Portfolio, names: Sequence[str]) -> list[Dimension]:

@@ -39,12 +39,13 @@ CRITERIA = (
 
 @dataclass(frozen=True)
 class Choice:
-    """The rates whose ratios are to be judged, and why."""
+    """The rates whose ratios are to be judged, and why. `adverse` is whether selection hurts, if that was asked."""
 
     criterion: str
     metrics: tuple[str, ...]
     justice: str
     reasoning: tuple[str, ...]
+    adverse: bool | None = None
 
     def applied_to(self, profile: Profile) -> Profile:
         """The profile with these rates in place of the error rates that it judges, at the same tolerance."""
@@ -53,6 +54,8 @@ class Choice:
         chosen = [replace(own[0], checks=(check,), metric=f"{metric}_ratio") for metric in self.metrics]
         kept = [limit for limit in profile.limits if not _is_of_errors(limit) and limit not in chosen]
         holds = f"groups have the same {listing(metric.replace('_', ' ') for metric in self.metrics)}"
+        if any(limit.main_check in ("selection", "decision_regression") for limit in kept):
+            holds = f"{profile.holds_of_decisions or profile.holds}; the user adds that {holds}"
         return replace(profile, limits=(*kept, *chosen), holds_of_decisions=holds)
 
 
@@ -102,12 +105,14 @@ ROOT = Question(
 def walk(answer: Callable[[Question], str]) -> Choice:
     """Follow the tree, asking `answer` at each question."""
     step: Question | str = ROOT
+    given = {}
     reasoning = ["The revised fairness tree of Rodolfa, Saleiro and Ghani was followed."]
     while isinstance(step, Question):
-        meaning, following = step.answers[answer(step)]
+        given[step.option] = answer(step)
+        meaning, following = step.answers[given[step.option]]
         reasoning.append(f"{step.text} {meaning[0].upper()}{meaning[1:]}.")
         step = following
-    return replace(named_choice(step), reasoning=tuple(reasoning))
+    return replace(named_choice(step), reasoning=tuple(reasoning), adverse=given[ROOT.option] == "punitive")
 
 
 def fairness_tree(action: str | None, *, concern: str | None = None, reach: str | None = None) -> Choice:

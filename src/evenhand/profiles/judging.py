@@ -24,7 +24,7 @@ class Judgement:
     @property
     def holds(self) -> str:
         """What the profile holds, in the words that fit the findings: of prices, of decisions, or both."""
-        decided = {_is_of_decisions(finding) for finding in self.judged if finding.attribute}
+        decided = {finding.of_decisions for finding in self.judged if finding.attribute}
         views = [self.profile.holds] * (decided != {True}) + [self.profile.holds_of_decisions] * (True in decided)
         return " and ".join(filter(None, views)) or self.profile.holds
 
@@ -76,13 +76,6 @@ def _with_verdict(finding: Finding, limit: Limit) -> Finding:
     return replace(finding, verdict="inconclusive").noting(doubt)
 
 
-def _is_of_decisions(finding: Finding) -> bool:
-    return finding.check in ("selection", "error_rates", "decision_regression") or finding.metric in (
-        "selection_rate_ratio",
-        "adverse_impact_ratio",
-    )
-
-
 def _overall(findings: Sequence[Finding], profile: Profile) -> Verdict:
     assessed = [finding for finding in findings if profile.limit(finding) and finding.verdict != "not_assessed"]
     if any(finding.verdict == "flagged" for finding in assessed):
@@ -101,11 +94,11 @@ def unmeasured(findings: Sequence[Finding], profile: Profile) -> list[Finding]:
     """
     judged = [finding for finding in findings if profile.limit(finding)]
     assessed = [finding for finding in judged if finding.verdict != "not_assessed"]
-    subjects, limits = {_is_of_decisions(f) for f in assessed}, [profile.limit(f) for f in assessed]
+    subjects, limits = {f.of_decisions for f in assessed}, [profile.limit(f) for f in assessed]
     reached = {None, *(finding.attribute for finding in assessed)}
     return [f for f in findings if f.check == "protected_share" and f.attribute not in reached] + [
         finding
         for finding in judged
         if finding.verdict == "not_assessed" and finding.segment is None
-        if finding.attribute or (_is_of_decisions(finding) in subjects and profile.limit(finding) not in limits)
+        if finding.attribute or (finding.of_decisions in subjects and profile.limit(finding) not in limits)
     ]

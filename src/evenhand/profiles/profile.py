@@ -4,7 +4,7 @@ import math
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from datetime import date
 from functools import cache
 from pathlib import Path
@@ -49,6 +49,11 @@ class Limit:
     inclusive: bool = True
     attributes: tuple[str, ...] = ()
     except_attributes: tuple[str, ...] = ()
+
+    @property
+    def main_check(self) -> str:
+        """The check that an audit runs for this limit's sake. The others are judged if they run anyway."""
+        return self.checks[0]
 
     def covers(self, finding: Finding) -> bool:
         is_measure = finding.check in self.checks and finding.metric == self.metric
@@ -140,11 +145,22 @@ def _read(path: Path) -> Profile:
     if title in built_in() and path.parent != _FOLDER:
         # An edited copy must not pass for the original in a report.
         title = f"{title} (edited: {path.name})"
-    made = [asdict(_limit(limit, path)) for limit in settings["limit"]]
+    made = [asdict(_credited(_limit(limit, path), path)) for limit in settings["limit"]]
     profile = _convert(settings | {"name": title, "limits": made}, Profile, f'"{path.name}"')
     for summary in profile.summaries:
         require(summary in SUMMARIES, f'A summary of "{path.name}"', listing(SUMMARIES, last="or"), summary)
     return profile
+
+
+def _credited(limit: Limit, path: Path) -> Limit:
+    """A tolerance that was changed in a copy must not keep the authority of the one that it replaces."""
+    if path.parent == _FOLDER:
+        return limit
+    shipped = (each for name in built_in() for each in load_profile(name).limits)
+    ranges = {(each.min, each.max) for each in shipped if (each.source, each.metric) == (limit.source, limit.metric)}
+    if not ranges or (limit.min, limit.max) in ranges:
+        return limit
+    return replace(limit, source=f'Set in "{path.name}"', status=None, date=None)
 
 
 def _convert(table: dict[str, Any], kind: type[T], place: str) -> T:

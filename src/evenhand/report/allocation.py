@@ -1,13 +1,13 @@
 """The report on an allocation, or on all the rules side by side."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from evenhand.allocation.principles import PRINCIPLES
 from evenhand.allocation.rules import RULES
 from evenhand.findings import Finding
 from evenhand.report import charts
-from evenhand.report.appendix import data_section, method_section, subject
-from evenhand.report.audit import omissions
+from evenhand.report.appendix import data_section, method_section, omissions, subject
 from evenhand.report.document import Block, Cell, Chart, Document, Grid, Number, Paragraph, Section
 from evenhand.report.evidence import table
 from evenhand.report.privacy import withhold
@@ -50,7 +50,7 @@ def allocation_document(result: Result) -> Document:
         served, left = found.value(rule, "recipients"), found.value(rule, "unspent")
         headline += f"the {rule} rule, which aims at {RULES[rule].aim}."
         headline += f" {count(served, 'person is', 'people are')} served." if served is not None else ""
-        headline += f" Left unspent: {amount(left)}." if left else ""
+        headline += f" Left unspent: {amount(left)}." if left and left > 1e-6 else ""
     else:
         headline += (
             f"{len(set(found.names) & RULES.keys())} rules. Choosing among them is a judgement that no data makes."
@@ -75,7 +75,7 @@ def allocation_document(result: Result) -> Document:
         overview=Grid(
             f"Each allocation, with each group's {measure}", ("Rule", "Served", "Total gain", *found.groups[:3]), rows
         ),
-        caveats=[*_same_solver(found.names), *omissions(result)],
+        caveats=[*_assumed(found.names, settings), *omissions(result)],
         sections=[
             Section("Every allocation by every principle", [_principles(found)]),
             Section("How each group fares", list(_by_group(found, measure))),
@@ -87,7 +87,11 @@ def allocation_document(result: Result) -> Document:
     )
 
 
-def _same_solver(names: Sequence[str]) -> Iterator[str]:
+def _assumed(names: Sequence[str], settings: Mapping[str, Any]) -> Iterator[str]:
+    if "opportunity" in names and "qualification" not in settings:
+        yield "With no --qualification, the opportunity rule takes the best off for the best qualified."
+    if "luck" in names:
+        yield "The luck rule acts on any difference in mean stock between circumstances, however small or uncertain."
     if "maximin" in names:
         yield "Since nothing is taken away, maximin gives the same allocation as the egalitarian rule."
 
@@ -105,10 +109,10 @@ def _prediction_points(found: _Allocations) -> Iterator[str]:
         if bias.low is not None and bias.high is not None and (bias.low > 0 or bias.high < 0):
             way = "better" if bias.low > 0 else "worse"
             size = amount(abs(bias.estimate or 0))
-            yield f"The prediction makes {people(bias)} look {way} off than they are, by {size}."
+            yield f"The prediction makes {people(bias)} look {way} off than they are, by {size} units of stock."
     name = found.names[0]
     if (lost := found.value(name, "lost_to_prediction_error")) and (spent := found.value(name, "spent")):
-        yield f"Under the {name} rule, {percent(lost / spent)} would go to others if the truth were known."
+        yield f"If the truth were known, {percent(lost / spent)} of what the {name} rule gives would go to others."
 
 
 def _principles(found: _Allocations) -> Grid:

@@ -24,7 +24,7 @@ def _figures(result: Result, rows: str) -> dict[str, dict[str, Finding]]:
 
 def conclusion(result: Result) -> str:
     """The outcome of the search, in a few sentences."""
-    has_both = result.scope.roles.keys() & {"price", "earned"} and result.scope.has_decision
+    has_both = result.scope.has_price and result.scope.has_decision
     aside = "Only prices were searched, and not decisions: for those, audit the score without a price. "
     return aside * bool(has_both and _figures(result, CHOOSING)) + _outcome(result)
 
@@ -36,7 +36,7 @@ def _outcome(result: Result) -> str:
     number = count(sum("gap_change" in figures for figures in tried.values()), "alternative")
     if not judged:
         return (
-            f"Of {number} tried, none narrows the gap by {LEAST_NARROWING:.0%} and keeps {LEAST_KEPT:.0%} of the "
+            f"Of {number} tried, none narrows the raw gap by {LEAST_NARROWING:.0%} and keeps {LEAST_KEPT:.0%} of the "
             "accuracy. That does not show that no other exists."
         )
     (winner,) = judged.keys() - {TODAY}
@@ -44,12 +44,15 @@ def _outcome(result: Result) -> str:
     change = judged[winner]["gap_change"].high
     if before.estimate is None or after.estimate is None or kept.estimate is None or change is None:
         return f'Of {number} tried, "{winner}" was chosen, but it could not be measured on fresh rows.'
-    holds = change < 0 and kept.estimate >= LEAST_KEPT
+    advice = "So it is an alternative to consider."
+    if change >= 0 or kept.estimate < LEAST_KEPT:
+        advice = "So its advantage is not confirmed."
+    elif (kept.low or 0) < LEAST_KEPT:
+        advice = "So it is an alternative to consider, but these rows are too few to show that it is as accurate."
     return (
-        f'Of {number} tried, "{winner}" was chosen. On fresh rows the gap goes from {percent(before.estimate)} to '
-        f"{percent(after.estimate)}, and it keeps {share(kept.estimate, decimals=0)} of the accuracy "
-        f"(95% interval: {share(kept.low, decimals=0)} to {share(kept.high, decimals=0)}). "
-        + ("So it is an alternative to consider." if holds else "So its advantage is not confirmed.")
+        f'Of {number} tried, "{winner}" was chosen. On fresh rows the raw gap, before any controls, goes from '
+        f"{percent(before.estimate)} to {percent(after.estimate)}, and it keeps {share(kept.estimate, decimals=0)} "
+        f"of the accuracy (95% interval: {share(kept.low, decimals=0)} to {share(kept.high, decimals=0)}). " + advice
     )
 
 

@@ -1,7 +1,7 @@
 """The parts that close every report: the data, the method, and what is needed to repeat the run."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from evenhand.profiles import Limit
 from evenhand.report.document import Block, Bullets, Grid, Number, Paragraph, Section
@@ -58,6 +58,13 @@ def subject(scope: Scope) -> str:
     if groups := [*scope.roles.get("protected", ()), *scope.roles.get("protected_share", ())]:
         parts.append(f"by {listing(groups)}")
     return " · ".join(part for part in parts if part)
+
+
+def omissions(result: Result) -> Iterator[str]:
+    """What was not run, and the cautions about the data."""
+    for reason in dict.fromkeys(result.not_run.values()):
+        yield f"Not run: {listing(name for name, why in result.not_run.items() if why == reason)}. {reason}"
+    yield from result.scope.cautions
 
 
 def data_section(result: Result) -> Section:
@@ -124,8 +131,8 @@ def _tolerance(limit: Limit) -> str:
     terms = {
         "ends excluded": not limit.inclusive,
         "p not adjusted": not limit.adjusted,
-        f"for {listing(limit.attributes, last='or')}": limit.attributes,
-        f"not for {listing(limit.except_attributes, last='or')}": limit.except_attributes,
+        f"for {listing(limit.attributes, last='or', most=3)}": limit.attributes,
+        f"not for {listing(limit.except_attributes, last='or', most=3)}": limit.except_attributes,
     }
     return "; ".join([span, *(text for text, applies in terms.items() if applies)])
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 from evenhand.checks.experience import RELATIVE
-from evenhand.findings import Finding
+from evenhand.findings import STAKES, Finding
 from evenhand.profiles import Judgement
 from evenhand.profiles.judging import unmeasured
 from evenhand.report import alternatives, baseline, pack
-from evenhand.report.appendix import data_section, method_section, subject
+from evenhand.report.appendix import data_section, method_section, omissions, subject
 from evenhand.report.decision_evidence import DECISION_LAYOUTS, choice_section, decision_caveats, rates_behind
 from evenhand.report.document import VERDICT_WORDS, Badge, Bullets, Document, Grid, Paragraph, Section
 from evenhand.report.evidence import Evidence, table
@@ -16,10 +17,10 @@ from evenhand.report.price_evidence import PRICE_LAYOUTS
 from evenhand.report.privacy import withhold
 from evenhand.report.regression_evidence import BRACKET
 from evenhand.report.regression_evidence import LAYOUTS as REGRESSION_LAYOUTS
-from evenhand.report.sentences import metric_name, one_side, people, sentence, stake
+from evenhand.report.sentences import gap, metric_name, one_side, people, sentence, stake
 from evenhand.wording import count, listing, percent
 from evenhand.workflows.alternatives import CHECK as ALTERNATIVES
-from evenhand.workflows.result import Result
+from evenhand.workflows.result import Result, Scope
 
 MOST_POINTS = 8
 LAYOUTS = DECISION_LAYOUTS | PRICE_LAYOUTS | REGRESSION_LAYOUTS
@@ -27,8 +28,7 @@ LAYOUTS = DECISION_LAYOUTS | PRICE_LAYOUTS | REGRESSION_LAYOUTS
 
 def audit_document(result: Result) -> Document:
     assert result.judgement is not None
-    chosen = for_circulation(result.judgement)
-    stances = [for_circulation(stance) for stance in result.stances.values()]
+    chosen, *stances = (_for_circulation(each, result.scope) for each in (result.judgement, *result.stances.values()))
     money = result.scope.outcome_kind in ("amount", None)
     return Document(
         title="Fairness audit",
@@ -62,8 +62,10 @@ def audit_document(result: Result) -> Document:
     )
 
 
-def for_circulation(judgement: Judgement) -> Judgement:
-    return replace(judgement, findings=tuple(map(withhold, judgement.findings)))
+def _for_circulation(judgement: Judgement, scope: Scope) -> Judgement:
+    """Without the figures of small cells, and where nobody pays, without amounts at stake."""
+    unpaid: dict[str, Any] = {} if scope.has_price else dict.fromkeys(STAKES)
+    return replace(judgement, findings=tuple(replace(withhold(f), **unpaid) for f in judgement.findings))
 
 
 def causes(judgement: Judgement) -> list[Finding]:
@@ -79,15 +81,7 @@ def headline(judgement: Judgement, *, money: bool) -> str:
     profile = judgement.profile
     opening = f"The {profile.name} profile holds that {judgement.holds}."
     flagged = causes(judgement)
-    lacking = list(dict.fromkeys(metric_name(f.check).lower() for f in unmeasured(judgement.findings, profile)))
-    conclusion = {
-        "flagged": f"It flags {count(len(flagged), 'gap')}.",
-        "within_tolerance": "Every comparison across the whole book is within its tolerance.",
-        "inconclusive": f"It flags no gap, but cannot rule one out: {listing(lacking)} could not be assessed in full."
-        if lacking
-        else "It flags no gap, but the data cannot rule one out.",
-        "not_assessed": "Nothing that it judges could be measured.",
-    }[judgement.verdict]
+    conclusion = _conclusion(judgement, len(flagged))
     priced = [f for f in flagged or one_side(_across_book(judgement)) if f.at_stake]
     if not priced:
         return f"{opening} {conclusion}"
@@ -98,27 +92,46 @@ def headline(judgement: Judgement, *, money: bool) -> str:
     return f"{opening} {conclusion} {lead}: {stake(largest, money=money)}, {flow} by {people(largest)}{place}."
 
 
+def _conclusion(judgement: Judgement, flags: int) -> str:
+    if judgement.verdict == "flagged":
+        return f"It flags {count(flags, 'gap')}."
+    if judgement.verdict == "within_tolerance":
+        return "Every comparison across the whole book is within its tolerance."
+    if judgement.verdict == "inconclusive":
+        checks = dict.fromkeys(metric_name(f.check).lower() for f in unmeasured(judgement.findings, judgement.profile))
+        if checks:
+            return f"It flags no gap, but cannot rule one out: {listing(checks)} could not be assessed in full."
+        return "It flags no gap, but the data cannot rule one out."
+    if judgement.judged:
+        return "Nothing that it judges could be measured."
+    needed = dict.fromkeys(limit.main_check for limit in judgement.profile.limits)
+    return f"It judges the findings of {listing(needed, last='or')}, and this audit has none."
+
+
 def points(judgement: Judgement, *, money: bool) -> list[str]:
     """Sentences for the flagged findings, then for the other comparisons across the whole book."""
     flagged = causes(judgement)
     order = ("inconclusive", "not_assessed", "within_tolerance")
     rest = [f for verdict in order for f in one_side(_across_book(judgement)) if f.verdict == verdict]
     told = [
-        sentence(f, money=money) + _carriers(f, judgement) + rates_behind(f, judgement.findings)
+        sentence(f, money=money)
+        + _carriers(f, judgement)
+        + _large_losses(f, judgement)
+        + rates_behind(f, judgement.findings)
         for f in [*flagged, *rest]
     ]
+    lacking = [f for f in unmeasured(judgement.findings, judgement.profile) if f.attribute is None and f.note]
+    told[len(flagged) : len(flagged)] = [f"{metric_name(f.check)} is not assessed. {f.note}" for f in lacking]
     if len(told) > MOST_POINTS:
         told[MOST_POINTS - 1 :] = [f"{len(told) - MOST_POINTS + 1:,} more findings are in the report's tables."]
     segments = [f for f in one_side(judgement.judged) if f.segment and f.metric == RELATIVE and f.estimate is not None]
     repeated = sum(f.verdict == "flagged" and f not in flagged for f in segments)
     if repeated:
-        told.append(f"The gap across the book shows again in {count(repeated, 'price band')}, and is counted once.")
+        told.append(f"The gap across the book shows again in {count(repeated, 'band')}, and is counted once.")
     elif segments and not any(finding.verdict == "flagged" for finding in segments):
-        told.append(
-            "No price band or segment is flagged. Each holds few claims, so that does not clear them."
-            if any(f.verdict == "inconclusive" for f in segments)
-            else "No price band or segment is flagged."
-        )
+        searched = "band or segment" if any(f.check == "scan" for f in segments) else "band"
+        doubt = " Each is small, so that does not clear them." * any(f.verdict == "inconclusive" for f in segments)
+        told.append(f"No {searched} is flagged.{doubt}")
     return told
 
 
@@ -132,6 +145,17 @@ def _carriers(finding: Finding, judgement: Judgement) -> str:
     return f" It is carried by {listing(f'{f.segment} ({percent(f.estimate or 0)})' for f in main)}." if main else ""
 
 
+def _large_losses(finding: Finding, judgement: Judgement) -> str:
+    """For a gap in loss ratio, a warning if capping large losses takes away most of it."""
+    subject = (f"capped_{finding.metric}", finding.attribute, finding.group)
+    capped = next((f.estimate for f in judgement.findings if (f.metric, f.attribute, f.group) == subject), None)
+    if finding.segment or not (finding.estimate and capped) or finding.verdict == "within_tolerance":
+        return ""
+    if (capped - 1) / (finding.estimate - 1 or 1) > 0.5 or abs(finding.estimate - 1) < 0.05:
+        return ""
+    return f" A few large losses make most of it: with those capped, they pay {gap(1 / capped)}."
+
+
 def _across_book(judgement: Judgement) -> list[Finding]:
     return [finding for finding in judgement.judged if finding.segment is None and finding.attribute]
 
@@ -142,7 +166,7 @@ def _stance_grid(stances: Sequence[Judgement], chosen: Judgement) -> Grid:
         (each.profile.name + " (chosen)" * (each.profile == chosen.profile), each.holds, Badge(each.verdict))
         for each in listed
     ]
-    return Grid("The same book under each idea of fairness", ("Profile", "Holds that", "Verdict"), rows)
+    return Grid("The same book under each profile", ("Profile", "Holds that", "Verdict"), rows)
 
 
 def _conflict(stances: Sequence[Judgement]) -> Iterator[str]:
@@ -152,7 +176,7 @@ def _conflict(stances: Sequence[Judgement]) -> Iterator[str]:
     )
     if flagging and passing:
         yield (
-            f"The stances conflict: flagged under {listing(flagging)}, within tolerance under {listing(passing)}. "
+            f"The profiles conflict: flagged under {listing(flagging)}, within tolerance under {listing(passing)}. "
             "Choosing between them is a value judgement."
         )
     elif "actuarial" in flagging and any(
@@ -160,17 +184,9 @@ def _conflict(stances: Sequence[Judgement]) -> Iterator[str]:
     ):
         # A flagged proxy is evidence that the attribute affects claims. Direct use alone is not.
         yield (
-            "The actuarial and discrimination-free stances conflict: where an attribute affects claims, no tariff "
+            "The actuarial and discrimination-free profiles conflict: where an attribute affects claims, no tariff "
             "meets both."
         )
-
-
-def omissions(result: Result) -> Iterator[str]:
-    for reason in dict.fromkeys(result.not_run.values()):
-        yield f"Not run: {listing(name for name, why in result.not_run.items() if why == reason)}. {reason}"
-    if lost := result.scope.rows_read - result.scope.rows_used:
-        yield f"Left out for a missing value: {count(lost, 'row')}."
-    yield from (note for note in result.scope.notes if note.startswith(("Not counted", "The outcome is unknown")))
 
 
 def _other_stances(stances: Sequence[Judgement], chosen: Judgement, *, money: bool) -> Section:
@@ -179,7 +195,7 @@ def _other_stances(stances: Sequence[Judgement], chosen: Judgement, *, money: bo
         if stance.profile != chosen.profile and stance.verdict != "not_assessed":
             name, verdict = stance.profile.name.capitalize(), VERDICT_WORDS[stance.verdict].lower()
             blocks += [Paragraph(f"{name}: {verdict}."), Bullets(points(stance, money=money)[:4])]
-    return Section("Under the other stances", blocks)
+    return Section("Under the other profiles", blocks)
 
 
 def evidence_sections(judgements: Sequence[Judgement], skip: Collection[str] = ()) -> Iterator[Section]:

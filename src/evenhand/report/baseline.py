@@ -37,6 +37,13 @@ def summary(result: Result) -> Iterator[str]:
     )
     setup = f"Different: {listing(baseline['differs'])}." if baseline["differs"] else "The set-up is the same."
     yield f"Since {baseline['name']} ({VERDICT_WORDS[baseline['verdict']].lower()}): {findings}. {setup}"
+    moved = [
+        f"{name} from {VERDICT_WORDS[before].lower()} to {VERDICT_WORDS[now.verdict].lower()}"
+        for name, now in result.stances.items()
+        if (before := baseline["stances"].get(name, now.verdict)) != now.verdict
+    ]
+    if moved:
+        yield f"Verdicts that changed: {listing(moved)}."
 
 
 def section(result: Result) -> Section:

@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 from evenhand.findings import Finding
 from evenhand.report import charts
-from evenhand.report.appendix import data_section, method_section, subject
-from evenhand.report.audit import omissions
+from evenhand.report.appendix import data_section, method_section, omissions, subject
 from evenhand.report.document import Block, Cell, Chart, Document, Grid, Number, Section
 from evenhand.report.privacy import LEAST_PEOPLE, is_small, withhold
 from evenhand.report.sentences import one_side, who
@@ -83,7 +82,22 @@ class Comparison:
             said = f"It gains nothing that the data can show: {words}, and {first} already within noise."
         judged = self._judged(name)
         unmeasured = [judged[m] for m in judged if not all(widest(self._ratios(s, m)) for s in (self.today, name))]
-        return said + f" The {listing(unmeasured)} could not be measured, and may have narrowed." * bool(unmeasured)
+        return (
+            said
+            + f" The {listing(unmeasured)} could not be measured both before and after, and may have narrowed."
+            * bool(unmeasured)
+        )
+
+    def harm(self, name: str) -> str:
+        """The gaps of the other profiles that it widens by a point or more."""
+        wider = [
+            f"the largest {words} from {percent(before)} to {percent(after)}"
+            for stance, words in _GAP_NAMES.items()
+            if stance != self.about[name]["serves"]
+            if (before := self.gap(self.today, stance)) is not None and (after := self.gap(name, stance)) is not None
+            if after > (1 + _LEAST_GAIN) * before + 0.01
+        ]
+        return f" It widens {listing(wider)}." * bool(wider)
 
     def cost(self, name: str) -> Iterator[str]:
         for change in self.of(name, "deviance_change"):
@@ -205,7 +219,10 @@ def comparison_document(result: Result) -> Document:
         points.append(
             f"Already within noise, so that closing it gains nothing the data can show: the {listing(noise)}."
         )
-    points += [f"{name.capitalize()}. {compared.gain(name)} {next(compared.cost(name))}" for name in corrections]
+    points += [
+        f"{name.capitalize()}. {compared.gain(name)}{compared.harm(name)} {next(compared.cost(name))}"
+        for name in corrections
+    ]
     pages = [compared.others[at : at + 5] for at in range(0, len(compared.others), 5)]
     return Document(
         title="Corrections compared",

@@ -6,7 +6,8 @@ from dataclasses import replace
 from evenhand.checks.registry import CHECKS
 from evenhand.corrections.one_profile import REASONS
 from evenhand.findings import Finding
-from evenhand.report.audit import audit_document, omissions
+from evenhand.report.appendix import omissions
+from evenhand.report.audit import audit_document
 from evenhand.report.comparison import VISIBLE, Comparison, rounded
 from evenhand.report.document import Bullets, Document, Paragraph, Section
 from evenhand.report.evidence import table
@@ -16,6 +17,9 @@ from evenhand.wording import amount, listing, percent, quoted
 from evenhand.workflows.result import Result
 from evenhand.workflows.scenarios import CHECK, DIRECT, GAPS
 
+_IDLE = "It gains nothing: the saved correction changes no price."
+_NO_ROUNDS = "By default it takes only the rounds that lower held-out deviance beyond noise. --rounds forces some."
+
 
 def correction_document(result: Result) -> Document:
     compared, audit = Comparison(result), audit_document(result)
@@ -24,12 +28,14 @@ def correction_document(result: Result) -> Document:
     metrics = (*GAPS.values(), DIRECT)
     ratios = [f for metric in metrics for scenario in everyone for f in one_side(compared.of(scenario, metric))]
     particular = [withhold(f) for f in result.findings if f.check != CHECK and f.check not in CHECKS]
+    effect = compared.gain(name) + compared.harm(name) if result.details["changes_prices"] else _IDLE
     return replace(
         audit,
         title=f"Correction, {name}",
-        headline=f"{compared.gain(name)} The verdict is that of the new prices, under the stance that they serve.",
+        headline=f"{effect} The verdict is that of the new prices, under the profile that they serve.",
         points=[
             f"A quote needs {quoted(result.details['needs'], most=12)}. {_table_sentence(result)}".strip(),
+            *[_NO_ROUNDS] * (name == "multicalibration" and not result.details["changes_prices"]),
             *_removed(result, particular),
             *compared.cost(name),
             f"Held-out revenue is {revenue[1]}, against {revenue[0]}.",

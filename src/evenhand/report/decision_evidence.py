@@ -28,6 +28,12 @@ def rates_behind(finding: Finding, findings: Sequence[Finding]) -> str:
 
 
 def decision_caveats(findings: Sequence[Finding]) -> Iterator[str]:
+    if _points_away(findings):
+        yield (
+            "The outcome is rarer among those selected than among the others, so errors may be named the wrong way "
+            "round. If selection aims at people without the outcome, as acceptance does at those who will not default, "
+            "name the other value with --positive."
+        )
     gaps = [f for f in findings if f.metric == "base_rate_difference" and f.p_value is not None]
     errs = any(f.metric == "accuracy" and f.estimate is not None and f.estimate < 1 for f in findings)
     if errs and (unequal := [f for f in gaps if (f.p_value or 0) * len(gaps) < 0.05]):
@@ -36,6 +42,19 @@ def decision_caveats(findings: Sequence[Finding]) -> Iterator[str]:
             f"The outcome is not equally common in the groups of {attributes}. So no decision that makes errors can "
             "have equal false positive rates, false negative rates and precision at once: one must be chosen."
         )
+
+
+def _points_away(findings: Sequence[Finding]) -> bool:
+    """Whether, in the largest group, those without the outcome are clearly selected more often than those with it."""
+    hits, false_alarms = (
+        max((f for f in findings if f.metric == metric and f.estimate is not None), key=_exposure, default=None)
+        for metric in ("true_positive_rate", "false_positive_rate")
+    )
+    return bool(hits and false_alarms and (hits.high or 0) < (false_alarms.low or 0))
+
+
+def _exposure(finding: Finding) -> float:
+    return finding.exposure or 0.0
 
 
 def choice_section(choice: Mapping[str, Any] | None, findings: Sequence[Finding]) -> Section:

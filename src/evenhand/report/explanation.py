@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from evenhand.findings import Finding
 from evenhand.report import charts
-from evenhand.report.appendix import data_section, method_section, subject
+from evenhand.report.appendix import data_section, method_section, omissions, subject
 from evenhand.report.document import Block, Bullets, Chart, Document, Grid, Number, Paragraph, Section
 from evenhand.report.evidence import table
 from evenhand.report.privacy import withhold
@@ -18,6 +18,7 @@ from evenhand.workflows.result import Result
 GOOD_FIT = 0.9
 _TARGETS = {"price": "price", "score": "score", "decision": "chance of being selected", "prediction": "prediction"}
 _MOST_BARS = 25
+_ROUGH = "The named factors explain too little for this to be relied on. "
 
 
 class _Words:
@@ -25,6 +26,11 @@ class _Words:
 
     def __init__(self, result: Result) -> None:
         self.findings, self.details = [withhold(finding) for finding in result.findings], result.details
+        roles = result.scope.roles
+        self.unnamed = [name for name in roles.get("protected", ()) if name not in roles["factors"]] * self.details[
+            "surrogate"
+        ]
+        """Attributes whose part is only what the named factors leave over."""
         self.target, self.in_logs = _TARGETS[self.details["target"]], self.details["scale"] == "log"
 
     def of(self, *metrics: str) -> list[Finding]:
@@ -63,7 +69,8 @@ class _Words:
 def explanation_document(result: Result) -> Document:
     words = _Words(result)
     headline, points, overview, blocks = (_gaps if result.details["row"] is None else _person)(words)
-    caveats = list(_fidelity(words))
+    caveats = [*_fidelity(words), *omissions(result)]
+    is_rough = bool(words.of("fidelity")) and words.value("fidelity") < GOOD_FIT
     method = (
         "The surrogate is a least-squares sum of an effect for each factor, in logs if that fits better. It describes "
         "the results, and is not the rule that made them."
@@ -77,7 +84,7 @@ def explanation_document(result: Result) -> Document:
         title="Explanation",
         subject=subject(result.scope),
         verdict=None,
-        headline=headline,
+        headline=_ROUGH * is_rough + headline,
         points=points,
         overview=overview,
         caveats=caveats,
@@ -103,6 +110,12 @@ def _fidelity(words: _Words) -> Iterator[str]:
         fidelity = words.value("fidelity")
         doubt = " That is too little to rely on: a factor is missing, or they act together." * (fidelity < GOOD_FIT)
         yield f"The surrogate explains {max(fidelity, 0):.1%} of the variance on held-out rows.{doubt}"
+    parts = [f for f in words.of("driver", "contribution") if f.segment in words.unnamed and words.shows(f.estimate)]
+    if parts:
+        yield (
+            f"The part of {listing(dict.fromkeys(f.segment for f in parts))} is what the named factors leave "
+            "unexplained between its groups. That may be its use, or a factor that is not named."
+        )
     yield from (f.note for f in words.findings if f.metric == "fidelity" and f.note)
     if words.details["row"] is not None:
         yield "This report holds one person's data."
@@ -145,7 +158,10 @@ def _person(words: _Words) -> tuple[str, list[str], Grid | None, list[Block]]:
         f"Your {f.segment.replace('_', ' ')} ({person['values'][f.segment]}) "
         f"{'raised' if f.estimate > 0 else 'lowered'} your {words.target} by about {words.size(f.estimate)}."
         for f in parts
-        if f.segment and f.segment != UNEXPLAINED and f.estimate and abs(f.estimate) >= largest / 20
+        if f.segment
+        and f.segment not in (UNEXPLAINED, *words.unnamed)
+        and f.estimate
+        and abs(f.estimate) >= largest / 20
         if words.shows(f.estimate)
     ][:4]
     rows = [(f.segment or "", person["values"].get(f.segment, ""), words.signed(f.estimate or 0)) for f in parts[:10]]

@@ -8,7 +8,7 @@ from evenhand.report.document import Badge, Document
 from evenhand.wording import printable
 
 
-def to_html(document: Document) -> str:
+def to_html(document: Document, template: str = "report.html") -> str:
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader("evenhand.report"),
         autoescape=True,
@@ -19,4 +19,4 @@ def to_html(document: Document) -> str:
     # Vega escapes the text in its own output.
     pages.filters["svg"] = lambda spec: Markup(to_svg(spec))
     pages.filters["kind"] = lambda block: type(block).__name__
-    return printable(pages.get_template("report.html").render(document=document, Badge=Badge))
+    return printable(pages.get_template(template).render(document=document, Badge=Badge))

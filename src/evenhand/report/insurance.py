@@ -4,8 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from evenhand.findings import Finding
 from evenhand.report import charts
-from evenhand.report.appendix import data_section, method_section, subject
-from evenhand.report.audit import omissions
+from evenhand.report.appendix import data_section, method_section, omissions, subject
 from evenhand.report.document import Block, Chart, Document, Grid, Section
 from evenhand.report.evidence import table
 from evenhand.report.privacy import withhold

@@ -5,8 +5,7 @@ from typing import Any
 
 from evenhand.pooling.market import SWITCHING
 from evenhand.report import charts
-from evenhand.report.appendix import data_section, method_section, subject
-from evenhand.report.audit import omissions
+from evenhand.report.appendix import data_section, method_section, omissions, subject
 from evenhand.report.document import Block, Cell, Chart, Document, Grid, Section
 from evenhand.report.privacy import withhold
 from evenhand.report.sentences import who

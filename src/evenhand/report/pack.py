@@ -60,10 +60,15 @@ def _whole(judgement: Judgement, *metrics: str) -> list[Finding]:
     return [f for m in metrics for f in judgement.findings if f.metric == m and f.group and f.segment is None]
 
 
+def _flagged_pairs(judgement: Judgement) -> str:
+    """Both sides are named, since the one that is worse off may be the reference group."""
+    flagged = (finding for finding in judgement.judged if finding.verdict == "flagged")
+    return ", and between ".join(dict.fromkeys(f"{who(f)} and {versus(f)}" for f in flagged))
+
+
 def _three_steps(result: Result, judgement: Judgement) -> Iterator[Block]:
-    flagged = listing(dict.fromkeys(who(f) for f in judgement.judged if f.verdict == "flagged"))
     effect = {
-        "flagged": f"A gap is flagged for {flagged}.",
+        "flagged": f"A gap is flagged between {_flagged_pairs(judgement)}.",
         "within_tolerance": "Every gap is within Evenhand's tolerance.",
         "inconclusive": "No gap is flagged, but one cannot be ruled out.",
         "not_assessed": "It could not be measured.",

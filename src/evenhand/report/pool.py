@@ -4,10 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from evenhand.findings import Finding
 from evenhand.report import charts
-from evenhand.report.appendix import data_section, method_section, subject
-from evenhand.report.audit import omissions
+from evenhand.report.appendix import data_section, method_section, omissions, subject
 from evenhand.report.document import Block, Cell, Chart, Document, Grid, Paragraph, Section
-from evenhand.report.evidence import table
+from evenhand.report.evidence import MOST_ROWS, table
 from evenhand.report.privacy import withhold
 from evenhand.report.sentences import who
 from evenhand.report.tables import figure, share, whole
@@ -31,7 +30,7 @@ def pool_document(result: Result) -> Document:
 
     steps = {(f.scenario or "", f.metric): f.estimate for f in findings if f.check == "spectrum" and not f.attribute}
     (total, *flows), shares = of("solidarity", "subsidy"), of("solidarity", "subsidy_share")
-    price = "today's price" if {"price", "earned"} & set(result.scope.roles) else "one price for all"
+    price = "today's price" if result.scope.has_price else "one price for all"
     headline = f"Figures for {price} are withheld, since the book has so few people."
     if total.estimate is not None and shares[0].estimate is not None:
         headline = (
@@ -55,9 +54,7 @@ def pool_document(result: Result) -> Document:
                 "The actuarially fair price",
                 list(table("Each cell's mean outcome", of("partition", "actuarially_fair_price"))),
             ),
-            Section(
-                "One policy's pools", list(table("Its price in each", sorted(pools, key=lambda f: f.estimate or 0)))
-            ),
+            Section("One policy's pools", list(_cheapest_and_dearest(pools))),
             data_section(result),
             method_section(result, _METHOD),
         ],
@@ -75,6 +72,13 @@ def _range_of_pools(result: Result, pools: Sequence[Finding]) -> Iterator[str]:
             f"Row {result.details['row']:,} could be put in {count(len(prices), 'pool')}, and would pay from "
             f"{amount(min(prices))} to {amount(max(prices))}. Its own risk is in part a choice of pool."
         )
+
+
+def _cheapest_and_dearest(pools: Sequence[Finding]) -> Iterator[Block]:
+    ranked, half = sorted(pools, key=lambda finding: finding.estimate or 0), MOST_ROWS // 2
+    if len(ranked) <= MOST_ROWS:
+        return table("Its price in each", ranked)
+    return table(f"Its price in the {half} cheapest and the {half} dearest", ranked[:half] + ranked[-half:])
 
 
 def _turn(steps: dict[tuple[str, str], float | None]) -> Iterator[str]:
@@ -96,14 +100,20 @@ def _spectrum(steps: dict[tuple[str, str], float | None]) -> Grid:
         [
             step,
             whole(steps.get((step, "cells"))),
-            figure(steps.get((step, "deviance"))),
+            *(figure(steps.get((step, metric))) for metric in ("deviance_without_credibility", "deviance")),
             *(share(steps.get((step, m))) for m in shown),
         ]
         for step in dict.fromkeys(step for step, _ in steps)
     ]
-    note = "Deviance is on held-out rows. The spread is the prices' standard deviation over their mean."
+    note = (
+        "Deviance is of cell means on held-out rows, plain and with credibility. The spread is the prices' standard "
+        "deviation over their mean."
+    )
     return Grid(
-        "Adding the factors one by one", ("Price", "Cells", "Deviance", *map(shares.__getitem__, shown)), rows, [note]
+        "Adding the factors one by one",
+        ("Price", "Cells", "Deviance", "With credibility", *map(shares.__getitem__, shown)),
+        rows,
+        [note],
     )
 
 

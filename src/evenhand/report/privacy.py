@@ -15,9 +15,8 @@ def withhold(finding: Finding) -> Finding:
     if not is_small(finding.people):
         return finding
     subject = (finding.check, finding.metric, finding.attribute, finding.group, finding.reference, finding.segment)
-    return Finding(
-        *subject, verdict=finding.verdict, note=WITHHELD, scenario=finding.scenario, mirrored=finding.mirrored
-    )
+    kept = {name: getattr(finding, name) for name in ("verdict", "scenario", "mirrored", "of_decisions")}
+    return Finding(*subject, note=WITHHELD, **kept)
 
 
 def head_count(people: int) -> str:

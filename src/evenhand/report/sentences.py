@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
+from evenhand.checks.regression import NO_CONTROLS
 from evenhand.data.attributes import DEFINED
 from evenhand.findings import REST, Finding
 from evenhand.wording import amount, percent
@@ -14,6 +15,7 @@ _METRIC_NAMES = {
     "mean_kl_divergence": "Mean KL divergence",
     "most_newton_steps": "Most Newton steps",
     "auc": "AUC",
+    "people_below_enough": "People short of enough",
     "gini": "Gini index",
     "proxy_discrimination": "Proxy discrimination (PD)",
     "demographic_unfairness": "Demographic unfairness (UF)",
@@ -134,13 +136,17 @@ def _as_often(event: str, among: str = "") -> Callable[[Finding, bool], str]:
     return claim
 
 
+def _controls(finding: Finding) -> str:
+    return "with no control given" if NO_CONTROLS in (finding.note or "") else "after the controls"
+
+
 def _points(finding: Finding, money: bool) -> str:
     def size(change: float) -> str:
         return f"{100 * abs(change):.1f} points {'higher' if change >= 0 else 'lower'}"
 
     ends = "" if finding.low is None else f" (95% interval: {size(finding.low)} to {size(finding.high or 0)})"
     chance = f"the chance of the favourable decision is {size(finding.estimate or 0)}"
-    return f"after any controls, {chance} for {who(finding)} than for {versus(finding)}{ends}"
+    return f"{_controls(finding)}, {chance} for {who(finding)} than for {versus(finding)}{ends}"
 
 
 def people(finding: Finding) -> str:
@@ -160,13 +166,13 @@ _CLAIMS: dict[tuple[str | None, str], Callable[[Finding, bool], str]] = {
     (None, "selection_rate_ratio"): _as_often("are selected"),
     (None, "adverse_impact_ratio"): _as_often("get the favourable decision"),
     (None, "approval_gap"): _points,
-    (None, "controlled_price_ratio"): _pays("after any controls"),
+    (None, "controlled_price_ratio"): lambda finding, money: _pays(_controls(finding))(finding, money),
     (None, "price_ratio_net_of_loss"): _pays("per unit of loss"),
     ("protected_share", "price_ratio"): _pays("on average"),
     (None, "conditional_selection_rate_ratio"): _as_often("are selected", "when alike in the accountable factors, "),
-    (None, "false_positive_rate_ratio"): _as_often("are wrongly selected", "among those with a negative outcome, "),
-    (None, "false_negative_rate_ratio"): _as_often("are missed", "among those with a positive outcome, "),
-    (None, "true_positive_rate_ratio"): _as_often("are selected", "among those with a positive outcome, "),
+    (None, "false_positive_rate_ratio"): _as_often("are wrongly selected", "among those whose outcome is no, "),
+    (None, "false_negative_rate_ratio"): _as_often("are missed", "among those whose outcome is yes, "),
+    (None, "true_positive_rate_ratio"): _as_often("are selected", "among those whose outcome is yes, "),
     (None, "proxy_ratio"): _pays("through factors that stand in for the attribute"),
     ("direct_use", "price_ratio"): _pays("when alike in every factor"),
     ("independence", "price_ratio"): _pays("on average"),

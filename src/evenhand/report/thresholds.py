@@ -6,7 +6,8 @@ from dataclasses import replace
 from evenhand.corrections.thresholds import PARITIES
 from evenhand.findings import Finding
 from evenhand.report import charts
-from evenhand.report.audit import audit_document, omissions
+from evenhand.report.appendix import omissions
+from evenhand.report.audit import audit_document
 from evenhand.report.comparison import Comparison
 from evenhand.report.document import Block, Chart, Document, Grid, Number, Section
 from evenhand.report.evidence import most_telling, table
@@ -17,6 +18,8 @@ from evenhand.wording import count, exact, listing, percent, quoted
 from evenhand.workflows.correct_decisions import ONE_THRESHOLD, SHOWN
 from evenhand.workflows.result import Result
 from evenhand.workflows.scenarios import width
+
+_UNSTEADY = 0.01
 
 
 def thresholds_document(result: Result) -> Document:
@@ -37,6 +40,7 @@ def thresholds_document(result: Result) -> Document:
     ]
     header = ("Decision", *(metric_name(gap.metric) for gap in followed), "Selected", "Recall", "Precision")
     notes = [f"{metric_name(gap.metric)}: {who(gap)} over {versus(gap)}. 1 is parity." for gap in followed]
+    notes.append("Recall is the true positive rate, and precision the positive predictive value.")
     sizes = result.details["people_compared"]
     # The threshold that was fitted to a small group is the score of one of its members.
     thresholds = [
@@ -47,15 +51,15 @@ def thresholds_document(result: Result) -> Document:
     return replace(
         audit,
         title="Correction, thresholds",
-        headline=f"{_gain(compared, names[-1], followed)} The verdict is that of the new decisions.",
+        headline=f"{_gain(compared, names[-1], followed)} The verdict is that of the new decisions: {_flagged(result)}",
         points=[
             *(left for metric in metrics for left in _widest_left(compared, names[-1], metric)),
             *_cost(compared, names),
-            *_shortfalls(result),
+            f"The budget is {percent(result.details['budget'])}, and is held on the fitted book.",
             f"A decision needs {quoted(result.details['needs'])}.",
         ],
         overview=Grid("On held-out rows", header, rows, notes),
-        caveats=[*compared.reading_attribute(names), *omissions(result)],
+        caveats=[*_shortfalls(result), *compared.reading_attribute(names), *omissions(result)],
         sections=[
             Section(
                 "The thresholds", [Grid("Select those with at least this score", ("Group", "Threshold"), thresholds)]
@@ -65,6 +69,11 @@ def thresholds_document(result: Result) -> Document:
             *audit.sections,
         ],
     )
+
+
+def _flagged(result: Result) -> str:
+    groups = dict.fromkeys(who(finding) for finding in result.findings if finding.verdict == "flagged")
+    return f"it flags {listing(groups, most=4)}." if groups else "it flags no group."
 
 
 def _threshold(cut: float | None) -> Number:
@@ -114,15 +123,18 @@ def _cost(compared: Comparison, names: list[str]) -> Iterator[str]:
     (change,) = compared.of(names[-1], "recall_change")
     if change.estimate is not None and change.low is not None and change.high is not None:
         points = [f"{100 * end:+.1f}".replace("-", "−") for end in (change.estimate, change.low, change.high)]
-        verb = "given up" if change.estimate < 0 else "gained"
-        yield f"Recall is {verb} against {names[0]}: {points[0]} points (95% interval: {points[1]} to {points[2]})."
+        yield f"Against {names[0]}, recall changes by {points[0]} points (95% interval: {points[1]} to {points[2]})."
     if ONE_THRESHOLD in names:
         yield "One threshold for all is the best use of the same budget that never reads the attribute."
 
 
 def _shortfalls(result: Result) -> Iterator[str]:
     details, tolerance = result.details, result.settings["tolerance"]
-    yield f"The budget is {percent(details['budget'])}, and is held on the fitted book."
+    if details["decided_otherwise"] > _UNSTEADY:
+        yield (
+            f"The saved thresholds decide {percent(details['decided_otherwise'])} of the book otherwise than the "
+            "held-out fits do, so audit their own decisions too."
+        )
     if details["gap"] is None or details["gap"] > tolerance:
         gap = "unbounded" if details["gap"] is None else f"{details['gap']:.3f}"
         gap = "withheld" if is_small(min(details["people_compared"].values())) else gap

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from evenhand.errors import InputError
+from evenhand.errors import InputError, require
 from evenhand.files import Content, write_files
 from evenhand.report.allocation import allocation_document
 from evenhand.report.audit import audit_document
@@ -37,6 +37,7 @@ _DOCUMENTS: dict[str, Callable[[Result], Document]] = {
 
 def document(result: Result) -> Document:
     """The report of a result, in no format yet."""
+    require(isinstance(result, Result), "The result", "what a job such as eh.audit returns", result)
     if result.settings.get("method") == "thresholds":
         return thresholds_document(result)
     return _DOCUMENTS[result.command](result)

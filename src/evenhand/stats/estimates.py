@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy import special
 
 Floats: TypeAlias = NDArray[np.float64]
 
@@ -37,3 +38,12 @@ def divide(numerator: ArrayLike, denominator: ArrayLike, otherwise: float = np.n
     top, bottom = np.broadcast_arrays(np.asarray(numerator, float), np.asarray(denominator, float))
     quotient: Floats = np.divide(top, bottom, out=np.full(top.shape, otherwise), where=bottom != 0)
     return quotient
+
+
+def student(estimate: Floats, error: Floats, freedom: Floats | int, *, negligible: float = 1e-12) -> Estimates:
+    """Student's interval. With no error at all, the p-value is 1 for a `negligible` estimate and 0 for any other."""
+    degrees = np.where(freedom > 0, freedom, np.nan)
+    margin = special.stdtrit(degrees, (1 + LEVEL) / 2) * error
+    size = np.abs(estimate)
+    statistic = np.where(size < negligible, 0.0, divide(size, error, np.inf))
+    return Estimates(estimate, estimate - margin, estimate + margin, 2 * special.stdtr(degrees, -statistic))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from evenhand.stats.estimates import LEVEL, Estimates, Floats, divide
+from evenhand.stats.estimates import Estimates, Floats, divide, student
 
 _OWN_VARIANCE_FROM = 50
 """Fewer units than this often miss the tail of a skewed price, and so understate their own variance."""
@@ -63,11 +63,11 @@ def contrast(group: Moments, others: Moments) -> Contrast:
     ratio = divide(mean, their_mean)
     with np.errstate(divide="ignore"):
         log_error = np.sqrt(divide(variance, mean**2) + divide(their_variance, their_mean**2))
-        logs = _student(np.log(ratio), log_error, freedom)
+        logs = student(np.log(ratio), log_error, freedom)
     return Contrast(
-        _student(mean, np.sqrt(variance), compared - 1)._replace(p_value=np.full_like(mean, np.nan)),
+        student(mean, np.sqrt(variance), compared - 1)._replace(p_value=np.full_like(mean, np.nan)),
         Estimates(ratio, np.exp(logs.low), np.exp(logs.high), logs.p_value),
-        _student(mean - their_mean, np.sqrt(variance + their_variance), freedom),
+        student(mean - their_mean, np.sqrt(variance + their_variance), freedom),
     )
 
 
@@ -76,15 +76,6 @@ def _standardise(side: Moments, mix: Floats, per_weight: Floats) -> tuple[Floats
     scatter = np.where(side.units < _OWN_VARIANCE_FROM, np.maximum(own, per_weight * side.weight_squared), own)
     variance = (mix**2 * divide(scatter, side.weight**2, 0.0)).sum(axis=0)
     return (mix * side.mean).sum(axis=0), variance, np.where(mix > 0, side.units, 0).sum(axis=0)
-
-
-def _student(estimate: Floats, error: Floats, freedom: Floats) -> Estimates:
-    """Student's interval. With no error at all, the p-value is 1 for no difference and 0 for any other."""
-    freedom = np.where(freedom > 0, freedom, np.nan)
-    margin = special.stdtrit(freedom, (1 + LEVEL) / 2) * error
-    size = np.abs(estimate)
-    statistic = np.where(size < 1e-12, 0.0, divide(size, error, np.inf))
-    return Estimates(estimate, estimate - margin, estimate + margin, 2 * special.stdtr(freedom, -statistic))
 
 
 def slope_interval(

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse, special
 
-from evenhand.stats.estimates import LEVEL, Estimates, Floats, divide
+from evenhand.stats.estimates import Estimates, Floats, divide, student
 
 _MOST_STEPS = 40
+_ROUNDING = 5e-10
 
 
 @dataclass(frozen=True)
@@ -37,11 +38,14 @@ class Regression:
 def regress(matrix: Any, target: Floats, weight: Floats, clusters: Any, *, logistic: bool) -> Regression | None:
     """None if the columns sort a yes/no target without error, so that no logistic fit exists."""
     coefficients, weight = np.zeros(matrix.shape[1]), weight / weight.mean()
-    for _ in range(_MOST_STEPS):
+    for steps in range(_MOST_STEPS):
         link = matrix @ coefficients
         mean = special.expit(link) if logistic else link
-        information = (matrix.T @ matrix.multiply((weight * (mean * (1 - mean) if logistic else 1))[:, None])).toarray()
-        inverse, residual = np.linalg.pinv(information, rcond=1e-11, hermitian=True), weight * (target - mean)
+        if logistic or not steps:
+            curvature = weight * (mean * (1 - mean) if logistic else 1)
+            information = (matrix.T @ matrix.multiply(curvature[:, None])).toarray()
+            inverse = np.linalg.pinv(information, rcond=1e-11, hermitian=True)
+        residual = weight * (target - mean)
         score = matrix.T @ residual
         step = inverse @ score
         if score @ step <= 1e-12 * (1 if logistic else weight @ target**2 / len(target)):
@@ -56,17 +60,16 @@ def regress(matrix: Any, target: Floats, weight: Floats, clusters: Any, *, logis
 def from_influence(estimate: float, influence: Floats) -> Estimates:
     """An estimate with the sandwich interval of its clusters' parts."""
     clusters = len(influence)
-    return with_error(np.array([estimate]), np.sqrt(divide(influence @ influence * clusters, clusters - 1)), clusters)
+    error = np.sqrt(divide(influence @ influence * clusters, clusters - 1))
+    return student(np.array([estimate]), error, clusters - 1, negligible=_ROUNDING)
+
+
+def leaving_out(parts: Floats) -> Floats:
+    """From each cluster's sums, along axis 0: the whole sums, and then those with each cluster left out."""
+    return np.asarray(parts.sum(axis=0) - np.insert(parts, 0, 0.0, axis=0))
 
 
 def jackknifed(whole: Floats, without_each: Floats) -> Estimates:
     """Estimates with intervals from their values with each cluster left out, which lie along axis 0."""
     clusters = len(without_each)
-    return with_error(whole, np.sqrt((clusters - 1) * without_each.var(axis=0)), clusters)
-
-
-def with_error(estimate: Floats, error: Floats, clusters: int) -> Estimates:
-    """Student's interval, and the p-value against zero."""
-    margin = special.stdtrit(clusters - 1, (1 + LEVEL) / 2) * error
-    t = np.abs(estimate).round(9) / np.maximum(error, 1e-300)
-    return Estimates(estimate, estimate - margin, estimate + margin, 2 * special.stdtr(clusters - 1, -t))
+    return student(whole, np.sqrt((clusters - 1) * without_each.var(axis=0)), clusters - 1, negligible=_ROUNDING)

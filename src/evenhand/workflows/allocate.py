@@ -15,7 +15,8 @@ from evenhand.allocation.rules import RULES, Problem
 from evenhand.allocation.solvers import Share, Why
 from evenhand.checks.sides import about
 from evenhand.data.portfolio import Portfolio
-from evenhand.data.table import LINE
+from evenhand.data.settings import refuse_unknown
+from evenhand.data.table import LINE, Reading
 from evenhand.errors import InputError
 from evenhand.findings import Finding
 from evenhand.stats.estimates import CRITICAL_Z, Floats, divide
@@ -23,6 +24,7 @@ from evenhand.workflows.result import Result, Scope
 
 CHECK = "allocation"
 EXISTING = "existing"
+_OF_THE_BOOK = ("protected", "factors", "accountable", "id", "categorical", "bands")
 
 
 def allocate(source: Any, **options: Any) -> Result:
@@ -54,6 +56,7 @@ def allocate(source: Any, **options: Any) -> Result:
 
 
 def read_people(source: Any, **options: Any) -> People:
+    refuse_unknown(options, [*(spec.name for spec in (*fields(Terms), *fields(Reading))), *_OF_THE_BOOK], "allocate")
     terms = Terms(**{spec.name: options.pop(spec.name) for spec in fields(Terms) if spec.name in options})
     book = Portfolio(source, figures=terms.columns, whole=True, **options)
     if LINE not in book.frame.collect_schema():

@@ -19,7 +19,7 @@ from evenhand.models.design import one_blas_thread
 from evenhand.models.terms import main_terms
 from evenhand.stats.deviance import deviances
 from evenhand.stats.estimates import Floats, divide
-from evenhand.stats.regression import jackknifed
+from evenhand.stats.regression import jackknifed, leaving_out
 from evenhand.workflows.scenarios import TODAY
 
 CHECK = "alternatives"
@@ -46,8 +46,7 @@ def search(book: Portfolio, progress: Callable[[str], object] = lambda step: Non
         raise InputError("Needs --price, or --score with --threshold or --top-k and an outcome of yes or no.")
     sample = Sample.of(book).exposed
     draw = sample["draw"]
-    learn = sample.where(draw < _LEARN)
-    learn.frame.replace_column(learn.frame.get_column_index("draw"), learn.frame["draw"] / _LEARN)
+    learn = sample.part(draw < _LEARN)
     choosing, judging = (_Trial(sample.where(rows)) for rows in ((draw >= _LEARN) & (draw < _CHOOSE), draw >= _CHOOSE))
     findings, eligible = choosing.figures(TODAY, choosing.today, CHOOSING), {}
     for name, make in _candidates(learn):
@@ -69,10 +68,11 @@ def search(book: Portfolio, progress: Callable[[str], object] = lambda step: Non
     return findings
 
 
-Rule = Callable[[Sample], Floats]
+Scoring = Callable[[Sample], Floats]
+"""Gives each row an alternative price or score."""
 
 
-def _candidates(learn: Sample) -> Iterator[tuple[str, Callable[[], Rule]]]:
+def _candidates(learn: Sample) -> Iterator[tuple[str, Callable[[], Scoring]]]:
     roles = learn.book.roles
     terms = dict(zip(roles.factors, main_terms(learn, roles.factors), strict=True))
     for name, term in terms.items():
@@ -85,7 +85,7 @@ def _candidates(learn: Sample) -> Iterator[tuple[str, Callable[[], Rule]]]:
         yield name, partial(_corrected, learn, correction)
 
 
-def _refitted(learn: Sample, terms: list[Term], fewer: list[Term]) -> Rule:
+def _refitted(learn: Sample, terms: list[Term], fewer: list[Term]) -> Scoring:
     """Today's log price or score, with the part that all factors explain swapped for the part that fewer do."""
     is_price = learn.book.has("price")
     usable = learn.where(learn["price"] > 0) if is_price else learn
@@ -104,7 +104,7 @@ def _refitted(learn: Sample, terms: list[Term], fewer: list[Term]) -> Rule:
     return rule
 
 
-def _corrected(learn: Sample, correction: PriceCorrection) -> Rule:
+def _corrected(learn: Sample, correction: PriceCorrection) -> Scoring:
     fitted = correction.fit_sample(learn)
     if fitted.needs_protected:
         raise InputError("It reads the attribute at quote time.")
@@ -157,8 +157,8 @@ class _Trial:
 
     def _totals(self, values: Floats) -> Floats:
         """The sum over all rows, and then with each block of policyholders left out."""
-        blocks = np.bincount((self.sample["draw"] * 9973 % 1 * _BLOCKS).astype(np.intp), values, _BLOCKS)
-        return np.asarray(blocks.sum() - np.append(0.0, blocks))
+        blocks = np.bincount((self.sample.second_draw * _BLOCKS).astype(np.intp), values, _BLOCKS)
+        return leaving_out(blocks.astype(np.float64))
 
     def _measure(self, values: Floats | None) -> tuple[Floats, Floats]:
         """The widest gap between a group and its reference, and the loss. None stands for ignoring every factor."""

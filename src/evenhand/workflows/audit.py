@@ -6,13 +6,13 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from evenhand.checks.registry import CHECKS, Check, CheckFunction, resolve
-from evenhand.data.portfolio import Portfolio
+from evenhand.data.portfolio import Portfolio, require_book
 from evenhand.data.settings import refuse_unknown
 from evenhand.errors import InputError, require
 from evenhand.findings import Finding
 from evenhand.profiles import STANCES, Profile, built_in, judge, load_profile
 from evenhand.profiles.fairness_tree import Choice, named_choice
-from evenhand.wording import listing, nearest
+from evenhand.wording import listing, nearest, quoted
 from evenhand.workflows.alternatives import CHECK as ALTERNATIVES
 from evenhand.workflows.alternatives import search
 from evenhand.workflows.baseline import Baseline
@@ -47,9 +47,9 @@ def audit(
         baseline: The saved JSON of an earlier audit, to say what has changed.
         progress: Called with the name of each step as it starts.
     """
-    require(isinstance(book, Portfolio), "The book", "a Portfolio", book)
+    require_book(book)
     choice = named_choice(parity) if isinstance(parity, str) else parity
-    chosen = load_profile(profile)
+    book, chosen = _read_as(book, choice), load_profile(profile)
     _refuse_misfit(chosen, book)
     details, earlier = _answers(chosen, justifications), None if baseline is None else Baseline.read(baseline)
     wanted = [check.given(model=model, tariff=tariff) for check in _wanted(checks, book, chosen)]
@@ -87,22 +87,26 @@ def run_checks(
     checks: Sequence[Check], book_for: Callable[[Check], Portfolio], progress: Callable[[str], object]
 ) -> tuple[list[Finding], dict[str, str]]:
     """The findings of some checks, and the reason for each that could not run."""
-    found, not_run = {}, {}
-    # The scan's tables are gone before a model's sample is drawn, so that their peaks of memory do not add up.
-    for number, check in enumerate(sorted(checks, key=lambda check: check.name != "scan"), start=1):
-        if obstacle := check.obstacle(book_for(check)):
-            not_run[check.name] = obstacle
-            found[check] = [Finding(check.name, check.metric, verdict="not_assessed", note=obstacle)]
-        else:
-            progress(f"Check {number} of {len(checks)}: {check.name}")
-            found[check] = check.run(book_for(check))
-    reasons = {check.name: not_run[check.name] for check in checks if check.name in not_run}
-    return [finding for check in checks for finding in found[check]], reasons
+    found = {}
+    for number, check in enumerate(sorted(checks, key=lambda check: not check.goes_first), start=1):
+        progress(f"Check {number} of {len(checks)}: {check.name}")
+        found[check] = check.findings(book_for(check))
+    not_run = {check.name: reason for check in checks if (reason := check.obstacle(book_for(check)))}
+    return [finding for check in checks for finding in found[check]], not_run
+
+
+def _read_as(book: Portfolio, choice: Choice | None) -> Portfolio:
+    """The book with selection as good or as bad as the answers to the fairness tree say that it is."""
+    if choice is None or choice.adverse in (None, book.roles.adverse):
+        return book
+    if book.roles.adverse:
+        raise InputError("--adverse says that being selected hurts, and --action assistive that it helps. Keep one.")
+    return book.with_rows(book.frame, adverse=True)
 
 
 def _wanted(checks: Sequence[str | CheckFunction] | None, book: Portfolio, profile: Profile) -> list[Check]:
     if checks is None:
-        judges = [CHECKS[limit.checks[0]] for limit in profile.limits if limit.checks[0] in CHECKS]
+        judges = [CHECKS[limit.main_check] for limit in profile.limits if limit.main_check in CHECKS]
         asked = [*judges, *map(resolve, profile.shows)]
         wanted = [c for c in CHECKS.values() if (replace(c, only_if=None) if c in asked else c).concerns(book)]
         # A profile that is about something else altogether says what it would need.
@@ -131,34 +135,40 @@ def _answers(profile: Profile, given: Mapping[str, str] | None) -> dict[str, Any
 def _refuse_misfit(profile: Profile, book: Portfolio) -> None:
     for kind in book.roles.controls if profile.controls else ():
         if kind.lower().replace(" ", "_").replace("-", "_") not in profile.controls:
+            likely = next((each for each in profile.controls if each in kind.lower()), profile.controls[0])
             raise InputError(
                 f'Profile "{profile.name}" permits only these controls: {listing(profile.controls)}. If "{kind}" is '
-                f"one of them, say which, as in --control {profile.controls[0]}={book.roles.controls[kind]}."
+                f"one of them, say which, as in --control {likely}={book.roles.controls[kind]}."
             )
 
 
 def _idle_limits(profile: Profile, findings: Sequence[Finding]) -> Iterator[Finding]:
     """A limit whose check ran, and gave it nothing to judge, must not pass unseen."""
     for limit in profile.limits:
-        ran = [f for f in findings if f.check == limit.checks[0] and f.attribute]
+        ran = [f for f in findings if f.check == limit.main_check and f.attribute]
         if ran and not any(map(limit.covers, findings)) and (limit.attributes or not limit.except_attributes):
             note = "The book lacks a role that this figure needs, such as --outcome."
             if limit.attributes:
-                note = f"No protected column has {listing(limit.attributes, last='or')} as a word of its name."
-            yield Finding(limit.checks[0], limit.metric, verdict="not_assessed", note=note)
+                words = quoted(limit.attributes[:2], last="or")
+                note = (
+                    f"It is judged only for a protected column with {words} as a word of its name. Rename the column."
+                )
+            yield Finding(
+                limit.main_check, limit.metric, verdict="not_assessed", note=note, of_decisions=ran[0].of_decisions
+            )
 
 
 def _refuse_misspelt_limits(profile: Profile, findings: Sequence[Finding], not_run: dict[str, str]) -> None:
     """A limit with a misspelt name would judge nothing, and the audit could pass without it."""
     known = {*CHECKS, *(finding.check for finding in findings)}
-    shipped = {(limit.checks[0], limit.metric) for name in built_in() for limit in load_profile(name).limits}
+    shipped = {(limit.main_check, limit.metric) for name in built_in() for limit in load_profile(name).limits}
     for limit in profile.limits:
         for name in limit.checks:
             metrics = {finding.metric for finding in findings if finding.check == name}
             if name not in known:
                 raise InputError(f'Profile "{profile.name}" names no known check: "{name}". {nearest(name, known)}')
             is_known = limit.metric in metrics or (name, limit.metric) in shipped
-            if metrics and name not in not_run and not is_known and name == limit.checks[0]:
+            if metrics and name not in not_run and not is_known and name == limit.main_check:
                 raise InputError(
                     f'Profile "{profile.name}" judges "{limit.metric}", which {name} does not give for this '
                     f"book. {nearest(limit.metric, sorted(metrics))}"

@@ -20,13 +20,14 @@ class Baseline:
 
     name: str
     verdict: str
+    stances: dict[str, str]
     setup: dict[str, Any]
     findings: list[Finding]
 
     @classmethod
     def read(cls, path: str | os.PathLike[str]) -> "Baseline":
         require(isinstance(path, str | os.PathLike), "baseline", "the path of a result.json", path)
-        path = Path(path)
+        path = Path(path, "result.json") if Path(path).is_dir() else Path(path)
         try:
             saved = json.loads(path.read_bytes())
             if saved["format"] != FORMAT or saved["command"] != "audit":
@@ -35,7 +36,9 @@ class Baseline:
                     f"result of audit in format {FORMAT}."
                 )
             findings = [Finding(**row) for row in saved["findings"]]
-            return cls(path.name, saved["verdict"], {part: saved[part] for part in _SETUP}, findings)
+            return cls(
+                path.name, saved["verdict"], dict(saved["stances"]), {part: saved[part] for part in _SETUP}, findings
+            )
         except OSError as error:
             raise InputError(f'Cannot read "{path}": {error.strerror}.') from error
         except InputError:
@@ -55,6 +58,7 @@ class Baseline:
         return {
             "name": self.name,
             "verdict": self.verdict,
+            "stances": self.stances,
             "differs": [part for part in _SETUP if _content(self.setup[part]) != _content(now[part])],
             "unchanged": len(pairs) - len(changed),
             "changed": [{"before": old, "after": new} for old, new in changed],

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from evenhand.corrections.catalogue import every_correction
-from evenhand.corrections.prices import PriceCorrection
-from evenhand.data.portfolio import Portfolio
+from evenhand.corrections.prices import PriceCorrection, require_corrections
+from evenhand.data.portfolio import Portfolio, require_book
 from evenhand.data.sample import Sample
-from evenhand.errors import InputError, require
+from evenhand.errors import InputError
 from evenhand.models.design import one_blas_thread
 from evenhand.models.fitting import joint_attribute
-from evenhand.workflows.correct import baseline
+from evenhand.workflows.correct import refuse_decisions, starting_point
 from evenhand.workflows.premiums import PREMIUMS, READS_PROTECTED, Benchmarks
 from evenhand.workflows.result import Result, Scope
 from evenhand.workflows.scenarios import Scenario, cross_fitted, descriptions, disagreement, held_out, measure
@@ -34,11 +34,13 @@ def compare(
         corrections: The corrections to try, by name. By default every method, with its main variants.
         model: The best estimate of the loss: "glm", "boosting", a fitted model or a function.
     """
-    require(isinstance(book, Portfolio), "The book", "a Portfolio", book)
+    require_book(book)
+    refuse_decisions(book, "compare")
+    require_corrections(corrections)
     joint_attribute(book)  # Without groups no method applies, and one reason says so.
     sample = Sample.of(book)
     progress("Fitting the benchmark premiums")
-    today = baseline(sample)
+    today = starting_point(sample)
     benchmarks, tried, not_run = [], [], {}
     try:
         benchmarks = list(_benchmarks(sample, today, model))

@@ -10,7 +10,7 @@ from evenhand.checks.registry import CHECKS
 from evenhand.corrections import Correction, Thresholds
 from evenhand.corrections.distilling import Distilled
 from evenhand.corrections.prices import PriceCorrection
-from evenhand.data.portfolio import Portfolio
+from evenhand.data.portfolio import Portfolio, require_book
 from evenhand.data.sample import Sample
 from evenhand.errors import InputError
 from evenhand.models import fitting
@@ -33,20 +33,26 @@ def correct(
     Every figure is for prices from fits that did not see the row. The verdict is that of the audit at those prices,
     under the stance that the correction serves.
     """
+    require_book(book)
     if isinstance(correction, Thresholds):
         return correct_decisions(book, correction, progress)
     if not isinstance(correction, PriceCorrection):
         raise InputError("The correction must be one such as eh.DiscriminationFree().")
+    refuse_decisions(book, correction.method)
     progress("Fitting the correction")
     correction.fit(book)
     sample, model = Sample.of(book), getattr(correction, "model", None)
     progress("Pricing held-out rows")
-    today, after = baseline(sample), held_out(correction.method, correction, sample)
+    today, after = starting_point(sample), held_out(correction.method, correction, sample)
+    saved = correction.price(sample.rows)
+    is_idle = np.allclose(saved, today.price, rtol=1e-9, atol=0)
+    if is_idle:
+        # A part of the book may have moved prices where the whole did not, and that is not what was saved.
+        after = replace(after, price=today.price, needs_protected=correction.needs_protected)
     compared = [finding for scenario in (today, after) for finding in measure(sample, scenario, today, model)]
 
     repriced, deployed = (
-        sample.priced(np.where(np.isnan(price), today.price, price))
-        for price in (after.price, correction.price(sample.rows))
+        sample.priced(np.where(np.isnan(price), today.price, price)) for price in (after.price, saved)
     )
     checks = [check.given(model=model) for check in CHECKS.values() if check.concerns(repriced)]
     # Whether a price reads the attribute needs no claims, and folds would only blur what determines the price.
@@ -54,6 +60,7 @@ def correct(
     details = {
         "scenarios": descriptions([today, after]),
         "needs": list(correction.inputs),
+        "changes_prices": not is_idle,
         **_table(correction, sample),
     }
     settings = {"method": correction.method, **correction.settings}
@@ -70,7 +77,16 @@ def correct(
     return replace(result, findings=(*result.findings, *compared, *correction.findings(sample)))
 
 
-def baseline(sample: Sample) -> Scenario:
+def refuse_decisions(book: Portfolio, job: str) -> None:
+    """A job on prices would pass over the score and the decision, and report on a tariff of its own making."""
+    if book.is_of_decisions:
+        raise InputError(
+            f"{job} is for prices, and this book has scores or decisions. Correct those with --method thresholds, or "
+            "reweigh your model with eh.label_weights. To treat a probability as the price, give it as --price."
+        )
+
+
+def starting_point(sample: Sample) -> Scenario:
     """Today's price; or, where the book has none, that of a GLM that leaves the attribute out."""
     roles = sample.book.roles
     if sample.book.has("price"):

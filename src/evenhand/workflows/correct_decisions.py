@@ -11,13 +11,14 @@ from evenhand.checks import error_rates, selection
 from evenhand.checks.registry import resolve
 from evenhand.corrections.thresholds import Ladder, Thresholds
 from evenhand.data.portfolio import Portfolio
+from evenhand.data.rows import Rows
 from evenhand.data.sample import Sample
 from evenhand.findings import Finding
 from evenhand.models.fitting import joint_attribute
 from evenhand.profiles import load_profile
 from evenhand.profiles.fairness_tree import named_choice
 from evenhand.stats.confusion import RATES
-from evenhand.stats.estimates import CRITICAL_Z, divide
+from evenhand.stats.estimates import CRITICAL_Z, Floats, divide
 from evenhand.workflows.audit import judged, run_checks
 from evenhand.workflows.result import Result
 from evenhand.workflows.scenarios import CHECK, TODAY, cross_fitted
@@ -31,14 +32,12 @@ def correct_decisions(book: Portfolio, correction: Thresholds, progress: Callabl
     progress("Fitting the thresholds")
     cutoffs, sample = correction.fit(book).fitted, Sample.of(book)
 
-    def held_out(**options: Any) -> Any:
-        trial = replace(correction, budget=cutoffs.budget, **options)
-        return cross_fitted(sample, lambda learn: trial.fit(learn.as_book(learn.frame)).decide) * 1.0
-
     progress("Deciding held-out rows")
     decisions = {TODAY: sample["decision"]} if book.has("decision") else {}
-    decisions |= {} if correction.blind else {ONE_THRESHOLD: held_out(blind=True)}
-    decisions[correction.method] = held_out()
+    decisions |= (
+        {} if correction.blind else {ONE_THRESHOLD: _held_out(replace(correction, blind=True).fit(book), sample)}
+    )
+    decisions[correction.method] = _held_out(correction, sample)
     books = {name: _deciding(sample, decided) for name, decided in decisions.items()}
     first = next(iter(decisions.values()))
     compared = [
@@ -60,6 +59,9 @@ def correct_decisions(book: Portfolio, correction: Thresholds, progress: Callabl
         "needs": list(correction.inputs),
         "thresholds": dict(zip(labels, cutoffs.thresholds, strict=True)),
         "people_compared": people,
+        "decided_otherwise": np.average(
+            correction.decide(sample.rows) != decisions[correction.method], weights=sample["exposure"]
+        ),
         **{name: getattr(cutoffs, name) for name in ("budget", "gap", "too_small")},
     }
     profile = load_profile("solidarity" if correction.parity == "selection_rate" else "actuarial")
@@ -75,6 +77,21 @@ def correct_decisions(book: Portfolio, correction: Thresholds, progress: Callabl
         details=details,
     )
     return replace(result, findings=(*result.findings, *compared, *_frontier(book, correction, min(people.values()))))
+
+
+def _held_out(fitted: Thresholds, sample: Sample) -> Floats:
+    """Each row's decision by the same method, fitted without it."""
+
+    def selected(rows: Sample) -> float:
+        return float(np.average(fitted.decide(rows.rows), weights=rows["exposure"]))
+
+    def fit(learn: Sample) -> Callable[[Rows], Any]:
+        # The same thresholds select a little more of one part than of another. Where scores are coarse, a budget
+        # that ignored that would push a part's fit a whole step from the one that is saved.
+        budget = np.clip(fitted.fitted.budget + selected(learn) - selected(sample), 1e-9, 1)
+        return replace(fitted, budget=float(budget)).fit(learn.as_book(learn.frame)).decide
+
+    return np.asarray(cross_fitted(sample, fit), dtype=np.float64)
 
 
 def _deciding(sample: Sample, decided: Any) -> Portfolio:

@@ -9,7 +9,7 @@ import polars as pl
 from scipy import special
 
 from evenhand.checks.ranking import score_bands
-from evenhand.data.portfolio import Portfolio
+from evenhand.data.portfolio import Portfolio, require_book
 from evenhand.data.sample import Sample
 from evenhand.engine.totals import Dimension
 from evenhand.errors import InputError, is_between, require
@@ -20,6 +20,7 @@ from evenhand.stats.estimates import CRITICAL_Z, Floats, divide
 from evenhand.workflows.result import Result, Scope
 
 CHECK = "decision_insurance"
+_PAYOFF = "two amounts, if the event happens and if not, as 20,-10 or in Python [(20, -10)]"
 
 
 def insure(
@@ -39,6 +40,8 @@ def insure(
         quotes: Prices of overlapping events, to test for coherence. With these alone, the book may be None.
     """
     findings = list(_coherence(quotes)) if quotes else []
+    is_pairs = np.iterable(payoffs) and all(np.shape(pair) == (2,) for pair in payoffs)
+    require(is_pairs, "--payoff", _PAYOFF, payoffs)
     settings = {"payoffs": [list(pair) for pair in payoffs], "loading": loading, "risk_aversion": risk_aversion}
     if book is None:
         require(bool(quotes), "The book", "given, unless there are quotes to test", book)
@@ -66,15 +69,13 @@ def insure(
 
 
 def _check(book: Portfolio, payoffs: Sequence[Sequence[float]], loading: float, risk_aversion: float | None) -> None:
-    require(isinstance(book, Portfolio), "The book", "a Portfolio", book)
+    require_book(book)
     if book.has("price") or not book.has("forecast"):
         raise InputError("This needs --score, a probability from 0 to 1, and no --price.")
     if book.roles.missing == "unknown" and book.forecast.survey.rows < book.survey.rows:
         raise InputError("Profit needs every outcome. Give --missing drop, or leave --outcome out.")
-    is_pairs = all(len(pair) == 2 and all(is_between(payoff, -1e100, 1e100) for payoff in pair) for pair in payoffs)
-    require(
-        len(payoffs) > 0 and is_pairs, "--payoff", "two amounts, if the event happens and if not, as 20,-10", payoffs
-    )
+    are_amounts = all(is_between(payoff, -1e100, 1e100) for pair in payoffs for payoff in pair)
+    require(len(payoffs) > 0 and are_amounts, "--payoff", _PAYOFF, payoffs)
     require(is_between(loading, 0, 10), "loading", "a share, such as 0.1", loading)
     require(
         risk_aversion is None or is_between(risk_aversion, 1e-12, 1e12), "risk_aversion", "above zero", risk_aversion

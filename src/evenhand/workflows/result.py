@@ -34,6 +34,12 @@ class Scope:
     outcome_kind: str | None
     notes: tuple[str, ...]
     sample: Mapping[str, float] | None = None
+    cautions: tuple[str, ...] = ()
+    """Those of the notes that belong in a summary."""
+
+    @property
+    def has_price(self) -> bool:
+        return not self.roles.keys().isdisjoint(("price", "earned"))
 
     @property
     def has_decision(self) -> bool:
@@ -54,6 +60,7 @@ class Scope:
             outcome_kind=book.survey.outcome_kind,
             notes=(*book.notes(), *(sample.notes() if sample else ())),
             sample=sample.record() if sample else None,
+            cautions=tuple(book.cautions()),
         )
 
 
@@ -94,19 +101,19 @@ class Result:
         return {name: metadata.version(name) for name in _LIBRARIES}
 
     def __repr__(self) -> str:
-        return f"<Result of {self.command}: {self.verdict}, {count(len(self.findings), 'finding')}>"
+        facts = filter(None, (self.verdict, count(len(self.findings), "finding")))
+        return f"<Result of {self.command}: {', '.join(facts)}>"
 
     def _repr_html_(self) -> str:
-        """In a notebook: the verdicts, and the findings as a table."""
+        """In a notebook: the verdicts, and the findings that decide them, the flagged ones first."""
         verdicts = {self.judgement.profile.name: self.judgement} | dict(self.stances) if self.judgement else {}
         lines = [f"{name}: {each.verdict.replace('_', ' ')}" for name, each in verdicts.items()]
-        judged = self.table.filter(
-            pl.col("verdict").is_not_null(), pl.col("segment").is_null() | pl.col("verdict").eq("flagged")
-        )
-        shown = judged if len(judged) else self.table
+        deciding = [f for f in self.findings if f.verdict == "flagged" or (f.verdict and f.group and not f.segment)]
+        shown = to_table(sorted(deciding, key=lambda finding: finding.verdict != "flagged")) if deciding else self.table
         used = [column.name for column in shown if column.null_count() < len(shown)]
         head = "<br>".join(map(html.escape, [repr(self).strip("<>"), *lines]))
-        return f"<p>{head}</p>{shown.select(used)._repr_html_()}"
+        hint = "<code>eh.summary(result)</code> says this in words, and <code>result.table</code> has every finding."
+        return f"<p>{head}</p>{shown.select(used)._repr_html_()}<p>{hint}</p>"
 
     def to_dict(self) -> dict[str, Any]:
         """The result as its JSON holds it."""

@@ -83,13 +83,14 @@ def measure(sample: Sample, scenario: Scenario, today: Scenario, model: Any = No
     unpriced = np.isnan(scenario.price)
     price, weight = np.where(unpriced, today.price, scenario.price), sample["exposure"]
     change = price - today.price
+    noticeable = (NOTICEABLE + 1e-9) * today.price  # A price held at a cap of that size is not beyond it.
     figures = {
         "revenue": weight @ price,
         "needs_protected": float(scenario.needs_protected),
         "unpriced_share": np.average(unpriced, weights=weight),
         "mean_absolute_change": divide(weight @ np.abs(change), weight @ today.price),
-        "share_paying_more": np.average(change > NOTICEABLE * today.price, weights=weight),
-        "share_paying_less": np.average(change < -NOTICEABLE * today.price, weights=weight),
+        "share_paying_more": np.average(change > noticeable, weights=weight),
+        "share_paying_less": np.average(change < -noticeable, weights=weight),
     }
     blank = Finding(CHECK, "", exposure=weight.sum(), people=sample.head_count)
     findings = [replace(blank, metric=name, estimate=float(value)) for name, value in figures.items()]

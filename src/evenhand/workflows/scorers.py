@@ -9,7 +9,7 @@ import pandas as pd
 from evenhand.checks import calibration, error_rates, independence, selection
 from evenhand.checks.error_rates import METRICS
 from evenhand.data.portfolio import Portfolio
-from evenhand.errors import InputError
+from evenhand.errors import InputError, require
 from evenhand.wording import nearest
 
 _CHECKS: dict[str, Any] = {
@@ -42,6 +42,12 @@ class ParityScorer:
     def __post_init__(self) -> None:
         if self.metric not in _CHECKS:
             raise InputError(f'There is no metric "{self.metric}" to score. {nearest(self.metric, _CHECKS)}')
+        # scikit-learn turns an error raised while scoring into NaN, so this is refused now.
+        for name, given in (
+            ("protected", self.protected),
+            ("exposure", "" if self.exposure is None else self.exposure),
+        ):
+            require(isinstance(given, str | pd.Series), name, "the name of a column of X, or a pandas Series", given)
 
     def __call__(self, estimator: Any, features: Any, outcome: Any) -> float:
         weight = 1.0 if self.exposure is None else _column(features, self.exposure)

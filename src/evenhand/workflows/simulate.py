@@ -9,8 +9,8 @@ import narwhals as nw
 import numpy as np
 from scipy import special
 
-from evenhand.corrections.prices import PriceCorrection
-from evenhand.data.portfolio import Portfolio
+from evenhand.corrections.prices import PriceCorrection, require_corrections
+from evenhand.data.portfolio import Portfolio, require_book
 from evenhand.data.sample import Sample
 from evenhand.errors import InputError, is_between, require
 from evenhand.findings import Finding
@@ -63,7 +63,8 @@ def simulate(
         prevention: The share of a loss that full effort prevents. Only controllable factors reward effort.
         effort_cost: κ, where effort a costs κa²/2 in money per unit of exposure.
     """
-    require(isinstance(book, Portfolio), "The book", "a Portfolio", book)
+    require_book(book)
+    require_corrections(corrections)
     require(isinstance(rounds, int) and 1 <= rounds <= 100, "rounds", "from 1 to 100", rounds)
     demands, sample = _demands(worth, elasticity, compulsory, rival), Sample.of(book)
     exposure, risk = sample["exposure"], fitting.risk(sample)
@@ -100,7 +101,6 @@ def _demands(worth: Sequence[float], elasticity: Sequence[float], compulsory: bo
 
 
 def _prices(name: str, correction: PriceCorrection, sample: Sample) -> Floats:
-    require(isinstance(correction, PriceCorrection), f'"{name}"', "a fitted correction of prices", correction)
     if correction.needs_price and not sample.book.has("price"):
         raise InputError(f'"{name}" corrects the present price. Give --price.')
     for column, is_number in correction.fitted.rule.inputs.items():
