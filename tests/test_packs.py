@@ -190,7 +190,8 @@ def searched(rows):
 
 
 def test_the_search_finds_a_needless_loading_and_lists_all_that_it_tried():
-    rows = with_proxy(np.random.default_rng(0), 30_000, effect=1.0)
+    # Claim amounts are too noisy for a book of this size to show that accuracy is kept, so counts are the outcome.
+    rows = with_proxy(np.random.default_rng(0), 100_000, effect=1.0).with_columns(loss="claims")
     result = searched(rows.with_columns(pl.col("price") * pl.when(pl.col("car") > "W").then(1.3).otherwise(1)))
     table = result.table.filter(check="alternatives", metric="gap")
     assert {"drop age", "coarsen age", "drop car", "discrimination-free"} <= set(table["scenario"])

@@ -241,7 +241,7 @@ def test_a_forecast_that_is_calibrated_only_overall_moves_money_and_loses_a_bet(
     ],
 )
 def test_coherence(quotes, loss):
-    assert eh.coherence(quotes).sure_loss == approx(loss)
+    assert (eh.coherence(quotes).sure_loss, eh.coherence(quotes).is_coherent) == (approx(loss), loss == 0)
 
 
 def test_the_dutch_book_is_told_and_an_event_is_never_code(cli):

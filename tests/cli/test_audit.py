@@ -142,4 +142,4 @@ def test_a_gap_made_by_one_claim_is_told_as_such(cli, rows):
     fair = rows.with_columns(pl.col("price") / pl.when(group="a").then(1.5).otherwise(1))
     fair[fair["group"].index_of("b"), "loss"] = fair["loss"].sum() / 2
     fair.write_csv("book.csv")
-    assert "A few large losses make most of it" in " ".join(cli("audit", "book.csv", *OPTIONS).out.split())
+    assert "It hangs on a few large losses" in " ".join(cli("audit", "book.csv", *OPTIONS).out.split())

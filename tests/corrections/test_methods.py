@@ -199,6 +199,7 @@ def test_the_rating_table_of_a_capped_correction_keeps_the_caps(proxied):
     table = fix.rating_table(portfolio)
     assert table.filter(pl.col("factor").str.starts_with("(at"))["relativity"].to_list() == [0.9, 1.1]
     assert result.details["rating_table"]["mean_error"] < 0.01
+    assert "held within the caps" in eh.summary(result).document.points[0]
     assert (fix.transform(proxied)["fair_price"] / proxied["price"]).max() == approx(1.1)
     assert [one(result, f"share_paying_{way}", scenario=fix.method).estimate for way in ("more", "less")] == [0, 0]
 
@@ -222,3 +223,12 @@ def test_a_number_far_outside_the_fitted_range_is_noted_and_an_empty_one_is_plac
     assert fix.transform(quotes, notes=True)["fair_price_note"].is_not_null().to_list() == [False, False, True, True]
     with pytest.raises(eh.InputError, match=r"Fill it in.*See rows 2 and 4\."):
         fix.transform(quotes.with_columns(age=pl.Series([30, None, 40, None])))
+
+
+def test_the_order_in_which_factors_are_named_changes_no_held_out_figure(proxied):
+    first, second = (
+        eh.correct(book(proxied.head(3_000), factors=named), eh.Wasserstein(blind=True))
+        for named in (FACTORS, FACTORS[::-1])
+    )
+    changes = [one(result, "deviance_change", scenario="wasserstein").estimate for result in (first, second)]
+    assert changes[0] == approx(changes[1], rel=1e-5)

@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 import evenhand as eh
-from support import book
+from support import book, small
 
 
 def test_a_group_under_two_spellings_is_refused_unless_they_are_codes(rows):
@@ -34,3 +34,19 @@ def test_a_doubt_reaches_the_summary(rows, changes, roles, caution):
 
 def test_a_plain_book_raises_no_doubt(rows):
     assert book(rows).cautions() == []
+
+
+@pytest.mark.parametrize("labels", [["M", "F", "Missing"], ["M", "S", "D", "Declined"], ["Y", "N", "NotStated"]])
+def test_a_letter_beside_an_unrelated_word_is_a_group(rows, labels):
+    coded = rows.with_columns(group=pl.Series(labels).gather(rows["holder"] % len(labels)))
+    assert book(coded).attributes[0].labels == tuple(sorted(labels))
+
+
+def test_cheap_fleets_beside_dear_cars_raise_no_doubt():
+    years, price = [10_000.0] * 10 + [1.0] * 90, [10.0] * 10 + [300.0] * 90
+    rows = small(price, [p * y + 0.5 for p, y in zip(price, years, strict=True)], ["a", "b"] * 50, years)
+    assert book(rows).cautions() == []
+
+
+def test_a_rating_column_is_not_taken_for_an_exposure(rows):
+    assert book(rows.rename({"years": "years_licensed"}), exposure=None).cautions() == []

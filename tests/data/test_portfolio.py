@@ -1,8 +1,12 @@
+import hashlib
+import pickle
+
 import numpy as np
 import polars as pl
 import pytest
 from pytest import approx
 
+import evenhand as eh
 from evenhand import InputError
 from support import audit, book, one, small
 
@@ -123,3 +127,10 @@ def test_a_word_among_ages_is_never_passed_over(rows):
     with pytest.raises(InputError, match=r'"84\+" among its numbers.*--categorical'):
         book(dirty, protected=["age"])
     assert 'since it holds "84+"' in audit(dirty, "scan", factors=["age"]).scope.notes[0]
+
+
+def test_a_book_from_a_file_can_be_sent_to_another_process(rows, tmp_path):
+    rows.write_parquet(path := tmp_path / "book.parquet")
+    result = eh.audit(pickle.loads(pickle.dumps(book(path))), checks=["calibration"])
+    assert result.scope.source["hash"] == f"sha256:{hashlib.sha256(path.read_bytes()).hexdigest()}"
+    assert result.verdict == "flagged"

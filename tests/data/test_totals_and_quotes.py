@@ -180,3 +180,8 @@ def test_a_total_whose_formulas_were_saved_as_zeros_is_not_counted(tmp_path):
     book = eh.Portfolio(tmp_path / "book.xlsx", **ROLES)
     assert (book.rows_read, book.attributes[0].labels) == (len(BOOK), ("F", "M"))
     assert book.cautions() == ["Not counted: row 602, below the table, is a row of zeros."]
+
+
+def test_refusals_of_unknown_sex_at_the_foot_are_people():
+    rows = pl.DataFrame({"sex": ["F", "M"] * 10 + [None] * 3, "approved": [1] * 20 + [0] * 3, "default": 0})
+    assert eh.Portfolio(rows, decision="approved", outcome="default", protected=["sex"]).rows_read == 23

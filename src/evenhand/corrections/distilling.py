@@ -36,7 +36,7 @@ class Distilled:
     def to_frame(self) -> pl.DataFrame:
         frame = self.table.to_frame()
         if self.of_present:
-            frame[0, "level"] = "times the present price"
+            frame[0, "level"] = "times the present price" + ", within the caps below" * (self.caps != (None, None))
         bounds = [
             {"factor": f"(at {end})", "relativity": cap} for end, cap in self.caps._asdict().items() if cap is not None
         ]

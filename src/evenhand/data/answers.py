@@ -18,9 +18,10 @@ MOST_ANSWERS = 10
 
 def read_answers(table: Table, roles: Roles, position: Mapping[str, int]) -> dict[int, nw.Expr]:
     """The decision, and the outcome that goes with a decision or a score, as 1, 0 or null."""
-    has_price = bool(roles.price or roles.earned)
     asked = ["decision"] * bool(roles.decision)
-    asked += ["outcome"] * bool(roles.outcome and not has_price and (roles.score or roles.decision or roles.positive))
+    asked += ["outcome"] * bool(
+        roles.outcome and not roles.has_price and (roles.score or roles.decision or roles.positive)
+    )
     positives = {_identity(value): value for value in roles.positive}
     answers: dict[int, nw.Expr] = {}
     unused = dict(positives)

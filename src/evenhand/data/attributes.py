@@ -26,6 +26,32 @@ MOST_INTERSECTIONS = 1_000
 DEFINED = "defined group"
 """The attribute under which the user's own groups are listed."""
 
+_OFTEN_ABBREVIATED = frozenset(
+    [
+        "female",
+        "male",
+        "woman",
+        "man",
+        "women",
+        "men",
+        "femme",
+        "homme",
+        "féminin",
+        "masculin",
+        "weiblich",
+        "männlich",
+        "vrouw",
+        "femenino",
+        "masculino",
+        "mujer",
+        "hombre",
+        "asian",
+        "black",
+        "hispanic",
+        "white",
+    ]
+)
+
 _COMPARISONS: dict[str, Callable[[nw.Expr, Any], nw.Expr]] = {
     "<=": operator.le,
     ">=": operator.ge,
@@ -84,7 +110,7 @@ def refuse_mixed_codes(column: Column) -> None:
             f"empty those cells to have it cut into bands, or {keep}."
         )
     for letter, word in itertools.permutations(column.labels, 2):
-        if len(letter) == 1 < len(word) - 1 and word.isalpha() and fold(word).startswith(fold(letter)):
+        if fold(word) in _OFTEN_ABBREVIATED and fold(word)[0] == fold(letter):
             raise InputError(
                 f'Protected column "{column.name}" holds both "{letter}" and "{word}". Spell them alike if they are '
                 f"one group, or {keep}."

@@ -60,7 +60,7 @@ def take_census(frame: Frame, roles: Roles) -> Census:
 
 
 def _with_logs(frame: Frame, roles: Roles) -> tuple[Frame, dict[str, nw.Expr]]:
-    if roles.as_given or not roles.exposure or not (roles.price or roles.earned):
+    if roles.as_given or not roles.exposure or not roles.has_price:
         return frame, {}
     exposure, price = nw.col("exposure"), nw.col("price" if roles.price else "earned")
     usable = nw.when(exposure > 0, price > 0)

@@ -45,7 +45,7 @@ def is_footnote(cells: Sequence[str]) -> bool:
     return bool(first) and not any(rest) and not readings(first) and (" " in first or not re.search(r"\d", first))
 
 
-def without_foot(table: Table, numbers: Sequence[int], groups: Sequence[int]) -> Table:
+def without_foot(table: Table, numbers: Sequence[int], groups: Sequence[int], *, is_priced: bool) -> Table:
     """The table without the totals and notes at its foot, each recorded in its notes.
 
     `numbers` and `groups` are the positions of the columns that a policy fills with figures and with groups.
@@ -56,7 +56,7 @@ def without_foot(table: Table, numbers: Sequence[int], groups: Sequence[int]) ->
     notes = []
     for row in tail.reverse().iter_rows(named=True):
         above = replace(table, frame=table.frame.filter(nw.col(LINE) < row[LINE]))
-        kind = _kind(above, row, numbers, groups)
+        kind = "a row of zeros" if is_priced and _is_zeros(row, groups) else _kind(above, row, numbers, groups)
         if kind is None:
             break
         notes.append(f"{table.position.capitalize()} {row[LINE]}, below the table, is {kind}.")
@@ -233,13 +233,6 @@ def _kind(above: Table, row: dict[str, Any], numbers: Sequence[int], groups: Seq
     cells = {name: _shown(value) for name, value in row.items() if name != LINE}
     filled = {name: cell for name, cell in cells.items() if cell}
     labels = {key(at): filled[key(at)] for at in groups if key(at) in filled}
-    # A program that does not calculate saves each formula of a total as zero.
-    if (
-        len(labels) < len(groups)
-        and len(filled) > 1
-        and all(set(readings(cell).values()) == {0} for cell in filled.values())
-    ):
-        return "a row of zeros"
     if not filled or any(_occurs(above, name, cell) for name, cell in labels.items()):
         return None
     name, first = next(iter(filled.items()))
@@ -252,6 +245,14 @@ def _kind(above: Table, row: dict[str, Any], numbers: Sequence[int], groups: Seq
     figures = {key(at): readings(cells[key(at)]) for at in numbers}
     is_hinted = any(re.search(_HINT, cell) for cell in filled.values())
     return "a total" if _adds_up(above, row[LINE], figures, is_hinted=is_hinted) else None
+
+
+def _is_zeros(row: dict[str, Any], groups: Sequence[int]) -> bool:
+    """Whether a row lacks its first group and holds only zeros, as a total does that was saved uncalculated."""
+    cells = [cell for name, value in row.items() if name != LINE and (cell := _shown(value))]
+    if len(cells) < 2 or not groups or _shown(row[key(groups[0])]):
+        return False
+    return all(set(readings(cell).values()) == {0} for cell in cells)
 
 
 def _shown(value: object) -> str:

@@ -41,7 +41,7 @@ def load(source: object, roles: Roles, reading: Reading, *, whole: bool) -> Load
     position = {role: table.find(name, option(role)) for role, name in single.items()}
     groups = {table.find(name, role): role for name, role in grouping.items()}
     roles = _respell(roles, table)
-    table = without_foot(table, [position[role] for role in roles.numbers], list(groups))
+    table = without_foot(table, [position[role] for role in roles.numbers], list(groups), is_priced=roles.has_price)
     typed, census = _counted(_typed(table, roles, position, groups, reading.mark), roles)
     refuse_grand_total(typed, census)
     return Loaded(table, typed, roles, census)

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any, Self
 
 import narwhals as nw
@@ -23,7 +23,7 @@ from evenhand.data.columns import MOST_LABELS, Column, profile_labels, profile_n
 from evenhand.data.doubts import doubts
 from evenhand.data.loading import load
 from evenhand.data.memory import Memory
-from evenhand.data.provenance import describing
+from evenhand.data.provenance import Provenance
 from evenhand.data.roles import Missing, Roles, parse_group
 from evenhand.data.survey import survey
 from evenhand.data.table import Reading, key
@@ -135,7 +135,7 @@ class Portfolio:
         self.reading = Reading(sheet=sheet, decimal=decimal, separator=separator, encoding=encoding)
         # Results record `reading`, and the URL may hold a token.
         self.table, typed, self.roles, census = load(source, roles, replace(self.reading, spark=spark), whole=whole)
-        self.source = cache(describing(self.table))
+        self.provenance = Provenance(self.table)
         self.rows_read = census.rows
         frame, self._dropped, self._cautions = complete_rows(typed, self.roles, census)
         self._all_rows = _with_amounts(frame, self.roles, self._dropped)

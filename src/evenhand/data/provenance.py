@@ -2,8 +2,9 @@
 
 import hashlib
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future
+from functools import cached_property
 from pathlib import Path
 
 from evenhand.data.table import LINE, Table
@@ -11,14 +12,23 @@ from evenhand.engine.backends import fingerprint
 from evenhand.errors import InputError
 
 
-def describing(table: Table) -> Callable[[], dict[str, str | None]]:
-    """Start to hash a table's files, beside other work. The function returned waits for the answer."""
-    if not table.paths:
-        return lambda: {"name": None, "hash": fingerprint(table.frame.drop(LINE, strict=False))}
-    hashed: Future[str] = Future()
-    # An executor's thread would hold up the exit, after an error, until the last file was read.
-    threading.Thread(target=_hash_into, args=(hashed, table.paths), daemon=True).start()
-    return lambda: {"name": table.title.strip('"'), "hash": f"sha256:{hashed.result()}"}
+class Provenance:
+    """Starts to hash a table's files at once, beside other work."""
+
+    def __init__(self, table: Table) -> None:
+        self._table, self._hashed = table, Future[str]()
+        if table.paths:
+            # An executor's thread would hold up the exit, after an error, until the last file was read.
+            threading.Thread(target=_hash_into, args=(self._hashed, table.paths), daemon=True).start()
+
+    @cached_property
+    def record(self) -> dict[str, str | None]:
+        if self._table.paths:
+            return {"name": self._table.title.strip('"'), "hash": f"sha256:{self._hashed.result()}"}
+        return {"name": None, "hash": fingerprint(self._table.frame.drop(LINE, strict=False))}
+
+    def __getstate__(self) -> dict[str, object]:
+        return {"record": self.record}
 
 
 def _hash_into(hashed: Future[str], paths: Sequence[Path]) -> None:

@@ -120,12 +120,16 @@ class Roles:
                 object.__setattr__(self, role, float(value))
         is_budget = self.top_k is None or 0 < self.top_k < 1 or (self.top_k >= 1 and self.top_k % 1 == 0)
         require(is_budget, "top_k", "a number of rows, or a share between 0 and 1", self.top_k)
-        if self.missing == "unknown" and (self.price or self.earned or not (self.score or self.decision)):
+        if self.missing == "unknown" and (self.has_price or not (self.score or self.decision)):
             raise InputError("--missing unknown is for decisions whose outcome was never seen, and not for prices.")
         for name, shares in self.population.items():
             is_shares = isinstance(shares, Mapping) and all(isinstance(s, Real) and s >= 0 for s in shares.values())
             is_shares = is_shares and abs(sum(shares.values()) - 1) < 0.011
             require(is_shares, f'The population of "{name}"', "a share for each group, adding up to 1", str(shares))
+
+    @property
+    def has_price(self) -> bool:
+        return bool(self.price or self.earned)
 
     @property
     def numbers(self) -> dict[str, str]:

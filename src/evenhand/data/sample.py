@@ -167,15 +167,17 @@ def _draw(book: Portfolio) -> Sample:
 
 
 def _shuffled(book: Portfolio, frame: pl.DataFrame) -> pl.DataFrame:
-    """Rows in an order of their own and with their draws, so that the order of the input changes nothing."""
-    protected = [key(book.table.find(name, "")) for name in book.roles.protected]
-    first = [name for name in ("exposure", "outcome") if name in frame]
-    if book.is_of_decisions:
-        # Thresholds read only these, so naming more factors must not change who is held out from them.
-        first += [name for name in ("score", "decision", *protected) if name in frame]
-    rest = [name for name in frame.columns if name.startswith("column") and name not in protected]
-    last = [name for name in frame.columns if name not in (*first, *rest, LINE, "draw")]
-    frame = frame.sort(*first, *rest, *last)
+    """Rows in an order of their own and with their draws.
+
+    So the order of the rows changes nothing, and nor does that in which columns stand or were named.
+    """
+    columns = {name: key(book.table.find(name, "")) for name in sorted(book.roles.grouping, key=str.casefold)}
+    protected = [column for name, column in columns.items() if name in book.roles.protected]
+    factors = [column for column in columns.values() if column not in protected]
+    # Thresholds read no factor, so naming one must not change who is held out from them.
+    deciding = ["score", "decision", *protected] if book.is_of_decisions else []
+    order = dict.fromkeys(["exposure", "outcome", *deciding, *factors, *book.roles.numbers, *protected, *frame.columns])
+    frame = frame.sort([name for name in order if name in frame and name not in (LINE, "draw")])
     unit = Sample(book, frame).units
     units = int(unit.max()) + 1
     return frame.with_columns(draw=(np.random.default_rng(SEED).permutation(units)[unit] + 0.5) / units)

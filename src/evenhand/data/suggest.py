@@ -9,9 +9,9 @@ _HINTS = {
     "exposure": ("expo", "years", "duration", "weight"),
     "claim_count": ("claim.?count", "claim.?nb", "n(um)?.?claims"),
     "price": ("^prem(ium|tot)$", "price", "prem", "tariff"),
-    "score": ("score", "probab"),
-    "decision": ("decision", "approv", "accept", "declin", "refer"),
     "outcome": ("amount", "incurred", "paid", "payment", "loss", "^claims$", "outcome"),
+    "score": ("score", "probab"),
+    "decision": ("decision", "approv", "accept", "declin", "^refer(red|ral)"),
     "protected": ("sex", "gender", "race", "ethnic", "religio", "disab"),
 }
 

@@ -14,6 +14,8 @@ from evenhand.wording import count
 OutcomeKind = Literal["amount", "count", "binary"]
 _MEAN_COUNT = 10
 """Whole amounts of money are told from counts by their size: no policy with a claim averages this many."""
+_FAR_APART = 20
+"""No loading puts premium and claims this many times apart. Days for years, or cents for units, do."""
 
 _REMARKS = {
     "no_exposure": "no exposure",
@@ -29,17 +31,17 @@ class Survey:
     """Of the rows in use.
 
     Attributes:
-        mean_price: Over rows, and not over exposure.
         claims: The number of rows with an outcome.
         gross_outcome: Their sum, with recoveries made positive.
+        odd_premium: The total premium, if it is far from that.
     """
 
     rows: int
     exposure: float
     price_span: tuple[float, float]
-    mean_price: float
     claims: int
     gross_outcome: float
+    odd_premium: float | None
     outcome_kind: OutcomeKind | None
     score_span: tuple[float, float] | None
     notes: tuple[str, ...]
@@ -55,13 +57,14 @@ def survey(frame: Frame, roles: Roles, census: Census) -> Survey:
     price, outcome, score = (census.extents.get(role) for role in ("price", "outcome", "score"))
     wanted = _open_questions(roles, census, exposure)
     facts = summarise(frame, **wanted) if wanted else {}
+    gross = facts.get("gross", outcome.total) if outcome else 0.0
     return Survey(
         rows=census.rows,
         exposure=exposure.total,
         price_span=(price.least, price.most) if price else (0.0, 0.0),
-        mean_price=price.total / census.rows if price else 0.0,
         claims=census.claims,
-        gross_outcome=facts.get("gross", outcome.total) if outcome else 0.0,
+        gross_outcome=gross,
+        odd_premium=facts["premium"] if _are_far_apart(facts.get("premium"), gross) else None,
         outcome_kind=_outcome_kind(outcome, facts, roles) if outcome else None,
         score_span=(score.least, score.most) if score else None,
         notes=tuple(f"Kept: {count(facts[n], 'row')} with {text}." for n, text in _REMARKS.items() if facts.get(n)),
@@ -88,7 +91,13 @@ def _open_questions(roles: Roles, census: Census, exposure: Extent) -> dict[str,
         wanted["is_whole"] = ~(outcome != outcome.floor()).fill_null(False).any()
     if prices and outcomes and outcomes.most <= 1:
         wanted["most_expected"] = nw.col("expected").max()
+    if prices and outcomes and _are_far_apart(prices.total / census.rows * exposure.total, outcomes.total):
+        wanted["premium"] = nw.col("expected").sum()
     return wanted | {name: test.cast(nw.Int64).sum() for name, test in counted.items()}
+
+
+def _are_far_apart(premium: float | None, claims: float) -> bool:
+    return bool(premium and claims > 0 and not 1 / _FAR_APART < premium / claims < _FAR_APART)
 
 
 def _outcome_kind(outcome: Extent, facts: dict[str, float], roles: Roles) -> OutcomeKind:

@@ -151,9 +151,10 @@ def _large_losses(finding: Finding, judgement: Judgement) -> str:
     capped = next((f.estimate for f in judgement.findings if (f.metric, f.attribute, f.group) == subject), None)
     if finding.segment or not (finding.estimate and capped) or finding.verdict == "within_tolerance":
         return ""
-    if (capped - 1) / (finding.estimate - 1 or 1) > 0.5 or abs(finding.estimate - 1) < 0.05:
+    whole, left = 1 / finding.estimate - 1, 1 / capped - 1
+    if abs(whole) < 0.05 or left / whole > 0.5:
         return ""
-    return f" A few large losses make most of it: with those capped, they pay {gap(1 / capped)}."
+    return f" It hangs on a few large losses: with those capped, they pay {gap(1 / capped)}."
 
 
 def _across_book(judgement: Judgement) -> list[Finding]:

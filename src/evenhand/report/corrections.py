@@ -35,7 +35,7 @@ def correction_document(result: Result) -> Document:
         headline=f"{effect} The verdict is that of the new prices, under the profile that they serve.",
         points=[
             f"A quote needs {quoted(result.details['needs'], most=12)}. {_table_sentence(result)}".strip(),
-            *[_NO_ROUNDS] * (name == "multicalibration" and not result.details["changes_prices"]),
+            *[_NO_ROUNDS] * (result.settings.get("rounds", 0) is None and not result.details["changes_prices"]),
             *_removed(result, particular),
             *compared.cost(name),
             f"Held-out revenue is {revenue[1]}, against {revenue[0]}.",
@@ -92,6 +92,8 @@ def _table_sentence(result: Result) -> str:
     if found["exact"]:
         return "The rating table gives these prices exactly."
     kind = "multipliers of the present price" if found["of_present_price"] else "relativities"
+    if any(result.settings.get(cap) is not None for cap in ("max_increase", "max_decrease")):
+        kind += ", with their product held within the caps in its last rows,"
     if found["largest_error"] < VISIBLE:
         return f"The rating table of {kind} gives these prices to within 0.1%."
     return (

@@ -9,7 +9,7 @@ from evenhand.profiles import Judgement
 from evenhand.report import alternatives
 from evenhand.report.document import Block, Bullets, Cell, Form, Grid, Paragraph, Section
 from evenhand.report.evidence import MOST_ROWS, table
-from evenhand.report.sentences import one_side, versus, who
+from evenhand.report.sentences import flagged_pairs, one_side, versus, who
 from evenhand.report.tables import figure, interval, p_value
 from evenhand.wording import count, listing
 from evenhand.workflows.result import Result
@@ -60,15 +60,9 @@ def _whole(judgement: Judgement, *metrics: str) -> list[Finding]:
     return [f for m in metrics for f in judgement.findings if f.metric == m and f.group and f.segment is None]
 
 
-def _flagged_pairs(judgement: Judgement) -> str:
-    """Both sides are named, since the one that is worse off may be the reference group."""
-    flagged = (finding for finding in judgement.judged if finding.verdict == "flagged")
-    return ", and between ".join(dict.fromkeys(f"{who(f)} and {versus(f)}" for f in flagged))
-
-
 def _three_steps(result: Result, judgement: Judgement) -> Iterator[Block]:
     effect = {
-        "flagged": f"A gap is flagged between {_flagged_pairs(judgement)}.",
+        "flagged": f"A gap is flagged for {flagged_pairs(judgement.judged)}.",
         "within_tolerance": "Every gap is within Evenhand's tolerance.",
         "inconclusive": "No gap is flagged, but one cannot be ruled out.",
         "not_assessed": "It could not be measured.",

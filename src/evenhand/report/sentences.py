@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterable
 
+from evenhand.checks.experience import RELATIVE
 from evenhand.checks.regression import NO_CONTROLS
 from evenhand.data.attributes import DEFINED
 from evenhand.findings import REST, Finding
-from evenhand.wording import amount, percent
+from evenhand.wording import amount, listing, percent
 
 _METRIC_NAMES = {
     "actual_to_expected": "Actual over expected",
@@ -39,6 +40,11 @@ def versus(finding: Finding) -> str:
     return "the rest" if finding.reference in (REST, None) else f"{finding.attribute} = {finding.reference}"
 
 
+def flagged_pairs(findings: Iterable[Finding]) -> str:
+    """`sex = F against sex = M`. Both sides are named, since the one that is worse off may be the reference."""
+    return listing(dict.fromkeys(f"{who(f)} against {versus(f)}" for f in findings if f.verdict == "flagged"), most=4)
+
+
 def one_side(findings: Iterable[Finding]) -> list[Finding]:
     """Each test once: of two mirrored findings, that of the group which is worse off."""
     chosen: dict[object, Finding] = {}
@@ -50,7 +56,9 @@ def one_side(findings: Iterable[Finding]) -> list[Finding]:
 
 
 def _harm(finding: Finding) -> tuple[bool, float, float]:
-    return finding.estimate is not None, finding.at_stake or 0.0, finding.estimate or 0.0
+    # Claiming less for one's premium is worse. In every other measure it is the higher figure that is told.
+    sign = -1 if finding.metric == RELATIVE else 1
+    return finding.estimate is not None, finding.at_stake or 0.0, sign * (finding.estimate or 0.0)
 
 
 def sentence(finding: Finding, *, money: bool = True) -> str:

@@ -12,7 +12,7 @@ from evenhand.report.comparison import Comparison
 from evenhand.report.document import Block, Chart, Document, Grid, Number, Section
 from evenhand.report.evidence import most_telling, table
 from evenhand.report.privacy import WITHHELD, is_small, withhold
-from evenhand.report.sentences import metric_name, people, versus, who
+from evenhand.report.sentences import flagged_pairs, metric_name, people, versus, who
 from evenhand.report.tables import figure, interval, share
 from evenhand.wording import count, exact, listing, percent, quoted
 from evenhand.workflows.correct_decisions import ONE_THRESHOLD, SHOWN
@@ -48,10 +48,11 @@ def thresholds_document(result: Result) -> Document:
         for group, cut in result.details["thresholds"].items()
     ]
     by_group = [f for metric in SHOWN for name in names for f in compared.of(name, metric) if f.attribute]
+    flags = f" It flags {flagged_pairs(result.findings)}." * (result.verdict == "flagged")
     return replace(
         audit,
         title="Correction, thresholds",
-        headline=f"{_gain(compared, names[-1], followed)} The verdict is that of the new decisions: {_flagged(result)}",
+        headline=f"{_gain(compared, names[-1], followed)} The verdict is that of the new decisions.{flags}",
         points=[
             *(left for metric in metrics for left in _widest_left(compared, names[-1], metric)),
             *_cost(compared, names),
@@ -69,11 +70,6 @@ def thresholds_document(result: Result) -> Document:
             *audit.sections,
         ],
     )
-
-
-def _flagged(result: Result) -> str:
-    groups = dict.fromkeys(who(finding) for finding in result.findings if finding.verdict == "flagged")
-    return f"it flags {listing(groups, most=4)}." if groups else "it flags no group."
 
 
 def _threshold(cut: float | None) -> Number:

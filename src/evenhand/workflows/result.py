@@ -50,7 +50,7 @@ class Scope:
         reading = {name: value for name, value in asdict(book.reading).items() if value}
         sample = Sample.drawn(book)
         return cls(
-            source=book.source(),
+            source=book.provenance.record,
             paths=book.table.paths,
             roles=book.roles.as_dict() | reading,
             rows_read=book.rows_read,
