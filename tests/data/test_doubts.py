@@ -7,9 +7,10 @@ import evenhand as eh
 from support import book, small
 
 
-def test_a_group_under_two_spellings_is_refused_unless_they_are_codes(rows):
-    mixed = rows.with_columns(group=pl.Series(["F", "Female", "Male", "Male"] * (len(rows) // 4)))
-    with pytest.raises(eh.InputError, match='both "F" and "Female"'):
+@pytest.mark.parametrize("pair", [("F", "Female"), ("Female", "Female."), ("Non binary", "Non-binary")])
+def test_a_group_under_two_spellings_is_refused_unless_they_are_codes(rows, pair):
+    mixed = rows.with_columns(group=pl.Series([*pair, "Male", "\uff2dale"] * (len(rows) // 4)))
+    with pytest.raises(eh.InputError, match='both "{}" and "{}"'.format(*pair)):
         book(mixed)
     assert len(book(mixed, categorical=["group"]).attributes[0].labels) == 3
 
@@ -36,7 +37,10 @@ def test_a_plain_book_raises_no_doubt(rows):
     assert book(rows).cautions() == []
 
 
-@pytest.mark.parametrize("labels", [["M", "F", "Missing"], ["M", "S", "D", "Declined"], ["Y", "N", "NotStated"]])
+@pytest.mark.parametrize(
+    "labels",
+    [["M", "F", "Missing"], ["M", "S", "D", "Declined"], ["Y", "N", "NotStated"], ["A", "A+", "A-", "1.5", "15"]],
+)
 def test_a_letter_beside_an_unrelated_word_is_a_group(rows, labels):
     coded = rows.with_columns(group=pl.Series(labels).gather(rows["holder"] % len(labels)))
     assert book(coded).attributes[0].labels == tuple(sorted(labels))

@@ -109,12 +109,18 @@ def refuse_mixed_codes(column: Column) -> None:
             f'Protected column "{column.name}" holds {quoted(column.strays, most=3)} among its numbers. Correct or '
             f"empty those cells to have it cut into bands, or {keep}."
         )
-    for letter, word in itertools.permutations(column.labels, 2):
-        if fold(word) in _OFTEN_ABBREVIATED and fold(word)[0] == fold(letter):
+    bare = {label: _unpunctuated(label) for label in column.labels}
+    for first, second in itertools.permutations(column.labels, 2):
+        if bare[first] == bare[second] or (bare[second] in _OFTEN_ABBREVIATED and bare[first] == bare[second][0]):
             raise InputError(
-                f'Protected column "{column.name}" holds both "{letter}" and "{word}". Spell them alike if they are '
+                f'Protected column "{column.name}" holds both "{first}" and "{second}". Spell them alike if they are '
                 f"one group, or {keep}."
             )
+
+
+def _unpunctuated(label: str) -> str:
+    """Without a full stop after a letter, and without whatever parts two words. Signs such as that of A+ stay."""
+    return re.sub(r"(?<=[^\W\d])(?:\.|[-_ ]+(?=[^\W\d]))", "", fold(label))
 
 
 def protected_attribute(column: Column, reference: object = None) -> Attribute:

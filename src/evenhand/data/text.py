@@ -19,4 +19,4 @@ def trim(text: str) -> str:
 
 def fold(text: str) -> str:
     """The form that names and labels share if they differ only in case, outer spaces or Unicode spelling."""
-    return unicodedata.normalize("NFC", trim(text)).casefold().replace("\xa0", " ")
+    return unicodedata.normalize("NFKC", trim(text)).casefold()

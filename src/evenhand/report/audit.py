@@ -124,15 +124,23 @@ def points(judgement: Judgement, *, money: bool) -> list[str]:
     told[len(flagged) : len(flagged)] = [f"{metric_name(f.check)} is not assessed. {f.note}" for f in lacking]
     if len(told) > MOST_POINTS:
         told[MOST_POINTS - 1 :] = [f"{len(told) - MOST_POINTS + 1:,} more findings are in the report's tables."]
-    segments = [f for f in one_side(judgement.judged) if f.segment and f.metric == RELATIVE and f.estimate is not None]
-    repeated = sum(f.verdict == "flagged" and f not in flagged for f in segments)
-    if repeated:
-        told.append(f"The gap across the book shows again in {count(repeated, 'band')}, and is counted once.")
-    elif segments and not any(finding.verdict == "flagged" for finding in segments):
-        searched = "band or segment" if any(f.check == "scan" for f in segments) else "band"
-        doubt = " Each is small, so that does not clear them." * any(f.verdict == "inconclusive" for f in segments)
-        told.append(f"No {searched} is flagged.{doubt}")
-    return told
+    return told + list(_of_segments(judgement, flagged))
+
+
+def _of_segments(judgement: Judgement, told: Sequence[Finding]) -> Iterator[str]:
+    """What the bands and segments show, beyond the flags that are `told` one by one."""
+    found = [f for f in one_side(judgement.judged) if f.segment and f.metric == RELATIVE and f.estimate is not None]
+    flagged = [finding for finding in found if finding.verdict == "flagged"]
+    if repeated := [finding for finding in flagged if finding not in told]:
+        yield f"The gap across the book shows again in {count(len(repeated), _kind(repeated[0]))}, and is counted once."
+    elif found and not flagged:
+        doubt = " Each is small, so that does not clear them." * any(f.verdict == "inconclusive" for f in found)
+        yield f"No {listing(dict.fromkeys(map(_kind, found)), last='or')} is flagged.{doubt}"
+
+
+def _kind(finding: Finding) -> str:
+    """`segment`, `price band` or `score band`."""
+    return "segment" if finding.check == "scan" else (finding.segment or "").partition(" = ")[0]
 
 
 def _carriers(finding: Finding, judgement: Judgement) -> str:
