@@ -168,3 +168,18 @@ def test_selecting_everybody_or_nobody_is_no_pass(threshold):
     rows = priced(1).with_columns(claimed=pl.col("loss") > 0)
     portfolio = eh.Portfolio(rows, score="price", threshold=threshold, outcome="claimed", protected=["group"])
     assert eh.audit(portfolio).verdict in ("inconclusive", "not_assessed")
+
+
+@pytest.mark.parametrize(("lean", "verdict"), [(0.35, "inconclusive"), (0.0, "within_tolerance")])
+def test_rare_labels_that_reveal_the_attribute_cannot_pass(lean, verdict):
+    rng = np.random.default_rng(0)
+    postcode = rng.integers(0, 1_500, 30_000)
+    chance = 0.5 + lean * np.where(postcode % 2, 1, -1)
+    member = rng.random(len(postcode)) < chance
+    columns = {"price": 0.2 * (1 + chance), "loss": rng.poisson(0.2 * (1 + member)), "group": member, "years": 1.0}
+    rows = pl.DataFrame(columns | {"postcode": postcode})
+    result = eh.audit(
+        book(rows, factors=["postcode"], categorical=["postcode"]), checks=["proxy"], profile="discrimination-free"
+    )
+    assert one(result, "proxy_ratio", group="true").verdict == verdict
+    assert 'a label of "postcode" that is too rare to model' in result.scope.cautions[0]

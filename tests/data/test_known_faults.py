@@ -86,8 +86,8 @@ def test_a_postcode_keeps_its_leading_zero(tmp_path):
     codes = ["06520", "06520-1234", "6520", "6520.0"]
     small([1] * 4, [0] * 4, codes).write_csv(tmp_path / "book.csv")
     portfolio = book(tmp_path / "book.csv")
-    assert portfolio.attributes[0].labels == tuple(codes)
-    assert any('"06520", "06520-1234", "6520" and "6520.0"' in note for note in portfolio.notes())
+    assert portfolio.attributes[0].labels == tuple(codes[:3])
+    assert any('"06520", "06520-1234" and "6520"' in note for note in portfolio.notes())
 
 
 def test_missing_claims_cannot_hide_a_double_charge(rows):

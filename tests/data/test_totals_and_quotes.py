@@ -185,3 +185,33 @@ def test_a_total_whose_formulas_were_saved_as_zeros_is_not_counted(tmp_path):
 def test_refusals_of_unknown_sex_at_the_foot_are_people():
     rows = pl.DataFrame({"sex": ["F", "M"] * 10 + [None] * 3, "approved": [1] * 20 + [0] * 3, "default": 0})
     assert eh.Portfolio(rows, decision="approved", outcome="default", protected=["sex"]).rows_read == 23
+
+
+def test_many_dates_are_refused_as_a_factor():
+    born = pl.date(1950, 1, 1) + pl.duration(days=pl.int_range(pl.len()) * 20)
+    for column in (born, born.dt.strftime("%d/%m/%Y"), born.dt.strftime("%d-%b-%y"), born.cast(pl.Datetime)):
+        with pytest.raises(eh.InputError, match='"age" holds dates'):
+            eh.audit(eh.Portfolio(BOOK.with_columns(age=column), **ROLES))
+
+
+def test_codes_and_dates_are_the_same_levels_in_any_type():
+    rows = BOOK.with_columns(age=pl.col("age") % 4, region=pl.date(2020, 1 + pl.col("age") % 3, 1))
+    fix = eh.DiscriminationFree().fit(eh.Portfolio(rows, **ROLES, categorical=["age"]))
+    expected = fix.transform(rows)["fair_price"]
+    for code in (pl.format("{}.0", "age"), pl.format("{},00", "age"), pl.col("age").cast(pl.Decimal(6, 3))):
+        quotes = rows.with_columns(pl.col("region").cast(pl.Datetime), age=code)
+        assert fix.transform(quotes)["fair_price"].equals(expected)
+
+
+def test_a_factor_that_ran_into_thousands_is_not_read_as_decimals():
+    rows = BOOK.with_columns(age=pl.col("age") * 500)
+    fix = eh.DiscriminationFree().fit(eh.Portfolio(rows, **ROLES))
+    with pytest.raises(eh.InputError, match="is ambiguous"):
+        fix.transform(pl.DataFrame({"age": ["12.500", "35.000"], "region": "A"}))
+
+
+def test_whole_numbers_of_a_workbook_are_written_back_whole(cli):
+    eh.DiscriminationFree().fit(eh.Portfolio(BOOK, **ROLES)).save("correction.json")
+    pl.DataFrame({"policy": [132465, 7], "age": [30, 40], "region": "A"}).write_excel("new.xlsx")
+    assert cli("quote", "correction.json", "new.xlsx").status == 0
+    assert Path("evenhand-quote/quotes.csv").read_text().splitlines()[1].startswith("132465,30,A,")

@@ -19,10 +19,12 @@ from evenhand.models import fitting
 from evenhand.models.additive import Additive
 from evenhand.models.coding import term_name
 from evenhand.models.design import one_blas_thread
-from evenhand.models.overlap import DETERMINED, explained, lack_of_overlap
+from evenhand.models.overlap import DETERMINED, explained, hidden_by_pooling, lack_of_overlap
+from evenhand.models.supplied import Columns, Outside
 from evenhand.stats.claims import absolute_ratio
 from evenhand.stats.estimates import CRITICAL_Z, Estimates, Floats, divide
 from evenhand.stats.fairness import demographic_unfairness, proxy_discrimination
+from evenhand.wording import quoted
 
 LEAST_CLAIMS = 30
 """With fewer rows with a claim, no model is fitted."""
@@ -51,7 +53,7 @@ def proxy(book: Portfolio, *, model: Any = None, propensity: Any = None) -> list
         sample = Sample.of(book)
         key = ("proxy", attribute, id(model), id(propensity))
         effect = sample.remember(key, lambda: ProxyEffect(sample, attribute, model, propensity))  # noqa: B023
-        findings += effect.findings(sample.rows.present)
+        findings += [effect.allowing_for_pooling(finding) for finding in effect.findings(sample.rows.present)]
     return findings
 
 
@@ -111,6 +113,20 @@ class ProxyEffect:
                     for name, share in self._carriers(group).items()
                 ]
         return [*findings, *self._measures(price), *self._predictability]
+
+    def allowing_for_pooling(self, finding: Finding) -> Finding:
+        """A proxy that the models cannot see must not pass, so its size is left without bounds."""
+        if not (self._hidden and finding.metric.startswith(("proxy_ratio", "proxy_effect"))):
+            return finding
+        unbounded = replace(finding, low=None, high=None, at_stake_low=None, at_stake_high=None)
+        return unbounded.noting(
+            f"It leaves out the rare labels of {quoted(self._hidden)}, which may reveal the attribute."
+        )
+
+    @cached_property
+    def _hidden(self) -> list[str]:
+        supplied = isinstance(fitting.propensity(self.sample, self.attribute, self.propensity), Columns | Outside)
+        return [] if supplied else hidden_by_pooling(self.sample, self.attribute)
 
     def ratios(self, price: Floats) -> Estimates:
         """`proxy_ratio` for each group."""

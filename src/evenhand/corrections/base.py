@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self, TypeVar
 
 import msgspec
 import polars as pl
@@ -21,11 +21,13 @@ from evenhand.data.table import Reading
 from evenhand.errors import EvenhandError, EvenhandWarning, InputError, require
 from evenhand.files import write_files
 from evenhand.findings import Finding
+from evenhand.models.coding import NumberCoding
 from evenhand.models.design import one_blas_thread
 from evenhand.models.stored import Stored
 from evenhand.models.supplied import Outside
 from evenhand.wording import count, nearest
 
+T = TypeVar("T")
 FORMAT = 1
 CORRECTIONS: dict[str, type["Correction"]] = {}
 _OWN_MODEL = "(the user's own)"
@@ -122,7 +124,11 @@ class Correction(ABC):
         return extended
 
     def quotes(self, source: Any, reading: Reading) -> Quotes:
-        return Quotes.open(source, self.inputs, reading, adding=self.column, complete=self._figures)
+        spans = [coding.span for coding in _parts(self.fitted, NumberCoding) if coding.span]
+        thousands = any(greatest >= 1000 for _, greatest in spans)
+        return Quotes.open(
+            source, self.inputs, reading, adding=self.column, complete=self._figures, thousands=thousands
+        )
 
     def extension(self, remarks: Counter[str], *, notes: bool) -> Extension:
         """The function that gives a batch its new columns. It adds up its `remarks` as it goes."""
@@ -141,11 +147,11 @@ class Correction(ABC):
 
     def __getstate__(self) -> tuple[dict[str, Any], list[Any]]:
         # A pickled state leaves out the user's own models, and Spark's executors need them.
-        return vars(self), [vars(outside)["model"] for outside in _outside_models(self._fitted)]
+        return vars(self), [vars(outside)["model"] for outside in _parts(self._fitted, Outside)]
 
     def __setstate__(self, state: tuple[dict[str, Any], list[Any]]) -> None:
         vars(self).update(state[0])
-        for outside, model in zip(_outside_models(self._fitted), state[1], strict=True):
+        for outside, model in zip(_parts(self._fitted, Outside), state[1], strict=True):
             outside.attach(model)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
@@ -210,14 +216,15 @@ def load(path: str | os.PathLike[str], **models: Any) -> Correction:
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         reason = f"it has no {error}" if isinstance(error, KeyError) else str(error)
         raise InputError(f'"{path.name}" is not a whole saved correction: {reason}.') from error
-    for outside in _outside_models(correction.fitted):
+    for outside in _parts(correction.fitted, Outside):
         outside.attach(models["propensity" if outside.classes else "model"])
     return correction
 
 
-def _outside_models(state: object) -> Iterator[Outside]:
-    if isinstance(state, Outside):
+def _parts(state: object, kind: type[T]) -> Iterator[T]:
+    """Every part of a fitted state that is of one kind."""
+    if isinstance(state, kind):
         yield state
-    elif isinstance(state, Stored):
-        for part in msgspec.structs.astuple(state):
-            yield from _outside_models(part)
+    elif isinstance(state, Stored | tuple):
+        for part in msgspec.structs.astuple(state) if isinstance(state, Stored) else state:
+            yield from _parts(part, kind)

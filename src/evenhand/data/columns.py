@@ -22,6 +22,10 @@ from evenhand.wording import exact, quoted
 OTHER = "(other)"
 """The level that pools those too small to list."""
 MOST_LABELS = 200_000
+_PADDED = re.compile(r"^(-?\d+)[.,](?:00?|0{4,})$|^(\d{4}-\d\d-\d\d)[ t]00:00:00(?:\.0+)?$")
+"""A code as a float prints it, or a date as a timestamp does. Three zeros may be thousands."""
+_MOST_DATES = 60
+_DATE = r"(?:\d{4}([-/.])\d\d?\1\d\d?|\d\d?([-/. ])(?:\d\d?|[A-Za-z]{3})\2(?:\d{4}|\d\d))(?:$|[ T])"
 
 
 @dataclass(frozen=True)
@@ -67,6 +71,15 @@ class Labels:
         words = [text for text in words if text != MISSING]
         is_code = any(re.match("0[0-9]", text) for text in words)
         return words if len(self.labels) > 10 and len(words) * 10 <= len(self.labels) and not is_code else []
+
+    def refuse_dates(self) -> None:
+        """Many dates would each be a rare label, and the age or the season in them would be lost."""
+        dates = [label for label in self.labels[: 2 * _MOST_DATES] if re.match(_DATE, label)]
+        if len(dates) > _MOST_DATES:
+            raise InputError(
+                f'Column "{self.name}" holds dates, such as "{dates[0]}". Turn it into an age, a year or a month, or '
+                f'give --categorical "{self.name}" to keep each date as a label.'
+            )
 
     def notes(self) -> list[str]:
         if self.strays:
@@ -178,7 +191,7 @@ def profile_labels(frame: Frame, name: str, column: str, most: int, counted: pl.
 
 def label_identity(text: str | None, *, yes_no: bool) -> str:
     """What all spellings of a label share. In a column of `yes_no` answers, TRUE and yes are one."""
-    folded = MISSING if text is None else fold(text)
+    folded = MISSING if text is None else _PADDED.sub(r"\1\2", fold(text))
     if folded in MISSING_WORDS:
         return MISSING
     if yes_no and folded in (*YES_WORDS, *NO_WORDS):

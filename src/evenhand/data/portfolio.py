@@ -137,7 +137,8 @@ class Portfolio:
         self.table, typed, self.roles, census = load(source, roles, replace(self.reading, spark=spark), whole=whole)
         self.provenance = Provenance(self.table)
         self.rows_read = census.rows
-        frame, self._dropped, self._cautions = complete_rows(typed, self.roles, census)
+        frame, self._dropped, cautions = complete_rows(typed, self.roles, census)
+        self._cautions = list(cautions)
         self._all_rows = _with_amounts(frame, self.roles, self._dropped)
         self.frame = self._all_rows if self._dropped is None else self._all_rows.filter(~nw.col("dropped"))
         if self._dropped is not None or self.roles.earned:
@@ -205,7 +206,10 @@ class Portfolio:
             else:
                 most = MOST_GROUPS if name in self.roles.protected else MOST_LABELS
                 counted = self._protected_labels if name in self.roles.protected else None
-                self._columns[name] = profile_labels(self._all_rows, name, key(position), most, counted)
+                labels = profile_labels(self._all_rows, name, key(position), most, counted)
+                if name not in self.roles.categorical:
+                    labels.refuse_dates()
+                self._columns[name] = labels
         return self._columns[name]
 
     def factors_beside(self, attribute: Attribute) -> list[str]:
@@ -247,6 +251,11 @@ class Portfolio:
             for attribute in self.attributes
         }
 
+    def caution(self, text: str) -> None:
+        """Add to the cautions. Books made `with_rows` share them."""
+        if text not in self._cautions:
+            self._cautions.append(text)
+
     def cautions(self) -> list[str]:
         """What even a reader of the summary alone must know about the data."""
         lost = self.rows_read - self.survey.rows
@@ -271,7 +280,7 @@ class Portfolio:
         threshold = least_of_top(self.frame, nw.col("score"), weight, self.survey.score_span, most)
         if threshold is None:
             raise InputError(f"More share the highest score than --top-k {exact(budget)} allows. Give a larger one.")
-        self._cautions += (f"--top-k {exact(budget)} selects those with a score of {exact(threshold)} or more.",)
+        self.caution(f"--top-k {exact(budget)} selects those with a score of {exact(threshold)} or more.")
         return threshold
 
     @cached_property

@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -59,8 +59,12 @@ class Quotes:
         *,
         adding: str = "",
         complete: Collection[str] = (),
+        thousands: bool = False,
     ) -> "Quotes":
-        """`inputs` says of each needed column whether it holds numbers. The `complete` ones may have no gaps."""
+        """`inputs` says of each needed column whether it holds numbers. The `complete` ones may have no gaps.
+
+        If some are known to run into `thousands`, the file's custom does not settle what 12.500 means.
+        """
         is_file = isinstance(source, str | os.PathLike)
         table = open_table(source, list(inputs), reading, whole=is_file)
         if adding and positions(table.names, adding):
@@ -70,7 +74,9 @@ class Quotes:
         groups = [at for name, at in found.items() if name not in complete]
         may_have_notes = is_file and found and not is_distributed(table.frame)
         table, doubts = without_announced(table, list(found.values()), groups) if may_have_notes else (table, [])
-        numbers = read_numbers(table, figures, {}, reading.mark) | as_written(table, groups)
+        numbers = read_numbers(
+            replace(table, decimal_point=False) if thousands else table, figures, {}, reading.mark
+        ) | as_written(table, groups)
         typed = {name: numbers[at] if inputs[name] else table.text(at) for name, at in found.items()}
         for name in complete:
             unusable = ~((typed[name] >= 0) & typed[name].is_finite()).fill_null(False)

@@ -86,10 +86,12 @@ class Table:
         return self.frame.collect_schema()[key(position)]
 
     def text(self, position: int) -> nw.Expr:
-        """A column as labels. A code that was stored as a float loses its `.0`."""
+        """A column as labels. A code that was stored as a float or a decimal loses its `.0`."""
         column = nw.col(key(position))
         if self.dtype(position).is_float():
             return float_text(self.frame, column)
+        if self.dtype(position) == nw.Decimal:
+            return column.cast(nw.String).str.replace_all(r"\.0+$", "")
         return column.cast(nw.String)
 
     def first(self, where: nw.Expr, value: nw.Expr | None = None) -> str:

@@ -2,19 +2,23 @@
 
 import itertools
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 from scipy import special
 
 from evenhand.data.attributes import Attribute
+from evenhand.data.columns import OTHER, Column, Labels
 from evenhand.data.sample import Sample
-from evenhand.models.coding import Term, coding_of, size, term_codes
+from evenhand.models.coding import Coding, LabelCoding, Term, coding_of, size, term_codes
 from evenhand.stats.estimates import Floats, divide
+from evenhand.wording import percent
 
 BANDS = 20
 MOST_LEVELS = 300
 LEAST_ROWS = 30
 """Labels with less exposure than this many average rows are pooled, in a book that has ten times as many."""
+_MUCH_POOLED = 0.1
 _MOST_COLUMNS = 3000
 _MOST_PAIRS = 3
 _LEAST_GAIN = 0.02
@@ -26,13 +30,25 @@ def main_terms(sample: Sample, names: Sequence[str], *, most: int = MOST_LEVELS,
     book = sample.book
     rows = book.survey.rows
     least = LEAST_ROWS * book.survey.exposure / rows if rows >= 10 * LEAST_ROWS else 0.0
-    return [
-        book.remember(
-            ("term", name, most, bands),
-            lambda: (coding_of(book.column(name), most=most, bands=bands, least_exposure=least),),  # noqa: B023
-        )
-        for name in names
-    ]
+
+    def term(name: str) -> Term:
+        column = book.column(name)
+        coding = coding_of(column, most=most, bands=bands, least_exposure=least)
+        if most == MOST_LEVELS and (pooled := _pooled_share(column, coding)) > _MUCH_POOLED:
+            book.caution(
+                f'{percent(pooled)} of exposure has a label of "{name}" that is too rare to model, so models treat '
+                "those labels as one. Group them first, as postcodes into districts."
+            )
+        return (coding,)
+
+    return [book.remember(("term", name, most, bands), partial(term, name)) for name in names]
+
+
+def _pooled_share(column: Column, coding: Coding) -> float:
+    if not (isinstance(column, Labels) and isinstance(coding, LabelCoding)):
+        return 0.0
+    is_pooled = [coding.levels[coding.members[label]] == OTHER for label in column.labels]
+    return float(np.average(is_pooled, weights=column.exposure))
 
 
 def revealing_pairs(sample: Sample, attribute: Attribute, chances: Floats) -> list[Term]:

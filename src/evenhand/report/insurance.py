@@ -14,6 +14,7 @@ from evenhand.wording import listing
 from evenhand.workflows.insure import CHECK
 from evenhand.workflows.result import Result
 
+_INDEPENDENT = "The capital takes each row's event as independent. If one person's events go together, more is needed."
 _METHOD = (
     "Insurance pays the difference between an action's two payoffs in the worse case, for that amount times the "
     "forecast chance of it. Capital assumes that the forecast is right and that events are independent. A bet stakes "
@@ -39,7 +40,7 @@ def insurance_document(result: Result) -> Document:
         overview=Grid("Means per decision, and the capital for all", ("", "Amount", "95% interval"), rows)
         if rows
         else None,
-        caveats=list(omissions(result)),
+        caveats=[*[_INDEPENDENT] * ("id" in result.scope.roles), *omissions(result)],
         sections=[
             Section("The forecaster's profit", list(_by_band(profits))),
             Section(

@@ -112,9 +112,14 @@ def _with_exact_numbers(workbook: fastexcel.ExcelReader, name: str, header: Head
         return text
     typed = workbook.load_sheet(name, header_row=None, skip_rows=header.row + 1, schema_sample_rows=None)
     return pl.DataFrame(
-        numbers.alias(cells.name)
+        _whole_if_it_is(numbers).alias(cells.name)
         if numbers.dtype.is_numeric()
         and cells.filter(numbers.is_null()).drop_nulls().str.to_lowercase().is_in(MISSING_WORDS).all()
         else cells
         for cells, numbers in zip(text, typed.to_polars(), strict=True)
     )
+
+
+def _whole_if_it_is(numbers: pl.Series) -> pl.Series:
+    """A workbook holds every number as a float, and a policy number must not be written back as 132465.0."""
+    return numbers.cast(pl.Int64) if ((numbers % 1 == 0) & (numbers.abs() < 2**53)).all() else numbers
