@@ -8,7 +8,7 @@ from evenhand.checks.experience import ABSOLUTE, absolute_findings, by_price_ban
 from evenhand.checks.price_bands import BANDS, EVERYONE, PriceBands
 from evenhand.checks.registry import register
 from evenhand.data.portfolio import Portfolio
-from evenhand.engine.backends import summarise
+from evenhand.engine.backends import count_true, summarise
 from evenhand.engine.histogram import fine_bin
 from evenhand.engine.totals import Dimension, totals
 from evenhand.findings import Finding
@@ -55,7 +55,7 @@ def _deviance(book: Portfolio, blank: Finding) -> Finding:
         terms = -2 * trials * nw.when(y > 0).then(e / trials).otherwise(1 - e / trials).log()
         impossible |= (e >= trials) & (y == 0)
     exposed = book.frame.filter(w > 0)
-    sums = summarise(exposed, impossible=impossible.cast(nw.Int64).sum())
+    sums = summarise(exposed, impossible=count_true(exposed, impossible))
     finding = replace(blank, metric="deviance", note=f"{DEVIANCES[kind]} deviance; lower is better.")
     if sums["impossible"]:
         return finding.noting(

@@ -11,17 +11,15 @@ from evenhand.checks.experience import (
     absolute_findings,
     claim_sizes,
     relative_findings,
+    usual_cap,
     whole_tally,
 )
 from evenhand.checks.registry import register
 from evenhand.data.portfolio import Portfolio
-from evenhand.engine.histogram import histogram
 from evenhand.errors import require
 from evenhand.findings import Finding
 from evenhand.stats.claims import relative_ratio
 from evenhand.wording import amount
-
-CAP_QUANTILE = 0.99
 
 
 @register(RELATIVE, needs=("forecast", "outcome"))
@@ -39,7 +37,7 @@ def calibration(book: Portfolio, *, cap: float | None = None) -> list[Finding]:
     book = book.forecast
     require(cap is None or cap > 0, "cap", "a positive amount", cap)
     is_amount = book.survey.outcome_kind == "amount"
-    cap = (cap or _default_cap(book)) if is_amount else None
+    cap = (cap or usual_cap(book)) if is_amount else None
     findings = []
     for attribute in (*book.attributes, *book.defined_groups):
         whole = whole_tally(book, attribute)
@@ -49,9 +47,7 @@ def calibration(book: Portfolio, *, cap: float | None = None) -> list[Finding]:
         if is_amount and book.has("claim_count"):
             findings += _frequency_and_severity(book, whole)
         if cap:
-            capped = replace(whole, sizes=claim_sizes(book, [attribute], nw.col("outcome").clip(upper_bound=cap))).by(
-                []
-            )
+            capped = _capped(book, whole, cap)
             note = f"Each row's claims are capped at about {amount(float(f'{cap:.2g}'), 2)}."
             findings += [finding.noting(note) for finding in _relative(f"capped_{RELATIVE}", capped)]
     return findings
@@ -60,6 +56,12 @@ def calibration(book: Portfolio, *, cap: float | None = None) -> list[Finding]:
 def _relative(metric: str, experience: Experience) -> list[Finding]:
     cells = experience.cells(experience.attribute.compared)
     return relative_findings("calibration", metric, experience, cells, experience.relative(cells, experience))
+
+
+def _capped(book: Portfolio, whole: Tally, cap: float) -> Experience:
+    if cap == usual_cap(book) and not book.unit:
+        return whole.by([], capped=True)
+    return replace(whole, sizes=claim_sizes(book, [whole.attribute], nw.col("outcome").clip(upper_bound=cap))).by([])
 
 
 def _frequency_and_severity(book: Portfolio, whole: Tally) -> list[Finding]:
@@ -73,9 +75,3 @@ def _frequency_and_severity(book: Portfolio, whole: Tally) -> list[Finding]:
     return _relative("relative_frequency", frequency) + [
         replace(finding, note=no_mean) if finding.estimate is None else finding for finding in by_size
     ]
-
-
-def _default_cap(book: Portfolio) -> float | None:
-    outcome = nw.col("outcome")
-    sizes = histogram(book.frame.filter(outcome > 0), outcome, nw.lit(1.0), (0.0, book.survey.gross_outcome))
-    return sizes.quantile(CAP_QUANTILE) if len(sizes.weight) else None

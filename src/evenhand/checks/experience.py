@@ -12,7 +12,7 @@ from evenhand.checks.price_bands import PriceBands, premium_sums
 from evenhand.checks.sides import about, against, nobody_to_compare, others
 from evenhand.data.attributes import Attribute
 from evenhand.data.portfolio import Portfolio
-from evenhand.engine.histogram import log_bin
+from evenhand.engine.histogram import histogram, log_bin
 from evenhand.engine.totals import Dimension, Totals, per_unit, totals
 from evenhand.findings import Finding
 from evenhand.stats.claims import Claims, absolute_ratio, relative_ratio
@@ -20,6 +20,7 @@ from evenhand.stats.estimates import Estimates, Floats, divide
 
 ABSOLUTE = "actual_to_expected"
 RELATIVE = "relative_actual_to_expected"
+CAP_QUANTILE = 0.99
 _SIZE_BINS = 8
 """Per unit of log size. Finer bins do not change the intervals."""
 
@@ -74,14 +75,14 @@ class Tally:
     sums: Totals
     sizes: Totals
 
-    def by(self, axes: Sequence[int]) -> Experience:
+    def by(self, axes: Sequence[int], *, capped: bool = False) -> Experience:
         """The experience of the segments that some of the dimensions form."""
         group = len(self.sums.sizes) - 1
         shape = (-1, len(self.attribute.labels))
         plain = {name: self.sums.array(name, [*axes, group]).reshape(shape) for name in self.sums.sums}
         counts, amounts = (
             self.sizes.array(name, [*axes, group, group + 1]).reshape(*shape, self.sizes.sizes[-1])
-            for name in ("rows", "amount")
+            for name in ("rows", "capped" if capped else "amount")
         )
         squares = np.empty((*plain["rows"].shape, 0))
         if "ee" in plain:
@@ -102,22 +103,38 @@ def claim_sizes(
     outcome: nw.Expr | None = None,
     *,
     scale: float | None = None,
+    cap: float | None = None,
     where: nw.Expr | None = None,
 ) -> Totals:
-    """Claims by cell and then size, or another `outcome` likewise. If that is in another unit, give its `scale`."""
+    """Claims by cell and then size, or another `outcome` likewise. If that is in another unit, give its `scale`.
+
+    With a `cap`, the same claims are also summed as `capped`, with each row's cut off there.
+    """
     outcome, amount = nw.col("outcome") if outcome is None else outcome, nw.col("amount")
     rows = book.frame if where is None else book.frame.filter(where)
-    claims, cells = per_unit(rows.filter(outcome != 0), book.unit, by, amount=outcome)
+    sums = {"amount": outcome} | ({"capped": outcome.clip(upper_bound=cap)} if cap else {})
+    claims, cells = per_unit(rows.filter(outcome != 0), book.unit, by, **sums)
     size = Dimension("size", log_bin(amount, scale or book.survey.gross_outcome, _SIZE_BINS))
-    return totals(claims.filter(amount != 0), [*cells, size], amount=amount)
+    return totals(claims.filter(amount != 0), [*cells, size], **{name: nw.col(name) for name in sums})
+
+
+def usual_cap(book: Portfolio) -> float | None:
+    """Where large losses are cut off by default. None unless there are claim amounts."""
+
+    def quantile() -> float | None:
+        outcome = nw.col("outcome")
+        sizes = histogram(book.frame.filter(outcome > 0), outcome, nw.lit(1.0), (0.0, book.survey.gross_outcome))
+        return sizes.quantile(CAP_QUANTILE) if len(sizes.weight) else None
+
+    return book.remember("cap", quantile) if book.survey.outcome_kind == "amount" else None
 
 
 def by_price_band(bands: PriceBands, attribute: Attribute) -> Tally:
-    """An attribute's experience in each band."""
-    book = bands.book
+    """An attribute's experience in each band, with the usual cap."""
+    book, cells = bands.book, [bands.dimension, attribute]
     return book.remember(
         ("tally", attribute, *bands.edges),
-        lambda: Tally(attribute, bands.premium(attribute), claim_sizes(book, [bands.dimension, attribute])),
+        lambda: Tally(attribute, bands.premium(attribute), claim_sizes(book, cells, cap=usual_cap(book))),
     )
 
 

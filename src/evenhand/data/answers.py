@@ -51,6 +51,9 @@ def _is_zero_or_one(table: Table, position: int) -> bool:
     dtype, column = table.dtype(position), nw.col(key(position))
     if not dtype.is_numeric():
         return dtype == nw.Boolean
+    if dtype.is_integer():
+        span = summarise(table.frame, least=column.min(), most=column.max())
+        return set(span.values()) <= {0, 1, None}
     number = column.cast(nw.Float64).fill_nan(None)
     return not summarise(table.frame, other=((number != 0) & (number != 1)).any())["other"]
 

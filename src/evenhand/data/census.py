@@ -7,7 +7,7 @@ from typing import NamedTuple
 import narwhals as nw
 
 from evenhand.data.roles import Roles
-from evenhand.engine.backends import Frame, summarise
+from evenhand.engine.backends import Frame, count_true, summarise
 
 
 class Extent(NamedTuple):
@@ -47,7 +47,7 @@ def take_census(frame: Frame, roles: Roles) -> Census:
         column = nw.col(name)
         wanted |= {f"least_{name}": column.min(), f"most_{name}": column.max(), f"total_{name}": column.sum()}
     if roles.outcome:
-        wanted["claims"] = (nw.col("outcome") != 0).cast(nw.Int64).sum()
+        wanted["claims"] = count_true(frame, nw.col("outcome") != 0)
     frame, logs = _with_logs(frame, roles)
     found = {name: value or 0 for name, value in summarise(frame, rows=nw.len(), **wanted, **logs).items()}
     return Census(

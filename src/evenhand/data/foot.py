@@ -11,7 +11,7 @@ from evenhand.data.census import Census
 from evenhand.data.numbers import Mark, lenient, readings
 from evenhand.data.table import LINE, Table, key
 from evenhand.data.text import MISSING_WORDS, fold
-from evenhand.engine.backends import collect, count_rows, summarise
+from evenhand.engine.backends import collect, count_rows, count_true, summarise
 from evenhand.errors import InputError
 
 _TOTAL = r"(?:sub-? ?|grand )?(?:totals?|totaal|totale|totalt|totaux)|sum|summe|summa|somme|suma|gesamt\w*|average|mean"
@@ -218,7 +218,7 @@ def _facts(table: Table, columns: Sequence[nw.Expr]) -> list[tuple[float, float,
         return []
     values = table.frame.select(**{key(at): column for at, column in enumerate(columns)})
     each = [nw.col(key(at)) for at in range(len(columns))]
-    wanted = [fact for column in each for fact in (column.sum(), column.max(), (column > 0).cast(nw.Int64).sum())]
+    wanted = [fact for column in each for fact in (column.sum(), column.max(), count_true(values, column > 0))]
     found = [value or 0 for value in summarise(values, **{key(at): fact for at, fact in enumerate(wanted)}).values()]
     return list(zip(found[::3], found[1::3], found[2::3], strict=True))
 

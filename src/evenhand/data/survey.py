@@ -7,7 +7,7 @@ import narwhals as nw
 
 from evenhand.data.census import Census, Extent
 from evenhand.data.roles import Roles
-from evenhand.engine.backends import Frame, summarise
+from evenhand.engine.backends import Frame, count_true, summarise
 from evenhand.errors import InputError
 from evenhand.wording import count
 
@@ -55,7 +55,7 @@ def survey(frame: Frame, roles: Roles, census: Census) -> Survey:
     if exposure.total == 0:
         raise InputError(f'Column "{roles.exposure}" (--exposure) is zero in every row. Name the time at risk.')
     price, outcome, score = (census.extents.get(role) for role in ("price", "outcome", "score"))
-    wanted = _open_questions(roles, census, exposure)
+    wanted = _open_questions(frame, roles, census, exposure)
     facts = summarise(frame, **wanted) if wanted else {}
     gross = facts.get("gross", outcome.total) if outcome else 0.0
     return Survey(
@@ -71,7 +71,7 @@ def survey(frame: Frame, roles: Roles, census: Census) -> Survey:
     )
 
 
-def _open_questions(roles: Roles, census: Census, exposure: Extent) -> dict[str, nw.Expr]:
+def _open_questions(frame: Frame, roles: Roles, census: Census, exposure: Extent) -> dict[str, nw.Expr]:
     """What the census does not settle. For many books that is nothing, which spares a pass."""
     outcome, is_unexposed = nw.col("outcome"), nw.col("exposure") == 0
     prices, outcomes = census.extents.get("price"), census.extents.get("outcome")
@@ -93,7 +93,7 @@ def _open_questions(roles: Roles, census: Census, exposure: Extent) -> dict[str,
         wanted["most_expected"] = nw.col("expected").max()
     if prices and outcomes and _are_far_apart(prices.total / census.rows * exposure.total, outcomes.total):
         wanted["premium"] = nw.col("expected").sum()
-    return wanted | {name: test.cast(nw.Int64).sum() for name, test in counted.items()}
+    return wanted | {name: count_true(frame, test) for name, test in counted.items()}
 
 
 def _are_far_apart(premium: float | None, claims: float) -> bool:

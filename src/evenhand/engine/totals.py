@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from evenhand.engine.backends import Frame, collect, is_distributed, summarise
+from evenhand.engine.backends import Frame, collect, count_true, is_distributed, summarise
 
 _FIRST_ROWS, _FEW_COMPARISONS = 1_000, 6
 
@@ -88,7 +88,7 @@ def count_values(frame: Frame, columns: Sequence[str], most: int) -> pl.DataFram
         seen = collect(frame.select(*columns).head(_FIRST_ROWS)).drop_nulls().unique()
         if 0 < seen.height * seen.width <= _FEW_COMPARISONS:
             tests = [[nw.col(name) == text for name, text in row.items()] for row in seen.iter_rows(named=True)]
-            counts = (nw.all_horizontal(test, ignore_nulls=False).cast(nw.Int64).sum() for test in tests)
+            counts = (count_true(frame, nw.all_horizontal(test, ignore_nulls=False)) for test in tests)
             rows, *found = summarise(frame, rows=nw.len(), **{f"n{at}": n for at, n in enumerate(counts)}).values()
             if sum(found) == rows:
                 return seen.with_columns(len=pl.Series(found))

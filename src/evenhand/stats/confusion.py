@@ -41,7 +41,8 @@ RATES = {
 
 def rates_of(names: list[str], weight: Floats, products: Floats) -> Rates:
     """Some rates (axis 0) for some groups, from their weight by cell and the sums of products of cells' weights."""
-    hits, misses = (np.array([np.isin(CELLS, RATES[name][part]) for name in names], dtype=float) for part in (0, 1))
+    sides = zip(*((RATES[name].hits, RATES[name].misses) for name in names), strict=True)
+    hits, misses = (np.array([[cell in cells for cell in CELLS] for cells in side], float) for side in sides)
 
     def paired(first: Floats, second: Floats) -> Floats:
         return np.asarray(np.einsum("mi,gij,mj->mg", first, products, second))

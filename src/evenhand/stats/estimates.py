@@ -35,8 +35,10 @@ class Estimates(NamedTuple):
 
 def divide(numerator: ArrayLike, denominator: ArrayLike, otherwise: float = np.nan) -> Floats:
     """A quotient that is `otherwise` wherever the denominator is zero."""
-    top, bottom = np.broadcast_arrays(np.asarray(numerator, float), np.asarray(denominator, float))
-    quotient: Floats = np.divide(top, bottom, out=np.full(top.shape, otherwise), where=bottom != 0)
+    top, bottom = np.asarray(numerator, float), np.asarray(denominator, float)
+    quotient: Floats = np.divide(
+        top, bottom, out=np.full(np.broadcast(top, bottom).shape, otherwise), where=bottom != 0
+    )
     return quotient
 
 
