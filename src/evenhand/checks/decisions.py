@@ -54,10 +54,6 @@ class Confusion:
         among = np.minimum(self.heads[:, [*RATES[rate].hits, *RATES[rate].misses]].sum(axis=1), self.people)
         return np.where(among > 0, among, self.people)
 
-    def mapped(self, members: Floats) -> "Confusion":
-        """The sums for unions of groups: one for each row of 0s and 1s in `members`."""
-        return self.map(lambda sums: np.tensordot(members, sums, 1))
-
     def map(self, function: Callable[[Floats], Floats]) -> "Confusion":
         return Confusion(*map(function, (self.weight, self.products, self.people, self.heads)))
 
@@ -86,8 +82,8 @@ def confusion(book: Portfolio, attribute: Attribute) -> tuple[Attribute, Confusi
         joint = book.attributes[-1]
         if attribute is joint or book.unit or attribute not in book.attributes:
             return Confusion.of(decision_totals(book, [attribute]), [0])
-        levels = joint.groups_in(attribute)
-        return confusion(book, joint)[1].mapped(np.equal.outer(np.arange(len(attribute.labels)), levels) * 1.0)
+        members = np.equal.outer(np.arange(len(attribute.labels)), joint.groups_in(attribute)) * 1.0
+        return confusion(book, joint)[1].map(lambda sums: np.tensordot(members, sums, 1))
 
     sums = book.remember(("confusion", attribute), compute)
     largest = 1 if attribute.only is not None else int(np.argmax(sums.weight.sum(axis=1).round(9)))

@@ -33,7 +33,7 @@ def error_rates(book: Portfolio) -> list[Finding]:
 def _treatment(attribute: Attribute, sums: Confusion) -> list[Finding]:
     """False positives for each false negative: the odds that an error is of the first kind."""
     metric, rate = "false_positives_per_false_negative", "false_positive_share_of_errors"
-    found = sums.rates([rate]).take(0)
+    found, people = sums.rates([rate]).take(0), sums.behind(rate)
     theirs = found.take([attribute.reference] * len(attribute.labels))
     odds = rates.wilson(found).map(lambda share: divide(share, 1 - share, np.inf))
     findings = [
@@ -41,7 +41,7 @@ def _treatment(attribute: Attribute, sums: Confusion) -> list[Finding]:
             "error_rates",
             metric,
             note=None if np.isfinite(odds.estimate[group]) else "There are no false negatives in this group.",
-            **about(attribute, group, sums.weight[group].sum(), sums.behind(rate)[group]),
+            **about(attribute, group, sums.weight[group].sum(), people[group]),
             **odds.at(group),
         )
         for group in attribute.listed

@@ -37,11 +37,8 @@ class Check:
     def findings(self, book: Portfolio) -> list[Finding]:
         """What it finds, or why it cannot run."""
         obstacle = self.obstacle(book)
-        found = [self.not_assessed(self.metric, obstacle)] if obstacle else self.run(book)
+        found = [Finding(self.name, self.metric, verdict="not_assessed", note=obstacle)] if obstacle else self.run(book)
         return [replace(finding, of_decisions=True) for finding in found] if "decision" in self.needs else found
-
-    def not_assessed(self, metric: str, reason: str) -> Finding:
-        return Finding(self.name, metric, verdict="not_assessed", note=reason, of_decisions="decision" in self.needs)
 
     @property
     def options(self) -> dict[str, Any]:

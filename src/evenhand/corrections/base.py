@@ -225,6 +225,10 @@ def _parts(state: object, kind: type[T]) -> Iterator[T]:
     """Every part of a fitted state that is of one kind."""
     if isinstance(state, kind):
         yield state
-    elif isinstance(state, Stored | tuple):
-        for part in msgspec.structs.astuple(state) if isinstance(state, Stored) else state:
+    elif isinstance(state, Stored):
+        for part in msgspec.structs.astuple(state):
+            yield from _parts(part, kind)
+    # A stored tuple is of one type, and those of numbers, such as a tree's nodes, are too long to walk for each quote.
+    elif isinstance(state, tuple) and state and not isinstance(state[0], int | float | str):
+        for part in state:
             yield from _parts(part, kind)

@@ -183,19 +183,19 @@ class PriceCorrection(Correction):
         factors = [name for name in roles.factors if name not in roles.protected]
         names = [*factors, *(name for name in roles.protected if name in self.inputs)]
         uncapped = self.fitted.scale * self._wanted(self.fitted, self.fitted.rule.price(sample.rows), sample.rows)[0]
-        caps = Caps(
-            *(
-                None if cap is None else 1 + sign * cap
-                for sign, cap in ((-1, self.max_decrease), (1, self.max_increase))
-            )
-        )
-        return distil(
-            sample, names, np.minimum(uncapped, self.fitted.ceiling or np.inf), caps, of_present=self.needs_price
-        )
+        price = np.minimum(uncapped, self.fitted.ceiling or np.inf)
+        return distil(sample, names, price, self._caps, of_present=self.needs_price)
 
     def exact_table(self) -> RatingTable | None:
         table: RatingTable | None = None if self._is_tied or self.fitted.ceiling else self.fitted.rule.table()
         return table and table.scaled(self.fitted.level * self.fitted.scale)
+
+    @property
+    def _caps(self) -> Caps:
+        return Caps(
+            least=None if self.max_decrease is None else 1 - self.max_decrease,
+            most=None if self.max_increase is None else 1 + self.max_increase,
+        )
 
     @property
     def _is_tied(self) -> bool:
@@ -234,10 +234,11 @@ class PriceCorrection(Correction):
         wanted, low, high = tariff.level * raw, np.zeros_like(raw), np.full_like(raw, tariff.ceiling or np.inf)
         if self.strength < 1:
             wanted = self.strength * wanted + (1 - self.strength) * rows.present
-        if self.max_decrease is not None:
-            low = rows.present * (1 - self.max_decrease)
-        if self.max_increase is not None:
-            high = np.minimum(high, rows.present * (1 + self.max_increase))
+        least, most = self._caps
+        if least is not None:
+            low = rows.present * least
+        if most is not None:
+            high = np.minimum(high, rows.present * most)
         return wanted, low, high
 
 

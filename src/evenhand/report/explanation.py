@@ -27,9 +27,8 @@ class _Words:
     def __init__(self, result: Result) -> None:
         self.findings, self.details = [withhold(finding) for finding in result.findings], result.details
         roles = result.scope.roles
-        self.unnamed = [name for name in roles.get("protected", ()) if name not in roles["factors"]] * self.details[
-            "surrogate"
-        ]
+        protected = roles.get("protected", ()) if self.details["surrogate"] else ()
+        self.unnamed = [name for name in protected if name not in roles["factors"]]
         """Attributes whose part is only what the named factors leave over."""
         self.target, self.in_logs = _TARGETS[self.details["target"]], self.details["scale"] == "log"
 

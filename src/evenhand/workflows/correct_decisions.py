@@ -85,10 +85,12 @@ def _held_out(fitted: Thresholds, sample: Sample) -> Floats:
     def selected(rows: Sample) -> float:
         return float(np.average(fitted.decide(rows.rows), weights=rows["exposure"]))
 
+    overall = selected(sample)
+
     def fit(learn: Sample) -> Callable[[Rows], Any]:
         # The same thresholds select a little more of one part than of another. Where scores are coarse, a budget
         # that ignored that would push a part's fit a whole step from the one that is saved.
-        budget = np.clip(fitted.fitted.budget + selected(learn) - selected(sample), 1e-9, 1)
+        budget = np.clip(fitted.fitted.budget + selected(learn) - overall, 1e-9, 1)
         return replace(fitted, budget=float(budget)).fit(learn.as_book(learn.frame)).decide
 
     return np.asarray(cross_fitted(sample, fit), dtype=np.float64)
