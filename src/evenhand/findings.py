@@ -42,6 +42,7 @@ class Finding:
         unlisted: Tests that the same search made and did not list. They count towards multiplicity.
         repeats: The gap is that of the whole book seen again, and not a cause of its own.
         of_decisions: It is about who is selected, and not about prices or scores.
+        blind_spot: Why a gap could lie where this figure cannot see it. The finding may be flagged, but not pass.
     """
 
     check: str
@@ -67,6 +68,7 @@ class Finding:
     unlisted: int = 0
     repeats: bool = False
     of_decisions: bool = False
+    blind_spot: str | None = None
 
     def __post_init__(self) -> None:
         estimate = self.estimate

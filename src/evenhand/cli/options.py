@@ -69,7 +69,7 @@ class RoleOptions:
     protected_share: list[str] | None = None
     """Where the attribute is not held, a column of a group's probability or area share: Black=p_black. Repeat."""
     area: str | None = None
-    """The area whose shares a row has."""
+    """The area that a row lies in. Rows of one area share storms and other shocks, and any --protected-share."""
     controls: Annotated[list[str] | None, Parameter(name="--control")] = None
     """A column that regressions hold fixed, with its kind if the profile asks: age=driver_age. Repeat for more."""
     external: list[str] | None = None

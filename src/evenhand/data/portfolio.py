@@ -19,6 +19,7 @@ from evenhand.data.attributes import (
     refuse_mixed_codes,
 )
 from evenhand.data.census import take_census
+from evenhand.data.checked import as_forecast
 from evenhand.data.columns import MOST_LABELS, Column, profile_labels, profile_numbers
 from evenhand.data.doubts import doubts
 from evenhand.data.loading import load
@@ -49,15 +50,17 @@ class Portfolio:
         expected_loss: Expected claims per unit of exposure, such as a technical price.
         score: A probability or a risk score.
         decision: A yes/no decision.
+        chance_checked: Each row's chance that its outcome was seen, where only some were checked.
         threshold: In place of `decision`: those with a score of at least this are selected.
         top_k: In place of `decision`: the highest scores are selected, up to this number of rows, or this share of
             the exposure if it is below 1. Equal scores are never parted, so fewer may be.
-        positive: The values that mean yes, in a decision or outcome that is not 0/1, true/false or yes/no.
+        positive: The values that mean yes, in a decision or outcome that is not 0/1, true/false or yes/no. For one
+            column alone: `{"defaulted": 0}`.
         adverse: Being selected is bad for the person, as a refusal is. By default it is the favourable decision.
         protected: The protected attributes. Two or more are also audited as their intersection.
         protected_share: Where the attribute is not held, a column for each group of the probability of being in it,
             or of its share of the row's area: `{"Black": "p_black"}`, or just the columns.
-        area: The area whose shares a row has. Rows of one area are not independent.
+        area: The area that a row lies in. Rows of one area share storms and other shocks, and any `protected_share`.
         controls: The columns that regressions hold fixed, as a list, or by kind: `{"age": "driver_age"}`.
         external: The factors that are external consumer data.
         factors: The rating factors.
@@ -74,8 +77,9 @@ class Portfolio:
         responsibility: For each factor, its `status` (charged, pooled or undecided), `why`, and whether it is
             `causal` and `controllable`. Charged factors are accountable.
         figures: Further columns of numbers, by the role that a job such as `allocate` gives them.
-        missing: For empty figures: `"stop"`, `"zero"` (outcomes only), `"drop"` the rows and report them, or
-            `"unknown"` for decisions whose outcome was never seen.
+        missing: For empty figures: `"stop"`, `"zero"` (outcomes only), `"drop"` the rows and report them,
+            `"unknown"` for decisions whose outcome was never seen, or `"random"` if outcomes were seen at random
+            among those with the same decision.
         as_given: Accept a `price` that looks earned, or the reverse.
         whole: Keep the columns that have no role too, for a job that writes the rows back.
         sheet: The sheet of a workbook.
@@ -100,6 +104,7 @@ class Portfolio:
         expected_loss: str | None = None,
         score: str | None = None,
         decision: str | None = None,
+        chance_checked: str | None = None,
         threshold: float | None = None,
         top_k: float | None = None,
         positive: Any = (),
@@ -186,10 +191,8 @@ class Portfolio:
         """The book to calibrate: this one if it has a price, and else its known outcomes with the score as price."""
 
         def scored() -> "Portfolio":
-            weight, score = nw.col("exposure"), nw.col("score")
-            known = self.frame.filter(~nw.col("outcome").is_null())
-            known = known.with_columns(price=score, expected=score * weight, outcome=nw.col("outcome") * weight)
-            book = self.with_rows(known, price=self.roles.score, missing="stop")
+            rows, roles = as_forecast(self.frame, self.roles)
+            book = self.with_rows(rows, **roles)
             book.is_weighted_forecast = True
             return book
 

@@ -35,6 +35,7 @@ class Roles:
     expected_loss: str | None = None
     score: str | None = None
     decision: str | None = None
+    chance_checked: str | None = None
     threshold: float | None = None
     top_k: float | None = None
     positive: Sequence[object] = ()
@@ -77,8 +78,6 @@ class Roles:
         for role, name in self.numbers.items():
             require(isinstance(name, str), option(role), "a column name for each group", name)
         _names("controls", list(self.controls.values()))
-        if self.area and not self.protected_share:
-            raise InputError("--area says whose shares a row has, so it needs --protected-share.")
         for name, condition in self.groups.items():
             require(isinstance(condition, str), f'group "{name}"', 'text such as "age < 25"', condition)
         choices = get_args(Missing)

@@ -68,6 +68,8 @@ def _with_verdict(finding: Finding, limit: Limit) -> Finding:
     p_value = finding.p_adjusted if limit.adjusted else finding.p_value
     if p_value is not None and p_value < FAMILY_ERROR and not limit.tolerates(estimate):
         return replace(finding, verdict="flagged")
+    if finding.blind_spot:
+        return replace(finding, verdict="inconclusive").noting(finding.blind_spot)
     if low is None or high is None:
         return replace(finding, verdict="inconclusive").noting("There is too little evidence to bound it.")
     if limit.tolerates(low) and limit.tolerates(high):

@@ -13,17 +13,19 @@ from evenhand.report.appendix import data_section, method_section, omissions, su
 from evenhand.report.decision_evidence import DECISION_LAYOUTS, choice_section, decision_caveats, rates_behind
 from evenhand.report.document import VERDICT_WORDS, Badge, Bullets, Document, Grid, Paragraph, Section
 from evenhand.report.evidence import Evidence, table
+from evenhand.report.origins import origin
 from evenhand.report.price_evidence import PRICE_LAYOUTS
 from evenhand.report.privacy import withhold
+from evenhand.report.proxy_evidence import PROXY_LAYOUTS
 from evenhand.report.regression_evidence import BRACKET
 from evenhand.report.regression_evidence import LAYOUTS as REGRESSION_LAYOUTS
-from evenhand.report.sentences import gap, metric_name, one_side, people, sentence, stake
+from evenhand.report.sentences import metric_name, one_side, people, sentence, stake
 from evenhand.wording import count, listing, percent
 from evenhand.workflows.alternatives import CHECK as ALTERNATIVES
 from evenhand.workflows.result import Result, Scope
 
 MOST_POINTS = 8
-LAYOUTS = DECISION_LAYOUTS | PRICE_LAYOUTS | REGRESSION_LAYOUTS
+LAYOUTS = DECISION_LAYOUTS | PRICE_LAYOUTS | PROXY_LAYOUTS | REGRESSION_LAYOUTS
 
 
 def audit_document(result: Result) -> Document:
@@ -114,10 +116,7 @@ def points(judgement: Judgement, *, money: bool) -> list[str]:
     order = ("inconclusive", "not_assessed", "within_tolerance")
     rest = [f for verdict in order for f in one_side(_across_book(judgement)) if f.verdict == verdict]
     told = [
-        sentence(f, money=money)
-        + _carriers(f, judgement)
-        + _large_losses(f, judgement)
-        + rates_behind(f, judgement.findings)
+        sentence(f, money=money) + _carriers(f, judgement) + origin(f, judgement) + rates_behind(f, judgement.findings)
         for f in [*flagged, *rest]
     ]
     lacking = [f for f in unmeasured(judgement.findings, judgement.profile) if f.attribute is None and f.note]
@@ -151,18 +150,6 @@ def _carriers(finding: Finding, judgement: Judgement) -> str:
     shares = [f for f in judgement.findings if (f.metric, f.attribute, f.group) == subject and f.estimate]
     main = [f for f in shares if (f.estimate or 0) >= 0.2] or shares[:1]
     return f" It is carried by {listing(f'{f.segment} ({percent(f.estimate or 0)})' for f in main)}." if main else ""
-
-
-def _large_losses(finding: Finding, judgement: Judgement) -> str:
-    """For a gap in loss ratio, a warning if capping large losses takes away most of it."""
-    subject = (f"capped_{finding.metric}", finding.attribute, finding.group)
-    capped = next((f.estimate for f in judgement.findings if (f.metric, f.attribute, f.group) == subject), None)
-    if finding.segment or not (finding.estimate and capped) or finding.verdict == "within_tolerance":
-        return ""
-    whole, left = 1 / finding.estimate - 1, 1 / capped - 1
-    if abs(whole) < 0.05 or left / whole > 0.5:
-        return ""
-    return f" It hangs on a few large losses: with those capped, they pay {gap(1 / capped)}."
 
 
 def _across_book(judgement: Judgement) -> list[Finding]:

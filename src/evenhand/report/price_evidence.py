@@ -89,29 +89,7 @@ def _balance(evidence: Evidence) -> Iterator[Block]:
     yield from table("Accuracy of the price", evidence.of("deviance", "gini"))
 
 
-def _proxy(evidence: Evidence) -> Iterator[Block]:
-    yield Paragraph(
-        "A tariff that never reads an attribute can still charge for it, through factors that reveal it. The proxy "
-        "ratio is how much more a group pays on that account. It is 1 where the attribute does not affect claims, "
-        "however well the factors predict it, and 1 where this price does not carry the effect."
-    )
-    ratios = evidence.of("proxy_ratio")
-    yield from evidence.plot(ratios, "What a group pays through proxies.", "Proxy ratio (log scale)")
-    yield from table("Proxy ratio", ratios)
-    told = {(finding.attribute, finding.group) for finding in one_side(ratios)}
-    flagged = {(f.attribute, f.group) for f in one_side(ratios) if f.verdict == "flagged"}
-    money = evidence.of("proxy_effect", "proxy_effect_per_policy")
-    yield from table("The proxy effect in money", [f for f in money if (f.attribute, f.group) in told])
-    shares = [f for f in evidence.of("proxy_share") if (f.attribute, f.group) in flagged]
-    yield from table("Each factor's share of a flagged effect", shares, segment="Factor")
-    caption = "How well the factors predict the group on held-out rows (AUC; 0.5 is chance), shown and not judged"
-    areas = [replace(f, segment=f.segment or "All together") for f in one_side(evidence.of("predictability"))]
-    yield from table(caption, sorted(areas, key=lambda f: -(f.estimate or 0)), segment="Factor")
-    measures = evidence.of("proxy_discrimination", "demographic_unfairness", "extrapolated_share")
-    yield from table("Other measures, from 0 to 1, shown and not judged", measures)
-
-
-def _price_gaps(introduction: str) -> Callable[[Evidence], Iterator[Block]]:
+def price_gaps(introduction: str) -> Callable[[Evidence], Iterator[Block]]:
     def layout(evidence: Evidence) -> Iterator[Block]:
         yield Paragraph(introduction)
         ratios = evidence.of("price_ratio")
@@ -131,21 +109,16 @@ PRICE_LAYOUTS: dict[str, Layout] = {
     "calibration": ("Does each group pay for its own losses?", _calibration),
     "multicalibration": ("Does that hold at every price level?", _multicalibration),
     "scan": ("Where are the gaps largest?", _scan),
-    "proxy": ("Do the rating factors stand in for the attribute?", _proxy),
-    "direct_use": (
-        "Does the attribute itself move the price?",
-        _price_gaps("The price of each group against that of the others, with every rating factor held fixed."),
-    ),
     "independence": (
         "Do groups pay the same?",
-        _price_gaps(
+        price_gaps(
             "Each group's mean price against that of the others, whatever their risk. The ratio net of loss "
             "compares prices per unit of loss: it is 1 where losses explain the whole gap."
         ),
     ),
     "conditional_independence": (
         "Do people pay the same when alike in what they answer for?",
-        _price_gaps("The same comparison, with both sides given the same mix of the accountable factors."),
+        price_gaps("The same comparison, with both sides given the same mix of the accountable factors."),
     ),
     "statement": (
         "Do the charged factors bear scrutiny?",

@@ -73,7 +73,9 @@ def sentence(finding: Finding, *, money: bool = True) -> str:
     ending = _ENDINGS[finding.verdict]
     if finding.verdict == "flagged" and finding.at_stake:
         ending = f"Flagged, with {_rounded(abs(finding.at_stake))} at stake."
-    if (finding.check, finding.verdict, finding.p_value) == ("direct_use", "inconclusive", None):
+    if finding.verdict == "inconclusive" and finding.blind_spot:
+        ending += f" {finding.blind_spot}"
+    elif (finding.check, finding.verdict, finding.p_value) == ("direct_use", "inconclusive", None):
         ending += " A factor that is not named could account for it."
     return f"{text[0].upper()}{text[1:]}. {ending}".strip()
 
