@@ -31,7 +31,7 @@ def chosen_row(book: Portfolio, row: int | None, person: object) -> int | None:
         return row
     if row is not None:
         raise InputError("Give --row or --person, but not both.")
-    if not book.unit:
+    if not book.roles.id:
         raise InputError("To find a person by their id, give --id. Or give --row.")
     numbers = book.every_row(nw.col("id").cast(nw.String) == str(person).strip()).arg_true() + 1
     if len(numbers) != 1:

@@ -22,6 +22,7 @@ from evenhand.data.census import take_census
 from evenhand.data.checked import as_forecast
 from evenhand.data.columns import MOST_LABELS, Column, profile_labels, profile_numbers
 from evenhand.data.doubts import doubts
+from evenhand.data.holders import NO_KEY, find_holders
 from evenhand.data.loading import load
 from evenhand.data.memory import Memory
 from evenhand.data.provenance import Provenance
@@ -65,7 +66,8 @@ class Portfolio:
         external: The factors that are external consumer data.
         factors: The rating factors.
         accountable: The factors for which people are held responsible. They count as rating factors too.
-        id: The policyholder, where one has several rows.
+        id: The policyholder, where one has several rows. By default a column that behaves as such a key is used, and
+            the summary says so. `"none"` says that all rows are independent.
         categorical: Columns whose numbers are codes, such as postcodes.
         bands: Edges at which to cut numeric columns: `{"age": [25, 40, 60]}`.
         reference: The group to compare others with, in place of all the rest: `{"sex": "M"}`.
@@ -139,11 +141,21 @@ class Portfolio:
         roles = Roles(**{spec.name: given[spec.name] for spec in fields(Roles)})
         self.reading = Reading(sheet=sheet, decimal=decimal, separator=separator, encoding=encoding)
         # Results record `reading`, and the URL may hold a token.
-        self.table, typed, self.roles, census = load(source, roles, replace(self.reading, spark=spark), whole=whole)
+        reading = replace(self.reading, spark=spark)
+        roles = replace(roles, id=None) if id == NO_KEY else roles
+        self.table, typed, self.roles, census = load(source, roles, reading, whole=whole)
         self.provenance = Provenance(self.table)
         self.rows_read = census.rows
+        self._cautions = [f"As --id {NO_KEY} says, all rows were taken as independent."] if id == NO_KEY else []
+        # Jobs that bring figures of their own, such as `allocate`, take each row for a person.
+        if id is None and not roles.figures and census.rows:
+            holders, self._cautions = find_holders(self.table, self.roles, census.rows)
+            if holders:
+                keyed = holders.added_to(self.table)
+                typed = load(keyed, replace(roles, id=keyed.names[-1]), reading, whole=whole).typed
         frame, self._dropped, cautions = complete_rows(typed, self.roles, census)
-        self._cautions = list(cautions)
+        self._cautions += cautions
+        self._unit = "id" if "id" in frame.collect_schema() else None
         self._all_rows = _with_amounts(frame, self.roles, self._dropped)
         self.frame = self._all_rows if self._dropped is None else self._all_rows.filter(~nw.col("dropped"))
         if self._dropped is not None or self.roles.earned:
@@ -241,7 +253,7 @@ class Portfolio:
     @property
     def unit(self) -> str | None:
         """The column whose values are independent of each other. None if rows are."""
-        return "id" if self.roles.id else None
+        return self._unit
 
     @cached_property
     def dropped(self) -> dict[str, dict[str, int]]:

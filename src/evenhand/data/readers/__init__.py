@@ -15,7 +15,12 @@ PARQUET = (".parquet", ".pq", ".parq")
 
 
 def open_table(source: object, names: Sequence[str], reading: Reading, *, whole: bool = False) -> Table:
-    """Open `source`. `names` are the columns that the user named; `whole` keeps the others too."""
+    """Open `source`. `names` are the columns that the user named; `whole` keeps the others too.
+
+    Columns that may identify policyholders are always kept. A table that is open already stays as it is.
+    """
+    if isinstance(source, Table):
+        return source
     if not isinstance(source, str | os.PathLike):
         if reading.spark is not None:
             raise InputError("spark= is for Parquet files. A Spark DataFrame already has its session.")

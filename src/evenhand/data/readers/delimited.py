@@ -22,6 +22,7 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from evenhand.data.foot import is_announced, is_footnote
+from evenhand.data.identifiers import likely_identifiers
 from evenhand.data.readers.header import HEAD_ROWS, find_header
 from evenhand.data.table import LINE, Reading, Table, key, needed
 from evenhand.engine.backends import Scratch, scratch_space
@@ -39,9 +40,8 @@ def open_delimited(path: Path, names: Sequence[str], reading: Reading, *, whole:
     try:
         encoding = reading.encoding or _encoding(path)
         layout = _layout(path, encoding, reading.separator, names)
-        wanted = needed(layout.names, names, whole=whole)
         scratch = Scratch()
-        rows = layout.copy(path, wanted, scratch.new_file())
+        rows = layout.copy(path, needed(layout.names, names, whole=whole), scratch.new_file())
     except UnicodeError as error:
         raise InputError(
             f"{title} is not all in one known encoding ({error}). "
@@ -114,14 +114,18 @@ class _Layout:
     misfits: list[tuple[int, list[str]]] = field(default_factory=list)
 
     def copy(self, path: Path, wanted: Sequence[int], target: Path) -> pl.LazyFrame:
-        """Stream the wanted columns of every row that is not blank into a Parquet file."""
+        """Stream the wanted columns, and any likely key, of every row that is not blank into a Parquet file."""
+        batches = self._batches(path)
+        first = list(itertools.islice(batches, 1))
+        others = {at: rows[key(at)] for rows in first for at in range(len(self.names)) if at not in wanted}
+        wanted = sorted([*wanted, *likely_identifiers(self.names, others)])
         schema = pl.Schema({LINE: pl.Int64(), **{key(at): pl.String() for at in wanted}})
         arrow_schema = schema.to_frame().to_arrow().schema
         with (
             scratch_space(target),
             pa.parquet.ParquetWriter(target, arrow_schema, compression="lz4", write_statistics=False) as writer,
         ):
-            for rows in self._batches(path):
+            for rows in itertools.chain(first, batches):
                 self._refuse_misfits(path, rows)
                 writer.write_table(rows.select(schema.names()).to_arrow())
         self._refuse_misfits(path, None)

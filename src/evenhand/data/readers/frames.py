@@ -1,6 +1,7 @@
 """Sources whose columns have names and types of their own: frames, Parquet and SAS."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,8 @@ from typing import Any
 import narwhals as nw
 import polars as pl
 
-from evenhand.data.table import LINE, Table, by_position, key, needed
+from evenhand.data.identifiers import FIRST_ROWS, likely_identifiers
+from evenhand.data.table import LINE, Table, by_position, key, needed, positions
 from evenhand.engine import spark
 from evenhand.engine.backends import renamed
 from evenhand.errors import InputError, missing_extra
@@ -34,13 +36,34 @@ def open_frame(source: Any, names: Sequence[str], *, whole: bool) -> Table:
 
 def _open_pandas(source: Any, names: Sequence[str], *, whole: bool) -> Table:
     columns = tuple(str(name) for name in source.columns)
-    series = {key(at): source.iloc[:, at] for at in needed(columns, names, whole=whole)}
+    converted = {at: _from_pandas(source.iloc[:, at]) for at in needed(columns, names, whole=whole)}
+    others = {at: source.iloc[:, at] for at in range(len(columns)) if at not in converted}
+    # A key is often the index. A job that writes the rows back must not gain it as a column.
+    levels = [name for name in source.index.names if name is not None and not positions(columns, str(name))]
+    for name in [] if whole else dict.fromkeys(levels):
+        others[len(columns)] = source.index.get_level_values(source.index.names.index(name)).to_series()
+        columns += (str(name),)
+    converted |= {at: _from_pandas(others[at]) for name in names for at in positions(columns, name) if at in others}
+    first = _convertible({at: column.iloc[:FIRST_ROWS] for at, column in others.items() if at not in converted})
+    converted |= _convertible({at: others[at] for at in likely_identifiers(columns, first)})
+    rows = pl.LazyFrame({key(at): converted[at] for at in sorted(converted)})
+    return Table(nw.from_native(rows.with_row_index(LINE, offset=1)), columns, is_pandas=True)
+
+
+def _from_pandas(column: Any) -> pl.Series:
     # A column of Python objects may mix numbers and text, so it is read as text like any file.
-    converted = {
-        name: pl.from_pandas(column.astype("string") if column.dtype.kind == "O" else column)
-        for name, column in series.items()
-    }
-    return Table(nw.from_native(pl.LazyFrame(converted).with_row_index(LINE, offset=1)), columns, is_pandas=True)
+    converted: pl.Series = pl.from_pandas(column.astype("string") if column.dtype.kind == "O" else column)
+    return converted
+
+
+def _convertible(columns: Mapping[int, Any]) -> dict[int, pl.Series]:
+    """Those of some columns that hold plain numbers or text. Nobody named them, so an odd one is no error."""
+    converted = {}
+    for at, column in columns.items():
+        if column.dtype.kind in "iufOU":
+            with suppress(TypeError, ValueError, NotImplementedError, OverflowError):
+                converted[at] = _from_pandas(column)
+    return converted
 
 
 def open_parquet(files: Sequence[Path], given: Path) -> Table:
