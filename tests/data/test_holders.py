@@ -5,10 +5,10 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from benchmarks.repeats import renewed_policies, repeated_referrals, single_policies
 from numpy.testing import assert_allclose
 
 import evenhand as eh
+from benchmarks.repeats import renewed_policies, repeated_referrals, single_policies
 from evenhand.data import holders
 
 FORMS = ("polars", "pandas", "index", "duckdb", "csv", "parquet")

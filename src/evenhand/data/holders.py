@@ -115,7 +115,7 @@ def _readable_keys(table: Table, named: _Named, spare: Sequence[int], rows: int)
         return [], []
     try:
         samples = _samples(table, named, spare, rows)
-    except Exception:  # Each back end has errors of its own.
+    except Exception:  # noqa: BLE001  Each back end has errors of its own.
         if len(spare) == 1:
             return [], list(spare)
         half = len(spare) // 2
@@ -187,7 +187,7 @@ def _comparable(cells: pl.Series) -> pl.Series:
         return cells.cast(pl.Float64)
     texts = cells.cast(pl.String).str.strip_chars().str.to_lowercase()
     numbers = texts.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
-    return numbers if numbers.count() > 0.9 * (~texts.is_in(MISSING_WORDS)).sum() else texts
+    return numbers if numbers.count() > 0.9 * len(texts.filter(~texts.is_in(MISSING_WORDS))) else texts
 
 
 def _as_key(table: Table, named: _Named, at: int, rows: _Rows) -> _Key | None:

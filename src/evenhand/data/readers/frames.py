@@ -52,8 +52,7 @@ def _open_pandas(source: Any, names: Sequence[str], *, whole: bool) -> Table:
 
 def _from_pandas(column: Any) -> pl.Series:
     # A column of Python objects may mix numbers and text, so it is read as text like any file.
-    converted: pl.Series = pl.from_pandas(column.astype("string") if column.dtype.kind == "O" else column)
-    return converted
+    return pl.Series(pl.from_pandas(column.astype("string") if column.dtype.kind == "O" else column))
 
 
 def _convertible(columns: Mapping[int, Any]) -> dict[int, pl.Series]:
