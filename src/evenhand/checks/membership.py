@@ -22,6 +22,25 @@ TOO_FEW_CLUSTERS = (
     f"There are under {LEAST_CLUSTERS} areas, which is too few for an interval. Rows with equal shares count as one "
     "area unless --area is given."
 )
+LEAST_PEOPLE = 30
+TOO_FEW_PEOPLE = f"One side has under {LEAST_PEOPLE} people, which is too few for an interval."
+BETWEEN_AREAS = "This is a gap between areas with more and less of the group, and not between people."
+AREA_SHARES = (
+    "The shares are those of areas, so they cannot show a gap between people of one area. That takes the attribute "
+    "itself, or each person's own probabilities."
+)
+_REPEATED = (
+    "People have equal shares, as those of one area do, and such shares cannot show a gap within an area. If they are "
+    "each person's own probabilities, give them unrounded, and name the --area."
+)
+_REPEATED_IN_AREA = (
+    "Most people have the same shares as another of their area, as if these were the shares of smaller areas, which "
+    "cannot show a gap within one. If they are each person's own probabilities, give them unrounded."
+)
+_MOST_REPEATED = 0.01
+"""Even with ten areas to each person, a tenth of people would have the shares of another."""
+_MOST_REPEATED_IN_AREA = 0.5
+"""Neighbours with one surname have the same probabilities, so some are bound to repeat."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +49,10 @@ class Membership:
 
     Attributes:
         reference: The group that the others are compared with: the one named, or else the largest.
-        clusters: A number that rows share if they are not independent.
+        areas: A number that rows share if they lie in one area: the one named, or else that of their equal shares.
+        is_exact: Every share is 0 or 1.
+        blind_spot: Why the shares cannot show a gap between people, if they cannot.
+        varies_in_areas: They are people's own probabilities, and can be compared within each named area.
     """
 
     name: str
@@ -38,9 +60,12 @@ class Membership:
     shares: Any
     reference: int
     columns: tuple[str, ...]
-    clusters: Codes
+    areas: Codes | None
     people: Floats
     exposure: Floats
+    is_exact: bool = True
+    blind_spot: str | None = None
+    varies_in_areas: bool = False
 
     @property
     def compared(self) -> list[int]:
@@ -49,11 +74,19 @@ class Membership:
     def of(self, group: int) -> Floats:
         return np.asarray(self.shares[:, [group]].toarray().ravel())
 
-    def against(self, group: int) -> dict[str, Any]:
-        """The fields of a finding that compares a group with the reference."""
-        people = min(self.people[group], self.people[self.reference]) or self.people[group]
-        names = {"attribute": self.name, "group": self.labels[group], "reference": self.labels[self.reference]}
-        return names | {"exposure": self.exposure[group], "people": int(np.ceil(round(people, 6)))}
+    def against(self, group: int, other: int | None) -> dict[str, Any]:
+        """The fields of a finding that compares a group with another, or with all the rest."""
+        others = self.people.sum() - self.people[group] if other is None else self.people[other]
+        people = min(self.people[group], others) or self.people[group]
+        return {
+            "attribute": self.name,
+            "group": self.labels[group],
+            "reference": REST if other is None else self.labels[other],
+            "exposure": self.exposure[group],
+            "people": int(np.ceil(round(people, 6))),
+            "blind_spot": self.blind_spot,
+            "note": BETWEEN_AREAS if self.blind_spot else None,
+        }
 
 
 def memberships(sample: Sample) -> list[Membership]:
@@ -73,10 +106,8 @@ def _held(sample: Sample, attribute: Attribute) -> Membership:
     shares = sparse.csc_array((np.ones(len(groups)), (np.arange(len(groups)), groups)), shape=(len(groups), size))
     exposure = np.asarray(sample["exposure"] @ shares)
     reference = int(np.argmax(exposure.round(9))) if attribute.reference is None else attribute.reference
-    people = sample.people(groups, size)
-    return Membership(
-        attribute.name, attribute.labels, shares, reference, attribute.columns, sample.units, people, exposure
-    )
+    people, areas = sample.people(groups, size), _named_areas(sample)
+    return Membership(attribute.name, attribute.labels, shares, reference, attribute.columns, areas, people, exposure)
 
 
 def estimated(sample: Sample) -> Membership:
@@ -91,22 +122,52 @@ def estimated(sample: Sample) -> Membership:
         )
     is_whole = len(named) > 1 and total.min() > 1 - 0.005 * len(named)
     labels = tuple(named) if is_whole else (*named, REST)
-    clusters = _areas(sample, shares)
+    alike = _numbered(pl.DataFrame(shares, orient="row").to_struct().rank("dense").to_numpy())
+    is_known, areas = np.isin(shares, (0, 1)).all(axis=1), _named_areas(sample)
+    is_exact, blind_spot = bool(is_known.all()), _blind_spot(sample, alike, is_known, areas)
     shares = shares / total[:, None] if is_whole else np.column_stack([shares, np.maximum(1 - total, 0)])
-    people = sample.person_shares @ shares
     exposure = sample["exposure"] @ shares
-    reference = int(np.argmax(exposure)) if is_whole else len(named)
-    return Membership(ESTIMATED, labels, sparse.csc_array(shares), reference, (), clusters, people, exposure)
+    return Membership(
+        ESTIMATED,
+        labels,
+        sparse.csc_array(shares),
+        reference=int(np.argmax(exposure.round(9))) if is_whole else len(named),
+        columns=(),
+        areas=alike if areas is None and not is_exact else areas,
+        people=sample.person_shares @ shares,
+        exposure=exposure,
+        is_exact=is_exact,
+        blind_spot=blind_spot,
+        varies_in_areas=areas is not None and not is_exact and not blind_spot,
+    )
 
 
-def _areas(sample: Sample, shares: Floats) -> Codes:
-    """People of one area share more than its population, so they are not independent."""
-    if area := sample.book.roles.area:
-        names = sample.rows.columns[area]
-        if names.has_nulls():
-            raise InputError(f'Column "{area}" (--area) is empty in some rows. Fill them in.')
-    elif np.isin(shares, (0, 1)).all():
-        return sample.units
-    else:
-        names = pl.DataFrame(shares, orient="row").to_struct()
-    return names.rank("dense").to_numpy().astype(np.intp) - 1
+def _named_areas(sample: Sample) -> Codes | None:
+    """A number for each row's `area`. Rows without one count as one more area, unless shares are given."""
+    if not (area := sample.book.roles.area):
+        return None
+    names = sample.rows.columns[area]
+    if names.has_nulls() and sample.book.has("protected_share"):
+        raise InputError(f'Column "{area}" (--area) is empty in some rows. Fill them in.')
+    return _numbered(names.rank("dense").fill_null(0).to_numpy())
+
+
+def _numbered(keys: Any) -> Codes:
+    return np.unique(keys, return_inverse=True)[1].astype(np.intp)
+
+
+def _blind_spot(sample: Sample, alike: Codes, is_known: Any, areas: Codes | None) -> str | None:
+    """Why shares may say nothing of people. `alike` numbers the distinct shares, and `is_known` marks the 0s and 1s.
+
+    An area's shares give themselves away by being the same for its people, even if that area is not the one named.
+    """
+    cells = alike if areas is None else _numbered(areas * len(sample) + alike)
+    if areas is not None and cells.max() == areas.max():
+        return AREA_SHARES
+    if is_known.all():
+        return None
+    has_twin = sample.people(cells, cells.max() + 1)[cells] > 1
+    repeated = np.average(has_twin[~is_known], weights=sample.person_shares[~is_known])
+    if areas is None:
+        return _REPEATED if repeated > _MOST_REPEATED else None
+    return _REPEATED_IN_AREA if repeated > _MOST_REPEATED_IN_AREA else None

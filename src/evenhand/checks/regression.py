@@ -8,22 +8,30 @@ from typing import Any
 import numpy as np
 from scipy import sparse, special
 
-from evenhand.checks.membership import LEAST_CLUSTERS, TOO_FEW_CLUSTERS, Membership, favourable, memberships
+from evenhand.checks.membership import (
+    LEAST_CLUSTERS,
+    LEAST_PEOPLE,
+    TOO_FEW_CLUSTERS,
+    TOO_FEW_PEOPLE,
+    Membership,
+    favourable,
+    memberships,
+)
 from evenhand.checks.registry import register
 from evenhand.data.portfolio import Portfolio
 from evenhand.data.sample import Sample
 from evenhand.findings import Finding
+from evenhand.models.coding import Codes
 from evenhand.models.design import one_blas_thread
 from evenhand.models.regressors import Regressors
 from evenhand.stats.estimates import Estimates, Floats, divide
-from evenhand.stats.regression import Regression, from_influence, regress
+from evenhand.stats.regression import Regression, from_influence, regress, spanning
 from evenhand.wording import listing
 
 GROUP_ITSELF = "(the group itself)"
 NO_CONTROLS = "No --control was used, so this is the raw gap."
-_LEAST_PEOPLE = 30
 _LEAST_OF_EACH = 5
-"""Sandwich errors are too small in a group with fewer people, or with fewer of either decision."""
+"""Sandwich errors are too small in a group with fewer of either decision."""
 _SEPARATED = "These variables fix the decision without error, so no logistic fit exists."
 
 
@@ -48,6 +56,7 @@ def decision_regression(book: Portfolio) -> list[Finding]:
 
     `approval_gap` is the average marginal effect: the change in that chance if all were in the group, against all in
     the reference group. `standardised_difference` is of the score, or else of the decision, and has no controls.
+    A share mixes two chances in a straight line, which a logistic curve would overshoot, so shares get a linear fit.
     """
     return _controlled(book, "decision_regression", "approval_gap")
 
@@ -100,7 +109,22 @@ class _Model:
 
     def fitted_on(self, matrix: Any) -> Regression | None:
         weight, logistic = self.sample["exposure"], self.target == "decision"
-        return regress(matrix, self.values, weight, self.groups.clusters, logistic=logistic)
+        return regress(matrix, self.values, weight, self.sample.units, logistic=logistic)
+
+    @cached_property
+    def areas(self) -> Codes | None:
+        """Each policyholder's area. One who has rows in several counts in one of them."""
+        if self.groups.areas is None:
+            return None
+        areas = np.zeros(self.sample.head_count, dtype=np.intp)
+        np.maximum.at(areas, self.sample.units, self.groups.areas)
+        return areas
+
+    def bounded(self, estimate: float, influence: Floats) -> Estimates:
+        return from_influence(estimate, influence, self.areas)
+
+    def coefficient(self, fit: Regression, column: int) -> Estimates:
+        return self.bounded(fit.coefficients[column], fit.influence_on(column))
 
     def column(self, group: int) -> int:
         return int(self.regressors.matrix.shape[1]) + self.groups.compared.index(group)
@@ -118,13 +142,44 @@ class _Model:
         before, after = special.expit(link), special.expit(link + fit.coefficients[column])
         gradient = ((weight * (after * (1 - after) - before * (1 - before))) @ self.matrix) * others
         gradient[column] = weight @ (after * (1 - after))
-        return from_influence(weight @ (after - before), fit.influence(gradient))
+        return self.bounded(weight @ (after - before), fit.influence(gradient))
 
     @cached_property
     def linear(self) -> Regression:
-        fit = regress(self.matrix, self.values, self.sample["exposure"], self.groups.clusters, logistic=False)
+        return self._linear_on(self.matrix)
+
+    @cached_property
+    def within_areas(self) -> Regression:
+        """With each area's mean shares held fixed too, the groups' coefficients compare only people of one area."""
+        areas, weight = self.groups.areas, self.sample["exposure"]
+        assert areas is not None
+        sums = [np.bincount(areas, weight * self.groups.of(group)) for group in self.groups.compared]
+        means = divide(sums, np.bincount(areas, weight), 0.0).T[areas]
+        return self._linear_on(sparse.hstack([self.matrix, sparse.csr_array(means)], format="csr"))
+
+    def _linear_on(self, matrix: Any) -> Regression:
+        fit = regress(matrix, self.values, self.sample["exposure"], self.sample.units, logistic=False)
         assert fit is not None
         return fit
+
+    def also_within_areas(self, gap: Estimates, column: int) -> Estimates:
+        """A gap whose interval holds the gap within areas too, since one between them can cancel it."""
+        if not self.groups.varies_in_areas:
+            return gap
+        if not self.within_areas.identified[column]:
+            return gap._replace(low=np.array([np.nan]), high=np.array([np.nan]))
+        return spanning(gap, self.coefficient(self.within_areas, column))
+
+    def linear_odds_ratio(self, column: int) -> Estimates:
+        """Of the mean chance if all were in the group, to that if all were in the reference group."""
+        before = np.asarray(self.sample["exposure"] @ self.matrix) / self.sample["exposure"].sum()
+        before[self.regressors.matrix.shape[1] :] = 0
+        after = before + (np.arange(len(before)) == column)
+        own, theirs = after @ self.linear.coefficients, before @ self.linear.coefficients
+        if not (0 < own < 1 and 0 < theirs < 1):
+            return Estimates(*np.full((4, 1), np.nan))
+        gradient = after / (own * (1 - own)) - before / (theirs * (1 - theirs))
+        return self.bounded(special.logit(own) - special.logit(theirs), self.linear.influence(gradient)).map(np.exp)
 
     def is_lopsided(self, group: int) -> bool:
         """Whether a side has so few of one decision that its log odds are unstable or infinite."""
@@ -135,19 +190,18 @@ class _Model:
         """A side that was all treated alike shows no variance of its own, so the pooled one is the least allowed."""
         fit, weight = self.linear, self.sample["exposure"] / self.sample["exposure"].mean()
         pooled = np.sqrt(np.average((self.values - self.matrix @ fit.coefficients) ** 2, weights=weight))
-        floor = pooled * np.bincount(self.groups.clusters, weight * (self.matrix @ fit.inverse[:, column]))
-        return from_influence(fit.coefficients[column], max(floor, fit.influence_on(column), key=np.linalg.norm))
+        floor = pooled * np.bincount(self.sample.units, weight * (self.matrix @ fit.inverse[:, column]))
+        observed, least = self.coefficient(fit, column), from_influence(fit.coefficients[column], floor)
+        return max(observed, least, key=lambda gap: gap.high[0])
 
     def doubt(self, group: int) -> str | None:
         """Why a group's coefficient gets no interval."""
         sides = (group, self.groups.reference)
-        if min(self.groups.people[side] for side in sides) < _LEAST_PEOPLE:
-            return f"One side has under {_LEAST_PEOPLE} people, which is too few for an interval."
-        return TOO_FEW_CLUSTERS if self.groups.clusters.max() + 1 < LEAST_CLUSTERS else None
-
-
-def _coefficient(fit: Regression, column: int) -> Estimates:
-    return from_influence(fit.coefficients[column], fit.influence_on(column))
+        if min(self.groups.people[side] for side in sides) < LEAST_PEOPLE:
+            return TOO_FEW_PEOPLE
+        if self.groups.blind_spot and self.areas is not None and self.areas.max() + 1 < LEAST_CLUSTERS:
+            return TOO_FEW_CLUSTERS
+        return None
 
 
 def _controlled(book: Portfolio, check: str, metric: str) -> list[Finding]:
@@ -161,25 +215,30 @@ def _controlled(book: Portfolio, check: str, metric: str) -> list[Finding]:
         used = list(model.regressors.blocks)
         note = f"Controls: {listing(used)}." if used else NO_CONTROLS
         for group in groups.compared:
-            blank = Finding(check, metric, note=note, **groups.against(group))
+            blank = Finding(check, metric, **groups.against(group, groups.reference)).noting(note)
             findings += _gaps(model, group, blank)
     return findings
 
 
 def _gaps(model: _Model, group: int, blank: Finding) -> Iterator[Finding]:
-    column, fit = model.column(group), model.fit if model.target == "decision" else None
+    column = model.column(group)
     if not model.linear.identified[column]:
         yield blank.noting("The group has no exposure, its share does not vary, or the controls determine it.")
         return
     if model.target == "price":
-        coefficient, base = _coefficient(model.linear, column), model.mean_of(model.groups.reference, model.values)
+        coefficient = model.also_within_areas(model.coefficient(model.linear, column), column)
+        base = model.mean_of(model.groups.reference, model.values)
         ratio = coefficient.map(lambda gap: 1 + divide(gap, base))
         figures = {"controlled_price_difference": coefficient, "controlled_price_ratio": ratio}
-    elif fit is None or not fit.identified[column] or model.is_lopsided(group):
+    elif not model.groups.is_exact:
+        figures = {"controlled_odds_ratio": model.linear_odds_ratio(column)}
+        figures["approval_gap"] = model.also_within_areas(model.linear_gap(column), column)
+        blank = blank.noting("The groups are shares, so this is from a linear fit.")
+    elif (fit := model.fit) is None or not fit.identified[column] or model.is_lopsided(group):
         figures = {"approval_gap": model.linear_gap(column)}
         blank = blank.noting("One decision is too rare on one side for a logistic fit, so this is from a linear one.")
     else:
-        coefficient = _coefficient(fit, column)
+        coefficient = model.coefficient(fit, column)
         effect = model.change(fit, [model.column(each) for each in model.groups.compared], column)
         # The test is the coefficient's, so that both figures stand or fall together.
         figures = {"controlled_odds_ratio": coefficient.map(np.exp)}
@@ -206,7 +265,7 @@ def _standardised(model: _Model, group: int, blank: Finding) -> Finding:
 def _variables(model: _Model) -> Iterator[Finding]:
     groups, regressors = model.groups, model.regressors
     fit, blind = model.fit, model.fitted_on(regressors.matrix)
-    blank = Finding("variables", "coefficient_shift", groups.name)
+    blank = Finding("variables", "coefficient_shift", groups.name, blind_spot=groups.blind_spot)
     if fit is None or blind is None:
         yield blank.noting(_SEPARATED)
         return
@@ -217,11 +276,11 @@ def _variables(model: _Model) -> Iterator[Finding]:
                 yield about.noting("Other variables determine this one.")
                 continue
             is_linear = model.target == "price"
-            effect = _coefficient(fit, column) if is_linear else _marginal(model, fit, columns, column)
+            effect = model.coefficient(fit, column) if is_linear else _marginal(model, fit, columns, column)
             yield replace(about, metric="marginal_effect", **effect.at(0))
             if name in model.sample.book.roles.external:
                 before, after = blind.coefficients[column], fit.coefficients[column]
-                shift = from_influence(after - before, fit.influence_on(column) - blind.influence_on(column))
+                shift = model.bounded(after - before, fit.influence_on(column) - blind.influence_on(column))
                 yield replace(about, metric="coefficient_without_groups", estimate=before)
                 yield replace(about, metric="coefficient_with_groups", estimate=after)
                 yield replace(about, **shift.at(0))
@@ -229,9 +288,8 @@ def _variables(model: _Model) -> Iterator[Finding]:
         parts = fit.coefficients * (model.mean_of(group, model.matrix) - model.mean_of(groups.reference, model.matrix))
         blocks = {**regressors.blocks, GROUP_ITSELF: [model.column(each) for each in groups.compared]}
         for name, columns in blocks.items():
-            driver = Finding(
-                "variables", "driver", segment=name, estimate=parts[columns].sum(), **groups.against(group)
-            )
+            who = groups.against(group, groups.reference)
+            driver = Finding("variables", "driver", segment=name, estimate=parts[columns].sum(), **who)
             yield driver.noting("One side has no exposure.") if driver.estimate is None else driver
 
 
@@ -243,4 +301,4 @@ def _marginal(model: _Model, fit: Regression, columns: Sequence[int], column: in
     slope = weight * chance * (1 - chance) / weight.sum()
     gradient = fit.coefficients[column] * ((slope * (1 - 2 * chance)) @ model.matrix)
     gradient[column] += slope.sum()
-    return from_influence(fit.coefficients[column] * slope.sum(), fit.influence(gradient))
+    return model.bounded(fit.coefficients[column] * slope.sum(), fit.influence(gradient))

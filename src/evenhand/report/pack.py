@@ -113,6 +113,8 @@ def _variable_test(result: Result, judgement: Judgement) -> Iterator[Block]:
     shifts = [f for f in judgement.findings if f.metric == "coefficient_shift" and f.segment and f.estimate is not None]
     tested = [f.p_value is not None for f in judgement.judged]
     none = "No group triggers the test." if tested and all(tested) else "Not every group could be tested for a trigger."
+    if blind_spot := next((f.blind_spot for f in judgement.judged if f.blind_spot), None):
+        none = f"No trigger is found, and none can be ruled out. {blind_spot}"
     yield Paragraph(f"The test is triggered by {triggers}." if triggers else none)
     if not shifts:
         reasons = [f.note for f in judgement.findings if f.metric == "coefficient_shift" and f.note]

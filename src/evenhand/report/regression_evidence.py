@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator
 
+from evenhand.checks.protected_share import METHODS
 from evenhand.report.document import Block, Paragraph
 from evenhand.report.evidence import Evidence, Layout, table
 
 BRACKET = (
     "Group membership is estimated. The probabilistic and linear estimates bracket the true gap only if two links run "
     "the same way: that of membership with the result among people with equal shares, and that of the share with the "
-    "result within each true group. These data cannot show that. With area shares, the figures describe areas."
+    "result within each true group. These data cannot show that. With the shares of areas, a flag is a gap between "
+    "areas, and nothing can pass."
 )
 
 
@@ -24,7 +26,8 @@ def _price(evidence: Evidence) -> Iterator[Block]:
 def _decision(evidence: Evidence) -> Iterator[Block]:
     yield Paragraph(
         "A logistic regression of the favourable decision on the groups and the controls. The approval gap is the mean "
-        "change in its chance between being in the group and in the reference group: −0.05 is five points lower."
+        "change in its chance between being in the group and in the reference group: −0.05 is five points lower. "
+        "Groups that are known only by shares get a linear regression."
     )
     yield from table("Gaps after the controls", evidence.findings)
 
@@ -52,12 +55,13 @@ def _association(evidence: Evidence) -> Iterator[Block]:
 def _shares(evidence: Evidence) -> Iterator[Block]:
     yield Paragraph(
         "The probabilistic estimate weights each row by its share, and tends to understate a gap. The linear estimate "
-        "follows the slope on the share out to a share of 1. What is judged is the first, with an interval that spans "
-        f"both. {BRACKET}"
+        "follows the slope on the share out to a share of 1. Where people's own probabilities come with an area, a "
+        "third takes the slope within areas alone. What is judged is the first, with an interval that spans them all. "
+        f"{BRACKET}"
     )
-    both = [f for f in evidence.findings if f.metric.startswith(("probabilistic", "linear"))]
-    yield from table("Gaps, with intervals that span both estimates", [f for f in evidence.findings if f not in both])
-    yield from table("Each estimate alone", both)
+    alone = [f for f in evidence.findings if f.metric.startswith(METHODS)]
+    yield from table("Gaps, with intervals that span every estimate", [f for f in evidence.findings if f not in alone])
+    yield from table("Each estimate alone", alone)
 
 
 LAYOUTS: dict[str, Layout] = {

@@ -57,11 +57,27 @@ def regress(matrix: Any, target: Floats, weight: Floats, clusters: Any, *, logis
     return Regression(coefficients, inverse, members @ matrix, np.abs(np.diag(inverse @ information) - 1) < 1e-4)
 
 
-def from_influence(estimate: float, influence: Floats) -> Estimates:
-    """An estimate with the sandwich interval of its clusters' parts."""
-    clusters = len(influence)
-    error = np.sqrt(divide(influence @ influence * clusters, clusters - 1))
-    return student(np.array([estimate]), error, clusters - 1, negligible=_ROUNDING)
+def from_influence(estimate: float, influence: Floats, areas: Any = None) -> Estimates:
+    """An estimate with the sandwich interval of its clusters' parts, or that of their `areas` if it is wider.
+
+    Where a few areas carry the estimate, the fit follows them and hides their errors. So each area's part is raised
+    as leaving it out would raise it, and the degrees of freedom count only the areas that matter.
+    """
+    clusters, variance = len(influence), influence @ influence
+    error = np.sqrt(divide(variance * clusters, clusters - 1))
+    found = student(np.array([estimate]), error, clusters - 1, negligible=_ROUNDING)
+    if areas is None or not variance:
+        return found
+    leverage = np.bincount(areas, influence**2) / variance
+    parts = divide(np.bincount(areas, influence), 1 - leverage, 0.0)
+    freedom = np.maximum(1 / (leverage @ leverage) - 1, 1)
+    by_area = student(np.array([estimate]), np.sqrt(parts @ parts), freedom, negligible=_ROUNDING)
+    return spanning(found, by_area)._replace(p_value=np.maximum(found.p_value, by_area.p_value))
+
+
+def spanning(first: Estimates, second: Estimates) -> Estimates:
+    """The first estimates, with intervals that hold those of the second too."""
+    return first._replace(low=np.minimum(first.low, second.low), high=np.maximum(first.high, second.high))
 
 
 def leaving_out(parts: Floats) -> Floats:
