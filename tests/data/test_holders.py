@@ -82,8 +82,8 @@ def test_numbers_that_start_again_in_each_part_are_no_key_whatever_their_name():
 
 @pytest.mark.parametrize("form", ["polars", "duckdb"])
 def test_a_large_book_of_one_year_after_another_is_sampled_by_value(form, monkeypatch, tmp_path):
-    monkeypatch.setattr(holders, "_MOST_ROWS", 1_000)
-    monkeypatch.setattr(holders, "_FOLLOWED", 300)
+    monkeypatch.setattr(holders, "_MOST_ROWS", 3_000)
+    monkeypatch.setattr(holders, "_DRAWN", 300)
     rows, roles = renewed_policies(np.random.default_rng(0), people=3_000, most=1)
     assert people(eh.Portfolio(source(pl.concat([rows, rows]), form, tmp_path), **roles)) == 3_000
 

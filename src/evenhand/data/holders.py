@@ -27,7 +27,7 @@ NO_KEY = "none"
 """The `id` which says that every row stands for itself."""
 _MOST_ROWS = 100_000
 """In a larger book, only some values of each column are followed."""
-_FOLLOWED = 3_000
+_DRAWN, _RANGES = 3_000, 10
 _MOST_ROWS_EACH = 400
 _LEAST_ROWS_EACH = 1.05
 """With fewer, no interval would widen by over 2.5%."""
@@ -121,36 +121,47 @@ def _readable_keys(table: Table, named: _Named, spare: Sequence[int], rows: int)
         half = len(spare) // 2
         (keys, unread), more = (_readable_keys(table, named, part, rows) for part in (spare[:half], spare[half:]))
         return keys + more[0], unread + more[1]
-    return [found for at, sample in samples.items() if (found := _as_key(table, named, at, sample))], []
+    return [found for sample in samples if (found := _as_key(table, named, sample))], []
 
 
-def _samples(table: Table, named: _Named, spare: Sequence[int], rows: int) -> dict[int, "_Rows"]:
+def _samples(table: Table, named: _Named, spare: Sequence[int], rows: int) -> list["_Candidate"]:
     """For each column that may be a key, all the rows of some of its values."""
     first = collect(table.frame.select(*map(key, spare)).head(FIRST_ROWS))
     likely = likely_identifiers(table.names, {at: first[key(at)] for at in spare})
     if not likely:
-        return {}
-    values = {key(at): _value(table, at) for at in likely}
-    frame = table.frame.select(*map(key, named.compared), **values)
+        return []
+    frame = table.frame.select(*map(key, named.compared), **{key(at): _value(table, at) for at in likely})
     if rows <= _MOST_ROWS:
-        return dict.fromkeys(likely, _Rows(collect(frame)))
-    drawn = collect(with_draws(frame.select(*values), 0).filter(nw.col("draw") < _FOLLOWED / rows))
-    followed = {}
-    for at in likely:
-        counts = drawn[key(at)].drop_nulls().value_counts()
-        # A value that was drawn this often has too many rows to be a policyholder.
-        rare = counts.filter(pl.col("count") <= 1 + _MOST_ROWS_EACH * _FOLLOWED / rows)
-        if 2 * rare["count"].sum() > counts["count"].sum():
-            followed[at] = rare[key(at)].sort()
-    if not followed:
-        return {}
-    tests = (nw.col(key(at)).is_in(kept.to_list()) for at, kept in followed.items())
-    found = collect(frame.filter(nw.any_horizontal(tests, ignore_nulls=True)).head(10 * _MOST_ROWS))
-    return {at: _Rows(found.filter(pl.col(key(at)).is_in(kept.implode()))) for at, kept in followed.items()}
+        every = _Rows(collect(frame))
+        return [_Candidate(at, every, every.frame[key(at)]) for at in likely]
+    # Rows drawn at random would seldom share a value, so they only say which ranges of values to fetch.
+    drawn = collect(with_draws(frame.select(*map(key, likely)), 0).filter(nw.col("draw") < _DRAWN / rows))
+    tests = {at: test for at in likely if (test := _within_some_ranges(drawn[key(at)], rows)) is not None}
+    if not tests:
+        return []
+    wanted = frame.filter(nw.any_horizontal(tests.values(), ignore_nulls=True))
+    found = nw.from_native(collect(wanted.head(10 * _MOST_ROWS)).lazy())
+    return [_Candidate(at, _Rows(collect(found.filter(test))), drawn[key(at)]) for at, test in tests.items()]
+
+
+def _within_some_ranges(drawn: pl.Series, rows: int) -> nw.Expr | None:
+    """A test that about a fifth of `_MOST_ROWS` meet. None if the values have too many rows to be policyholders."""
+    counts = drawn.filter(~drawn.is_in(_blanks(drawn))).value_counts()
+    rare = counts.filter(pl.col("count") <= 1 + _MOST_ROWS_EACH * _DRAWN / rows)[drawn.name].sort()
+    if len(rare) < 2 * _RANGES or 2 * len(rare) < len(counts):
+        return None
+    width = max(1, int(len(rare) * _MOST_ROWS / 5 / rows / _RANGES))
+    starts = np.linspace(0, len(rare) - 1 - width, _RANGES).astype(int).tolist()
+    within = (nw.col(drawn.name).is_between(nw.lit(rare[at]), nw.lit(rare[at + width])) for at in starts)
+    return nw.any_horizontal(within, ignore_nulls=True)
 
 
 def _value(table: Table, at: int) -> nw.Expr:
-    return nw.col(key(at)) if table.dtype(at).is_integer() else table.text(at).str.strip_chars()
+    """A column as it is stored, since DuckDB would repeat any work on it for each range."""
+    column = nw.col(key(at))
+    if table.dtype(at).is_float():
+        return column.fill_nan(None)
+    return column if table.dtype(at).is_integer() else column.cast(nw.String)
 
 
 @dataclass(frozen=True)
@@ -190,16 +201,25 @@ def _comparable(cells: pl.Series) -> pl.Series:
     return numbers if numbers.count() > 0.9 * len(texts.filter(~texts.is_in(MISSING_WORDS))) else texts
 
 
-def _as_key(table: Table, named: _Named, at: int, rows: _Rows) -> _Key | None:
+class _Candidate(NamedTuple):
+    """A column, all the `rows` of some of its values, and its cells in rows that were `drawn` from the whole book."""
+
+    position: int
+    rows: _Rows
+    drawn: pl.Series
+
+
+def _as_key(table: Table, named: _Named, candidate: _Candidate) -> _Key | None:
+    at, rows, drawn = candidate
     cells, name = rows.frame[key(at)], table.names[at]
     if cells.drop_nulls().is_unique().all():
         return None
-    blanks = _blanks(cells)
+    blanks = _blanks(drawn)
     kept = (~cells.is_in(blanks)).fill_null(False).arg_true().to_numpy().astype(np.intp)
     cells = cells.gather(kept)
     if cells.dtype == pl.String:
         # Shorter first, so that numbers in a text file are in the order of numbers.
-        cells = cells.str.pad_start(40)
+        cells = cells.str.pad_start(12)
     values = cells.rank("dense").to_numpy().astype(np.intp) - 1
     if not (rows_each := _rows_each(values)):
         return None
@@ -224,9 +244,10 @@ def _blanks(cells: pl.Series) -> list[object]:
     blanks: list[object] = []
     if cells.dtype == pl.String:
         words = [spelt for word in MISSING_WORDS for spelt in (word, word.upper())]
-        blanks = [*dict.fromkeys([*words, *cells.filter(cells.str.to_lowercase().is_in(MISSING_WORDS)).unique()])]
-    counts = cells.filter(~cells.is_in(blanks)).value_counts().top_k(2, by="count").sort("count").rows()
-    if len(counts) == 2 and counts[1][1] > 5 * counts[0][1] and re.fullmatch(r"-1|[^1-8]*", str(counts[1][0])):
+        seen = cells.filter(cells.str.strip_chars().str.to_lowercase().is_in(MISSING_WORDS)).unique()
+        blanks = [*dict.fromkeys([*words, *seen])]
+    counts = cells.filter(~cells.is_in(blanks)).drop_nulls().value_counts().top_k(2, by="count").sort("count").rows()
+    if len(counts) == 2 and counts[1][1] > 5 * counts[0][1] and re.fullmatch(r"-1(\.0)?|[^1-8]*", str(counts[1][0])):
         blanks.append(counts[1][0])
     return blanks
 
