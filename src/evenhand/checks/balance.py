@@ -29,7 +29,10 @@ def balance(book: Portfolio, *, bands: int = BANDS) -> list[Finding]:
     priced = PriceBands.of(book, bands)
     segments = priced.segments
     whole, banded = whole_book(book, EVERYONE), by_price_band(priced, EVERYONE).by([0])
-    ratios = absolute_findings("balance", whole, [None]) + absolute_findings("balance", banded, segments)
+    ratios = []
+    for experience, names in ((whole, [None]), (banded, segments)):
+        cells = experience.cells(EVERYONE.listed)
+        ratios += absolute_findings("balance", experience, cells, experience.absolute(cells, book), names)
     findings = [replace(finding, attribute=None, group=None) for finding in ratios]
     blank = Finding("balance", "", exposure=book.survey.exposure, people=int(whole.people.sum()))
     findings.append(replace(blank, metric="mean_price", estimate=whole.claims.expected.sum() / book.survey.exposure))

@@ -4,16 +4,17 @@ from dataclasses import replace
 
 import narwhals as nw
 
+from evenhand.checks.allowances import Allowances
 from evenhand.checks.experience import (
     RELATIVE,
     Experience,
     Tally,
-    absolute_findings,
     claim_sizes,
     relative_findings,
     usual_cap,
     whole_tally,
 )
+from evenhand.checks.origins import origin_findings
 from evenhand.checks.registry import register
 from evenhand.data.portfolio import Portfolio
 from evenhand.errors import require
@@ -29,6 +30,8 @@ def calibration(book: Portfolio, *, cap: float | None = None) -> list[Finding]:
     A relative figure of 0.80 means that the group claims 20% less per unit of premium than the rest, and so
     pays 25% more for the same losses. Loadings that both share cancel. Where there is a claim count, it is the
     product of `relative_frequency` (claims per unit of premium) and `relative_severity` (their mean size).
+    It is also the product of `relative_within_levels` and `relative_from_mix`, which are given for price bands
+    and for the factors that move it most.
 
     Args:
         cap: The amount per row at which the capped view cuts large losses. By default the 99th percentile of
@@ -41,21 +44,24 @@ def calibration(book: Portfolio, *, cap: float | None = None) -> list[Finding]:
     findings = []
     for attribute in (*book.attributes, *book.defined_groups):
         whole = whole_tally(book, attribute)
-        experience = whole.by([])
-        findings += absolute_findings("calibration", experience, [None])
-        findings += _relative(RELATIVE, experience)
+        allowances = Allowances(book, whole.by([]))
+        findings += allowances.absolute_findings("calibration")
+        findings += allowances.relative_findings("calibration", allowances.experience.cells(attribute.compared))
         if is_amount and book.has("claim_count"):
-            findings += _frequency_and_severity(book, whole)
+            findings += _frequency_and_severity(allowances, whole)
         if cap:
             capped = _capped(book, whole, cap)
             note = f"Each row's claims are capped at about {amount(float(f'{cap:.2g}'), 2)}."
-            findings += [finding.noting(note) for finding in _relative(f"capped_{RELATIVE}", capped)]
+            findings += [finding.noting(note) for finding in _view(f"capped_{RELATIVE}", capped, allowances)]
+        findings += origin_findings(allowances)
     return findings
 
 
-def _relative(metric: str, experience: Experience) -> list[Finding]:
+def _view(metric: str, experience: Experience, allowances: Allowances) -> list[Finding]:
+    """The relative figure for another measure of the same claims, which the same shocks strike."""
     cells = experience.cells(experience.attribute.compared)
-    return relative_findings("calibration", metric, experience, cells, experience.relative(cells, experience))
+    ratios = allowances.with_shocks(experience.relative(cells, experience), cells)
+    return relative_findings("calibration", metric, experience, cells, ratios)
 
 
 def _capped(book: Portfolio, whole: Tally, cap: float) -> Experience:
@@ -64,14 +70,14 @@ def _capped(book: Portfolio, whole: Tally, cap: float) -> Experience:
     return replace(whole, sizes=claim_sizes(book, [whole.attribute], nw.col("outcome").clip(upper_bound=cap))).by([])
 
 
-def _frequency_and_severity(book: Portfolio, whole: Tally) -> list[Finding]:
-    attribute, number = whole.attribute, nw.col("claim_count")
+def _frequency_and_severity(allowances: Allowances, whole: Tally) -> list[Finding]:
+    book, attribute, number = allowances.book, whole.attribute, nw.col("claim_count")
     frequency = replace(whole, sizes=claim_sizes(book, [attribute], number, scale=1.0)).by([])
     severity = replace(whole, sums=book.totals([attribute], expected=number)).by([])
     cells = severity.cells(attribute.compared)
     sizes = relative_ratio(severity.claims[cells], severity.others[cells], fixed_number=True)
     by_size = relative_findings("calibration", "relative_severity", severity, cells, sizes)
     no_mean = "One side has no claims, so it has no mean claim."
-    return _relative("relative_frequency", frequency) + [
+    return _view("relative_frequency", frequency, allowances) + [
         replace(finding, note=no_mean) if finding.estimate is None else finding for finding in by_size
     ]

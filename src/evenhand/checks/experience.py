@@ -15,7 +15,7 @@ from evenhand.data.portfolio import Portfolio
 from evenhand.engine.histogram import histogram, log_bin
 from evenhand.engine.totals import Dimension, Totals, per_unit, totals
 from evenhand.findings import Finding
-from evenhand.stats.claims import Claims, absolute_ratio, relative_ratio
+from evenhand.stats.claims import Claims, Covers, absolute_ratio, long_tailed_ratio, relative_ratio
 from evenhand.stats.estimates import Estimates, Floats, divide
 
 ABSOLUTE = "actual_to_expected"
@@ -54,11 +54,26 @@ class Experience:
         return segment[listed], group[listed]
 
     def relative(
-        self, cells: Cells, book: "Experience", *, null: Floats | float = 1.0, intervals: bool = True
+        self,
+        cells: Cells,
+        book: "Experience",
+        *,
+        null: Floats | float = 1.0,
+        covers: Covers | None = None,
+        intervals: bool = True,
     ) -> Estimates:
         """θ for some cells. `book` is the undivided experience, which knows each group's usual claim size."""
-        usual = book.size_ratio[cells[1]]
-        return relative_ratio(self.claims[cells], self.others[cells], null=null, usual_size=usual, intervals=intervals)
+        own, theirs, usual = self.claims[cells], self.others[cells], book.size_ratio[cells[1]]
+        return relative_ratio(own, theirs, null=null, usual_size=usual, covers=covers, intervals=intervals)
+
+    def absolute(self, cells: Cells, book: Portfolio) -> Estimates:
+        """Actual over expected for some cells, with the claim sizes of all the groups in each one's segment."""
+        ratio = long_tailed_ratio if book.survey.outcome_kind == "amount" else absolute_ratio
+        return ratio(self.claims[cells], self.claims.map(lambda sums: sums.sum(axis=1))[cells[0]])
+
+    def segment(self, at: int) -> "Experience":
+        """One segment alone."""
+        return Experience(self.attribute, self.claims[[at]], self.exposure[[at]], self.people[[at]])
 
     def established_gaps(self) -> Floats:
         """Each group's θ in the first segment where it is clearly not 1, and otherwise 1."""
@@ -151,12 +166,11 @@ def whole_book(book: Portfolio, attribute: Attribute) -> Experience:
     return whole_tally(book, attribute).by([])
 
 
-def absolute_findings(check: str, experience: Experience, segments: Sequence[str | None]) -> list[Finding]:
-    """Actual over expected for every group in every segment."""
-    attribute = experience.attribute
-    cells = experience.cells(attribute.listed)
-    own = experience.claims[cells]
-    ratios = absolute_ratio(own, experience.claims.map(lambda sums: sums.sum(axis=1))[cells[0]])
+def absolute_findings(
+    check: str, experience: Experience, cells: Cells, ratios: Estimates, segments: Sequence[str | None] = (None,)
+) -> list[Finding]:
+    """Findings for the actual over expected of some cells."""
+    attribute, own = experience.attribute, experience.claims[cells]
     findings = []
     for at, cell in enumerate(zip(*cells, strict=True)):
         note = None

@@ -8,6 +8,7 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
+from evenhand.checks.allowances import Allowances
 from evenhand.checks.experience import whole_book
 from evenhand.checks.price_bands import PriceBands
 from evenhand.checks.registry import register
@@ -169,7 +170,7 @@ class _Gaps:
             losses = divide(*self._by_stratum(nw.col("outcome")))
             return {NET_OF_LOSS: _bare(divide(contrast(*self._prices).ratio.estimate, losses))}
         experience = whole_book(self.book, self.attribute)
-        loss = experience.relative(experience.cells(range(len(self.attribute.labels))), experience)
+        loss = Allowances(self.book, experience).relative(experience.cells(range(len(self.attribute.labels))))
         return {NET_OF_LOSS: loss.map(lambda ratio: divide(1, ratio, np.inf))}
 
 

@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from evenhand.checks.experience import RELATIVE, absolute_findings, by_price_band, relative_findings, whole_book
+from evenhand.checks.allowances import Allowances
+from evenhand.checks.experience import RELATIVE, by_price_band, whole_book
 from evenhand.checks.price_bands import BANDS, PriceBands
 from evenhand.checks.registry import register
 from evenhand.data.portfolio import Portfolio
@@ -22,9 +23,10 @@ def multicalibration(book: Portfolio, *, bands: int = BANDS) -> list[Finding]:
     findings = []
     for attribute in book.attributes:
         whole, banded = whole_book(book, attribute), by_price_band(priced, attribute).by([0])
-        findings += absolute_findings("multicalibration", banded, segments)
+        allowances = Allowances(book, banded, priced.dimension)
+        findings += allowances.absolute_findings("multicalibration", segments)
         cells = banded.cells(attribute.compared)
-        gaps = relative_findings("multicalibration", RELATIVE, banded, cells, banded.relative(cells, whole), segments)
+        gaps = allowances.relative_findings("multicalibration", cells, segments)
         usual = whole.established_gaps()[cells[1]]
         unlike_book = banded.relative(cells, whole, null=usual, intervals=False).p_value
         repeats = (usual != 1) & (unlike_book * len(gaps) >= FAMILY_ERROR)

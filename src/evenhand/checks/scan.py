@@ -8,7 +8,8 @@ from functools import partial
 import narwhals as nw
 import numpy as np
 
-from evenhand.checks.experience import RELATIVE, Experience, relative_findings, tally, whole_book
+from evenhand.checks.allowances import Allowances
+from evenhand.checks.experience import RELATIVE, Experience, tally, whole_book
 from evenhand.checks.registry import register
 from evenhand.checks.segments import Split, levels_of, reduce_splits, segment_text, splits_of
 from evenhand.data.attributes import Attribute
@@ -111,10 +112,12 @@ def _report(book: Portfolio, lead: _Lead, whole: Experience, set_aside: int) -> 
     """The findings for all the rows of a lead's segment: for both groups, if they are one test."""
     experience = lead.experience or tally(book, whole.attribute, lead.split).by(range(len(lead.split)))
     groups = np.array(whole.attribute.compared if whole.attribute.mirrored else [lead.group])
-    cells = np.full_like(groups, lead.segment), groups
-    ratios = experience.relative(cells, whole)
-    ratios = ratios._replace(p_value=np.maximum(ratios.p_value, lead.p_value))
-    findings = relative_findings("scan", RELATIVE, experience, cells, ratios, [lead.text] * (lead.segment + 1))
+    # Allowances take passes of their own and only weaken evidence, so the search itself goes without them.
+    allowances = Allowances(book, experience.segment(lead.segment), where=~lead.outside)
+    findings = [
+        each if each.p_value is None else replace(each, p_value=max(each.p_value, lead.p_value))
+        for each in allowances.relative_findings("scan", (np.zeros_like(groups), groups), [lead.text])
+    ]
     if lead.null != 1:
         findings = [each.noting("Its p-value also allows for the gap across the book.") for each in findings]
     if set_aside:

@@ -19,8 +19,10 @@ _VERDICTS = (
 )
 _CLAIMS_METHOD = (
     "Intervals for claims come from a saddlepoint approximation that is conditional on the sizes of the claims "
-    "seen, so they hold when a few claims are huge. They assume that policyholders are independent, that claim "
-    "sizes have a like shape on both sides of a comparison, and that the claims are fully developed."
+    "seen, so they hold when a few claims are huge. They are widened for large covers that happened not to claim, and "
+    "for shocks, such as storms, that the levels of a named factor or area are seen to share. A gap that also shows "
+    "where those cannot reach it is flagged even if the widened interval includes 1. Claims are taken as they stand, "
+    "with no allowance for those still to be reported."
 )
 _RATES_METHOD = (
     "Rates have Wilson's intervals, their ratios Miettinen and Nurminen's, and their differences Newcombe's. Small "

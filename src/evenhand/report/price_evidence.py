@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from evenhand.checks.experience import ABSOLUTE, RELATIVE
+from evenhand.checks.origins import MIX, SPREAD, WITHIN
 from evenhand.findings import Finding
 from evenhand.report import charts
 from evenhand.report.document import Block, Chart, Paragraph
@@ -25,6 +26,16 @@ def _calibration(evidence: Evidence) -> Iterator[Block]:
     yield from table("Relative actual over expected", relative)
     views = evidence.of(ABSOLUTE, "relative_frequency", "relative_severity", f"capped_{RELATIVE}")
     yield from table("Other views, shown and not judged", views)
+    told = {(finding.attribute, finding.group) for finding in one_side(relative)}
+    if origins := [
+        f for f in evidence.findings if f.metric in (WITHIN, MIX, SPREAD) and (f.attribute, f.group) in told
+    ]:
+        yield Paragraph(
+            "The relative figure is the product of two parts: the same comparison within the levels of a factor, "
+            "and what comes from the groups' different mix of those levels. A gap from the mix is still paid. "
+            "Shock spread is how far the levels' loss ratios differ beyond chance, as a share of their mean."
+        )
+        yield from table("Where the gap comes from, shown and not judged", origins, "Levels of")
 
 
 def _multicalibration(evidence: Evidence) -> Iterator[Block]:

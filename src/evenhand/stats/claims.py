@@ -1,12 +1,12 @@
 """Actual against expected claims, with intervals that hold when a few claims are huge.
 
-Policyholders are taken as independent, and claim sizes as alike in shape on both sides of a comparison.
+Policyholders are taken as independent here. `shocks` allows for what they share.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import special
@@ -15,6 +15,9 @@ from evenhand.stats.estimates import Estimates, Floats, divide
 from evenhand.stats.saddlepoint import BERNOULLI, HANDFUL, POISSON, ClaimSum
 
 _LEAST_VARIANCE = 0.02
+_TAIL_CLAIMS = 20
+_UNSEEN_PER_INDEX, _MOST_UNSEEN = 8.0, 4.0
+"""The unseen claim over the largest seen. Set so that intervals cover on the claims of real motor books."""
 
 
 @dataclass(frozen=True)
@@ -51,12 +54,21 @@ class Claims:
         return self.map(lambda sums: sums[cells])
 
 
+class Covers(NamedTuple):
+    """Mean sizes of cover, in any unit: of each side by premium, and of the covers that claimed by amount."""
+
+    group: Floats
+    others: Floats
+    claimed: Floats
+
+
 def relative_ratio(
     group: Claims,
     others: Claims,
     *,
     null: Floats | float = 1.0,
     usual_size: Floats | float = 1.0,
+    covers: Covers | None = None,
     fixed_number: bool = False,
     intervals: bool = True,
 ) -> Estimates:
@@ -64,7 +76,8 @@ def relative_ratio(
 
     Given the claims of both sides, each falls to the group with probability θE/(θE + E'). The p-value is for
     θ = `null`. `usual_size` is the group's mean claim over the others' in the whole book, which a thin cell
-    cannot reveal. With `fixed_number`, each side's number of claims is taken as given, as for severity.
+    cannot reveal. `covers` allow for large covers that happened not to claim.
+    With `fixed_number`, each side's number of claims is taken as given, as for severity.
     """
     valid = (group.expected > 0) & (others.expected > 0) & (group.actual >= 0) & (others.actual >= 0)
     valid &= group.actual + others.actual > 0
@@ -75,6 +88,8 @@ def relative_ratio(
     # The test is symmetric. Summing the side with less keeps the precision when one side has nearly all.
     sign = np.where(group.actual <= others.actual, 1, -1)
     inflation = _relative_inflation(group, others, np.broadcast_to(usual_size, valid.shape)[valid])
+    if covers is not None:
+        inflation = _with_covers(inflation, Covers(*(size[valid] for size in covers)))
     shrink = _spread_of_sizes(group, others) if fixed_number else 1.0
     less, more = np.minimum(group.actual, others.actual), np.maximum(group.actual, others.actual)
     claim_sum = ClaimSum(
@@ -120,6 +135,32 @@ def absolute_ratio(cells: Claims, pool: Claims) -> Estimates:
     return result
 
 
+def long_tailed_ratio(cells: Claims, pool: Claims) -> Estimates:
+    """`absolute_ratio`, with an upper end that allows for one claim in the pool that is larger than any seen."""
+    seen, unseen = absolute_ratio(cells, pool), _unseen_claim(pool)
+
+    def with_claim(claims: Claims, number: Floats, amount: Floats) -> Claims:
+        counts, amounts = np.column_stack([claims.counts, number]), np.column_stack([claims.amounts, amount])
+        return replace(claims, counts=counts, amounts=amounts)
+
+    share = divide(cells.actual, pool.actual, 0.0)
+    worse = absolute_ratio(with_claim(cells, 0 * share, unseen * share), with_claim(pool, np.sign(unseen), unseen))
+    p_if_below = np.maximum(seen.p_value, np.where(worse.estimate < 1, worse.p_value, 1.0))
+    p_value = np.where(seen.estimate < 1, p_if_below, seen.p_value)
+    return Estimates(seen.estimate, seen.low, np.maximum(seen.high, worse.high), p_value)
+
+
+def _unseen_claim(pool: Claims) -> Floats:
+    """A multiple of the largest claim that grows with Hill's index of the tail. It is 0 if claims are all alike."""
+    sizes = np.maximum(divide(pool.amounts, pool.counts, 0.0), 0)
+    counts = pool.counts * (sizes > 0)
+    larger = counts.sum(axis=1, keepdims=True) - counts.cumsum(axis=1)
+    in_tail = np.clip(_TAIL_CLAIMS - larger, 0, counts)
+    least = np.min(sizes, axis=1, where=in_tail > 0, initial=np.inf, keepdims=True)
+    index = divide((in_tail * np.log(np.maximum(sizes / least, 1))).sum(axis=1), in_tail.sum(axis=1), 0.0)
+    return np.asarray(sizes.max(axis=1, initial=0) * np.minimum(_UNSEEN_PER_INDEX * index, _MOST_UNSEEN))
+
+
 def _limits(claim_sum: ClaimSum, estimate: Floats, number: Floats) -> Floats:
     """Both ends of the interval for the log of an `estimate` that may be zero."""
     positive = estimate > 0
@@ -145,6 +186,13 @@ def _relative_inflation(group: Claims, others: Claims, usual_size: Floats) -> Ca
         return np.asarray(uneven * binary)
 
     return inflation
+
+
+def _with_covers(inflation: Callable[[Floats], Floats], covers: Covers) -> Callable[[Floats], Floats]:
+    """At least the variance that the covers imply, over that which the claims seen do."""
+    return lambda share: np.fmax(
+        inflation(share), ((1 - share) * covers.group + share * covers.others) / covers.claimed
+    )
 
 
 def _binary_variance(cells: Claims) -> Callable[[Floats], Floats]:

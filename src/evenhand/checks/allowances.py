@@ -1,0 +1,124 @@
+"""Loss ratios that allow for the innocent explanations of a gap: uneven covers, and shocks that levels share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import narwhals as nw
+import numpy as np
+
+from evenhand.checks.covers import cover_size
+from evenhand.checks.experience import (
+    RELATIVE,
+    Cells,
+    Experience,
+    Tally,
+    absolute_findings,
+    claim_sizes,
+    relative_findings,
+    whole_book,
+)
+from evenhand.checks.levels import Division, divide_segments, shocked
+from evenhand.checks.sides import others
+from evenhand.data.portfolio import Portfolio
+from evenhand.engine.totals import Dimension
+from evenhand.findings import Finding
+from evenhand.stats.claims import Covers, relative_ratio
+from evenhand.stats.estimates import Estimates, Floats, divide
+from evenhand.stats.multiplicity import FAMILY_ERROR
+from evenhand.stats.shocks import rescaled, surviving, widened
+from evenhand.wording import quoted
+
+FOR_COVERS = "The interval allows for large covers that did not claim."
+FOR_SHOCKS = "The interval allows for shocks"
+NOTABLE = 1.05
+"""An allowance is mentioned if it makes an interval this many times as wide."""
+
+
+@dataclass(frozen=True)
+class Allowances:
+    """For the `experience` of the segments `by` a dimension, of the rows `where` a condition holds, or of the book."""
+
+    book: Portfolio
+    experience: Experience
+    by: Dimension | None = None
+    where: nw.Expr | None = None
+
+    @cached_property
+    def shocked(self) -> list[Division]:
+        """These segments by each factor whose levels share shocks in the whole book."""
+        attribute = self.experience.attribute
+        whole = shocked(self.book, attribute)
+        if self.by is None and self.where is None:
+            return whole
+        return [divide_segments(self.book, attribute, each.factor, self.by, self.where) for each in whole]
+
+    def relative(self, cells: Cells) -> Estimates:
+        """θ for some cells, with every allowance."""
+        return self._steps(cells)[-1]
+
+    def with_covers(self, cells: Cells) -> Estimates:
+        """θ with no allowance for shocks, which comparisons within levels do not need."""
+        return self._steps(cells)[1]
+
+    def with_shocks(self, ratios: Estimates, cells: Cells) -> Estimates:
+        return widened(ratios, [(each.shocks.variance[cells], each.shocks.freedom[cells]) for each in self.shocked])
+
+    def relative_findings(self, check: str, cells: Cells, segments: Sequence[str | None] = (None,)) -> list[Finding]:
+        """Findings for θ, which say what widened their intervals."""
+        plain, covered, ratios = self._steps(cells)
+        findings = relative_findings(check, RELATIVE, self.experience, cells, ratios, segments)
+        names = quoted(each.factor.name for each in self.shocked)
+        is_confirmed = (ratios.p_value < FAMILY_ERROR) & (ratios.low < 1) & (ratios.high > 1)
+        notes = {
+            FOR_COVERS: _width(covered) > NOTABLE * _width(plain),
+            f"{FOR_SHOCKS} shared within {names}.": _width(ratios) > NOTABLE * _width(covered),
+            "The p-value rests on a comparison that is immune to what widened the interval.": is_confirmed,
+        }
+        for note, applies in notes.items():
+            findings = [each.noting(note) if noted else each for each, noted in zip(findings, applies, strict=True)]
+        return findings
+
+    def absolute_findings(self, check: str, segments: Sequence[str | None] = (None,)) -> list[Finding]:
+        """Actual over expected for every group in every segment."""
+        cells = self.experience.cells(self.experience.attribute.listed)
+        added = [(each.shocks.own_variance[cells], each.shocks.freedom[cells]) for each in self.shocked]
+        ratios = widened(self.experience.absolute(cells, self.book), added)
+        return absolute_findings(check, self.experience, cells, ratios, segments)
+
+    def _steps(self, cells: Cells) -> tuple[Estimates, Estimates, Estimates]:
+        """θ with no allowance, then with that for covers, then also with that for shocks."""
+        whole = whole_book(self.book, self.experience.attribute)
+        plain = covered = self.experience.relative(cells, whole)
+        if self._covers is not None:
+            sizes, even = self._covers
+            cautious = self.experience.relative(cells, whole, covers=Covers(*(size[cells] for size in sizes)))
+            per_cover = relative_ratio(even.claims[cells], even.others[cells], intervals=False)
+            covered = surviving(plain, cautious, [per_cover])
+        within = [rescaled(covered, each.parts.within[cells], each.parts.within_error[cells]) for each in self.shocked]
+        return plain, covered, surviving(covered, self.with_shocks(covered, cells), within)
+
+    @cached_property
+    def _covers(self) -> tuple[Covers, Experience] | None:
+        """The mean sizes of cover, and the experience with each row's premium and claims divided by its own."""
+        size = cover_size(self.book)
+        if size is None:
+            return None
+        attribute, expected, outcome = self.experience.attribute, nw.col("expected"), nw.col("outcome")
+        cells = [*filter(None, [self.by]), attribute]
+        terms = {"covered": expected * size, "claimed": outcome.abs() * size, "gross": outcome.abs()}
+        sums = self.book.totals(cells, self.where, per_cover=expected / size, **terms)
+        covered, claimed, gross = (sums.array(name).reshape(-1, len(attribute.labels)) for name in terms)
+        sizes = Covers(
+            divide(covered, self.experience.claims.expected),
+            divide(others(attribute, covered), self.experience.others.expected),
+            divide(claimed + others(attribute, claimed), gross + others(attribute, gross)),
+        )
+        premium = replace(sums, sums={**sums.sums, "expected": sums.sums["per_cover"]})
+        claims = claim_sizes(self.book, cells, outcome / size, where=self.where)
+        return sizes, Tally(attribute, premium, claims).by(range(len(cells) - 1))
+
+
+def _width(ratios: Estimates) -> Floats:
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.asarray(np.log(ratios.high / ratios.low))

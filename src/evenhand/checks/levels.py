@@ -1,0 +1,141 @@
+"""Claims and premium in each level of a factor or area, and what the levels share."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import narwhals as nw
+import numpy as np
+
+from evenhand.checks.segments import reduce_splits
+from evenhand.data.attributes import Attribute
+from evenhand.data.columns import MOST_LABELS, Labels
+from evenhand.data.portfolio import Portfolio
+from evenhand.engine.backends import lookup
+from evenhand.engine.totals import Dimension, Totals, count_values, per_unit, totals
+from evenhand.errors import InputError
+from evenhand.stats.estimates import Floats
+from evenhand.stats.shocks import CLEAR, Levels, Parts, Shocks, parts, shocks
+
+MOST_KINDS, _NEARLY_ALL = 4, 0.95
+"""Where so few levels hold nearly all the premium they are kinds of policy, and a gap between them is no accident."""
+_MOST_SHOCKED = 3
+_MOST_VALUES, _BANDS = 120, 20
+_MOST_CODES, _ROWS_PER_CODE = 1_000, 10
+_MOST_CELLS = 500_000
+
+
+@dataclass(frozen=True)
+class Division:
+    """What the levels of a factor show. The arrays have a row for each segment and a column for each group."""
+
+    factor: Dimension
+    parts: Parts
+    shocks: Shocks
+    has_few_levels: bool
+
+
+def divisions(book: Portfolio, attribute: Attribute) -> list[Division]:
+    """The whole book by each factor beside an attribute, and by area."""
+    # The last attribute is the intersection of the others, so its passes serve them all.
+    family = book.attributes if attribute in book.attributes else [attribute]
+    return book.remember(("divisions", family[-1]), lambda: _divide(book, family))[attribute]
+
+
+def shocked(book: Portfolio, attribute: Attribute) -> list[Division]:
+    """Those of the `divisions` whose levels clearly share shocks. If there are many, those that matter most."""
+    found = [
+        each
+        for each in divisions(book, attribute)
+        if not each.has_few_levels or _is_area(book, each.factor.name)
+        if each.shocks.evidence.max() > CLEAR
+    ]
+    return sorted(found, key=lambda each: -float(f"{each.shocks.variance.sum():.6g}"))[:_MOST_SHOCKED]
+
+
+def divide_segments(
+    book: Portfolio, attribute: Attribute, factor: Dimension, by: Dimension | None, where: nw.Expr | None
+) -> Division:
+    """The segments `by` a dimension, or the rows `where` a condition holds, each by the levels of a factor."""
+    sums = _sums(book, [factor, attribute, *filter(None, [by])], where)
+    segment = sums.codes[2] if by else np.zeros_like(sums.codes[0])
+    segments = [
+        Totals(tuple(code[rows] for code in sums.codes[:2]), sums.sizes[:2], {k: v[rows] for k, v in sums.sums.items()})
+        for rows in (segment == at for at in range(len(by.labels) if by else 1))
+    ]
+    return _division(factor, attribute, segments)
+
+
+def _divide(book: Portfolio, family: Sequence[Attribute]) -> dict[Attribute, list[Division]]:
+    finest = family[-1]
+    factors = [_levels_of(book, name) for name in dict.fromkeys(filter(None, [*book.roles.factors, book.roles.area]))]
+    splits = [(factor,) for factor in factors if len(factor.labels) > 1]
+    found: dict[Attribute, list[Division]] = {attribute: [] for attribute in family}
+    passes = reduce_splits(book, splits, lambda block: _sums(book, [*block, finest]), len(finest.labels))
+    for (factor,), sums, (axis,) in passes:
+        for attribute in family:
+            if factor.name not in attribute.columns or _is_area(book, factor.name):
+                codes = sums.codes[axis], finest.groups_in(attribute)[sums.codes[-1]]
+                table = replace(sums, codes=codes, sizes=(sums.sizes[axis], len(attribute.labels)))
+                found[attribute].append(_division(factor, attribute, [table]))
+    return {key: sorted(each, key=lambda one: factors.index(one.factor)) for key, each in found.items()}
+
+
+def _is_area(book: Portfolio, name: str) -> bool:
+    return book.roles.area is not None and book.column(book.roles.area).name == name
+
+
+def _levels_of(book: Portfolio, name: str) -> Dimension:
+    """Every label. Numbers are cut into bands, unless they are an area's or are few enough to be codes."""
+    column = book.column(name)
+    if isinstance(column, Labels):
+        return column.levels()
+    bins, is_area = len(column.histogram.weight), _is_area(book, column.name)
+    are_listed = column.histogram.values is not None and bins <= _MOST_VALUES
+    if is_area or (not are_listed and column.edges is None and bins <= _MOST_CODES):
+        most = MOST_LABELS if is_area else min(book.survey.rows // _ROWS_PER_CODE, MOST_LABELS)
+        counted = count_values(book.frame.select(value=column.value), ["value"], most)
+        if counted is not None:
+            codes = {value: at for at, value in enumerate(counted["value"].drop_nulls().sort())}
+            code = lookup(book.frame, column.value, codes, len(codes))
+            return Dimension(column.name, code, (*map(str, codes), ""))
+        if is_area:
+            raise InputError(f'Column "{name}" (--area) has more than {most:,} different values. Name larger areas.')
+    return column.levels(_MOST_VALUES, _BANDS)
+
+
+def _sums(book: Portfolio, by: Sequence[Dimension], where: nw.Expr | None = None) -> Totals:
+    expected, outcome = nw.col("expected"), nw.col("outcome")
+    rows = book.frame if where is None else book.frame.filter(where)
+    units, cells = per_unit(rows, book.unit, by, expected=expected, outcome=outcome)
+    surprise = outcome - expected if book.survey.outcome_kind == "binary" else outcome
+    return totals(units, cells, expected=expected, actual=outcome, noise=surprise * surprise)
+
+
+def _division(factor: Dimension, attribute: Attribute, segments: Sequence[Totals]) -> Division:
+    """From each segment's sums by level and group."""
+    measured = [(*parts(levels), *shocks(levels)) for sums in segments for levels in _sides(sums, attribute)]
+    arrays = np.concatenate(measured, axis=1).reshape(-1, len(segments), len(attribute.labels))
+    premium = np.sort(sum(sums.array("expected", [0]) for sums in segments))
+    has_few_levels = bool(premium[-MOST_KINDS:].sum() >= _NEARLY_ALL * premium.sum())
+    return Division(factor, Parts(*arrays[: len(Parts._fields)]), Shocks(*arrays[len(Parts._fields) :]), has_few_levels)
+
+
+def _sides(sums: Totals, attribute: Attribute) -> Iterator[Levels]:
+    """The levels that occur, for a few groups at a time: every group in every level could fill the memory."""
+    sums = sums.merged(1)
+    (level, group), (levels, groups) = sums.codes, sums.sizes
+    step = max(_MOST_CELLS // levels, 1)
+
+    def sides(name: str, first: int) -> tuple[Floats, Floats]:
+        width = min(step, groups - first)
+        rows = (first <= group) & (group < first + width)
+        cell = level[rows] * width + group[rows] - first
+        own = np.bincount(cell, sums.sums[name][rows], levels * width).reshape(levels, width).astype(np.float64)
+        rest = sums.array(name, [0])[:, None] - own
+        if attribute.reference is None:
+            return own, rest
+        reference = np.bincount(level, sums.sums[name] * (group == attribute.reference), levels)
+        return own, np.where(np.arange(first, first + width) == attribute.reference, rest, reference[:, None])
+
+    for first in range(0, groups, step):
+        yield Levels(*sides("expected", first), *sides("actual", first), np.add(*sides("noise", first)))
