@@ -139,6 +139,15 @@ def test_compulsory_cover_stops_the_unravelling_unless_a_rival_takes_the_good_ri
     )
 
 
+def test_todays_book_is_the_starting_point():
+    # One price is 150, a rise of a half for the person who pays twice their risk today.
+    rows = pl.DataFrame({"risk": [50.0, 250.0], "price": [100.0, 200.0]})
+    portfolio = eh.Portfolio(rows, expected_loss="risk", price="price")
+    assert set(eh.simulate(portfolio).table.filter(metric="take_up", scenario="today")["estimate"]) == {1}
+    for assumption, stays in (({"worth": [1.8]}, 1 - 0.5 / 0.8), ({"elasticity": [2], "rival": True}, (2 / 3) ** 2)):
+        assert last(eh.simulate(portfolio, rounds=1, **assumption), "take_up", "one price") == approx((stays + 1) / 2)
+
+
 def test_effort_follows_what_reaches_the_premium():
     assert [loss_after_effort(np.array(1000.0), 0.2, 400, share) for share in (1, 0)] == approx([900, 1000])
     rows = pl.DataFrame(
@@ -206,6 +215,29 @@ def test_an_insured_decision_by_hand(cli):
     assert found["most_worth_paying"] == approx(20 + np.log(0.7 * np.exp(-1) + 0.3 * np.exp(0.5)) / 0.05)
     assert found["capital"] == approx(30 * stats.binom.ppf(0.995, 1000, 0.3) - 9000, abs=30)
     assert pl.read_csv("evenhand-insure/insurance.csv")["certain_payoff"].to_list() == approx([11] * 1000)
+
+
+def capital(rows, **roles):
+    return one(eh.insure(eh.Portfolio(rows, score="h", id="who", **roles), [(20, -10)]), "capital").estimate
+
+
+def test_the_capital_covers_a_persons_events_coming_together_unless_outcomes_show_that_they_do_not():
+    rng = np.random.default_rng(0)
+    rows = pl.DataFrame({"who": np.repeat(np.arange(200), 10), "h": 0.7})
+    rows = rows.with_columns(same=np.repeat(rng.random(200) < 0.7, 10), apart=rng.random(2_000) < 0.7)
+    together = 300 * stats.binom.ppf(0.995, 200, 0.3) - 18_000
+    assert [capital(rows), capital(rows, outcome="same")] == approx([together] * 2, abs=300)
+    independent = 30 * stats.binom.ppf(0.995, 2_000, 0.3) - 18_000
+    assert independent - 30 < capital(rows, outcome="apart") < together / 2
+
+
+def test_the_capital_for_unlike_rows_of_one_person_matches_a_simulation():
+    rng = np.random.default_rng(0)
+    who = np.repeat(np.arange(150), rng.integers(1, 8, 150))
+    chance = rng.uniform(0.5, 0.98, len(who))
+    losses = 30 * ((rng.random((20_000, 150))[:, who] > chance).sum(axis=1) - (1 - chance).sum())
+    ruined = (losses > capital(pl.DataFrame({"who": who, "h": chance}))).sum()
+    assert stats.binom.ppf(0.001, 20_000, 0.005) <= ruined <= stats.binom.isf(0.001, 20_000, 0.005)
 
 
 def test_each_takes_the_best_action():

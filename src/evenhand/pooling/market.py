@@ -11,6 +11,7 @@ from evenhand.wording import exact
 
 SWITCHING = 1.1
 """With a stated worth, people go to a rival only if they would pay over 10% more by staying."""
+_ROUNDING = 1 + 1e-9
 
 
 @dataclass(frozen=True)
@@ -18,9 +19,10 @@ class Demand:
     """One assumption on who buys. With neither `worth` nor `elasticity`, cover is compulsory.
 
     Attributes:
-        worth: People buy up to this multiple of the price that their own risk would have.
+        worth: People buy up to this multiple of the price that their own risk would have. Those who pay more
+            today have limits that are spread evenly from today's price to this multiple of it.
         elasticity: The share that stays falls by this many percent for each percent that the price is above
-            today's, or above the rival's if there is one.
+            today's, and above the rival's too if there is one.
         rival: Another insurer charges each their own risk, with the same loading.
     """
 
@@ -32,13 +34,24 @@ class Demand:
         name = "compulsory" if self.worth is None else f"worth {exact(self.worth)}"
         return (name if self.elasticity is None else f"elasticity {exact(self.elasticity)}") + ", rival" * self.rival
 
-    def respond(self, price: Floats, own_price: Floats, present: Floats) -> tuple[Floats, Floats]:
-        """Each person's chance of being insured here, and of being insured nowhere."""
+    def respond(self, price: Floats, own_price: Floats, present: Floats | None) -> tuple[Floats, Floats]:
+        """Each person's chance of being insured here, and of being insured nowhere.
+
+        Everyone in the book bought at the `present` price, so no assumption makes them leave at that price.
+        """
         if self.elasticity is not None:
-            stays = np.minimum(divide(own_price if self.rival else present, price, 1.0), 1) ** self.elasticity
+            accepted = own_price if present is None else np.maximum(own_price, present) if self.rival else present
+            stays = np.minimum(divide(accepted, price, 1.0), 1) ** self.elasticity
             return stays, (1 - stays) * (not self.rival)
         limit = min(self.worth or np.inf, SWITCHING if self.rival else np.inf)
-        stays = np.where(divide(price, own_price, np.inf) <= limit * (1 + 1e-9), 1.0, 0.0)
+        if limit == np.inf:
+            return np.ones_like(price), np.zeros_like(price)
+        most = limit * own_price * _ROUNDING
+        stays = np.where(price <= most, 1.0, 0.0)
+        if present is not None:
+            # Whoever pays more than the limit today has shown that theirs is higher, but not by how much.
+            rise = divide(price, present * _ROUNDING, np.inf) - 1
+            stays = np.where(present > most, 1 - np.clip(rise / max(limit - 1, 1e-12), 0, 1), stays)
         return stays, (1 - stays) * (not self.rival or (self.worth or np.inf) < 1)
 
 
@@ -49,7 +62,7 @@ class Round(NamedTuple):
 
 
 def rounds(
-    tariff: Floats, risk: Floats, present: Floats, exposure: Floats, loading: float, demand: Demand
+    tariff: Floats, risk: Floats, present: Floats | None, exposure: Floats, loading: float, demand: Demand
 ) -> Iterator[Round]:
     """Each round scales the tariff to cover, with its loading, the risk of those who bought in the last."""
     here, price = np.ones_like(risk), tariff

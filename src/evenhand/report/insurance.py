@@ -14,10 +14,10 @@ from evenhand.wording import listing
 from evenhand.workflows.insure import CHECK
 from evenhand.workflows.result import Result
 
-_INDEPENDENT = "The capital takes each row's event as independent. If one person's events go together, more is needed."
+_TOGETHER = "The capital takes the events of one person to come together, as far as no outcomes show otherwise."
 _METHOD = (
     "Insurance pays the difference between an action's two payoffs in the worse case, for that amount times the "
-    "forecast chance of it. Capital assumes that the forecast is right and that events are independent. A bet stakes "
+    "forecast chance of it. Capital assumes that the forecast is right and that people are independent. A bet stakes "
     "up to one payout in each cell, and is chosen on half of the people and paid on the other half."
 )
 
@@ -40,7 +40,7 @@ def insurance_document(result: Result) -> Document:
         overview=Grid("Means per decision, and the capital for all", ("", "Amount", "95% interval"), rows)
         if rows
         else None,
-        caveats=[*[_INDEPENDENT] * ("id" in result.scope.roles), *omissions(result)],
+        caveats=[*([_TOGETHER] if result.details.get("has_repeats") else []), *omissions(result)],
         sections=[
             Section("The forecaster's profit", list(_by_band(profits))),
             Section(

@@ -16,7 +16,8 @@ from evenhand.workflows.scenarios import TODAY
 
 _METHOD = (
     "Each round scales a tariff to cover, with today's loading, the expected losses of those who bought in the last "
-    "round. Then everyone chooses again. People are taken to know their risk as well as the model does, and no better."
+    "round. Then everyone chooses again. People are taken to know their risk as well as the model does, and no better. "
+    "Those who pay more today than an assumption allows leave gradually, as the price rises by up to that multiple."
 )
 _EVERYONE = "Whole book"
 
@@ -32,15 +33,16 @@ def market_document(result: Result) -> Document:
         return figures[tariff, assumption, f"round {number}", group, metric]
 
     def holds(tariff: str) -> Iterator[str]:
-        if kept := {name: share for name in assumptions if (share := value(tariff, name, "take_up")) is not None}:
+        if tariff == TODAY:
+            yield "Today's book is the starting point: all bought at today's tariff, and it keeps them."
+        elif kept := {name: share for name in assumptions if (share := value(tariff, name, "take_up")) is not None}:
             worst = min(kept, key=kept.__getitem__)
             span = (
                 f"{percent(kept[worst])} ({worst}) to {percent(max(kept.values()))}"
                 if percent(kept[worst]) != percent(max(kept.values()))
                 else percent(kept[worst])
             )
-            name = "today's tariff" if tariff == TODAY else tariff
-            yield f"Under {name}, {span} of the book is still insured here after {count(rounds, 'round')}."
+            yield f"Under {tariff}, {span} of the book is still insured here after {count(rounds, 'round')}."
 
     def blocks(name: str) -> Iterator[Block]:
         lines = {
@@ -96,7 +98,7 @@ def _assumed(assumptions: Mapping[str, Any], settings: Mapping[str, Any]) -> Ite
     if worths := [exact(a["worth"]) for a in each if a["worth"]]:
         yield f"Worth: people buy up to {listing(worths, last='or')} times the price of their own risk."
     if slopes := [f"{a['elasticity']:.2g}%" for a in each if a["elasticity"] is not None]:
-        yield f"Elasticity: {listing(slopes, last='or')} leave for each 1% above today's price, or above a rival's."
+        yield f"Elasticity: {listing(slopes, last='or')} leave for each 1% above today's price and any rival's."
     if any(a["worth"] is None and a["elasticity"] is None for a in each):
         yield "Compulsory: nobody may go uninsured."
     if rivals := [a for a in each if a["rival"]]:

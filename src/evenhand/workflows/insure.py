@@ -54,18 +54,22 @@ def insure(
     each = {"payout": contracts.payout, "premium": contracts.premium, "certain_payoff": contracts.certain_payoff}
     each |= {"most_worth_paying": contracts.most_worth_paying(risk_aversion)} if risk_aversion else {}
     used = weight > 0
-    blank = Finding(CHECK, "", exposure=weight.sum(), people=int(used.sum()))
+    person = np.arange(used.sum())
+    if book.unit:
+        person = book.every_row(nw.col(book.unit)).filter(used).rank("dense").to_numpy().astype(np.intp) - 1
+    blank = Finding(CHECK, "", exposure=weight.sum(), people=int(person.max()) + 1)
     findings += [
         replace(blank, metric=name, estimate=np.average(values[used], weights=weight[used]))
         for name, values in each.items()
     ]
-    findings.append(
-        replace(blank, metric="capital", estimate=Contracts.of(score[used], payoffs, loading).capital(weight[used]))
-    )
+    outcome = book.every_row(nw.col("outcome")).to_numpy()[used] if book.has("outcome") else None
+    capital = Contracts.of(score[used], payoffs, loading).capital(weight[used], person, outcome)
+    findings.append(replace(blank, metric="capital", estimate=capital))
     if book.has("outcome"):
         findings += _results(book, payoffs, loading)
     people = pl.DataFrame({"action": contracts.action + 1} | each, nan_to_null=True)
-    return Result("insure", Scope.of(book), findings, settings=settings, details={"quotes": quotes}, people=people)
+    details = {"quotes": quotes, "has_repeats": bool(person.max() + 1 < used.sum())}
+    return Result("insure", Scope.of(book), findings, settings=settings, details=details, people=people)
 
 
 def _check(book: Portfolio, payoffs: Sequence[Sequence[float]], loading: float, risk_aversion: float | None) -> None:

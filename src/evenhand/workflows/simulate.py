@@ -53,7 +53,8 @@ def simulate(
 ) -> Result:
     """Follow today's tariff, one price, risk-based prices and any fitted `corrections`. It is no forecast.
 
-    Each finding has its tariff as `scenario`, its assumption as `reference`, and its round as `segment`.
+    Each finding has its tariff as `scenario`, its assumption as `reference`, and its round as `segment`. Everyone
+    in the book bought at today's price, so under every assumption today's tariff keeps them all.
 
     Args:
         worth: Assumptions that people buy up to this multiple of the price that their own risk would have.
@@ -72,7 +73,7 @@ def simulate(
         raise InputError("The expected loss is zero throughout, so there is no market to simulate.")
     tariffs = {TODAY: sample.rows.present} if book.has("price") and sample["expected"].any() else {}
     loading = float(exposure @ tariffs[TODAY] / (exposure @ risk)) if tariffs else 1.0
-    present = tariffs.get(TODAY, risk)
+    present = tariffs.get(TODAY)
     tariffs |= {name: _prices(name, correction, sample) for name, correction in (corrections or {}).items()}
     tariffs |= {ONE_PRICE: np.ones_like(risk), OWN_RISK: risk}
     risks, findings = _with_effort(sample, tariffs, risk, prevention, effort_cost), []
