@@ -13,6 +13,8 @@ from scipy import optimize
 import evenhand as eh
 from evenhand.allocation.principles import by_principle
 from evenhand.allocation.rules import RULES, Problem
+from evenhand.report.document import Grid
+from evenhand.report.writing import document
 from support import one
 
 FOUR = pl.DataFrame({"s": [1, 3, 4, 10], "k": [0.25, 1, 1, 1], "d": [2, 8, 4, 10]})
@@ -177,6 +179,44 @@ def test_prediction_error_is_kept_apart_from_the_rules_choice():
     result = eh.allocate(rows, rule="egalitarian", stock="predicted", outcome="true", places=2, protected=["sex"])
     metrics = ("amount", "rule_effect", "prediction_effect", "lost_to_prediction_error", "prediction_bias")
     assert [one(result, metric, group="F").estimate for metric in metrics] == [1, 1, -1, 1, 1.5]
+
+
+@pytest.mark.parametrize(("misjudged", "lost"), [(0, 0), (7, 7)])
+def test_a_lottery_among_the_truly_needy_is_no_error_of_prediction(misjudged, lost):
+    needy = np.arange(1_000) < 300
+    risk = np.where(needy, 0.9, 0.01) + np.random.default_rng(0).uniform(0, 0.05, 1_000)
+    risk[1_000 - misjudged :] = 0.99
+    rows = pl.DataFrame({"risk": risk, "needy": needy * 1, "sex": ["F", "M"] * 500})
+    result = eh.allocate(rows, rule="egalitarian", need="risk", outcome="needy", places=100, protected=["sex"])
+    assert one(result, "lost_to_prediction_error", group=None).estimate == approx(lost)
+
+
+CHANCES = pl.DataFrame({"risk": [0.1, 0.28, 0.6, 0.9], "had": [1, 1, 1, 0]})
+
+
+def test_a_probability_needs_a_gain_only_where_the_answer_depends_on_it():
+    with pytest.raises(eh.InputError, match="Give --gain"):
+        eh.allocate(CHANCES, rule="sufficiency", need="risk", enough=0.25, places=1)
+    with pytest.raises(eh.InputError, match="Give --gain"):
+        eh.allocate(CHANCES, rule="egalitarian", need="risk", budget=1)
+    unsaid = eh.allocate(CHANCES, need="risk", enough=0.25, places=1)
+    assert "--gain" in unsaid.not_run["sufficiency"]
+    assert "total_gain" not in unsaid.table["metric"]
+    for gain in (0.01, 0.5):
+        said = eh.allocate(CHANCES, need="risk", enough=0.25, places=1, gain=gain)
+        assert said.people.select(unsaid.people.columns).equals(unsaid.people)
+
+
+def test_an_existing_allocation_meets_the_rules_at_its_own_budget():
+    rows = pl.concat([CHANCES] * 10)
+    result = eh.allocate(rows, rule="egalitarian", need="risk", gain=0.05, places=10, existing="had")
+    assert result.people["allocation"].to_list() == [0, 0, 0, 1] * 10
+    assert one(result, "spent", scenario="egalitarian at the existing budget").estimate == 30
+    grids = [block for section in document(result).sections for block in section.blocks if isinstance(block, Grid)]
+    starred = [grid for grid in grids if grid.caption == "The state after each allocation"]
+    assert [grid.header[1:] for grid in starred] == [("egalitarian",), ("egalitarian", "existing")]
+    gains = next(row[1:] for row in starred[1].rows if row[0].endswith("(utilitarian)"))
+    assert [(cell.value, "★" in cell.text) for cell in gains] == [(approx(1.5), False)] * 2
 
 
 def test_a_cross_fitted_prediction_never_sees_the_persons_own_outcome():

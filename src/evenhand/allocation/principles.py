@@ -23,6 +23,10 @@ PRINCIPLES = {
 
 def by_principle(problem: Problem, amount: Floats) -> dict[str, float]:
     """The measures that the problem has the means for. NaN for those that need positive stocks, and lack them."""
+    merit = problem.stock if problem.qualification is None else problem.qualification
+    of_recipients = {"qualification_of_recipients": float(divide(amount @ merit, amount.sum()))}
+    if not problem.is_gain_known:
+        return of_recipients
     gained = problem.gain * amount
     after, aversion = np.sort(problem.stock + gained), problem.aversion
     measures = dict.fromkeys(("gini", "atkinson", "prioritarian_welfare"), np.nan)
@@ -37,8 +41,7 @@ def by_principle(problem: Problem, amount: Floats) -> dict[str, float]:
         measures |= {"people_below_enough": len(short), "total_shortfall": short.sum()}
     if problem.deserved is not None:
         measures["distance_from_desert"] = np.abs(problem.deserved - problem.stock - gained).sum()
-    merit = problem.stock if problem.qualification is None else problem.qualification
-    measures["qualification_of_recipients"] = float(divide(amount @ merit, amount.sum()))
+    measures |= of_recipients
     if problem.luck is not None:
         measures["spread_of_luck"] = float(np.std(problem.luck + gained))
     return measures | {"worst_stock": after[0], "total_gain": gained.sum()}

@@ -31,7 +31,7 @@ class Terms:
     need: str | None = None
     budget: float | None = None
     places: int | None = None
-    gain: str | float = 1.0
+    gain: str | float | None = None
     cap: str | float | None = None
     aversion: float = 1.0
     enough: float | None = None
@@ -129,6 +129,22 @@ class People:
         self.notes.append(f"A person's stock is {exact(ceiling)} less their need. Give --ceiling to change that.")
         return ceiling
 
+    @property
+    def is_gain_known(self) -> bool:
+        """A unit of money adds 1 to an income. Nothing of the kind is true of a probability."""
+        values = self.values[0]
+        return self.terms.gain is not None or bool(values.min() < 0 or values.max() > 1)
+
+    @cached_property
+    def existing(self) -> Floats | None:
+        amount = self.figure("existing")
+        if amount is not None and self.terms.places is not None and not np.isin(amount, (0, 1)).all():
+            raise InputError(
+                f'With --places, each person has one or none, but "{self.terms.existing}" (--existing) is not all 0 '
+                "or 1. If it holds amounts, give --budget."
+            )
+        return amount
+
     def as_stock(self, values: Any) -> Any:
         return values if values is None or self.terms.stock else self.ceiling - values
 
@@ -146,11 +162,12 @@ class People:
         most = 1.0 if terms.places is not None else np.inf if terms.cap is None else terms.cap
         problem = Problem(
             stock=stock,
-            gain=np.full(len(stock), terms.gain, dtype=np.float64) if gain is None else gain,
+            gain=np.full(len(stock), 1 if terms.gain is None else terms.gain, np.float64) if gain is None else gain,
             cap=np.full(len(stock), most, dtype=np.float64) if cap is None else cap,
             budget=float(terms.budget or terms.places or 0),
             places=terms.places is not None,
             lottery=self.lottery,
+            is_gain_known=self.is_gain_known,
             aversion=terms.aversion,
             enough=self.as_stock(terms.enough),
             worst_first=terms.worst_first,

@@ -20,6 +20,7 @@ class Problem:
 
     Attributes:
         gain: How far a unit raises each stock.
+        is_gain_known: If not, `gain` says only that everyone gains alike.
         cap: The most that each may get.
         luck: The part of each stock that circumstances explain.
         circumstances: If given, `opportunity` ranks people within these groups.
@@ -31,6 +32,7 @@ class Problem:
     budget: float
     places: bool
     lottery: Lottery
+    is_gain_known: bool = True
     aversion: float = 1.0
     enough: float | None = None
     worst_first: bool = False
@@ -45,11 +47,17 @@ class Problem:
         wanted = np.sign(wanted) if self.places else wanted
         return by_queue(keys, wanted, self.budget, self.lottery if self.places or draw else None)
 
+    def require_gain(self) -> None:
+        if not self.is_gain_known:
+            unit = "a place" if self.places else "a unit of the budget"
+            raise InputError(f"Who gets what depends on how far {unit} moves the probability. Give --gain.")
+
     def cost_of(self, gap: Floats) -> Floats:
         """The amount that would close each gap."""
         return divide(np.maximum(gap, 0), self.gain, 0.0)
 
     def level(self, start: Floats, cost: Floats, most: Floats | float = np.inf) -> Share:
+        self.require_gain()
         return to_level(start, cost, np.where(self.gain > 0, np.minimum(most, self.cap), 0.0), self.budget)
 
 
@@ -85,6 +93,8 @@ def prioritarian(problem: Problem) -> Share:
 def sufficiency(problem: Problem) -> Share:
     if problem.enough is None:
         raise InputError("The sufficiency rule needs --enough: the line that everyone should reach.")
+    if not (problem.places and problem.worst_first):
+        problem.require_gain()
     gap = problem.enough - problem.stock
     cost, closed = problem.cost_of(gap), np.minimum(problem.gain, gap) if problem.places else problem.gain
     if problem.worst_first:
@@ -98,6 +108,7 @@ def sufficiency(problem: Problem) -> Share:
 def desert(problem: Problem) -> Share:
     if problem.deserved is None:
         raise InputError("The desert rule needs --deserved: the stock that each person has earned.")
+    problem.require_gain()
     gap = problem.deserved - problem.stock
     if problem.places:
         nearer = np.minimum(problem.gain, 2 * gap - problem.gain)

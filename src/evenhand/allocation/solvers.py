@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from evenhand.stats.estimates import Floats
+from evenhand.stats.estimates import Floats, divide
 
 Indices = NDArray[np.intp]
 Lottery = Callable[[Indices], Indices]
@@ -26,12 +26,26 @@ class Why(IntEnum):
 
 
 class Share(NamedTuple):
-    """For each person: the amount; what it is on average over the lottery; the chance in that, or NaN; and why."""
+    """For each person: the amount; what it is on average over the lottery; the chance in that, or NaN; and why.
+
+    `claim` is the most that the rule would give them if there were enough.
+    """
 
     amount: Floats
     expected: Floats
     chance: Floats
     why: NDArray[np.int8]
+    claim: Floats
+
+    def missed_by(self, other: "Share") -> Floats:
+        """What each gets here and not in the `other`. The rule does not mind which of those who tie are served."""
+        missed = np.maximum(self.expected - other.expected, 0)
+        tied = np.isin(self.why, (Why.SHARED, Why.WON, Why.LOST))
+        due = self.expected[tied].sum()
+        claim = np.minimum(self.claim[tied], due)
+        got = np.minimum(other.expected[tied], claim)
+        missed[tied] = max(due - got.sum(), 0.0) * divide(claim - got, (claim - got).sum(), 0.0)
+        return missed
 
 
 def to_level(start: Floats, cost: Floats, most: Floats, budget: float) -> Share:
@@ -40,7 +54,7 @@ def to_level(start: Floats, cost: Floats, most: Floats, budget: float) -> Share:
     amount[able] = _level(start[able], cost[able], most[able], budget)
     amount = _within(amount, most, budget)
     why = np.where(amount > 0, Why.SERVED, np.where(most > 0, Why.UNREACHED, Why.NO_CLAIM))
-    return Share(amount, amount, np.full(len(start), np.nan), why.astype(np.int8))
+    return Share(amount, amount, np.full(len(start), np.nan), why.astype(np.int8), most)
 
 
 def _level(start: Floats, cost: Floats, most: Floats, budget: float) -> Floats:
@@ -93,7 +107,7 @@ def by_queue(keys: Sequence[Floats], demand: Floats, budget: float, lottery: Lot
             amount[drawn] = np.clip(left - (np.cumsum(demand[drawn]) - demand[drawn]), 0, demand[drawn])
             why[tied] = np.where(amount[tied] > 0, Why.WON, Why.LOST)
             chance[tied] = np.count_nonzero(amount[tied]) / len(tied)
-    return Share(_within(amount, demand, budget), expected, chance, why)
+    return Share(_within(amount, demand, budget), expected, chance, why, demand)
 
 
 def _at_the_margin(people: Indices, key: Floats, demand: Floats, budget: float) -> tuple[Indices, Indices]:

@@ -24,7 +24,7 @@ class AllocationOptions:
     places: int | None = None
     """In place of --budget: places, one each at most."""
     gain: Annotated[float | str | None, Parameter(metavar="COLUMN|NUMBER")] = None
-    """How far a unit raises a stock. By default 1."""
+    """How far a unit raises a stock. By default 1, unless the stock or need is a probability."""
     cap: Annotated[float | str | None, Parameter(metavar="COLUMN|NUMBER")] = None
     """The most that a person may get of a budget."""
     aversion: float | None = None
@@ -42,7 +42,7 @@ class AllocationOptions:
     responsibility: Flag = None
     """Let the rule see each stock as it would be with average accountable factors."""
     existing: str | None = None
-    """The column of an allocation made some other way, to judge beside the rules."""
+    """The column of an allocation made some other way, to judge beside the rules at its own budget."""
     outcome: str | None = None
     """The true value, where the stock or need is a prediction."""
     cross_fit: Flag = None

@@ -14,15 +14,19 @@ from evenhand.report.privacy import withhold
 from evenhand.report.sentences import metric_name, people, who
 from evenhand.report.tables import figure, share, whole
 from evenhand.wording import amount, count, percent
+from evenhand.workflows.allocate import AT_EXISTING, EXISTING
 from evenhand.workflows.result import Result
 
 _MOST_GROUPS = 6
+_BESIDE = "The existing allocation, and the rules at its budget"
 
 
 class _Allocations:
-    def __init__(self, result: Result) -> None:
+    """Some scenarios that had the same budget."""
+
+    def __init__(self, result: Result, names: list[str]) -> None:
         self.findings = [withhold(finding) for finding in result.findings]
-        self.names: list[str] = result.details["scenarios"]
+        self.names = names
         self.places = "places" in result.settings
         self.by_group = "share_served" if self.places else "amount_per_head"
         first = self.of(self.names[0], self.by_group)
@@ -42,7 +46,7 @@ class _Allocations:
 
 
 def allocation_document(result: Result) -> Document:
-    found, settings = _Allocations(result), result.settings
+    found, settings = _Allocations(result, result.details["scenarios"]), result.settings
     rule = settings.get("rule")
     what = count(settings["places"], "place") if found.places else f"a budget of {amount(settings['budget'])}"
     headline = f"{what[0].upper()}{what[1:]} for {count(result.scope.rows_used, 'person', 'people')}, under "
@@ -55,15 +59,7 @@ def allocation_document(result: Result) -> Document:
         headline += (
             f"{len(set(found.names) & RULES.keys())} rules. Choosing among them is a judgement that no data makes."
         )
-    rows: list[Sequence[Cell]] = [
-        (
-            name,
-            whole(found.value(name, "recipients")),
-            whole(found.value(name, "total_gain")),
-            *(found.fares(name, g) for g in found.groups[:3]),
-        )
-        for name in found.names
-    ]
+    beside = [_Allocations(result, names)] if (names := result.details.get("beside_existing")) else []
     measure = "share served" if found.places else "amount per head"
     lottery = f"Ties for a place go by a lottery (seed {settings['seed']}) that ignores the order of the rows."
     return Document(
@@ -71,15 +67,14 @@ def allocation_document(result: Result) -> Document:
         subject=subject(result.scope),
         verdict=None,
         headline=headline,
-        points=[*_spreads(found, measure), *_prediction_points(found)],
-        overview=Grid(
-            f"Each allocation, with each group's {measure}", ("Rule", "Served", "Total gain", *found.groups[:3]), rows
-        ),
+        points=[*_spreads(found, measure), *_prediction_points(found), *map(_existing_point, beside)],
+        overview=_overview(found, measure),
         caveats=[*_assumed(found.names, settings), *omissions(result)],
         sections=[
             Section("Every allocation by every principle", [_principles(found)]),
             Section("How each group fares", list(_by_group(found, measure))),
             Section("Who gains between rules", list(_between(found))),
+            *(Section(_BESIDE, [_overview(each, measure), _principles(each), *_between(each)]) for each in beside),
             Section("What the prediction did, and what the rule chose", list(_prediction(found))),
             data_section(result),
             method_section(result, f"Each rule is solved exactly, and nobody's stock is taken away. {lottery}"),
@@ -87,7 +82,33 @@ def allocation_document(result: Result) -> Document:
     )
 
 
+def _overview(found: _Allocations, measure: str) -> Grid:
+    columns = {"recipients": "Served", "total_gain": "Total gain"}
+    columns = {metric: title for metric, title in columns.items() if found.of(found.names[0], metric)}
+    rows: list[Sequence[Cell]] = [
+        (
+            _title(name),
+            *(whole(found.value(name, metric)) for metric in columns),
+            *(found.fares(name, group) for group in found.groups[:3]),
+        )
+        for name in found.names
+    ]
+    return Grid(f"Each allocation, with each group's {measure}", ("Rule", *columns.values(), *found.groups[:3]), rows)
+
+
+def _title(scenario: str) -> str:
+    return scenario.removesuffix(f" {AT_EXISTING}")
+
+
+def _existing_point(found: _Allocations) -> str:
+    spent = found.value(EXISTING, "spent")
+    size = "another amount" if spent is None else count(round(spent), "place") if found.places else amount(spent)
+    return f"The existing allocation gives out {size}, so the report compares it with the rules at that budget."
+
+
 def _assumed(names: Sequence[str], settings: Mapping[str, Any]) -> Iterator[str]:
+    if "gain" not in settings:
+        yield "With no --gain for this probability, all are taken to gain alike, and the state after is not measured."
     if "opportunity" in names and "qualification" not in settings:
         yield "With no --qualification, the opportunity rule takes the best off for the best qualified."
     if "luck" in names:
@@ -124,7 +145,10 @@ def _principles(found: _Allocations) -> Grid:
             cells = [Number(v, figure(v).text + " ★" * (v is not None and round(v, 9) == best)) for v in values]
             rows.append([f"{metric_name(metric)} ({principle})", *cells])
     return Grid(
-        "The state after each allocation", ("Measure (principle)", *found.names), rows, ["★ marks the best in its row."]
+        "The state after each allocation",
+        ("Measure (principle)", *map(_title, found.names)),
+        rows,
+        ["★ marks the best in its row."],
     )
 
 
@@ -164,9 +188,11 @@ def _between(found: _Allocations) -> Iterator[Block]:
     if len(found.names) > 1:
         gaining = {(f.scenario, f.reference): f.estimate for f in found.findings if f.metric == "people_gaining"}
         rows: list[list[Cell]] = [
-            [name, *(whole(gaining.get((name, other))) for other in found.names)] for name in found.names
+            [_title(name), *(whole(gaining.get((name, other))) for other in found.names)] for name in found.names
         ]
-        yield Grid("People who get more under the row's rule than under the column's", ("", *found.names), rows)
+        yield Grid(
+            "People who get more under the row's rule than under the column's", ("", *map(_title, found.names)), rows
+        )
 
 
 def _prediction(found: _Allocations) -> Iterator[Block]:

@@ -24,6 +24,7 @@ from evenhand.workflows.result import Result, Scope
 
 CHECK = "allocation"
 EXISTING = "existing"
+AT_EXISTING = "at the existing budget"
 _OF_THE_BOOK = ("protected", "factors", "accountable", "id", "categorical", "bands")
 
 
@@ -36,14 +37,15 @@ def allocate(source: Any, **options: Any) -> Result:
             all are compared, and `result.people` has a column for each.
         stock: The column that says how well off each person is. Or give `need`, where higher is worse.
         budget: A divisible amount. Or give `places`, of which each person gets one or none.
-        gain: How far a unit raises a stock: a column or a number. 1 by default.
+        gain: How far a unit raises a stock: a column or a number. 1 by default, but a probability has no default: the
+            rules and measures that depend on its gain need one.
         cap: The most that a person may get of a budget: a column or a number.
         aversion: For prioritarian, how much more the worse off count. 1 is the log.
         enough: For sufficiency, the line. With `worst_first`, shortfall is cut, and not the number below it.
         deserved: For desert, the column of what each has earned.
         qualification: For opportunity, the column to rank by; else the stock. With `fair`, within protected groups.
         responsibility: Let the rule see each stock as it would be with average accountable factors.
-        existing: The column of an allocation made some other way, to judge beside the rules.
+        existing: The column of an allocation made some other way, to judge beside the rules at its own budget.
         outcome: The true value, where the stock or need is a prediction of it.
         cross_fit: The stock or need is itself the outcome: predict it from the factors, and decide on that.
         at_least: Take the outcome as yes where it is at least this.
@@ -71,11 +73,19 @@ def share_out(people: People) -> Result:
     problem, seen = people.problem(believed)
     shares, not_run = _solve(seen, terms.rule)
     amounts = {name: share.amount for name, share in shares.items()}
-    if (existing := people.figure(EXISTING)) is not None:
-        amounts[EXISTING] = existing
-    groups = _Groups(people.book)
-    findings = [replace(f, scenario=name) for name, amount in amounts.items() for f in _judged(problem, amount, groups)]
-    findings += _differences(amounts)
+    budgets = [(problem, amounts)]
+    if (existing := people.existing) is not None:
+        if np.isclose(existing.sum(), problem.budget, rtol=1e-9, atol=0):
+            amounts[EXISTING] = existing
+        else:
+            # Whatever gives out more looks better by most principles, so the rules get as much as it did.
+            matched = _solve(replace(seen, budget=existing.sum()), None, shares)[0]
+            alike = {f"{name} {AT_EXISTING}": share.amount for name, share in matched.items()}
+            budgets.append((replace(problem, budget=existing.sum()), alike | {EXISTING: existing}))
+    groups, findings = _Groups(people.book), []
+    for each, compared in budgets:
+        findings += [replace(f, scenario=name) for name in compared for f in _judged(each, compared[name], groups)]
+        findings += _differences(compared)
     if true is not None:
         # The true value may leave a rule undefined, as a stock of zero does the prioritarian one.
         ideals, undefined = _solve(people.problem(true)[1], None, shares)
@@ -83,13 +93,14 @@ def share_out(people: People) -> Result:
         findings += _bias(people.as_stock(believed) - people.as_stock(true), groups)
         people.notes.extend(f"Prediction error is not separated for {name}. {why}" for name, why in undefined.items())
     scope = Scope.of(people.book)
+    terms = replace(terms, gain=1.0) if terms.gain is None and people.is_gain_known else terms
     return Result(
         "allocate",
         replace(scope, notes=(*scope.notes, *people.notes)),
         findings,
         not_run=not_run,
         settings={name: value for name, value in asdict(terms).items() if value is not None and value is not False},
-        details={"scenarios": list(amounts)},
+        details={"scenarios": list(amounts), "beside_existing": [name for _, each in budgets[1:] for name in each]},
         people=_for_each(terms.rule, shares[terms.rule]) if terms.rule else _side_by_side(shares),
     )
 
@@ -169,7 +180,7 @@ def _errors(share: Share, ideal: Share, groups: _Groups) -> Iterator[Finding]:
 
     Amounts are averaged over any lottery, so that luck in the draw is not put down to the prediction.
     """
-    missed = np.maximum(ideal.expected - share.expected, 0)
+    missed = ideal.missed_by(share)
     for group, people, got, due, lost in groups.sums(share.expected, ideal.expected, missed):
         yield replace(group, metric="rule_effect", estimate=due - ideal.expected.mean() * people)
         yield replace(group, metric="prediction_effect", estimate=got - due)
