@@ -33,7 +33,7 @@ def audit(
             of the config file.
         model: The model of the losses, for the proxy check. By default a GLM.
         alternatives: Search for a less discriminatory alternative. Some profiles always do.
-        baseline: The result.json of an earlier audit, to say what has changed.
+        baseline: The result.json of an earlier audit, to say what has changed. Numbers are cut into its bands.
     """
     from evenhand.workflows.audit import audit as run_audit
 

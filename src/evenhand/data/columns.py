@@ -25,6 +25,7 @@ MOST_LABELS = 200_000
 _PADDED = re.compile(r"^(-?\d+)[.,](?:00?|0{4,})$|^(\d{4}-\d\d-\d\d)[ t]00:00:00(?:\.0+)?$")
 """A code as a float prints it, or a date as a timestamp does. Three zeros may be thousands."""
 _MOST_DATES = 60
+_FEW_VALUES, _USUAL_BANDS = 10, 5
 _DATE = r"(?:\d{4}([-/.])\d\d?\1\d\d?|\d\d?([-/. ])(?:\d\d?|[A-Za-z]{3})\2(?:\d{4}|\d\d))(?:$|[ T])"
 
 
@@ -99,31 +100,38 @@ class Labels:
 
 @dataclass(frozen=True)
 class Numbers:
-    """A column of numbers. `edges` are the bands that the user gave, if any."""
+    """A column of numbers.
+
+    Attributes:
+        edges: The bands that the user gave, if any.
+        earlier: The bands of an earlier audit. They replace the usual few bands, but not the finer ones of a model.
+    """
 
     frame: Frame
     name: str
     value: nw.Expr
     histogram: Histogram
     edges: Sequence[float] | None = None
+    earlier: Sequence[float] | None = None
 
-    def levels(self, most: int = 10, bands: int = 5) -> Dimension:
+    def levels(self, most: int = _FEW_VALUES, bands: int = _USUAL_BANDS) -> Dimension:
         """A level for each value if there are at most `most`, otherwise `bands` bands of equal exposure."""
         edges, labels = self.bands(most, bands)
         return banded(self.name, cut(self.frame, self.value, edges), labels, self.histogram.has_missing)
 
     def notes(self) -> list[str]:
-        is_banded = self.edges is None and len(self.histogram.weight) > 10
+        is_banded = self.edges is None and len(self.histogram.weight) > _FEW_VALUES
         return [
             f'"{self.name}" was read as a quantity. If its numbers are codes, give it as --categorical.'
         ] * is_banded
 
-    def bands(self, most: int, bands: int) -> tuple[Sequence[float], list[str]]:
+    def bands(self, most: int = _FEW_VALUES, bands: int = _USUAL_BANDS) -> tuple[Sequence[float], list[str]]:
         """The edges and labels of `levels`."""
         values = self.histogram.values
         if self.edges is None and values is not None and len(values) <= most:
             return values[1:], [exact(value) for value in values]
-        edges = self.histogram.edges(bands) if self.edges is None else self.edges
+        earlier = self.earlier if bands == _USUAL_BANDS else None
+        edges = self.edges or earlier or self.histogram.edges(bands)
         numbers = np.concatenate([self.histogram.lowest, self.histogram.highest, edges])
         return edges, band_labels(edges, whole=bool((numbers % 1 == 0).all()))
 
@@ -150,6 +158,19 @@ def band_labels(edges: Sequence[float], *, whole: bool = False) -> list[str]:
 
     middle = itertools.starmap(between, itertools.pairwise(edges))
     return [f"under {exact(edges[0])}", *middle, f"{exact(edges[-1])} and over"]
+
+
+def band_ends(label: str) -> tuple[float, float] | None:
+    """Where the band with one of the `band_labels` starts, and where the next does. None for any other text."""
+    number = r"(-?\d+(?:\.\d+)?(?:e[-+]?\d+)?)"
+    if re.fullmatch(r"-?\d+", label):
+        return float(label), float(label) + 1
+    if not re.fullmatch(rf"under {number}|{number} (?:and over|to (?:under )?{number})", label):
+        return None
+    ends = [float(end) for end in re.findall(number, label)]
+    if len(ends) == 1:
+        return (-np.inf, ends[0]) if label.startswith("under") else (ends[0], np.inf)
+    return ends[0], ends[1] if "under" in label else ends[1] + 1
 
 
 def profile_numbers(frame: Frame, name: str, value: nw.Expr, edges: Sequence[float] | None = None) -> Numbers:

@@ -169,11 +169,7 @@ class Portfolio:
         self.is_weighted_forecast = False
         self._columns: dict[str, Column] = {}
         self.remember = Memory()
-        self.attributes = self._attributes()
-        self.defined_groups = [
-            defined_group(name, [(clause, self.column(clause.column)) for clause in parse_group(definition)])
-            for name, definition in self.roles.groups.items()
-        ]
+        self.attributes, self.defined_groups = self._attributes(), self._defined_groups()
 
     def __repr__(self) -> str:
         roles = ", ".join(f"{name}={value!r}" for name, value in self.roles.as_dict().items())
@@ -243,6 +239,15 @@ class Portfolio:
         other.frame, other.roles, other.remember = frame, replace(self.roles, **roles), Memory()
         census = take_census(frame, replace(other.roles, as_given=True))
         other.survey = replace(survey(frame, other.roles, census), outcome_kind=self.survey.outcome_kind)
+        return other
+
+    def with_columns(self, columns: Sequence[Column]) -> Self:
+        """The same book with some of its columns divided in another way, and so with other groups."""
+        other = copy.copy(self)
+        other._columns = self._columns | {column.name: column for column in columns}
+        other._cautions, other.remember = list(self._cautions), Memory()
+        other.attributes, other.defined_groups = other._attributes(), other._defined_groups()
+        vars(other).pop("dropped", None)
         return other
 
     def every_row(self, value: nw.Expr) -> pl.Series:
@@ -317,6 +322,12 @@ class Portfolio:
             return attributes
         known = None if self._protected_labels is None else nw.from_native(self._protected_labels.lazy())
         return [*attributes, intersection(self._all_rows, attributes, known)]
+
+    def _defined_groups(self) -> list[Attribute]:
+        return [
+            defined_group(name, [(clause, self.column(clause.column)) for clause in parse_group(definition)])
+            for name, definition in self.roles.groups.items()
+        ]
 
 
 def require_book(book: object) -> None:

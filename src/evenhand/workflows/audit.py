@@ -15,7 +15,7 @@ from evenhand.profiles.fairness_tree import Choice, named_choice
 from evenhand.wording import listing, nearest, quoted
 from evenhand.workflows.alternatives import CHECK as ALTERNATIVES
 from evenhand.workflows.alternatives import search
-from evenhand.workflows.baseline import Baseline
+from evenhand.workflows.baseline import Baseline, bands_of
 from evenhand.workflows.result import Result, Scope
 
 
@@ -44,7 +44,7 @@ def audit(
         tariff: For `direct_use`, the pricing model, to be priced with only the attribute changed.
         alternatives: Search for a less discriminatory alternative. Some profiles always do.
         justifications: Your answers to the profile's questions, by key. Those left out are open items.
-        baseline: The saved JSON of an earlier audit, to say what has changed.
+        baseline: The saved JSON of an earlier audit, to say what has changed. Numbers are cut into its bands.
         progress: Called with the name of each step as it starts.
     """
     require_book(book)
@@ -52,6 +52,7 @@ def audit(
     book, chosen = _read_as(book, choice), load_profile(profile)
     _refuse_misfit(chosen, book)
     details, earlier = _answers(chosen, justifications), None if baseline is None else Baseline.read(baseline)
+    book = earlier.with_its_bands(book) if earlier else book
     wanted = [check.given(model=model, tariff=tariff) for check in _wanted(checks, book, chosen)]
     findings, not_run = run_checks(wanted, lambda check: book, progress)
     if chosen.name not in built_in():
@@ -63,6 +64,8 @@ def audit(
         except InputError as error:
             not_run[ALTERNATIVES] = str(error)
     settings = {"checks": {check.name: check.settings for check in wanted}}
+    if bands := bands_of(book, findings):
+        details["bands"] = bands
     result = judged("audit", book, findings, chosen, choice, not_run=not_run, settings=settings, details=details)
     return replace(result, details={**result.details, "baseline": earlier.changes(result)}) if earlier else result
 
