@@ -1,20 +1,27 @@
 """Decisions against outcomes by group: the sums, and the findings for any rate."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import narwhals as nw
 import numpy as np
+from numpy.typing import NDArray
 
 from evenhand.checks.sides import about, against, nobody_to_compare
 from evenhand.data.attributes import Attribute
+from evenhand.data.checked import Checking
 from evenhand.data.portfolio import Portfolio
 from evenhand.engine.totals import Dimension, Totals, per_unit, totals
 from evenhand.findings import Finding
 from evenhand.stats import rates
-from evenhand.stats.confusion import CELLS, RATES, rates_of
+from evenhand.stats.confusion import CELLS, KNOWN, RATES, rates_of, weighted_rates_of
 from evenhand.stats.estimates import Estimates, Floats
+
+_NOBODY_CHECKED = "Nobody with one of the decisions that it needs was checked in {} group."
+_MAY_BE_UNLIKE = "It describes only those who were checked. Give --missing random if they were picked at random."
+_WEIGHTED = range(len(CELLS), len(CELLS) + len(KNOWN))
 
 
 @dataclass(frozen=True)
@@ -29,23 +36,6 @@ class Confusion:
     people: Floats
     heads: Floats
 
-    @classmethod
-    def of(cls, sums: Totals, axes: Sequence[int]) -> "Confusion":
-        """From `decision_totals`, for the combinations of some of its dimensions."""
-        if "weight" in sums.sums:
-            weight, squares, rows = (
-                sums.array(name, [*axes, -1]).reshape(-1, len(CELLS)) for name in ("weight", "square", "rows")
-            )
-            return cls(weight, squares[:, :, None] * np.eye(len(CELLS)), rows.sum(axis=1), rows)
-        weight, heads = (np.column_stack([sums.array(f"{name}{i}", axes).ravel() for i in CELLS]) for name in "wn")
-        products = [sums.array(f"w{min(i, j)}{max(i, j)}", axes).ravel() for i in CELLS for j in CELLS]
-        return cls(
-            weight,
-            np.column_stack(products).reshape(-1, len(CELLS), len(CELLS)),
-            sums.array("rows", axes).ravel(),
-            heads,
-        )
-
     def rates(self, names: list[str]) -> rates.Rates:
         return rates_of(names, self.weight, self.products)
 
@@ -54,25 +44,114 @@ class Confusion:
         among = np.minimum(self.heads[:, [*RATES[rate].hits, *RATES[rate].misses]].sum(axis=1), self.people)
         return np.where(among > 0, among, self.people)
 
-    def map(self, function: Callable[[Floats], Floats]) -> "Confusion":
-        return Confusion(*map(function, (self.weight, self.products, self.people, self.heads)))
+    def why_undefined(self, rate: str, group: int, which: str = "this") -> str:
+        """The reason that a group has no such rate."""
+        return f"There are no {RATES[rate].among} in {which} group."
+
+    def blind_spot(self, rate: str, groups: list[int]) -> str | None:
+        """Why some groups' rates, though they have a figure, may not be those of all their members."""
+        return None
+
+    def map(self, function: Callable[[Floats], Floats]) -> Self:
+        sums = {name: function(each) for name, each in vars(self).items() if isinstance(each, np.ndarray)}
+        return replace(self, **sums)
+
+
+@dataclass(frozen=True)
+class PartlyChecked(Confusion):
+    """The same where some outcomes are unknown. `products` run over `weight` and then `weighted`.
+
+    Attributes:
+        weighted: The weight that the checked rows stand for, in each cell with an outcome.
+        unseen: For each decision, the rows that no checked row stands for.
+    """
+
+    weighted: Floats
+    unseen: Floats
+    checking: Checking
+
+    def rates(self, names: list[str]) -> rates.Rates:
+        found = rates_of(names, self.weight, self.products[:, : len(CELLS), : len(CELLS)])
+        if self.checking.is_weighted:
+            weighted = weighted_rates_of(names, np.hstack([self.weight, self.weighted]), self.products)
+            needs_outcome = np.array([[bool(RATES[name].decisions)] for name in names])
+            found = rates.Rates(*np.where(needs_outcome, weighted, found))
+        is_hidden = np.array([self._is_hidden(name) for name in names])
+        return rates.Rates(np.where(is_hidden, np.nan, found.rate), np.where(is_hidden, 0.0, found.size))
+
+    def why_undefined(self, rate: str, group: int, which: str = "this") -> str:
+        if not self._is_hidden(rate)[group]:
+            return super().why_undefined(rate, group, which)
+        is_unseen = self.unseen[group, RATES[rate].decisions].any()
+        return self.checking.obstacle if is_unseen and self.checking.obstacle else _NOBODY_CHECKED.format(which)
+
+    def blind_spot(self, rate: str, groups: list[int]) -> str | None:
+        return _MAY_BE_UNLIKE if self.unseen[groups][:, RATES[rate].decisions].any() else None
+
+    def _is_hidden(self, rate: str) -> NDArray[np.bool_]:
+        """For each group, whether the outcomes that a rate needs were out of sight."""
+        needed, by_decision = RATES[rate].decisions, self.weight.reshape(-1, 2, 3)
+        is_there = by_decision > 1e-12 * self.weight.sum(axis=1)[:, None, None]
+        is_hidden = is_there[..., 2] & ~is_there[..., :2].any(axis=2)
+        # A rate within one decision is not bent by how often the other was checked.
+        if len(needed) > 1 or not self.checking.may_be_random:
+            is_hidden |= self.unseen > 0
+        return np.asarray(is_hidden[:, needed].any(axis=1))
 
 
 def decision_totals(book: Portfolio, by: Sequence[Dimension]) -> Totals:
-    is_known = book.survey.outcome_kind == "binary"
+    is_known, checking = book.survey.outcome_kind == "binary", Checking.of(book)
     outcome = nw.col("outcome").fill_null(2.0) if is_known else nw.lit(2.0)
     cell, weight = (3 * nw.col("decision") + outcome).cast(nw.Int32), nw.col("exposure")
+    frame, weighted, unseen = book.frame, nw.col("weighted"), nw.col("unseen")
+    if checking.is_partial:
+        frame = frame.with_columns(weighted=checking.weight, unseen=checking.is_unseen)
     if book.unit is None:
-        return totals(
-            book.frame, [*by, Dimension("cell", cell, ("",) * len(CELLS))], weight=weight, square=weight * weight
-        )
+        sums = {"weight": weight, "square": weight * weight}
+        if checking.is_partial:
+            sums |= {"weighted": weighted, "both": weight * weighted, "weighted_square": weighted * weighted}
+            sums |= {"unseen": unseen}
+        return totals(frame, [*by, Dimension("cell", cell, ("",) * len(CELLS))], **sums)
     # One person's rows may fall in several cells, so the cells' weights vary together.
-    units, cells = per_unit(
-        book.frame, book.unit, by, **{f"w{i}": weight * (cell == i).cast(nw.Float64) for i in CELLS}
-    )
-    pairs = itertools.combinations_with_replacement(CELLS, 2)
-    sums = {f"w{i}": nw.col(f"w{i}") for i in CELLS} | {f"w{i}{j}": nw.col(f"w{i}") * nw.col(f"w{j}") for i, j in pairs}
+    parts, counts = {i: weight * (cell == i).cast(nw.Float64) for i in CELLS}, {}
+    if checking.is_partial:
+        parts |= {i: weighted * (cell == known).cast(nw.Float64) for i, known in zip(_WEIGHTED, KNOWN, strict=True)}
+        counts = {f"unseen{side}": unseen * (nw.col("decision") == side).cast(nw.Float64) for side in (0, 1)}
+    units, cells = per_unit(frame, book.unit, by, **{f"w{i}": part for i, part in parts.items()}, **counts)
+    pairs = itertools.combinations_with_replacement(parts, 2)
+    sums = {name: nw.col(name) for name in (*(f"w{i}" for i in parts), *counts)}
+    sums |= {f"w{i}{j}": nw.col(f"w{i}") * nw.col(f"w{j}") for i, j in pairs}
     return totals(units, cells, **sums, **{f"n{i}": (nw.col(f"w{i}") > 0).cast(nw.Float64) for i in CELLS})
+
+
+def confusion_of(book: Portfolio, sums: Totals, axes: Sequence[int]) -> Confusion:
+    """From `decision_totals`, for the combinations of some of its dimensions."""
+    read = _of_rows if book.unit is None else _of_people
+    parts = read(sums, axes, (checking := Checking.of(book)).is_partial)
+    return PartlyChecked(**parts, checking=checking) if checking.is_partial else Confusion(**parts)
+
+
+def _of_rows(sums: Totals, axes: Sequence[int], is_partial: bool) -> dict[str, Any]:
+    found = {name: sums.array(name, [*axes, -1]).reshape(-1, len(CELLS)) for name in sums.sums}
+    parts = {"weight": found["weight"], "people": found["rows"].sum(axis=1), "heads": found["rows"]}
+    if not is_partial:
+        return parts | {"products": found["square"][:, :, None] * np.eye(len(CELLS))}
+    products = np.hstack([found["square"], found["weighted_square"][:, KNOWN]])[:, :, None] * np.eye(_WEIGHTED.stop)
+    products[:, KNOWN, _WEIGHTED] = products[:, _WEIGHTED, KNOWN] = found["both"][:, KNOWN]
+    unseen = found["unseen"].reshape(-1, 2, 3).sum(axis=2)
+    return parts | {"products": products, "weighted": found["weighted"][:, KNOWN], "unseen": unseen}
+
+
+def _of_people(sums: Totals, axes: Sequence[int], is_partial: bool) -> dict[str, Any]:
+    def columns(names: Iterable[str]) -> Floats:
+        return np.column_stack([sums.array(name, axes).ravel() for name in names])
+
+    cells = range(_WEIGHTED.stop) if is_partial else CELLS
+    products = columns(f"w{min(i, j)}{max(i, j)}" for i in cells for j in cells).reshape(-1, len(cells), len(cells))
+    parts = {"weight": columns(f"w{i}" for i in CELLS), "heads": columns(f"n{i}" for i in CELLS)}
+    if is_partial:
+        parts |= {"weighted": columns(f"w{i}" for i in _WEIGHTED), "unseen": columns(["unseen0", "unseen1"])}
+    return parts | {"products": products, "people": sums.array("rows", axes).ravel()}
 
 
 def confusion(book: Portfolio, attribute: Attribute) -> tuple[Attribute, Confusion]:
@@ -81,7 +160,7 @@ def confusion(book: Portfolio, attribute: Attribute) -> tuple[Attribute, Confusi
     def compute() -> Confusion:
         joint = book.attributes[-1]
         if attribute is joint or book.unit or attribute not in book.attributes:
-            return Confusion.of(decision_totals(book, [attribute]), [0])
+            return confusion_of(book, decision_totals(book, [attribute]), [0])
         members = np.equal.outer(np.arange(len(attribute.labels)), joint.groups_in(attribute)) * 1.0
         return confusion(book, joint)[1].map(lambda sums: np.tensordot(members, sums, 1))
 
@@ -101,7 +180,8 @@ def rate_findings(check: str, attribute: Attribute, sums: Confusion, names: list
     for at, name in enumerate(names):
         people = sums.behind(name)
         for group in attribute.listed:
-            note = f"There are no {RATES[name].among} in this group." if np.isnan(found.rate[at, group]) else None
+            is_defined = not np.isnan(found.rate[at, group])
+            note = sums.blind_spot(name, [group]) if is_defined else sums.why_undefined(name, group)
             who = about(attribute, group, exposure[group], people[group])
             findings.append(Finding(check, name, note=note, **who, **levels.at((at, group))))
         for kind, estimates in gaps.items():
@@ -116,15 +196,20 @@ def gap_findings(
     """One comparison for each group but the reference, of a figure that is made from a `rate`."""
     if not attribute.compared:
         return [Finding(check, metric, attribute.name, note=nobody_to_compare(attribute))]
-    findings, reference, among, people = [], attribute.reference or 0, RATES[rate].among, sums.behind(rate)
+    findings, reference, people = [], attribute.reference or 0, sums.behind(rate)
     for group in attribute.compared:
         own, theirs, note = found.rate[group], found.rate[reference], None
         if np.isnan(own) or np.isnan(theirs):
-            note = f"There are no {among} in {'this' if np.isnan(own) else 'the reference'} group."
+            note = (
+                sums.why_undefined(rate, group)
+                if np.isnan(own)
+                else sums.why_undefined(rate, reference, "the reference")
+            )
         elif not np.isfinite(gaps.estimate[group]):
             note = (
                 f"The rates are {own:.3g} here and {theirs:.3g} in the reference group, which gives no finite figure."
             )
         who = against(attribute, group, sums.weight[group].sum(), people[group], people[reference])
-        findings.append(Finding(check, metric, note=note, **who, **gaps.at(group)))
+        blind_spot = sums.blind_spot(rate, [group, reference])
+        findings.append(Finding(check, metric, note=note, blind_spot=blind_spot, **who, **gaps.at(group)))
     return findings

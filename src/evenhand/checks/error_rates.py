@@ -6,6 +6,7 @@ from evenhand.checks.decisions import Confusion, confusion, gap_findings, rate_f
 from evenhand.checks.registry import register
 from evenhand.checks.sides import about
 from evenhand.data.attributes import Attribute
+from evenhand.data.checked import Checking
 from evenhand.data.portfolio import Portfolio
 from evenhand.findings import Finding
 from evenhand.stats import rates
@@ -20,9 +21,12 @@ METRICS = [name for name in RATES if name not in _NOT_HERE]
 def error_rates(book: Portfolio) -> list[Finding]:
     """Every rate of the confusion table for each group, with its ratio and difference to the reference group.
 
-    Rows whose outcome is unknown are left out. A rate with no denominator is None, with its reason.
+    Where only some outcomes were checked, those rows stand for the others if they can. A rate that needs outcomes
+    which are out of sight, or has no denominator, is None, with its reason.
     """
-    names = METRICS + ["unknown_outcome_rate"] * (book.roles.missing == "unknown")
+    names = METRICS + ["unknown_outcome_rate"] * book.roles.is_partly_checked
+    if obstacle := Checking.of(book).obstacle:
+        book.caution(f"Figures that need the unseen outcomes are not assessed. {obstacle}")
     findings = []
     for given in (*book.attributes, *book.defined_groups):
         attribute, sums = confusion(book, given)
@@ -36,11 +40,13 @@ def _treatment(attribute: Attribute, sums: Confusion) -> list[Finding]:
     found, people = sums.rates([rate]).take(0), sums.behind(rate)
     theirs = found.take([attribute.reference] * len(attribute.labels))
     odds = rates.wilson(found).map(lambda share: divide(share, 1 - share, np.inf))
+    notes = {group: sums.why_undefined(rate, group) for group in np.flatnonzero(np.isnan(found.rate)).tolist()}
+    notes |= dict.fromkeys(np.flatnonzero(found.rate == 1).tolist(), "There are no false negatives in this group.")
     findings = [
         Finding(
             "error_rates",
             metric,
-            note=None if np.isfinite(odds.estimate[group]) else "There are no false negatives in this group.",
+            note=notes.get(group),
             **about(attribute, group, sums.weight[group].sum(), people[group]),
             **odds.at(group),
         )

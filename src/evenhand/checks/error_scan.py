@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from evenhand.checks.decisions import Confusion, decision_totals
+from evenhand.checks.decisions import confusion_of, decision_totals
 from evenhand.checks.registry import register
 from evenhand.checks.segments import reduce_splits, segment_text, splits_of
+from evenhand.data.checked import Checking
 from evenhand.data.portfolio import Portfolio
 from evenhand.findings import REST, Finding
 from evenhand.stats import rates
@@ -19,10 +20,12 @@ def error_scan(book: Portfolio, *, depth: int = 2, top: int = 5) -> list[Finding
 
     Protected attributes and factors are searched alike. Each p-value is multiplied by the number of segments tried.
     """
+    if obstacle := Checking.of(book).obstacle:
+        return [Finding("error_scan", "error_rate_ratio", note=obstacle)]
     splits = splits_of(book, list(dict.fromkeys([*book.roles.protected, *book.roles.factors])), depth)
     leads, tests = [], 0
     reduced = reduce_splits(book, splits, lambda block: decision_totals(book, block))
-    confusions = {split: Confusion.of(sums, axes) for split, sums, axes in reduced}
+    confusions = {split: confusion_of(book, sums, axes) for split, sums, axes in reduced}
     for split in splits:
         inside = confusions[split]
         outside = inside.map(lambda sums: sums.sum(axis=0) - sums)

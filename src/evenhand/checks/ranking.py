@@ -2,10 +2,12 @@
 
 import narwhals as nw
 import numpy as np
+from numpy.typing import NDArray
 
 from evenhand.checks.registry import register
 from evenhand.checks.sides import about
 from evenhand.data.attributes import Attribute
+from evenhand.data.checked import Checking
 from evenhand.data.columns import profile_numbers
 from evenhand.data.portfolio import Portfolio
 from evenhand.engine.backends import Frame
@@ -34,7 +36,7 @@ def score_bands(book: Portfolio, bands: int) -> Dimension:
 
 
 def _known(book: Portfolio) -> tuple[Frame, dict[str, nw.Expr]]:
-    weight, outcome = nw.col("exposure"), nw.col("outcome")
+    weight, outcome = Checking.of(book).weight, nw.col("outcome")
     return book.frame.filter(~outcome.is_null()), {"hits": weight * outcome, "misses": weight * (1 - outcome)}
 
 
@@ -47,15 +49,24 @@ def _rates(book: Portfolio, by: list[Dimension]) -> dict[str, Floats]:
     return {name: sums.array(name) for name in sums.sums}
 
 
+def _unseen(book: Portfolio, by: list[Dimension]) -> NDArray[np.bool_]:
+    """The cells with rows that no checked row stands for."""
+    checking = Checking.of(book)
+    if checking.obstacle is None:
+        return np.zeros([len(dimension.labels) for dimension in by], bool)
+    return totals(book.frame, by, unseen=checking.is_unseen).array("unseen") > 0
+
+
 def _areas(book: Portfolio, attribute: Attribute, order: Dimension) -> list[Finding]:
     rows, sides = _known(book)
     sums, whole = totals(rows, [attribute, order], **sides), _rates(book, [attribute])
     sizes = [divide(whole[side] ** 2, whole[f"{side}_squared"], 0.0) for side in sides]
-    findings = []
+    findings, unseen = [], _unseen(book, [attribute])
     for group, (hits, misses) in enumerate(zip(sums.array("hits"), sums.array("misses"), strict=True)):
-        area = auc(hits, misses)
+        area = np.nan if unseen[group] else auc(hits, misses)
         low, high = auc_interval(area, sizes[0][group], sizes[1][group])
         note = "The group does not have both outcomes." if np.isnan(area) else None
+        note = Checking.of(book).obstacle if unseen[group] else note
         who = about(attribute, group, hits.sum() + misses.sum(), whole["rows"][group])
         findings.append(Finding("ranking", "auc", estimate=area, low=low, high=high, note=note, **who))
     return findings
@@ -64,14 +75,14 @@ def _areas(book: Portfolio, attribute: Attribute, order: Dimension) -> list[Find
 def _by_band(book: Portfolio, attribute: Attribute, band: Dimension) -> list[Finding]:
     sums = _rates(book, [attribute, band])
     people, exposure = sums.pop("rows"), sums["hits"] + sums["misses"]
-    found = wilson(Rates.of(**sums))
+    found, unseen = wilson(Rates.of(**sums)), _unseen(book, [attribute, band])
     return [
         Finding(
             "ranking",
             "outcome_rate",
             segment=f"score = {band.labels[at]}",
             **about(attribute, group, exposure[group, at], people[group, at]),
-            **found.at((group, at)),
+            **({"note": Checking.of(book).obstacle} if unseen[group, at] else found.at((group, at))),
         )
-        for group, at in np.argwhere(exposure > 0).tolist()
+        for group, at in np.argwhere((exposure > 0) | unseen).tolist()
     ]

@@ -56,12 +56,14 @@ class RoleOptions:
     """A probability or a risk score."""
     decision: str | None = None
     """A yes/no decision."""
+    chance_checked: str | None = None
+    """Where only some outcomes were checked: each row's chance, from 0 to 1, that its outcome was seen."""
     threshold: float | None = None
     """In place of --decision: those with a score of at least this are selected."""
     top_k: float | None = None
     """In place of --decision: the highest scores are, up to this many rows, or this share if below 1."""
     positive: list[str] | None = None
-    """A value that means yes, in a decision or outcome that is not 0/1 or yes/no. Repeat for more."""
+    """A value that means yes in the decision or outcome, or in one column alone: defaulted=0. Repeat for more."""
     adverse: Flag = None
     """Being selected is bad for the person, as a refusal is."""
     protected: list[str] | None = None
@@ -94,8 +96,8 @@ class RoleOptions:
     """A column of the probability of one group given the factors: F=chance_f. Repeat for each."""
     population: list[str] | None = None
     """The shares that groups have in the population: "sex: F=0.51, M=0.49"."""
-    missing: Literal["stop", "zero", "drop", "unknown"] | None = None
-    """For empty figures: stop (the default), take outcomes as zero or as unknown, or drop the rows."""
+    missing: Literal["stop", "zero", "drop", "unknown", "random"] | None = None
+    """For empty figures: stop (the default), drop the rows, or take outcomes as zero, unknown or checked at random."""
     as_given: Flag = None
     """Accept a price that looks earned, or the reverse."""
 

@@ -3,6 +3,7 @@
 import narwhals as nw
 import numpy as np
 
+from evenhand.data.checked import Checking
 from evenhand.data.portfolio import Portfolio
 from evenhand.engine.totals import Dimension, combined_code, totals
 from evenhand.errors import InputError
@@ -13,15 +14,16 @@ from evenhand.stats.estimates import Floats, divide
 def label_weights(book: Portfolio) -> tuple[Floats, float]:
     """A `sample_weight` for each row, in order, and the effective sample size under them.
 
-    It is the row's exposure times P(group)·P(outcome)/P(group, outcome). A row with no known outcome gets 0.
+    It is the row's exposure times P(group)·P(outcome)/P(group, outcome). A row with no known outcome gets 0, and
+    a checked row also carries the weight of those that it stands for.
     """
     attribute = fitting.joint_attribute(book)
     if book.survey.outcome_kind != "binary":
         raise InputError("Label weights need an outcome of yes or no.")
+    checking = Checking.of(book)
+    checking.require_whole("Label weights")
     by = [attribute, Dimension("outcome", nw.col("outcome").fill_null(2.0).cast(nw.Int32), ("no", "yes", "unknown"))]
-    joint = totals(book.frame, by, weight=nw.col("exposure")).array("weight") * [1, 1, 0]
+    joint = totals(book.frame, by, weight=checking.weight).array("weight") * [1, 1, 0]
     table = divide(np.outer(joint.sum(axis=1), joint.sum(axis=0)) / joint.sum(), joint, 0.0)
-    weights = (
-        table.ravel()[book.every_row(combined_code(by)).to_numpy()] * book.every_row(nw.col("exposure")).to_numpy()
-    )
+    weights = table.ravel()[book.every_row(combined_code(by)).to_numpy()] * book.every_row(checking.weight).to_numpy()
     return weights, float(weights.sum() ** 2 / (weights @ weights))

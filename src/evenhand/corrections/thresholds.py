@@ -9,6 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from evenhand.corrections.base import Correction, Fitted
+from evenhand.data.checked import Checking
 from evenhand.data.portfolio import Portfolio
 from evenhand.data.rows import Rows
 from evenhand.engine.backends import collect, summarise
@@ -69,26 +70,24 @@ class Ladder(NamedTuple):
         attribute = fitting.joint_attribute(book)
         if book.survey.score_span is None or book.survey.outcome_kind != "binary":
             raise InputError("Thresholds need --score, and an --outcome of yes or no.")
-        weight, outcome = nw.col("exposure"), nw.col("outcome")
-        cell = fine_bin(nw.col("score"), *book.survey.score_span).cast(nw.Int64) * 3 + outcome.fill_null(2.0).cast(
-            nw.Int64
-        )
-        rows = book.frame.with_columns(cell=cell * len(attribute.labels) + attribute.code)
-        found = collect(rows.group_by("cell").agg(weight.sum(), nw.col("score").min(), nw.len()))
+        checking = Checking.of(book)
+        checking.require_whole("Thresholds")
+        outcome = nw.col("outcome").fill_null(2.0).cast(nw.Int64)
+        cell = fine_bin(nw.col("score"), *book.survey.score_span).cast(nw.Int64) * 3 + outcome
+        stands_for = checking.stands_for.fill_null(0.0)
+        wanted = {"weight": checking.weight, "heads": stands_for, "squares": stands_for * stands_for}
+        rows = book.frame.with_columns(cell=cell * len(attribute.labels) + attribute.code, **wanted)
+        found = collect(rows.group_by("cell").agg(nw.col("exposure", *wanted).sum(), nw.col("score").min(), nw.len()))
         rest, group = np.divmod(found["cell"].to_numpy(), len(attribute.labels))
         bins, rung = np.unique(-(rest // 3), return_inverse=True)
-        sums, counts = np.zeros((2, 3, len(attribute.labels), len(bins) + 1))
-        sums[rest % 3, group, rung + 1], counts[rest % 3, group, rung + 1] = found["exposure"], found["len"]
+        sums = {name: np.zeros((3, len(attribute.labels), len(bins) + 1)) for name in ("exposure", "weight")}
+        for name, table in sums.items():
+            table[rest % 3, group, rung + 1] = found[name]
         thresholds = np.full(len(bins) + 1, np.inf)
         np.minimum.at(thresholds, rung + 1, found["score"].to_numpy())
-        negatives, positives, unknown = np.cumsum(sums, axis=2)
-        totals = counts.sum(axis=2)
-        people = {
-            "selection_rate": totals.sum(axis=0),
-            "false_positive_rate": totals[0],
-            "true_positive_rate": totals[1],
-        }
-        return cls(thresholds, negatives + positives + unknown, positives, negatives, people)
+        negatives, positives, _ = np.cumsum(sums["weight"], axis=2)
+        people = _people(found, rest % 3, group, len(attribute.labels))
+        return cls(thresholds, np.cumsum(sums["exposure"], axis=2).sum(axis=0), positives, negatives, people)
 
     def rates(self, metrics: tuple[str, ...]) -> Floats:
         """Groups × metrics × thresholds."""
@@ -103,6 +102,18 @@ class Ladder(NamedTuple):
         """The lowest threshold for all that stays within the budget."""
         selected = self.selected.sum(axis=0)
         return int(np.searchsorted(selected, budget * selected[-1] * (1 + 1e-12), side="right")) - 1
+
+
+def _people(found: pl.DataFrame, outcome: NDArray[np.intp], group: NDArray[np.intp], groups: int) -> dict[str, Floats]:
+    """How many people each group's rates rest on. Where one checked row stands for many, they count as one."""
+    rows, heads, squares = (
+        np.bincount(outcome * groups + group, found[name].to_numpy(), 3 * groups).reshape(3, groups)
+        for name in ("len", "heads", "squares")
+    )
+    # A small group may have none of the heavily weighted rows, which makes its rates no surer.
+    usual = np.fmax(divide(squares.sum(axis=0), heads.sum(axis=0)), divide(squares.sum(), heads.sum(), 1.0))
+    negatives, positives, _ = heads / usual
+    return {"selection_rate": rows.sum(axis=0), "false_positive_rate": negatives, "true_positive_rate": positives}
 
 
 @dataclass(kw_only=True)

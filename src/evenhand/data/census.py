@@ -28,7 +28,8 @@ class Census:
 
     Attributes:
         claims: The rows whose outcome is not zero.
-        logs: The sums for a regression of log price on log exposure, if that test applies.
+        logs: The sums for a regression of log price on log exposure, if that test applies. They are centred within
+            the rows with a claim and within the others.
     """
 
     rows: int
@@ -55,7 +56,7 @@ def take_census(frame: Frame, roles: Roles) -> Census:
         extents={name: Extent(*(float(found[f"{fact}_{name}"]) for fact in Extent._fields)) for name in figures},
         missing={name: found[f"missing_{name}"] for name in columns},
         claims=found.get("claims", 0),
-        logs={name: found[name] for name in logs},
+        logs=_centred(found) if logs else {},
     )
 
 
@@ -66,4 +67,20 @@ def _with_logs(frame: Frame, roles: Roles) -> tuple[Frame, dict[str, nw.Expr]]:
     usable = nw.when(exposure > 0, price > 0)
     x, y = nw.col("x"), nw.col("y")
     sums = {"n": x.count(), "x": x.sum(), "y": y.sum(), "xx": (x * x).sum(), "xy": (x * y).sum(), "yy": (y * y).sum()}
+    claimed = nw.when(nw.col("outcome") != 0 if roles.outcome else x.is_null())
+    sums |= {
+        "claimed_n": claimed.then(x).count(),
+        "claimed_x": claimed.then(x).sum(),
+        "claimed_y": claimed.then(y).sum(),
+    }
     return frame.with_columns(x=usable.then(exposure).log(), y=usable.then(price).log()), sums
+
+
+def _centred(found: Mapping[str, float]) -> dict[str, float]:
+    """A death or a total loss ends the exposure, and the dearest risks have most, which hides how amounts rise."""
+    claimed = {name: found[f"claimed_{name}"] for name in "nxy"}
+    parts = [part for part in (claimed, {name: found[name] - claimed[name] for name in "nxy"}) if part["n"]]
+    products = {
+        a + b: found[a + b] - sum(part[a] * part[b] / part["n"] for part in parts) for a, b in ("xx", "xy", "yy")
+    }
+    return {"n": found["n"] + 1 - len(parts), "x": 0.0, "y": 0.0, **products}

@@ -133,6 +133,7 @@ def _refuse_clashes(roles: Roles) -> None:
         ("exposure", "outcome"),
         ("score", "outcome"),
         ("decision", "outcome"),
+        ("chance_checked", "outcome"),
     ):
         if (name := roles.numbers.get(first)) and name == roles.numbers.get(second):
             raise InputError(f'Column "{name}" is given as both {option(first)} and {option(second)}.')

@@ -14,13 +14,23 @@ from evenhand.data.text import YES_WORDS, fold
 from evenhand.errors import InputError, require
 from evenhand.wording import listing
 
-NUMBER_ROLES = ("price", "earned", "exposure", "outcome", "claim_count", "expected_loss", "score", "decision")
+NUMBER_ROLES = (
+    "price",
+    "earned",
+    "exposure",
+    "outcome",
+    "claim_count",
+    "expected_loss",
+    "score",
+    "decision",
+    "chance_checked",
+)
 PREDICTIONS = ("best_estimate", "propensity", "protected_share")
 """Roles with a column for each group."""
 MOST_ATTRIBUTES = 12
 MOST_FACTORS = 200
 
-Missing = Literal["stop", "zero", "drop", "unknown"]
+Missing = Literal["stop", "zero", "drop", "unknown", "random"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +48,7 @@ class Roles:
     chance_checked: str | None = None
     threshold: float | None = None
     top_k: float | None = None
-    positive: Sequence[object] = ()
+    positive: Sequence[object] | Mapping[str, object] = ()
     adverse: bool = False
     id: str | None = None
     protected: Sequence[str] = ()
@@ -87,6 +97,7 @@ class Roles:
         if self.price and self.earned:
             raise InputError("Give --price (a rate per unit of exposure) or --earned (the row's amount), but not both.")
         self._check_decision()
+        self._check_checking()
         self._apply_statement()
         _at_most(MOST_ATTRIBUTES, self.protected, "protected attributes")
         _at_most(MOST_FACTORS, [*self.factors, *self.accountable], "factors")
@@ -105,8 +116,12 @@ class Roles:
         return [name for name, entry in self.responsibility.items() if entry["status"] == status]
 
     def _check_decision(self) -> None:
-        values = self.positive if isinstance(self.positive, list | tuple) else [self.positive]
-        object.__setattr__(self, "positive", tuple(value for value in values if value is not None))
+        if isinstance(self.positive, Mapping):
+            is_table = all(isinstance(name, str) and listed(value) for name, value in self.positive.items())
+            require(is_table, "positive", "values, or a table of columns and their values", str(self.positive))
+            object.__setattr__(self, "positive", dict(self.positive))
+        else:
+            object.__setattr__(self, "positive", listed(self.positive))
         ways = [option(role) for role in ("decision", "threshold", "top_k") if getattr(self, role) is not None]
         if len(ways) > 1:
             raise InputError(
@@ -119,12 +134,31 @@ class Roles:
                 object.__setattr__(self, role, float(value))
         is_budget = self.top_k is None or 0 < self.top_k < 1 or (self.top_k >= 1 and self.top_k % 1 == 0)
         require(is_budget, "top_k", "a number of rows, or a share between 0 and 1", self.top_k)
-        if self.missing == "unknown" and (self.has_price or not (self.score or self.decision)):
-            raise InputError("--missing unknown is for decisions whose outcome was never seen, and not for prices.")
         for name, shares in self.population.items():
             is_shares = isinstance(shares, Mapping) and all(isinstance(s, Real) and s >= 0 for s in shares.values())
             is_shares = is_shares and abs(sum(shares.values()) - 1) < 0.011
             require(is_shares, f'The population of "{name}"', "a share for each group, adding up to 1", str(shares))
+
+    def _check_checking(self) -> None:
+        if not self.is_partly_checked:
+            return
+        given = "--chance-checked" if self.chance_checked else f"--missing {self.missing}"
+        if self.has_price or not (self.score or self.decision):
+            raise InputError(f"{given} is for decisions whose outcome was never seen, and not for prices.")
+        if self.chance_checked and not self.outcome:
+            raise InputError("--chance-checked is the chance that a row's outcome was seen, so it needs --outcome.")
+        if self.missing == "zero":
+            raise InputError("--chance-checked takes an empty outcome as unseen, and --missing zero as no. Keep one.")
+
+    @property
+    def is_partly_checked(self) -> bool:
+        """Whether an empty outcome is one that was never seen."""
+        return self.missing == "unknown" or self.weighs_checks
+
+    @property
+    def weighs_checks(self) -> bool:
+        """Whether the user has said how rows came to be checked, so that those can stand for the others."""
+        return self.missing == "random" or bool(self.chance_checked)
 
     @property
     def has_price(self) -> bool:
@@ -173,6 +207,11 @@ def option(role: str) -> str:
         "controls": "control",
         "weights": "weight",
     }.get(role, role.rstrip(digits)).replace("_", "-")
+
+
+def listed(values: object) -> tuple[object, ...]:
+    """One value, several or none, as a tuple."""
+    return tuple(value for value in (values if isinstance(values, list | tuple) else [values]) if value is not None)
 
 
 def _check_entry(name: str, entry: Any) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from evenhand.data.checked import STANDS_FOR, Checking
 from evenhand.data.memory import Memory
 from evenhand.data.portfolio import Portfolio
 from evenhand.data.rows import Rows
@@ -79,6 +80,11 @@ class Sample:
         return np.asarray(1 / np.bincount(self.units)[self.units])
 
     @property
+    def checked_weight(self) -> Floats:
+        """Each row's weight in any figure that reads the outcome: its exposure, unless only some were checked."""
+        return self["exposure"] * np.nan_to_num(self[STANDS_FOR]) if STANDS_FOR in self.frame else self["exposure"]
+
+    @property
     def exposed(self) -> "Sample":
         """The rows that have exposure."""
         return self.where(self["exposure"] > 0)
@@ -131,6 +137,9 @@ class Sample:
         """These rows, with some columns changed, as a book."""
         book = self.book.with_rows(nw.from_native(frame.lazy()), **roles)
         book.remember("sample", lambda: replace(self, book=book, frame=frame))
+        if STANDS_FOR in frame:
+            # Checks followed the decisions of the time, so new decisions leave the weights as they are.
+            book.remember("checking", lambda: replace(Checking.of(self.book), stands_for=nw.col(STANDS_FOR)))
         return book
 
     def record(self) -> dict[str, Any]:
@@ -152,6 +161,8 @@ def _draw(book: Portfolio) -> Sample:
     is_labelled = book.is_of_decisions
     rows, claims = book.survey.rows, 0 if is_labelled else book.survey.claims
     frame, rates = book.frame, (1.0, 1.0)
+    if (checking := Checking.of(book)).is_partial:
+        frame = frame.with_columns(checking.stands_for.alias(STANDS_FOR))
     if rows > MOST_ROWS:
         # Claims carry nearly all the information, so they may fill over half of the sample.
         with_claim = min(claims, max(0.6 * MOST_ROWS, MOST_ROWS - (rows - claims)))

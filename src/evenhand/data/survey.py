@@ -33,6 +33,7 @@ class Survey:
     Attributes:
         claims: The number of rows with an outcome.
         gross_outcome: Their sum, with recoveries made positive.
+        unchecked: The number of rows whose outcome is unknown.
         odd_premium: The total premium, if it is far from that.
     """
 
@@ -41,6 +42,7 @@ class Survey:
     price_span: tuple[float, float]
     claims: int
     gross_outcome: float
+    unchecked: int
     odd_premium: float | None
     outcome_kind: OutcomeKind | None
     score_span: tuple[float, float] | None
@@ -64,6 +66,7 @@ def survey(frame: Frame, roles: Roles, census: Census) -> Survey:
         price_span=(price.least, price.most) if price else (0.0, 0.0),
         claims=census.claims,
         gross_outcome=gross,
+        unchecked=census.missing.get("outcome", 0) if roles.is_partly_checked else 0,
         odd_premium=facts["premium"] if _are_far_apart(facts.get("premium"), gross) else None,
         outcome_kind=_outcome_kind(outcome, facts, roles) if outcome else None,
         score_span=(score.least, score.most) if score else None,

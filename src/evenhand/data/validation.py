@@ -5,9 +5,10 @@ from typing import NamedTuple
 import narwhals as nw
 
 from evenhand.data.census import Census, Extent
+from evenhand.data.checked import refuse_uneven_drop
 from evenhand.data.roles import Roles, option
 from evenhand.data.table import Table
-from evenhand.engine.backends import Frame
+from evenhand.engine.backends import Frame, count_true, summarise
 from evenhand.errors import InputError
 from evenhand.stats.means import slope_interval
 from evenhand.wording import count
@@ -41,6 +42,8 @@ def complete_rows(table: Table, roles: Roles, census: Census) -> Completeness:
         if extent.largest > 1e100:
             where = table.first(column.abs() > 1e100, column)
             raise InputError(f"{title} is infinite or absurdly large in {where}. Correct those rows.")
+        if role == "chance_checked":
+            _refuse_impossible_chances(table, title, extent)
         if role not in ("outcome", "score", *roles.figures) and extent.least < 0:
             way_out = _WHEN_NEGATIVE.get(role, "Correct those rows.")
             raise InputError(f"{title} is negative in {table.first(column < 0, column)}. {way_out}")
@@ -48,20 +51,23 @@ def complete_rows(table: Table, roles: Roles, census: Census) -> Completeness:
             continue
         if role in roles.figures or (role == "id" and roles.figures):
             raise InputError(f"{title} has no value in {table.first(column.is_null())}. Fill them in.")
-        if roles.missing == "drop":
+        if role == "outcome" and roles.is_partly_checked:
+            notes.append(_unchecked_note(roles, missing))
+        elif roles.missing == "drop":
+            if (
+                role == "outcome"
+                and not roles.has_price
+                and (roles.decision or roles.top_k or roles.threshold is not None)
+            ):
+                refuse_uneven_drop(frame, roles)
             dropping.append(role)
         elif roles.missing == "zero" and role in _OUTCOMES:
             frame = frame.with_columns(column.fill_null(0.0))
             notes.append(f'"{name}" was empty in {count(missing, "row")}, and taken as zero.')
-        elif roles.missing == "unknown" and role == "outcome":
-            notes.append(
-                f"The outcome is unknown in {count(missing, 'row')}. They count towards selection and "
-                "are left out of error rates, which therefore describe only those who were checked."
-            )
         else:
             zero = "--missing zero if an empty cell means no claim, or " if role in _OUTCOMES else ""
             if role == "outcome" and (roles.score or roles.decision):
-                zero += "--missing unknown if it was never checked, or "
+                zero += "--missing unknown if it was never checked (--missing random if checks were random), or "
             raise InputError(
                 f"{title} has no value in {table.first(column.is_null())}. Fill them in, or give {zero}"
                 "--missing drop to leave those rows out."
@@ -70,6 +76,27 @@ def complete_rows(table: Table, roles: Roles, census: Census) -> Completeness:
         nw.any_horizontal([nw.col(role).is_null() for role in dropping], ignore_nulls=False) if dropping else None
     )
     return Completeness(frame, incomplete, tuple(notes))
+
+
+def _refuse_impossible_chances(table: Table, title: str, extent: Extent) -> None:
+    chance = nw.col("chance_checked")
+    if extent.least < 0 or extent.most > 1:
+        where = table.first((chance < 0) | (chance > 1), chance)
+        raise InputError(f"{title} is outside 0 to 1 in {where}. Give a chance, such as 0.02 for one row in fifty.")
+    impossible = (chance == 0) & ~nw.col("outcome").is_null()
+    if extent.least == 0 and summarise(table.frame, rows=count_true(table.frame, impossible))["rows"]:
+        raise InputError(
+            f"{title} is 0 in {table.first(impossible)}, where the outcome was seen. Give the chance that the row had "
+            "of a check, or leave the outcome empty if it was never checked."
+        )
+
+
+def _unchecked_note(roles: Roles, missing: int) -> str:
+    opening = f"The outcome is unknown in {count(missing, 'row')}. They count towards selection"
+    if not roles.weighs_checks:
+        return f"{opening} and are left out of error rates, which therefore describe only those who were checked."
+    how = f'by "{roles.chance_checked}"' if roles.chance_checked else "as a random sample of their group and decision"
+    return f"{opening}. In figures that need the outcome, the checked rows stand for them, weighted {how}."
 
 
 def refuse_mixed_up_price(census: Census, roles: Roles) -> None:

@@ -32,7 +32,7 @@ def decision_caveats(findings: Sequence[Finding]) -> Iterator[str]:
         yield (
             "The outcome is rarer among those selected than among the others, so errors may be named the wrong way "
             "round. If selection aims at people without the outcome, as acceptance does at those who will not default, "
-            "name the other value with --positive."
+            "name the outcome's other value, as in --positive defaulted=0."
         )
     gaps = [f for f in findings if f.metric == "base_rate_difference" and f.p_value is not None]
     errs = any(f.metric == "accuracy" and f.estimate is not None and f.estimate < 1 for f in findings)

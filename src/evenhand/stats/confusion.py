@@ -4,11 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evenhand.stats.estimates import Floats
+from evenhand.stats.estimates import Floats, divide
 from evenhand.stats.rates import Rates
 
 TN, FN, PASSED_UNKNOWN, FP, TP, SELECTED_UNKNOWN = CELLS = range(6)
 """A row's cell is three times its decision, plus its outcome or 2 if that is unknown."""
+KNOWN = (TN, FN, FP, TP)
+"""The cells with an outcome. Where checked rows are weighted, their weighted sums follow the plain sums of `CELLS`."""
+_IMAGINED = (1e-6, 1.0)
 
 
 class Rate(NamedTuple):
@@ -17,6 +20,12 @@ class Rate(NamedTuple):
     hits: tuple[int, ...]
     misses: tuple[int, ...]
     among: str
+
+    @property
+    def decisions(self) -> list[int]:
+        """The decisions whose outcomes it needs."""
+        cells = {*self.hits, *self.misses}
+        return sorted({cell // 3 for cell in cells}) if cells <= set(KNOWN) else []
 
 
 RATES = {
@@ -41,8 +50,7 @@ RATES = {
 
 def rates_of(names: list[str], weight: Floats, products: Floats) -> Rates:
     """Some rates (axis 0) for some groups, from their weight by cell and the sums of products of cells' weights."""
-    sides = zip(*((RATES[name].hits, RATES[name].misses) for name in names), strict=True)
-    hits, misses = (np.array([[cell in cells for cell in CELLS] for cells in side], float) for side in sides)
+    hits, misses = _masks(names)
 
     def paired(first: Floats, second: Floats) -> Floats:
         return np.asarray(np.einsum("mi,gij,mj->mg", first, products, second))
@@ -50,3 +58,51 @@ def rates_of(names: list[str], weight: Floats, products: Floats) -> Rates:
     return Rates.of(
         hits @ weight.T, misses @ weight.T, paired(hits, hits), paired(hits, misses), paired(misses, misses)
     )
+
+
+def weighted_rates_of(names: list[str], sums: Floats, products: Floats) -> Rates:
+    """Rates of outcomes where the checked rows of each decision stand for all who got it.
+
+    `sums` and `products` run over `CELLS`, and then over the `KNOWN` cells with their checked rows weighted.
+
+    One heavily weighted error that happened not to be found would move a rate far, and the observed variance cannot
+    show that. So each size is the lesser of those with next to none and with one more checked row in every cell.
+    """
+    weighted = len(CELLS) + np.arange(len(KNOWN))
+    squares = products[:, weighted, weighted]
+    usual = divide(*(each.reshape(-1, 2, 2).sum(axis=2) for each in (squares, sums[:, weighted])), 0.0).repeat(
+        2, axis=1
+    )
+    sizes = []
+    for rows in _IMAGINED:
+        more, more_products = sums.copy(), products.copy()
+        more[:, weighted] += rows * usual
+        more_products[:, weighted, weighted] += rows * usual**2
+        sizes.append(_linearised(names, more, more_products).size)
+    return Rates(_linearised(names, sums, products).rate, np.minimum(*sizes))
+
+
+def _linearised(names: list[str], sums: Floats, products: Floats) -> Rates:
+    """By the delta method. A cell is all who got its decision, times its share of the weight checked among them."""
+    cells, slopes = np.zeros((len(sums), len(CELLS))), np.zeros((len(sums), len(CELLS), sums.shape[1]))
+    for at, cell in enumerate(KNOWN):
+        plain, weighted = cell // 3 * 3 + np.arange(3), len(CELLS) + cell // 3 * 2 + np.arange(2)
+        whole, checked = sums[:, plain].sum(axis=1), sums[:, weighted].sum(axis=1)
+        share, scale = divide(sums[:, len(CELLS) + at], checked, 0.0), divide(whole, checked, 0.0)
+        cells[:, cell] = whole * share
+        slopes[:, cell, plain] = share[:, None]
+        slopes[:, cell, weighted] = scale[:, None] * ((weighted == len(CELLS) + at) - share[:, None])
+    hits, misses = _masks(names)
+    total = (hits + misses) @ cells.T
+    rate = divide(hits @ cells.T, total)
+    residuals = hits[:, None, :] * (1 - rate[..., None]) - misses[:, None, :] * rate[..., None]
+    influence = np.einsum("mgc,gcs->mgs", residuals, slopes)
+    scatter = np.einsum("mgs,gst,mgt->mg", influence, products, influence)
+    return Rates(rate, np.nan_to_num(divide(rate * (1 - rate) * total**2, np.maximum(scatter, 0), 0.0)))
+
+
+def _masks(names: list[str]) -> tuple[Floats, Floats]:
+    """For each rate, 1 in the cells of its hits; and the same for its misses."""
+    sides = zip(*((RATES[name].hits, RATES[name].misses) for name in names), strict=True)
+    hits, misses = (np.array([[cell in cells for cell in CELLS] for cells in side], float) for side in sides)
+    return hits, misses

@@ -3,7 +3,8 @@
 import functools
 import itertools
 import math
-from collections.abc import Sequence
+import operator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,12 @@ from numpy.typing import NDArray
 from evenhand.stats.estimates import Floats, divide
 
 _MOST_COMBINATIONS = 300_000
+_PRICES = (0.0, 0.03, 0.1, 0.2, 0.4, 0.7, -0.1, -0.4)
+"""Of a place, where selecting one person gains at most 1."""
+_SLACK = 1e-13
+_RANK = operator.attrgetter("rank")
+
+Choices = NDArray[np.intp]
 
 
 class Cuts(NamedTuple):
@@ -31,16 +38,93 @@ class Outcome(NamedTuple):
     gap: float
 
 
+class _Limits(NamedTuple):
+    least: float
+    most: float
+    tolerance: float
+
+
+class _Ranked(NamedTuple):
+    """`rank` is by budget missed, gap beyond the tolerance, and utility. The least is the best."""
+
+    rank: tuple[float, ...]
+    outcome: Outcome
+
+
 def best_cuts(groups: Sequence[Cuts], least: float, most: float, tolerance: float) -> Outcome:
     """The most utility with between `least` and `most` selected, and a gap within `tolerance`; else the least gap.
 
-    Every combination is tried where there are few. Otherwise the search starts where the rates are equal, and then
-    tries every combination for one pair of groups at a time, until no pair can improve.
+    Every combination is tried where there are few, and the answer is exact too where only two groups have a choice
+    and the limits can be met. Otherwise it is the best of a sweep over all levels of the rate, improved by pairs.
     """
-    everything = [np.flatnonzero(cuts.selected <= most) for cuts in groups]
-    if math.prod(map(len, everything)) <= _MOST_COMBINATIONS:
-        return _search(groups, everything, least, most, tolerance)[1]
-    choice, best = _equal_rates(groups, most), None
+    limits = _Limits(least, most, tolerance)
+    affordable = [np.flatnonzero(cuts.selected <= most) for cuts in groups]
+    if math.prod(map(len, affordable)) <= _MOST_COMBINATIONS:
+        return _search(groups, affordable, limits).outcome
+    free = [group for group, cuts in enumerate(groups) if len(cuts.selected) > 1]
+    is_pair = len(free) == 2
+    candidates = [_partners(groups, free[0], free[1], limits)] if is_pair else _sweep(groups, tolerance)
+    swept = min((_best_of(groups, chosen, limits) for chosen in candidates), key=_RANK)
+    if is_pair and swept.rank[:2] == (0, tolerance):
+        return swept.outcome
+    starts = dict.fromkeys([_equal_rates(groups, most), *([swept.outcome.choice] if swept.rank[0] < np.inf else [])])
+    return min((_improved(groups, start, limits) for start in starts), key=_RANK).outcome
+
+
+def _partners(groups: Sequence[Cuts], first: int, second: int, limits: _Limits) -> Choices:
+    """Each cut of one group, with the best of another's that the limits allow. The other groups have no choice.
+
+    Every rate and the number selected rise with the cut, so the cuts that are allowed form one run.
+    """
+    own, theirs = groups[first], groups[second]
+    fixed = [cuts for group, cuts in enumerate(groups) if group not in (first, second)]
+    taken = own.selected + sum(cuts.selected[0] for cuts in fixed)
+    runs = [_run(theirs.selected, limits.least - taken, limits.most - taken)]
+    for rate, their_rate in zip(own.rates, theirs.rates, strict=True):
+        runs.append(_run(their_rate, rate / (limits.tolerance + _SLACK), rate * (limits.tolerance + _SLACK)))
+    starts, stops = zip(*runs, strict=True)
+    chosen = np.zeros((len(groups), len(taken)), np.intp)
+    chosen[first] = np.arange(len(taken))
+    chosen[second] = _greatest_in(theirs.utility, np.max(starts, axis=0), np.min(stops, axis=0))
+    return chosen
+
+
+def _sweep(groups: Sequence[Cuts], tolerance: float) -> Iterator[Choices]:
+    """For each level of the first rate, every group's best cut from there up to the tolerance.
+
+    A place is charged for at several prices, so that some choices fit any budget. None depends on the budget.
+    """
+    rates = [np.nan_to_num(cuts.rates[0]) for cuts in groups]
+    levels = np.unique(np.concatenate(rates))
+    levels = levels[:: math.ceil(len(levels) * len(groups) / _MOST_COMBINATIONS)]
+    runs = [_run(rate, levels, levels * (tolerance + _SLACK)) for rate in rates]
+    for price in _PRICES:
+        gains = (cuts.utility - price * cuts.selected for cuts in groups)
+        yield np.array([_greatest_in(gain, *run) for gain, run in zip(gains, runs, strict=True)])
+
+
+def _run(rising: Floats, low: Floats, high: Floats) -> tuple[Choices, Choices]:
+    """Where the values from each `low` to its `high` start and stop."""
+    return np.searchsorted(rising, low), np.searchsorted(rising, high, side="right")
+
+
+def _greatest_in(values: Floats, start: Choices, stop: Choices) -> Choices:
+    """The position of the first greatest value in each run. An empty run gets the position nearest to it."""
+    values, start = values.round(9), np.minimum(start, len(values) - 1)
+    stop = np.maximum(stop, start + 1)
+    found, best, width = start.copy(), np.arange(len(values)), 1
+    # `best` holds the answer for each run of `width`, and two such runs cover any that is under twice as long.
+    while (is_long := stop - start >= width).any():
+        left, right = best[start[is_long]], best[stop[is_long] - width]
+        found[is_long] = np.where(values[right] > values[left], right, left)
+        best = np.where(values[best[width:]] > values[best[:-width]], best[width:], best[:-width])
+        width *= 2
+    return found
+
+
+def _improved(groups: Sequence[Cuts], choice: tuple[int, ...], limits: _Limits) -> _Ranked:
+    """Try the combinations near a choice for one pair of groups at a time, until no pair can improve."""
+    best = _best_of(groups, np.array(choice)[:, None], limits)
     # With many groups, a pair's budget is freed only in small steps, so those near the present cuts are enough.
     reach = math.isqrt(_MOST_COMBINATIONS // math.comb(len(groups), 2)) // 2 + 2
     for stride in (8, 1):
@@ -48,40 +132,46 @@ def best_cuts(groups: Sequence[Cuts], least: float, most: float, tolerance: floa
         while improved:
             improved = False
             for pair in itertools.combinations(range(len(groups)), 2):
-                options = [np.array([at]) for at in choice]
+                options = [np.array([at]) for at in best.outcome.choice]
                 for group in pair:
-                    near = choice[group] + stride * np.arange(-reach, reach + 1)
-                    options[group] = near[(near >= 0) & (near < len(everything[group]))]
-                rank, outcome = _search(groups, options, least, most, tolerance)
-                if best is None or rank < best[0]:
-                    best, choice, improved = (rank, outcome), outcome.choice, len(groups) > 2
-    assert best is not None
-    return best[1]
+                    near = options[group] + stride * np.arange(-reach, reach + 1)
+                    options[group] = near[(near >= 0) & (near < len(groups[group].selected))]
+                if (found := _search(groups, options, limits)).rank < best.rank:
+                    best, improved = found, len(groups) > 2
+    return best
 
 
-def _search(
-    groups: Sequence[Cuts], options: Sequence[NDArray[np.intp]], least: float, most: float, tolerance: float
-) -> tuple[tuple[float, ...], Outcome]:
-    """The best of all combinations of some options, and its rank: by budget missed, gap beyond tolerance, utility."""
-    selected, utility = (
-        functools.reduce(
-            np.add.outer, (getattr(cuts, name)[at] for cuts, at in zip(groups, options, strict=True)), np.zeros(())
-        ).ravel()
-        for name in ("selected", "utility")
-    )
-    shortfall = np.where(selected > most, np.inf, np.maximum(least - selected, 0))
-    kept = np.flatnonzero(shortfall == shortfall.min())
-    chosen: list[NDArray[np.intp]] = []
-    remaining = kept
+def _search(groups: Sequence[Cuts], options: Sequence[Choices], limits: _Limits) -> _Ranked:
+    """The best of all combinations of some options."""
+    each_selected = (cuts.selected[at] for cuts, at in zip(groups, options, strict=True))
+    shortfall = _shortfall(functools.reduce(lambda sums, more: np.add.outer(sums, more).ravel(), each_selected), limits)
+    chosen: list[Choices] = []
+    remaining = np.flatnonzero(shortfall == shortfall.min())
     for at in reversed(options):
         remaining, position = np.divmod(remaining, len(at))
         chosen.insert(0, at[position])
-    rates = np.stack([cuts.rates[:, at] for cuts, at in zip(groups, chosen, strict=True)])
+    return _best_of(groups, np.array(chosen), limits)
+
+
+def _best_of(groups: Sequence[Cuts], chosen: Choices, limits: _Limits) -> _Ranked:
+    """The best of some combinations, which are the columns of `chosen`."""
+    pairs = list(zip(groups, chosen, strict=True))
+    selected = functools.reduce(np.add, (cuts.selected[at] for cuts, at in pairs))
+    utility = functools.reduce(np.add, (cuts.utility[at] for cuts, at in pairs))
+    rates = np.stack([cuts.rates[:, at] for cuts, at in pairs])
     highest, lowest = np.fmax.reduce(rates), np.fmin.reduce(rates)
     gap = np.where(highest > 0, divide(highest, lowest, np.inf), 1.0).max(axis=0).round(12)
-    best = np.lexsort((selected[kept], gap, -utility[kept].round(9), np.maximum(gap, tolerance)))[0]
-    outcome = Outcome(tuple(int(at[best]) for at in chosen), selected[kept[best]], utility[kept[best]], gap[best])
-    return (shortfall.min(), max(outcome.gap, tolerance), -round(outcome.utility, 9)), outcome
+    ranks = _shortfall(selected, limits), np.maximum(gap, limits.tolerance), -utility.round(9)
+    kept = np.arange(len(gap))
+    for key in (*ranks, gap, selected):
+        kept = kept[key[kept] == key[kept].min()]
+    best = kept[0]
+    outcome = Outcome(tuple(chosen[:, best].tolist()), selected[best], utility[best], gap[best])
+    return _Ranked(tuple(float(key[best]) for key in ranks), outcome)
+
+
+def _shortfall(selected: Floats, limits: _Limits) -> Floats:
+    return np.where(selected > limits.most, np.inf, np.maximum(limits.least - selected, 0))
 
 
 def _equal_rates(groups: Sequence[Cuts], most: float) -> tuple[int, ...]:

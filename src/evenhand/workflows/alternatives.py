@@ -9,6 +9,7 @@ import numpy as np
 from evenhand.checks.membership import memberships
 from evenhand.corrections.catalogue import every_correction
 from evenhand.corrections.prices import PriceCorrection
+from evenhand.data.checked import Checking
 from evenhand.data.portfolio import Portfolio
 from evenhand.data.sample import Sample
 from evenhand.errors import InputError
@@ -44,6 +45,7 @@ def search(book: Portfolio, progress: Callable[[str], object] = lambda step: Non
         raise InputError("Needs --outcome and --factor.")
     if not (book.has("price") or (book.threshold is not None and book.survey.outcome_kind == "binary")):
         raise InputError("Needs --price, or --score with --threshold or --top-k and an outcome of yes or no.")
+    Checking.of(book).require_whole("The accuracy of an alternative")
     sample = Sample.of(book).exposed
     draw = sample["draw"]
     learn = sample.part(draw < _LEARN)
@@ -169,7 +171,7 @@ class _Trial:
             loss = deviances(sample.book.survey.outcome_kind, outcome, treated * level, weight)
         else:
             selected = _top(values, weight, float(weight @ sample["decision"]))
-            loss = weight * np.nan_to_num(np.abs(selected - outcome))
+            loss = sample.checked_weight * np.nan_to_num(np.abs(selected - outcome))
             treated = 1 - selected if sample.book.roles.adverse else selected
         means = [
             [divide(self._totals(weight * side * treated), self._totals(weight * side)) for side in sides]

@@ -106,15 +106,16 @@ def _by_group(book: Portfolio) -> list[Finding]:
 
 
 def _overall(sample: Sample, decided: Any, first: Any) -> Iterator[Finding]:
-    weight, outcome = sample["exposure"], sample["outcome"]
+    weight, checked, outcome = sample["exposure"], sample.checked_weight, sample["outcome"]
     blank = Finding(CHECK, "", exposure=weight.sum(), people=sample.head_count)
-    by_cell = np.bincount((3 * decided + np.nan_to_num(outcome, nan=2)).astype(int), weight, 6)
+    cell = (3 * decided + np.nan_to_num(outcome, nan=2)).astype(int)
     for name in SHOWN:
+        by_cell = np.bincount(cell, checked if RATES[name].decisions else weight, 6)
         hits, misses = (by_cell[list(cells)].sum() for cells in RATES[name][:2])
         note = None if hits + misses else f"There are no {RATES[name].among}."
         yield replace(blank, metric=name, estimate=float(divide(hits, hits + misses)), note=note)
     # The same people are decided twice, so the change in recall is a paired comparison.
-    positives = weight * (outcome == 1)
+    positives = checked * (outcome == 1)
     change = float(divide(positives @ (decided - first), positives.sum()))
     spread = np.bincount(sample.units, positives * (decided - first - change))
     margin = float(divide(CRITICAL_Z * np.sqrt(spread @ spread), positives.sum()))

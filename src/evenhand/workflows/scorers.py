@@ -9,6 +9,7 @@ import pandas as pd
 from evenhand.checks import calibration, error_rates, independence, selection
 from evenhand.checks.error_rates import METRICS
 from evenhand.data.portfolio import Portfolio
+from evenhand.data.roles import listed
 from evenhand.errors import InputError, require
 from evenhand.wording import nearest
 
@@ -58,6 +59,9 @@ class ParityScorer:
         }
         rows, check = pd.DataFrame(columns).assign(weight=weight), _CHECKS[self.metric]
         roles: dict[str, Any] = {"decision": "made", "positive": self.positive}
+        if len(listed(self.positive)) == 1:
+            # Predictions are classes too, so a class such as 0 must turn them round with the outcome.
+            roles["positive"] = dict.fromkeys(("made", "outcome"), self.positive)
         if check in (calibration, independence):
             rows, roles = rows.assign(outcome=rows.outcome * weight), {"price": "made", "as_given": True}
         book = Portfolio(rows, outcome="outcome", exposure="weight", protected=["group"], **roles)
