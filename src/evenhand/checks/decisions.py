@@ -19,6 +19,7 @@ from evenhand.stats import rates
 from evenhand.stats.confusion import CELLS, KNOWN, RATES, rates_of, weighted_rates_of
 from evenhand.stats.estimates import Estimates, Floats
 
+UNSEEN = "Figures that need the unseen outcomes cannot pass."
 _NOBODY_CHECKED = "Nobody with one of the decisions that it needs was checked in {} group."
 _MAY_BE_UNLIKE = "It describes only those who were checked. Give --missing random if they were picked at random."
 _WEIGHTED = range(len(CELLS), len(CELLS) + len(KNOWN))
@@ -152,6 +153,19 @@ def _of_people(sums: Totals, axes: Sequence[int], is_partial: bool) -> dict[str,
     if is_partial:
         parts |= {"weighted": columns(f"w{i}" for i in _WEIGHTED), "unseen": columns(["unseen0", "unseen1"])}
     return parts | {"products": products, "people": sums.array("rows", axes).ravel()}
+
+
+def as_far_as_checked(book: Portfolio, findings: list[Finding]) -> list[Finding]:
+    """Findings on a score's calibration, which cannot pass where the checked rows do not stand for the others.
+
+    Checks that followed a threshold leave the outcomes at each score unbent, so a gap among them is still a gap.
+    """
+    if (obstacle := Checking.of(book).obstacle) is None:
+        return findings
+    book.caution(f"{UNSEEN} {obstacle}")
+    reason = "It describes only those who were checked."
+    is_unbent = book.threshold is not None
+    return [replace(f, blind_spot=reason, p_value=f.p_value if is_unbent else None) for f in findings]
 
 
 def confusion(book: Portfolio, attribute: Attribute) -> tuple[Attribute, Confusion]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from evenhand.checks.decisions import Confusion, confusion, gap_findings, rate_findings
+from evenhand.checks.decisions import UNSEEN, Confusion, confusion, gap_findings, rate_findings
 from evenhand.checks.registry import register
 from evenhand.checks.sides import about
 from evenhand.data.attributes import Attribute
@@ -26,7 +26,7 @@ def error_rates(book: Portfolio) -> list[Finding]:
     """
     names = METRICS + ["unknown_outcome_rate"] * book.roles.is_partly_checked
     if obstacle := Checking.of(book).obstacle:
-        book.caution(f"Figures that need the unseen outcomes are not assessed. {obstacle}")
+        book.caution(f"{UNSEEN} {obstacle}")
     findings = []
     for given in (*book.attributes, *book.defined_groups):
         attribute, sums = confusion(book, given)

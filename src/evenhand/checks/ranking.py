@@ -14,6 +14,7 @@ from evenhand.engine.backends import Frame
 from evenhand.engine.histogram import fine_bin
 from evenhand.engine.totals import Dimension, per_unit, totals
 from evenhand.findings import Finding
+from evenhand.stats.confusion import ranking_inflation
 from evenhand.stats.estimates import Floats, divide
 from evenhand.stats.fairness import auc, auc_interval
 from evenhand.stats.rates import Rates, wilson
@@ -59,8 +60,12 @@ def _unseen(book: Portfolio, by: list[Dimension]) -> NDArray[np.bool_]:
 
 def _areas(book: Portfolio, attribute: Attribute, order: Dimension) -> list[Finding]:
     rows, sides = _known(book)
-    sums, whole = totals(rows, [attribute, order], **sides), _rates(book, [attribute])
-    sizes = [divide(whole[side] ** 2, whole[f"{side}_squared"], 0.0) for side in sides]
+    squares = {f"{side}_squared": part * part for side, part in sides.items() if Checking.of(book).is_weighted}
+    sums, whole = totals(rows, [attribute, order], **sides, **squares), _rates(book, [attribute])
+    sizes = np.array([divide(whole[side] ** 2, whole[f"{side}_squared"], 0.0) for side in sides])
+    if squares:
+        by_group = (np.stack([sums.array(name) for name in names], axis=1) for names in (sides, squares))
+        sizes = sizes / np.transpose(list(map(ranking_inflation, *by_group)))
     findings, unseen = [], _unseen(book, [attribute])
     for group, (hits, misses) in enumerate(zip(sums.array("hits"), sums.array("misses"), strict=True)):
         area = np.nan if unseen[group] else auc(hits, misses)

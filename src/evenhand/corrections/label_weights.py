@@ -21,7 +21,7 @@ def label_weights(book: Portfolio) -> tuple[Floats, float]:
     if book.survey.outcome_kind != "binary":
         raise InputError("Label weights need an outcome of yes or no.")
     checking = Checking.of(book)
-    checking.require_whole("Label weights")
+    checking.require_whole("Weighing the labels")
     by = [attribute, Dimension("outcome", nw.col("outcome").fill_null(2.0).cast(nw.Int32), ("no", "yes", "unknown"))]
     joint = totals(book.frame, by, weight=checking.weight).array("weight") * [1, 1, 0]
     table = divide(np.outer(joint.sum(axis=1), joint.sum(axis=0)) / joint.sum(), joint, 0.0)

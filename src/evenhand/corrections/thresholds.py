@@ -71,7 +71,7 @@ class Ladder(NamedTuple):
         if book.survey.score_span is None or book.survey.outcome_kind != "binary":
             raise InputError("Thresholds need --score, and an --outcome of yes or no.")
         checking = Checking.of(book)
-        checking.require_whole("Thresholds")
+        checking.require_whole("Choosing thresholds")
         outcome = nw.col("outcome").fill_null(2.0).cast(nw.Int64)
         cell = fine_bin(nw.col("score"), *book.survey.score_span).cast(nw.Int64) * 3 + outcome
         stands_for = checking.stands_for.fill_null(0.0)

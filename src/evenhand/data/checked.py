@@ -64,7 +64,7 @@ class Checking:
     def require_whole(self, job: str) -> None:
         """Refuse a job that needs the outcomes of the whole book, if the checked rows do not give them."""
         if self.obstacle:
-            raise InputError(f"{job} cannot be had from the outcomes that were seen. {self.obstacle}")
+            raise InputError(f"{job} needs outcomes that were not seen. {self.obstacle}")
 
 
 def as_forecast(frame: Frame, roles: Roles, attributes: Sequence[Dimension] = ()) -> tuple[Frame, dict[str, Any]]:

@@ -113,6 +113,7 @@ def refuse_mixed_up_price(census: Census, roles: Roles) -> None:
     elif role == "earned" and high < 0.5:
         problem = f'does not rise with "{roles.exposure}", as an earned amount would'
         way_out = f'--price "{name}" if it is a rate, such as the annual premium'
+        way_out += ", --outcome if a death or a claim ends the exposure" * (not roles.outcome)
     else:
         return
     raise InputError(

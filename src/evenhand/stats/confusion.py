@@ -106,3 +106,16 @@ def _masks(names: list[str]) -> tuple[Floats, Floats]:
     sides = zip(*((RATES[name].hits, RATES[name].misses) for name in names), strict=True)
     hits, misses = (np.array([[cell in cells for cell in CELLS] for cells in side], float) for side in sides)
     return hits, misses
+
+
+def ranking_inflation(weights: Floats, squares: Floats) -> Floats:
+    """How many times the variance that each outcome gives an AUC exceeds what its effective size implies.
+
+    The sums are of outcomes × bins of score. The heavy rows are often the worst ranked, such as the frauds that were
+    not referred, and then the size flatters. As for rates, one more heavy row is imagined, where the others lie.
+    """
+    place = (np.cumsum(weights, axis=1) - weights / 2)[::-1]
+    scatter = (place - divide((weights * place).sum(axis=1), weights.sum(axis=1), 0.0)[:, None]) ** 2
+    imagined = squares.sum(axis=0) * divide(squares.sum(), weights.sum() ** 2, 0.0)
+    found = divide(((squares + imagined) * scatter).sum(axis=1), squares.sum(axis=1))
+    return np.fmax(1.0, divide(found * weights.sum(axis=1), (weights * scatter).sum(axis=1)))

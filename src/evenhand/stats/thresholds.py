@@ -15,10 +15,12 @@ from evenhand.stats.estimates import Floats, divide
 _MOST_COMBINATIONS = 300_000
 _PRICES = (0.0, 0.03, 0.1, 0.2, 0.4, 0.7, -0.1, -0.4)
 """Of a place, where selecting one person gains at most 1."""
+_BETWEEN = np.linspace(0, 1, 7)
 _SLACK = 1e-13
 _RANK = operator.attrgetter("rank")
 
 Choices = NDArray[np.intp]
+Runs = tuple[Choices, Choices]
 
 
 class Cuts(NamedTuple):
@@ -90,20 +92,35 @@ def _partners(groups: Sequence[Cuts], first: int, second: int, limits: _Limits) 
 
 
 def _sweep(groups: Sequence[Cuts], tolerance: float) -> Iterator[Choices]:
-    """For each level of the first rate, every group's best cut from there up to the tolerance.
+    """For each level of the rates, every group's best cut from there up to the tolerance.
 
     A place is charged for at several prices, so that some choices fit any budget. None depends on the budget.
     """
-    rates = [np.nan_to_num(cuts.rates[0]) for cuts in groups]
-    levels = np.unique(np.concatenate(rates))
-    levels = levels[:: math.ceil(len(levels) * len(groups) / _MOST_COMBINATIONS)]
-    runs = [_run(rate, levels, levels * (tolerance + _SLACK)) for rate in rates]
+    rates, reach = [cuts.rates for cuts in groups], tolerance + _SLACK
+    levels = np.unique(np.nan_to_num(np.concatenate([rate[0] for rate in rates])))
+    tried = len(levels) * len(groups) * len(_BETWEEN) ** (len(rates[0]) - 1)
+    levels = levels[:: math.ceil(tried / _MOST_COMBINATIONS)]
+    runs = [_run(rate[0], levels, levels * reach) for rate in rates]
+    for metric in range(1, len(rates[0])):
+        runs = _narrowed(runs, [rate[metric] for rate in rates], reach)
     for price in _PRICES:
         gains = (cuts.utility - price * cuts.selected for cuts in groups)
         yield np.array([_greatest_in(gain, *run) for gain, run in zip(gains, runs, strict=True)])
 
 
-def _run(rising: Floats, low: Floats, high: Floats) -> tuple[Choices, Choices]:
+def _narrowed(runs: list[Runs], rates: list[Floats], reach: float) -> list[Runs]:
+    """The groups' runs cut down to several levels of a further rate, from the least that all can meet to the most."""
+    ends = [rate.take([start, stop - 1], mode="clip") for rate, (start, stop) in zip(rates, runs, strict=True)]
+    least, most = np.fmax.reduce(ends)[0] / reach, np.fmin.reduce(ends)[1]
+    levels = least + (most - least) * _BETWEEN[:, None]
+    within = (_run(rate, levels, levels * reach) for rate in rates)
+    return [
+        (np.maximum(start, first).ravel(), np.minimum(stop, last).ravel())
+        for (start, stop), (first, last) in zip(runs, within, strict=True)
+    ]
+
+
+def _run(rising: Floats, low: Floats, high: Floats) -> Runs:
     """Where the values from each `low` to its `high` start and stop."""
     return np.searchsorted(rising, low), np.searchsorted(rising, high, side="right")
 

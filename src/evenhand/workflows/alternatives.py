@@ -45,7 +45,7 @@ def search(book: Portfolio, progress: Callable[[str], object] = lambda step: Non
         raise InputError("Needs --outcome and --factor.")
     if not (book.has("price") or (book.threshold is not None and book.survey.outcome_kind == "binary")):
         raise InputError("Needs --price, or --score with --threshold or --top-k and an outcome of yes or no.")
-    Checking.of(book).require_whole("The accuracy of an alternative")
+    Checking.of(book).require_whole("Measuring accuracy")
     sample = Sample.of(book).exposed
     draw = sample["draw"]
     learn = sample.part(draw < _LEARN)
