@@ -207,3 +207,37 @@ def test_a_score_in_32_bits_is_decided_as_it_is_written():
         assert eh.audit(books[0], checks=["selection"]).findings == eh.audit(books[1], checks=["selection"]).findings
         decided = eh.Thresholds(blind=True).fit(books[1]).transform(narrow)["fair_decision"]
         assert decided.to_list() == (wide["score"] >= threshold).to_list()
+
+
+@pytest.mark.parametrize(("groups", "parity"), [(2, "selection_rate"), (2, "equalised_odds"), (5, "equalised_odds")])
+def test_a_looser_budget_is_never_worse(groups, parity):
+    rows, right = scored(10_000, groups), []
+    portfolio = eh.Portfolio(rows, **ROLES)
+    for budget in (0.05, 0.15, 0.5, 1):
+        fix = eh.Thresholds(parity=parity, budget=budget, least_use=0, false_positive_cost=1, tolerance=1.12)
+        right.append((fix.fit(portfolio).transform(rows)["fair_decision"] == rows["outcome"]).mean())
+    assert right == sorted(right)
+    assert right[-1] > 1 - rows["outcome"].mean()
+
+
+@pytest.mark.parametrize("parity", list(PARITIES))
+def test_two_groups_get_the_exact_optimum_without_trying_every_combination(parity, monkeypatch):
+    rows = scored(900, 2)
+    portfolio, found = eh.Portfolio(rows, **ROLES), []
+    for combinations in (10**7, 100):
+        monkeypatch.setattr("evenhand.stats.thresholds._MOST_COMBINATIONS", combinations)
+        fix = eh.Thresholds(parity=parity, budget=0.6, least_use=0.2, false_positive_cost=0.5, tolerance=1.1)
+        decided = fix.fit(portfolio).transform(rows)["fair_decision"].to_numpy()
+        assert standing(rows, decided, parity)[0] <= 1.1 + 1e-9
+        found.append(decided @ (1.5 * rows["outcome"].to_numpy() - 0.5))
+    assert found[0] == found[1]
+
+
+def test_a_scorer_turns_predictions_round_with_the_outcome():
+    rows = scored(2_000, 2).to_pandas()
+    model = LogisticRegression().fit(rows[["score"]], rows.outcome)
+    turned, plain = (
+        eh.ParityScorer(metric, rows.group, positive=positive)(model, rows[["score"]], rows.outcome)
+        for metric, positive in (("true_negative_rate", 0), ("true_positive_rate", None))
+    )
+    assert turned == approx(plain)

@@ -81,6 +81,19 @@ def test_a_rate_and_an_earned_amount_are_told_apart(rows):
     assert audit(earned, "balance", as_given=True).to_dict()["roles"]["as_given"]
 
 
+def test_deaths_that_end_the_exposure_hide_neither_a_right_role_nor_a_wrong_one():
+    rng = np.random.default_rng(0)
+    hazard = np.exp(rng.normal(-4.5, 1.7, 5_000))
+    lifetime, followed = rng.exponential(1 / hazard), rng.uniform(9, 13, 5_000)
+    years = np.minimum(lifetime, followed)
+    lives = pl.DataFrame({"years": years, "died": lifetime < followed, "rate": hazard, "amount": hazard * years})
+    assert np.polyfit(np.log(years), np.log(hazard * years), 1)[0] < 0.3
+    for right, wrong, name in (("earned", "price", "amount"), ("price", "earned", "rate")):
+        assert eh.Portfolio(lives, exposure="years", outcome="died", **{right: name}).survey.rows == 5_000
+        with pytest.raises(InputError, match=f'Give --{right} "{name}"'):
+            eh.Portfolio(lives, exposure="years", outcome="died", **{wrong: name})
+
+
 def test_spellings_of_a_label_are_one_level_under_the_commonest():
     labels = ["Female", " female", "Female ", "MALE", "N/A", None, "Café", "Cafe\u0301"]
     attribute = book(small([1] * 8, [0] * 8, labels)).attributes[0]

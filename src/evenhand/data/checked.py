@@ -1,7 +1,7 @@
 """Outcomes that were seen for only some of the rows, and the weights by which those stand for the others."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import narwhals as nw
@@ -83,9 +83,9 @@ def refuse_uneven_drop(frame: Frame, roles: Roles) -> None:
     frame = frame.with_columns(exposure=nw.lit(1.0))
     if roles.threshold is not None:
         frame = frame.with_columns(decision=(nw.col("score") >= roles.threshold).cast(nw.Float64))
+    counts = _Counts.of(frame, roles, _EVERYONE)
     # Who is among the top scores is settled only after rows are dropped, so there the score itself is tested.
-    counts = _Counts.of(frame, replace(roles, score=None) if roles.top_k is None else roles, _EVERYONE)
-    if cause := counts.by_decision() or counts.by_score()[1]:
+    if cause := counts.by_score()[1] if roles.top_k else counts.by_decision():
         raise InputError(
             f"{cause} So --missing drop would bend the rates of selection and of error alike. Give --missing "
             f"unknown, --missing random if checks were made at random within each decision, or {_GIVE_CHANCES}."
@@ -119,7 +119,9 @@ class _Counts:
         exposed = frame.filter(exposure > 0)
         found = totals(exposed, by, **wanted)
         sums = {name: found.array(name) for name in found.sums}
-        people = summarise(exposed, people=nw.col("id").n_unique())["people"] if roles.id else sums["rows"].sum()
+        people = sums["rows"].sum()
+        if "id" in frame.collect_schema():
+            people = summarise(exposed, people=nw.col("id").n_unique())["people"]
         sides = tuple(f"those {side}" for side in _SIDES) if is_decided else ("the rows", "")
         return cls(combined_code(by), sums, float(divide(sums["rows"].sum(), people, 1.0)), sides)
 
