@@ -135,13 +135,11 @@ class _Counts:
         if not checking.depends_on_decision(self.sums["rows"], self.sums["checked"], self.copies):
             return None
         others, selected = map(percent, self.shares)
-        overall = checking.depends_on_decision(
-            *(self.sums[name].sum(axis=0, keepdims=True) for name in ("rows", "checked")), self.copies
-        )
-        how = (
-            f": {selected} of those selected were checked, and {others} of the others" if overall else " in some groups"
-        )
-        return f"Checking depended on the decision{how}."
+        rows, checked = (self.sums[name].sum(axis=0, keepdims=True) for name in ("rows", "checked"))
+        if not checking.depends_on_decision(rows, checked, self.copies):
+            return "In some groups, checking depended on the decision."
+        shares = f"{selected} of those selected were checked, and {others} of the others"
+        return f"Checking depended on the decision: {shares}."
 
     def by_score(self) -> tuple[NDArray[np.bool_], str | None]:
         """The decisions within which checking depended on the score, and a sentence if there are any."""

@@ -33,7 +33,7 @@ def depends_on_score(
     spread = np.sqrt(np.where(variance > 1e-12 * mean**2, variance, np.inf))
     gap = ((checked_score - checked * mean) / spread).sum(axis=0, keepdims=True)
     size = divide(checked * (rows - checked), rows, 0.0).sum(axis=0, keepdims=True)
-    return _departs(gap, copies * size, size) & (size[0] >= _ENOUGH_FOR_A_MEAN)
+    return np.asarray(_departs(gap, copies * size, size) & (size[0] >= _ENOUGH_FOR_A_MEAN))
 
 
 def belies_chances(checked: Floats, copies: float, *, chance: Floats, square: Floats) -> NDArray[np.bool_]:
@@ -43,7 +43,7 @@ def belies_chances(checked: Floats, copies: float, *, chance: Floats, square: Fl
 
 def is_passed_by(checked: Floats, expected: Floats, copies: float) -> NDArray[np.bool_]:
     """For each group and decision, whether nobody was checked although luck alone would hardly leave them all out."""
-    return (checked == 0) & ((checked.sum(axis=0) == 0) | (np.exp(-expected / copies) < LEVEL))
+    return np.asarray((checked == 0) & ((checked.sum(axis=0) == 0) | (np.exp(-expected / copies) < LEVEL)))
 
 
 def _departs(gap: Floats, variance: Floats, size: Floats) -> NDArray[np.bool_]:

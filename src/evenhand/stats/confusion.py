@@ -70,9 +70,8 @@ def weighted_rates_of(names: list[str], sums: Floats, products: Floats) -> Rates
     """
     weighted = len(CELLS) + np.arange(len(KNOWN))
     squares = products[:, weighted, weighted]
-    usual = divide(*(each.reshape(-1, 2, 2).sum(axis=2) for each in (squares, sums[:, weighted])), 0.0).repeat(
-        2, axis=1
-    )
+    square, checked = (each.reshape(-1, 2, 2).sum(axis=2) for each in (squares, sums[:, weighted]))
+    usual = divide(square, checked, 0.0).repeat(2, axis=1)
     sizes = []
     for rows in _IMAGINED:
         more, more_products = sums.copy(), products.copy()
