@@ -75,6 +75,13 @@ def test_a_customer_is_preferred_to_each_of_their_policies():
     assert people(eh.Portfolio(rows, **roles)) == 300
 
 
+def test_a_households_policy_is_a_key_and_a_product_called_policy_is_not():
+    rows, roles = renewed_policies(np.random.default_rng(0), people=1_000, key="policy")
+    mixed = rows.with_columns(pl.col("sex").shuffle(0))
+    assert people(eh.Portfolio(mixed, **roles)) == 1_000
+    assert eh.Portfolio(mixed.with_columns(policy=pl.col("premium").rank("min") // 150), **roles).unit is None
+
+
 def test_numbers_that_start_again_in_each_part_are_no_key_whatever_their_name():
     rows, roles = repeated_referrals(np.random.default_rng(0), people=2_000, most=1)
     assert eh.Portfolio(rows.with_columns(id=pl.int_range(pl.len()) % 500), **roles).unit is None

@@ -28,7 +28,7 @@ NO_KEY = "none"
 _MOST_ROWS = 100_000
 """In a larger book, only some values of each column are followed."""
 _DRAWN, _RANGES = 3_000, 10
-_MOST_ROWS_EACH = 400
+_MOST_ROWS_EACH, _MOST_UNLIKE_ROWS = 400, 50
 _LEAST_ROWS_EACH = 1.05
 """With fewer, no interval would widen by over 2.5%."""
 _EVIDENCE = 4.5
@@ -226,7 +226,9 @@ def _as_key(table: Table, named: _Named, candidate: _Candidate) -> _Key | None:
     pairs, is_named_so = Pairs(values), is_key_name(name)
     steady = [found.within for _, found in rows.agreements(pairs, kept, named.traits)]
     # An age band or a marital status may change over the years, so only one trait must hardly ever do so.
-    if not is_named_so and (max(steady, default=0) < _STEADY or min(steady) < _FAIRLY_STEADY):
+    is_steady = max(steady, default=0) >= _STEADY and min(steady) >= _FAIRLY_STEADY
+    # The people on one policy may differ, but a "policy" that very many unlike people have is a product.
+    if not is_steady and not (is_named_so and rows_each <= _MOST_UNLIKE_ROWS):
         return None
     agreements = dict(rows.agreements(pairs, kept, named.compared))
     if not any(found.evidence > _EVIDENCE for found in agreements.values()):

@@ -14,7 +14,7 @@ _NUMBER = "id|identifier|no|nr|nb|num|number|ref|reference|key|code"
 _HOLDER = "pol(icy)?|(policy)?holder|cust(omer)?|client|member|person|applicant|claimant|account|contract|household"
 _KEY_NAME = re.compile(rf"id|({_NUMBER})?({_HOLDER})({_NUMBER})?")
 _OTHER_NAME = re.compile(
-    r"post(al)?code|zip|tract$|premium|price|amount|suminsured|sumassured|salary|income|birth|^date|date$|firstname"
+    r"post(al)?code|zip|(?<!con)tract$|premium|price|amount|suminsured|sumassured|salary|income|birth|firstname"
 )
 _NO_KEY = (
     r"^[^\w]*\d[\d ,.']*[.,]\d+(e-?\d+)?[^\w]*$|^[$£€]|[$£€%]$"  # Fractions and money
@@ -49,8 +49,8 @@ def _likeness(name: str, cells: pl.Series) -> float:
         return 0.0
     new = 1 - texts.head(len(texts) // 2).n_unique() / len(values)
     one_length = values.str.len_chars().unique_counts().to_numpy().max() / len(values)
-    # First names agree in sex as a key does, and job titles nearly.
-    are_words = one_length < 0.9 and values.str.contains(r"\d").sum() < 0.5 * len(values)
+    # First names agree in sex as a key does.
+    are_words = one_length < 0.9 and values.str.contains(r"[\d\s,@]").sum() < 0.5 * len(values)
     if are_words or (len(values) < FEWEST_VALUES and new < 0.3):
         return 0.0
     return float(2 * new + one_length)
