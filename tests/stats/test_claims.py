@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from pytest import approx
 from scipy import stats
 
-from evenhand.stats.claims import Claims, absolute_ratio, relative_ratio
+from evenhand.stats.claims import Claims, absolute_ratio, long_tailed_ratio, relative_ratio
 
 
 def sides(own, theirs, expected=(1.0, 1.0)):
@@ -55,6 +55,24 @@ def test_absolute_interval_of_a_count_matches_the_mid_p_poisson_interval():
     found = absolute_ratio(cell, cell)
     for mean, tail in ((found.low[0] * 20, 0.975), (found.high[0] * 20, 0.025)):
         assert stats.poisson.cdf(29, mean) + stats.poisson.pmf(30, mean) / 2 == approx(tail, abs=0.001)
+
+
+def test_the_upper_end_allows_for_claims_larger_than_any_seen():
+    rng, edges = np.random.default_rng(0), np.exp(np.arange(120) / 8)
+    # Pareto claims of index 1.5 have a mean of 3, of which 1,000 usually show less.
+    books = [1 + rng.pareto(1.5, rng.poisson(1000)) for _ in range(200)]
+    counts = np.array([np.histogram(sizes, edges)[0] for sizes in books], dtype=float)
+    amounts = np.array([np.histogram(sizes, edges, weights=sizes)[0] for sizes in books])
+    cells = Claims(np.full(200, 3000.0), counts, amounts, np.empty((200, 0)))
+    seen, found = absolute_ratio(cells, cells), long_tailed_ratio(cells, cells)
+    assert np.mean(seen.high < 1) > 0.1
+    assert np.mean((found.low < 1) & (found.high > 1)) >= 0.92
+    assert np.array_equal(found.estimate, seen.estimate)
+
+
+def test_claims_of_one_size_leave_no_room_for_a_larger():
+    cell, _ = sides([500] * 30, [], expected=(10_000, 1))
+    assert np.concatenate(long_tailed_ratio(cell, cell)) == approx(np.concatenate(absolute_ratio(cell, cell)))
 
 
 claims = st.lists(st.floats(0.01, 1e6) | st.floats(-50, -1), max_size=25)

@@ -106,8 +106,8 @@ class Allowances:
             return None
         attribute, expected, outcome = self.experience.attribute, nw.col("expected"), nw.col("outcome")
         cells = [*filter(None, [self.by]), attribute]
-        terms = {"covered": expected * size, "claimed": outcome.abs() * size, "gross": outcome.abs()}
-        sums = self.book.totals(cells, self.where, per_cover=expected / size, **terms)
+        terms = {"covered": expected * size.likely, "claimed": outcome.abs() * size.likely, "gross": outcome.abs()}
+        sums = self.book.totals(cells, self.where, per_cover=expected / size.most, **terms)
         covered, claimed, gross = (sums.array(name).reshape(-1, len(attribute.labels)) for name in terms)
         sizes = Covers(
             divide(covered, self.experience.claims.expected),
@@ -115,7 +115,7 @@ class Allowances:
             divide(claimed + others(attribute, claimed), gross + others(attribute, gross)),
         )
         premium = replace(sums, sums={**sums.sums, "expected": sums.sums["per_cover"]})
-        claims = claim_sizes(self.book, cells, outcome / size, where=self.where)
+        claims = claim_sizes(self.book, cells, outcome / size.most, where=self.where)
         return sizes, Tally(attribute, premium, claims).by(range(len(cells) - 1))
 
 

@@ -1,6 +1,7 @@
 """How large a claim each policy could have, as far as its premium shows. No sum insured need be named."""
 
 import math
+from typing import NamedTuple
 
 import narwhals as nw
 
@@ -14,28 +15,38 @@ _LEAST_SLOPE = 0.15
 _FAR_BEYOND = 2.0
 
 
-def cover_size(book: Portfolio) -> nw.Expr | None:
-    """Each row's size of cover, as a multiple of a typical one. None if premiums show no uneven covers.
+class CoverSize(NamedTuple):
+    """Each row's size of cover, as a multiple of a typical one.
 
-    It follows premium as the sizes of claims are seen to. Above the largest premium that claimed, nothing tells a
-    larger risk from a larger cover, so it is taken to be all cover.
+    Attributes:
+        likely: It follows premium as the sizes of claims are seen to. Above the largest premium that claimed,
+            nothing tells a larger risk from a larger cover, so there it is taken to be all cover.
+        most: If every premium above the typical one is larger for its cover alone.
     """
+
+    likely: nw.Expr
+    most: nw.Expr
+
+
+def cover_size(book: Portfolio) -> CoverSize | None:
+    """None if premiums show no uneven covers."""
     return book.remember("cover size", lambda: _fit(book)) if book.survey.outcome_kind == "amount" else None
 
 
-def _fit(book: Portfolio) -> nw.Expr | None:
+def _fit(book: Portfolio) -> CoverSize | None:
     premium, outcome = nw.col("expected"), nw.col("outcome")
-    x, y = premium.log(), outcome.log()
+    has_claim = (outcome > 0) & (premium > 0)
+    x, y = (nw.when(has_claim).then(value).log() for value in (premium, outcome))
     terms = {"x": x, "y": y, "xx": x * x, "xy": x * y, "yy": y * y}
-    claims = book.frame.filter(outcome > 0, premium > 0)
-    sums = summarise(claims, n=nw.len(), top=premium.max(), **{name: term.sum() for name, term in terms.items()})
-    top = sums.pop("top")
+    added = {name: term.sum() for name, term in terms.items()}
+    sums = summarise(book.frame, n=x.count(), top=x.max(), most=premium.max(), **added)
     if not sums["n"]:
         return None
+    typical, top, most = math.exp(sums["x"] / sums["n"]), math.exp(sums.pop("top")), sums.pop("most")
     line = slope_interval(**sums, level=LEVEL)
     slope = min(line[0], 1.0) if line and line[0] > _LEAST_SLOPE and line[1] > 0 else 0.0
-    if not slope and summarise(book.frame, most=premium.max())["most"] < _FAR_BEYOND * top:
+    if not slope and most < _FAR_BEYOND * top:
         return None
-    typical = math.exp(sums["x"] / sums["n"])
-    as_seen: nw.Expr = (premium / typical).clip(1.0, max(top / typical, 1.0)) ** slope
-    return as_seen * (premium / top).clip(lower_bound=1.0)
+    # The line is that of the usual policy. Among the largest, more of the premium is cover, so the slope is raised.
+    as_seen = (premium / typical).clip(1.0, max(top / typical, 1.0)) ** math.sqrt(slope)
+    return CoverSize(as_seen * (premium / top).clip(lower_bound=1.0), (premium / typical).clip(lower_bound=1.0))

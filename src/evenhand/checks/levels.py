@@ -14,10 +14,8 @@ from evenhand.engine.backends import lookup
 from evenhand.engine.totals import Dimension, Totals, count_values, per_unit, totals
 from evenhand.errors import InputError
 from evenhand.stats.estimates import Floats
-from evenhand.stats.shocks import CLEAR, Levels, Parts, Shocks, parts, shocks
+from evenhand.stats.shocks import CLEAR, Levels, Parts, Shocks, are_few, parts, shocks
 
-MOST_KINDS, _NEARLY_ALL = 4, 0.95
-"""Where so few levels hold nearly all the premium they are kinds of policy, and a gap between them is no accident."""
 _MOST_SHOCKED = 3
 _MOST_VALUES, _BANDS = 120, 20
 _MOST_CODES, _ROWS_PER_CODE = 1_000, 10
@@ -42,7 +40,10 @@ def divisions(book: Portfolio, attribute: Attribute) -> list[Division]:
 
 
 def shocked(book: Portfolio, attribute: Attribute) -> list[Division]:
-    """Those of the `divisions` whose levels clearly share shocks. If there are many, those that matter most."""
+    """Those of the `divisions` whose levels clearly share shocks. If there are many, those that matter most.
+
+    A factor's few levels are kinds of policy, and a gap between those is no accident.
+    """
     found = [
         each
         for each in divisions(book, attribute)
@@ -115,8 +116,7 @@ def _division(factor: Dimension, attribute: Attribute, segments: Sequence[Totals
     """From each segment's sums by level and group."""
     measured = [(*parts(levels), *shocks(levels)) for sums in segments for levels in _sides(sums, attribute)]
     arrays = np.concatenate(measured, axis=1).reshape(-1, len(segments), len(attribute.labels))
-    premium = np.sort(sum(sums.array("expected", [0]) for sums in segments))
-    has_few_levels = bool(premium[-MOST_KINDS:].sum() >= _NEARLY_ALL * premium.sum())
+    has_few_levels = bool(are_few(np.sum([sums.array("expected", [0]) for sums in segments], axis=0)))
     return Division(factor, Parts(*arrays[: len(Parts._fields)]), Shocks(*arrays[len(Parts._fields) :]), has_few_levels)
 
 

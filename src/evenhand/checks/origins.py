@@ -35,9 +35,12 @@ def origin_findings(allowances: Allowances) -> list[Finding]:
     splits = [_over_bands(banded), *(each.parts for each in factors)]
     within = [rescaled(ratios, split.within[cells], split.within_error[cells]) for split in splits]
     mixes = [rescaled(ratios, split.mix[cells], split.mix_error[cells]) for split in splits]
+    spreads = {names.index(each.factor.name, 1): each.shocks.spread[cells] for each in allowances.shocked}
+    # Shocks move a comparison within any levels but their own. Price follows territory, so they move its mix too.
+    within = [each if at in spreads else allowances.with_shocks(each, cells) for at, each in enumerate(within)]
+    mixes[0] = allowances.with_shocks(mixes[0], cells)
     # Every factor was tried, so each p-value of a mix allows for them all.
     mixes = [mix._replace(p_value=np.minimum(len(mixes) * mix.p_value, 1)) for mix in mixes]
-    spreads = {names.index(each.factor.name, 1): each.shocks.spread[cells] for each in allowances.shocked}
     fee = _FEE if _rises_with_price(banded) and not book.is_weighted_forecast else None
     their_people = others(attribute, whole.people)
     findings = []

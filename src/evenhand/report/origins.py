@@ -45,8 +45,9 @@ def _place(finding: Finding, within: Mapping[str, Finding], mixes: Mapping[str, 
     if not clear:
         if finding.verdict != "flagged" or not within:
             return ""
-        if all(_excludes_one(f) and share(f.estimate) > 0 for f in within.values()):
-            weakest = min(within.values(), key=lambda f: share(f.estimate))
+        shown = [f for f in within.values() if _excludes_one(f)]
+        if shown and all(share(f.estimate) > 0.5 for f in within.values()):
+            weakest = min(shown, key=lambda f: share(f.estimate))
             return f"It lies within like policies: within {_levels(weakest)} the difference is {_difference(weakest)}."
         return "No mix of prices or of a named factor is shown to explain it."
     mix = max(clear, key=lambda f: min(share(f.low), share(f.high)))
@@ -60,7 +61,7 @@ def _place(finding: Finding, within: Mapping[str, Finding], mixes: Mapping[str, 
     elif share(left.estimate) < 0:
         text = f"The gap lies between {_levels(mix, 'levels of ')}, and reverses within them: {there}."
     else:
-        text = f"Part of the gap lies between {_levels(mix, 'levels of ')}, and part within them: {there}."
+        text = f"Part of the gap lies between {_levels(mix, 'levels of ')}. Within them the difference is {_difference(left)}."
     return f"{text} {mix.note or ''}".strip()
 
 

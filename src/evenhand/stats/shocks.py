@@ -9,12 +9,14 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import special
 
 from evenhand.stats.estimates import CRITICAL_Z, LEVEL, Estimates, Floats, divide
 
 CLEAR = 2.0
 """The `evidence` from which shocks are allowed for. Weaker ones add little beside the noise of the claims."""
+_FEW, _NEARLY_ALL = 4, 0.98
 _ROUNDS = 3
 _LEAST_FREE = 1e-6
 """A level whose leverage is this near to 1 is fitted exactly, and its residual is rounding error."""
@@ -74,13 +76,14 @@ def shocks(levels: Levels) -> Shocks:
     """Measure shocks by how far levels' loss ratios lie from a line on the group's share.
 
     The line takes out what follows the group, or an overcharge on it or on its postcodes would excuse itself.
+    A few levels cannot tell such a line from a storm, so there they are measured from their mean.
     """
     premium, claims = levels.expected + levels.their_expected, levels.actual + levels.their_actual
     due = np.maximum(premium * divide(claims.sum(axis=0), premium.sum(axis=0), 0.0), 0)
     ratio, noise = divide(claims, due, 0.0), divide(levels.noise, due**2, 0.0)
     # Weights come from the noise that a level should have. Its own would favour levels that were lucky.
     precision = due * divide(due.sum(axis=0), levels.noise.sum(axis=0), 0.0)
-    square, share, scores = np.zeros(premium.shape[1]), levels.share, []
+    square, share, scores = np.zeros(premium.shape[1]), levels.share * ~are_few(premium), []
     for _ in range(_ROUNDS):
         weight = precision / (1 + square * precision)
         residual, free = _off_the_line(ratio, share, weight)
@@ -94,6 +97,12 @@ def shocks(levels: Levels) -> Shocks:
     variance = np.maximum(square * lean.sum(axis=0), struck) * (square > 0)
     own_variance = square * (_shares(levels.expected) ** 2).sum(axis=0)
     return Shocks(np.sqrt(square), scores[0], variance, own_variance, square**2 * information)
+
+
+def are_few(premium: Floats) -> NDArray[np.bool_]:
+    """Whether four levels or fewer, along axis 0, hold nearly all the premium."""
+    largest = np.partition(premium, -min(_FEW, len(premium)), axis=0)[-_FEW:]
+    return np.asarray(largest.sum(axis=0) >= _NEARLY_ALL * premium.sum(axis=0))
 
 
 def widened(ratios: Estimates, added: Sequence[tuple[Floats, Floats]]) -> Estimates:
