@@ -52,8 +52,9 @@ def test_hundreds_of_numbered_regions_are_not_cut_into_bands():
 
 
 def test_a_storm_withholds_a_pass():
-    rows = stormy(np.random.default_rng(0), 40_000, weather="calm")
-    rows = rows.with_columns(loss=pl.col("cost") * (pl.col("region").str.slice(1).cast(int) % 2 + 0.5))
+    rng = np.random.default_rng(0)
+    weather = pl.col("region").str.slice(1).cast(int) % 2 + 0.5
+    rows = stormy(rng, 40_000, weather="calm").with_columns(loss=pl.col("cost") * weather * rng.gamma(9, 1 / 9, 40_000))
     # The storms happen to cancel: each group's premium comes to its claims.
     rows = rows.with_columns(price=pl.col("cost") * (pl.col("loss").sum() / pl.col("cost").sum()).over("group"))
     assert [audit(rows, **roles).verdict for roles in ({}, {"area": "region"})] == ["within_tolerance", "inconclusive"]

@@ -19,7 +19,7 @@ from evenhand.stats.shocks import CLEAR, Levels, Parts, Shocks, are_few, parts, 
 _MOST_SHOCKED = 3
 _MOST_VALUES, _BANDS = 120, 20
 _MOST_CODES, _ROWS_PER_CODE = 1_000, 10
-_MOST_CELLS = 500_000
+_MOST_CELLS = 100_000
 
 
 @dataclass(frozen=True)
@@ -124,14 +124,16 @@ def _sides(sums: Totals, attribute: Attribute) -> Iterator[Levels]:
     """The levels that occur, for a few groups at a time: every group in every level could fill the memory."""
     sums = sums.merged(1)
     (level, group), (levels, groups) = sums.codes, sums.sizes
+    everyone = {name: sums.array(name, [0])[:, None] for name in sums.sums}
     step = max(_MOST_CELLS // levels, 1)
 
     def sides(name: str, first: int) -> tuple[Floats, Floats]:
         width = min(step, groups - first)
         rows = (first <= group) & (group < first + width)
-        cell = level[rows] * width + group[rows] - first
-        own = np.bincount(cell, sums.sums[name][rows], levels * width).reshape(levels, width).astype(np.float64)
-        rest = sums.array(name, [0])[:, None] - own
+        # Sums over levels are several times quicker with each group's levels side by side in memory.
+        cell = (group[rows] - first) * levels + level[rows]
+        own = np.bincount(cell, sums.sums[name][rows], levels * width).astype(np.float64).reshape(width, levels).T
+        rest = everyone[name] - own
         if attribute.reference is None:
             return own, rest
         reference = np.bincount(level, sums.sums[name] * (group == attribute.reference), levels)
