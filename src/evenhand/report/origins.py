@@ -53,15 +53,15 @@ def _place(finding: Finding, within: Mapping[str, Finding], mixes: Mapping[str, 
     mix = max(clear, key=lambda f: min(share(f.low), share(f.high)))
     left = within[mix.segment or ""]
     is_small = left.low and left.high and limit.tolerates(left.low) and limit.tolerates(left.high)
-    there = f"the difference there is {_difference(left)}"
+    between, there = _levels(mix, "levels of "), f"the difference there is {_difference(left)}"
     if share(mix.estimate) > 0.5 and (is_small or not _excludes_one(left)):
         doubt = "" if is_small else ", as far as the data can tell"
-        text = f"The gap vanishes within {_levels(mix)}{doubt}: {there}. It lies between {_levels(mix, 'levels of ')}"
-        text += ", of which the groups have a different mix."
+        text = f"The gap vanishes within {_levels(mix)}{doubt}: {there}."
+        text += f" It lies between {between}, of which the groups have a different mix."
     elif share(left.estimate) < 0:
-        text = f"The gap lies between {_levels(mix, 'levels of ')}, and reverses within them: {there}."
+        text = f"The gap lies between {between}, and reverses within them: {there}."
     else:
-        text = f"Part of the gap lies between {_levels(mix, 'levels of ')}. Within them the difference is {_difference(left)}."
+        text = f"Part of the gap lies between {between}. Within them the difference is {_difference(left)}."
     return f"{text} {mix.note or ''}".strip()
 
 
