@@ -183,3 +183,18 @@ def test_the_command_line_and_a_config_take_the_chances(cli, tmp_path):
     for way in (["--chance-checked", "chance"], ["--config", str(tmp_path / "roles.toml")], ["--missing", "random"]):
         run = cli("audit", str(tmp_path / "claims.csv"), *roles, *way, "--check", "error_rates", "--format", "json")
         assert run.json["verdict"] == "flagged"
+
+
+def test_a_score_cannot_pass_or_be_flagged_on_outcomes_that_its_checks_have_bent():
+    def verdict(rows, **roles):
+        return audit(rows, ["calibration"], **roles).verdict
+
+    assert verdict(drawn(150_000, passed=0), **UNKNOWN) == "inconclusive"
+    assert verdict(drawn(passed=0, bias=0.6), **UNKNOWN) == "flagged"
+    # The score is right for all, but the handlers of group b also refer on a hunch that is always true.
+    hunch = pl.col("truth") & (pl.col("group") == "b") & (pl.col("person") % 2 == 0)
+    rows = drawn().with_columns(
+        referred=(pl.col("chance") == 1) | hunch, outcome=pl.when(hunch).then(1.0).otherwise("outcome")
+    )
+    for roles in (UNKNOWN, RANDOM):
+        assert verdict(rows, threshold=None, decision="referred", **roles) == "inconclusive"

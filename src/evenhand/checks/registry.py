@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
+from evenhand.checks.decisions import as_far_as_checked
 from evenhand.data.portfolio import Portfolio
 from evenhand.data.roles import option
 from evenhand.errors import InputError, require
@@ -38,6 +39,8 @@ class Check:
         """What it finds, or why it cannot run."""
         obstacle = self.obstacle(book)
         found = [Finding(self.name, self.metric, verdict="not_assessed", note=obstacle)] if obstacle else self.run(book)
+        if "forecast" in self.needs and not obstacle:
+            found = as_far_as_checked(book, found)
         return [replace(finding, of_decisions=True) for finding in found] if "decision" in self.needs else found
 
     @property

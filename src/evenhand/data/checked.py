@@ -67,7 +67,7 @@ class Checking:
             raise InputError(f"{job} needs outcomes that were not seen. {self.obstacle}")
 
 
-def as_forecast(frame: Frame, roles: Roles, attributes: Sequence[Dimension] = ()) -> tuple[Frame, dict[str, Any]]:
+def as_forecast(frame: Frame, roles: Roles, attributes: Sequence[Dimension]) -> tuple[Frame, dict[str, Any]]:
     """The rows whose outcome is known, weighted and with the score as their price, and the roles that this changes."""
     weight, score = nw.col("exposure"), nw.col("score")
     known = frame.filter(~nw.col("outcome").is_null())

@@ -199,7 +199,7 @@ class Portfolio:
         """The book to calibrate: this one if it has a price, and else its known outcomes with the score as price."""
 
         def scored() -> "Portfolio":
-            rows, roles = as_forecast(self.frame, self.roles)
+            rows, roles = as_forecast(self.frame, self.roles, self.attributes)
             book = self.with_rows(rows, **roles)
             book.is_weighted_forecast = True
             return book

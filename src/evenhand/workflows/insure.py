@@ -76,7 +76,7 @@ def _check(book: Portfolio, payoffs: Sequence[Sequence[float]], loading: float, 
     require_book(book)
     if book.has("price") or not book.has("forecast"):
         raise InputError("This needs --score, a probability from 0 to 1, and no --price.")
-    if book.roles.missing == "unknown" and book.forecast.survey.rows < book.survey.rows:
+    if book.survey.unchecked:
         raise InputError("Profit needs every outcome. Give --missing drop, or leave --outcome out.")
     are_amounts = all(is_between(payoff, -1e100, 1e100) for pair in payoffs for payoff in pair)
     require(len(payoffs) > 0 and are_amounts, "--payoff", _PAYOFF, payoffs)
