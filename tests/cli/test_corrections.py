@@ -20,7 +20,8 @@ def file(tmp_path):
 
 
 def test_a_real_book_from_correction_to_rating_table(cli, real):
-    roles = REAL_BOOKS["beMTPL97"]
+    factors = ["coverage", "fuel", "use", "fleet", "postcode", "bm", "power", "ageph", "agec"]
+    roles = REAL_BOOKS["beMTPL97"] | {"factors": factors, "categorical": ["postcode"]}
     Path("roles.toml").write_text("".join(f"{role} = {json.dumps(value)}\n" for role, value in roles.items()))
     assert cli("correct", real("beMTPL97"), "--config", "roles.toml", "--method", "discrimination-free").status == 0
     renewals = pl.read_parquet(real("beMTPL97")).select(roles["factors"]).sample(300, seed=0)
@@ -35,13 +36,13 @@ def test_a_real_book_from_correction_to_rating_table(cli, real):
         base, *lines = csv.DictReader(table)
 
     def applies(line, value):
-        if isinstance(value, str):
-            return line["level"] == value
+        if not (line["from"] or line["below"]):
+            return line["level"] == str(value)
         return float(line["from"] or "-inf") <= value < float(line["below"] or "inf")
 
     for row in batch.iter_rows(named=True):
         relativities = [float(line["relativity"]) for line in lines if applies(line, row[line["factor"]])]
-        assert len(relativities) == 5
+        assert len(relativities) == 9
         assert float(base["relativity"]) * np.prod(relativities) == approx(row["fair_price"], rel=1e-12)
 
 
@@ -97,11 +98,9 @@ def test_compare_puts_every_price_side_by_side(cli, file):
 
     assert {"today", "hyperaware premium", "autocalibration", "reweighting"} <= figures("revenue").keys()
     assert all(revenue == approx(figures("revenue")["today"], rel=0.02) for revenue in figures("revenue").values())
-    assert (
-        figures("largest_discrimination_free_gap")["discrimination-free"]
-        < 0.01
-        < figures("largest_discrimination_free_gap")["today"]
-    )
+    gaps = figures("largest_discrimination_free_gap")
+    assert gaps["discrimination-free, rebuilt"] < 0.01 < gaps["today"]
+    assert gaps["discrimination-free"] < gaps["today"] / 2
     assert [figures("needs_protected")[name] for name in ("wasserstein", "wasserstein, blind")] == [1, 0]
     moved = table.filter(pl.col("attribute") == "group", metric="price_change", scenario="aware premium")["estimate"]
     assert moved[0] == approx(-moved[1])

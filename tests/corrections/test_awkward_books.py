@@ -11,7 +11,7 @@ from pytest import approx
 import evenhand as eh
 from evenhand.errors import EvenhandWarning, InputError
 from evenhand.models.design import Design
-from evenhand.models.glm import _VAGUE, _sparing, fit_glm
+from evenhand.models.glm import fit_glm
 from support import OPTIONS, book, one
 
 FACTORS = ["age", "region"]
@@ -73,30 +73,20 @@ def test_the_largest_gap_has_the_head_count_of_its_group(tiny):
     assert (largest.estimate, largest.people) == (approx(7777 / tiny["price"][3:].mean() - 1), 3)
 
 
-@pytest.mark.parametrize("seed", range(20))
-def test_spared_patterns_that_nearly_coincide_leave_a_positive_penalty(seed):
-    rng, bends = np.random.default_rng(seed), np.diff(np.eye(20), n=2, axis=0)
-    pattern = rng.normal(size=20)
-    spared = np.array([pattern, -pattern + 2e-4 * rng.normal(size=20), 1e-3 * rng.normal(size=20)])
-    shrinking = _sparing(_VAGUE * np.eye(20) + 250_000 * bends.T @ bends, spared) - _VAGUE * np.eye(20)
-    assert np.linalg.eigvalsh(shrinking).min() > -1e-6
-    assert shrinking @ spared.T == approx(0, abs=1e-5)
-
-
 @pytest.mark.parametrize(
     ("family", "level"), [("gamma", np.log(0.2)), ("tweedie", np.log(0.2)), ("binomial", -np.log(4))]
 )
 @pytest.mark.parametrize("codes", [[0, 0, 0, 0], [0, 0, 1, 2]])
 def test_one_rate_everywhere_is_fitted_exactly(family, level, codes):
     weight = np.array([1.0, 2, 3, 4])
-    fit = fit_glm(Design([np.array(codes)], [3]), [], family, 0.2 * weight, weight, np.arange(4))
+    fit = fit_glm(Design(4, [np.array(codes)], [3]), [], family, 0.2 * weight, weight, np.arange(4))
     assert (fit.intercept, fit.effects[0].tolist()) == (approx(level), [0, 0, 0])
 
 
 @pytest.mark.parametrize("family", ["poisson", "tweedie", "gamma"])
 def test_rates_without_noise_are_not_shrunk(family):
     rates, weight = np.array([100.0, 200, 400]), np.array([50.0, 30, 20])
-    fit = fit_glm(Design([np.arange(3)], [3]), [], family, rates * weight, weight, np.arange(3))
+    fit = fit_glm(Design(3, [np.arange(3)], [3]), [], family, rates * weight, weight, np.arange(3))
     assert np.exp(fit.intercept + fit.effects[0]) == approx(rates, rel=1e-4)
 
 

@@ -21,6 +21,7 @@ VARIANTS = {
     **{name: kind() for name, kind in KINDS.items()},
     **{name: kind(**options) for kind in KINDS.values() for name, options in kind.variants.items()},
     "boosted": eh.DiscriminationFree(model="boosting", adjust=True, propensity="boosting"),
+    "boosted and kept": eh.DiscriminationFree(model="boosting"),
     "isotonic": eh.Multicalibration(shape="isotonic", rounds=5),
 }
 ROLES = {"factors": ["car", "region", "age"], "claim_count": "claims", "accountable": ["region"]}
@@ -97,10 +98,19 @@ def test_caps_hold_and_revenue_stays_neutral(fix):
     assert capped @ ROWS["years"].to_numpy() == approx(ROWS["price"].dot(ROWS["years"]), rel=1e-9)
 
 
-@pytest.mark.parametrize("name", VARIANTS)
-def test_a_stored_correction_gives_the_prices_it_gave(name):
-    expected = json.loads((SAMPLES / "corrections-1" / "prices.json").read_text())
-    stored = eh.load(SAMPLES / "corrections-1" / f"{name.replace(', ', '-')}.json")
+STORED = [
+    (path.parent, name) for path in sorted(SAMPLES.glob("*/prices.json")) for name in json.loads(path.read_text())
+]
+
+
+def test_every_method_has_a_stored_sample():
+    assert set(KINDS) <= {name for _, name in STORED}
+
+
+@pytest.mark.parametrize(("folder", "name"), [(folder, name) for folder, name in STORED if name != "rows"])
+def test_a_stored_correction_gives_the_prices_it_gave(folder, name):
+    expected = json.loads((folder / "prices.json").read_text())
+    stored = eh.load(folder / f"{name.replace(', ', '-')}.json")
     assert stored.transform(pl.DataFrame(expected["rows"]), notes=True)["fair_price"].to_list() == approx(
         expected[name]
     )

@@ -143,7 +143,7 @@ def test_an_unseen_level_is_named_unless_a_fallback_was_chosen(proxied):
 
 def test_a_distilled_table_states_its_true_error(proxied):
     portfolio = book(proxied, factors=["car", "region"])
-    fix = eh.DiscriminationFree(max_decrease=0.1).fit(portfolio)
+    fix = eh.DiscriminationFree(adjust=False, max_decrease=0.1).fit(portfolio)
     with pytest.raises(eh.InputError, match="Give the book"):
         fix.rating_table()
     table = fix.rating_table(portfolio)
@@ -199,7 +199,7 @@ def test_the_rating_table_of_a_capped_correction_keeps_the_caps(proxied):
     table = fix.rating_table(portfolio)
     assert table.filter(pl.col("factor").str.starts_with("(at"))["relativity"].to_list() == [0.9, 1.1]
     assert result.details["rating_table"]["mean_error"] < 0.01
-    assert "held within the caps" in eh.summary(result).document.points[0]
+    assert "held within the caps" in eh.summary(result).document.points[1]
     assert (fix.transform(proxied)["fair_price"] / proxied["price"]).max() == approx(1.1)
     assert [one(result, f"share_paying_{way}", scenario=fix.method).estimate for way in ("more", "less")] == [0, 0]
 

@@ -69,6 +69,16 @@ def test_l1_smokers(options, expected):
     assert premiums(SMOKERS)["unaware"][::2].to_list() == approx([0.22929936, 0.17592593])
 
 
+# From the Swiss Association of Actuaries' course notebook, by Jürg Schelldorfer with Mario Wüthrich's code: the least,
+# first quartile, median, mean, third quartile and greatest price over the ages, for non-smokers and smokers.
+PUBLISHED = {
+    ("aware", 0): [0.1579, 0.1879, 0.2030, 0.2006, 0.2148, 0.2276],
+    ("aware", 1): [0.1729, 0.2053, 0.2215, 0.2177, 0.2319, 0.2441],
+    ("unaware", 0): [0.1536, 0.1829, 0.1936, 0.1903, 0.2004, 0.2090],
+    ("unaware", 1): [0.1840, 0.2181, 0.2352, 0.2427, 0.2807, 0.2954],
+}
+
+
 def test_l2_health():
     def cost(a, s, d):
         pregnancy = 0.5 * np.exp(-40 + 38.5 * d * (20 <= a <= 40))
@@ -81,6 +91,10 @@ def test_l2_health():
     assert found.select("unaware", "aware").row(2 * risks.index((30, 1))) == approx((0.28617735, 0.23536844))
     assert indices(rows, found["unaware"]) == approx((0.39972156, 0.12141651))
     assert indices(rows, found["aware"]) == approx((0, 0.03376215))
+    for (premium, smoker), published in PUBLISHED.items():
+        by_age = found[premium].to_numpy()[2 * smoker :: 4]
+        least, first, median, third, most = np.quantile(by_age, [0, 0.25, 0.5, 0.75, 1])
+        assert [least, first, median, by_age.mean(), third, most] == approx(published, abs=5e-5)
     fix = eh.DiscriminationFree(repair="kl").fit(eh.Portfolio(rows, outcome="loss", **COLUMNS, **GIVEN))
     assert fix.fitted.rule.weights[1] == approx(0.45498230)
 

@@ -85,7 +85,7 @@ def test_a_cut_off_policy_is_no_note(tmp_path):
 
 @pytest.fixture(scope="module")
 def fix(tmp_path_factory):
-    fitted = eh.DiscriminationFree(unseen="average").fit(eh.Portfolio(BOOK, **ROLES))
+    fitted = eh.DiscriminationFree(adjust=False, unseen="average").fit(eh.Portfolio(BOOK, **ROLES))
     return fitted.save(tmp_path_factory.mktemp("fix") / "fix.json")
 
 
@@ -139,7 +139,7 @@ def test_a_32_bit_factor_is_quoted_like_its_text(tmp_path, levels):
     narrow = BOOK.with_columns((pl.col("age") % levels * 1.1).round(1).cast(pl.Float32))
     narrow.write_csv(tmp_path / "rows.csv")
     sources = (narrow, tmp_path / "rows.csv")
-    fits = [eh.DiscriminationFree().fit(eh.Portfolio(source, **ROLES)) for source in sources]
+    fits = [eh.DiscriminationFree(adjust=False).fit(eh.Portfolio(source, **ROLES)) for source in sources]
     first, *others = (fitted.transform(source)["fair_price"] for fitted in fits for source in sources)
     for other in others:
         np.testing.assert_allclose(other, first, rtol=1e-9)
@@ -196,7 +196,7 @@ def test_many_dates_are_refused_as_a_factor():
 
 def test_codes_and_dates_are_the_same_levels_in_any_type():
     rows = BOOK.with_columns(age=pl.col("age") % 4, region=pl.date(2020, 1 + pl.col("age") % 3, 1))
-    fix = eh.DiscriminationFree().fit(eh.Portfolio(rows, **ROLES, categorical=["age"]))
+    fix = eh.DiscriminationFree(adjust=False).fit(eh.Portfolio(rows, **ROLES, categorical=["age"]))
     expected = fix.transform(rows)["fair_price"]
     for code in (pl.format("{}.0", "age"), pl.format("{},00", "age"), pl.col("age").cast(pl.Decimal(6, 3))):
         quotes = rows.with_columns(pl.col("region").cast(pl.Datetime), age=code)
@@ -205,13 +205,13 @@ def test_codes_and_dates_are_the_same_levels_in_any_type():
 
 def test_a_factor_that_ran_into_thousands_is_not_read_as_decimals():
     rows = BOOK.with_columns(age=pl.col("age") * 500)
-    fix = eh.DiscriminationFree().fit(eh.Portfolio(rows, **ROLES))
+    fix = eh.DiscriminationFree(adjust=False).fit(eh.Portfolio(rows, **ROLES))
     with pytest.raises(eh.InputError, match="is ambiguous"):
         fix.transform(pl.DataFrame({"age": ["12.500", "35.000"], "region": "A"}))
 
 
 def test_whole_numbers_of_a_workbook_are_written_back_whole(cli):
-    eh.DiscriminationFree().fit(eh.Portfolio(BOOK, **ROLES)).save("correction.json")
+    eh.DiscriminationFree(adjust=False).fit(eh.Portfolio(BOOK, **ROLES)).save("correction.json")
     pl.DataFrame({"policy": [132465, 7], "age": [30, 40], "region": "A"}).write_excel("new.xlsx")
     assert cli("quote", "correction.json", "new.xlsx").status == 0
     assert Path("evenhand-quote/quotes.csv").read_text().splitlines()[1].startswith("132465,30,A,")

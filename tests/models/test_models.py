@@ -15,6 +15,9 @@ from sklearn.preprocessing import OneHotEncoder
 import evenhand as eh
 from benchmarks.books import with_proxy
 from evenhand.models.boosting import export
+from evenhand.models.design import Design
+from evenhand.models.glm import _Problem
+from evenhand.stats.credibility import credibility_constant
 from support import book, one
 
 ROWS = with_proxy(np.random.default_rng(0), 20_000, effect=2.0, own=1.5)
@@ -44,7 +47,7 @@ def test_credibility_flattens_a_factor_of_noise_and_keeps_a_real_one():
     for seed in range(5):
         # A stream of its own: the book's seed would deal out its cars again.
         rows = ROWS.with_columns(noise=np.random.default_rng([1, seed]).integers(0, 40, len(ROWS)))
-        fix = eh.DiscriminationFree().fit(
+        fix = eh.DiscriminationFree(adjust=False).fit(
             book(rows, factors=["age", "noise"], categorical=["noise"], claim_count="claims")
         )
         spreads.append(
@@ -95,7 +98,9 @@ def test_the_users_own_model_is_used_exactly(model, as_categories, tmp_path):
     model.fit(features, FRAME.claims / FRAME.years)
     share = np.average(FRAME.group == "a", weights=FRAME.years)
     as_a, as_b = (model.predict(features.assign(group=features.group.where(features.group == g, g))) for g in "ab")
-    fix = eh.DiscriminationFree(model=model, revenue="none").fit(book(ROWS, factors=["region", "age", "car"]))
+    fix = eh.DiscriminationFree(model=model, adjust=False, revenue="none").fit(
+        book(ROWS, factors=["region", "age", "car"])
+    )
     quotes = ROWS.select("region", "age")
     assert_allclose(fix.transform(quotes)["fair_price"], share * as_a + (1 - share) * as_b)
     assert fix.transform(quotes[5])["fair_price"].item() == approx(share * as_a[5] + (1 - share) * as_b[5])
@@ -130,3 +135,30 @@ def test_a_large_book_is_fitted_on_a_recorded_sample_that_keeps_the_claims(monke
     }
     assert "weighted sample" in result.scope.notes[-1]
     assert whole.low < one(result, "proxy_ratio", group="a").estimate < whole.high
+
+
+@pytest.mark.parametrize("family", ["poisson", "tweedie", "gamma", "binomial"])
+@pytest.mark.parametrize("sizes", [(4, 400), (4, 400, 350)], ids=["one wide factor", "two"])
+def test_a_penalised_fit_with_wide_factors_matches_glum(family, sizes):
+    rng = np.random.default_rng(0)
+    design = Design(4_000, [rng.integers(0, size, 4_000) for size in sizes], sizes)
+    mean, weight = np.exp(design.predict(rng.normal(0, 0.3, design.width)) - 1.5), rng.uniform(0.5, 1, 4_000)
+    rate = rng.random(4_000) < mean if family == "binomial" else rng.gamma(1, mean)
+    ridge = rng.uniform(1, 5, design.width)
+    problem = _Problem(family, design, np.ones((4_000, 1)), rate * weight, weight)
+    found = problem.solve(np.zeros(design.width + 1), np.append(ridge, 0), np.zeros((5, 5)), 1e-15)
+    peer = GeneralizedLinearRegressor(
+        family="tweedie (1.5)" if family == "tweedie" else family,
+        link="logit" if family == "binomial" else "log",
+        alpha=1 / weight.sum(),
+        P2=ridge,
+        gradient_tol=1e-9,
+    ).fit(design.matrix.toarray(), rate * 1.0, sample_weight=weight)
+    assert_allclose(found, [*peer.coef_, peer.intercept_], atol=1e-5)
+
+
+def test_the_credibility_constant_is_that_of_the_simulation():
+    rng = np.random.default_rng(0)
+    labels, weight = rng.integers(0, 20_000, 200_000), rng.uniform(0.2, 1, 200_000)
+    misses = weight * rng.normal(0, 0.5, 20_000)[labels] + np.sqrt(weight) * rng.normal(0, 2, 200_000)
+    assert credibility_constant(labels, np.arange(200_000), misses, weight) == approx(2**2 / 0.5**2, rel=0.08)

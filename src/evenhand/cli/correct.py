@@ -31,8 +31,9 @@ class MethodOptions:
     """The model of the losses. By default a GLM."""
     repair: Literal["proportional", "uniform", "kl"] | None = None
     """discrimination-free: how the mean is restored."""
-    adjust: Flag = None
-    """discrimination-free: keep your tariff, and take only the proxy effect out of it."""
+    adjust: Annotated[bool | None, Parameter(negative="--no-adjust", show_default=False)] = None
+    """discrimination-free keeps your tariff, less what it finds wrong. --no-adjust rebuilds it from the claims;
+    --adjust takes out the whole fitted proxy effect, whatever the evidence."""
     blind: Flag = None
     """multicalibration, wasserstein, thresholds: never read the attribute at quote time."""
     shape: Literal["bands", "isotonic"] | None = None

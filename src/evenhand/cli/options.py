@@ -81,7 +81,7 @@ class RoleOptions:
     accountable: list[str] | None = None
     """A factor for which people are held responsible. Repeat for more."""
     id: str | None = None
-    """The policyholder, where one has several rows."""
+    """The policyholder, where one has several rows. By default a column that behaves as such a key; or give none."""
     categorical: list[str] | None = None
     """A column whose numbers are codes, such as postcodes. Repeat for more."""
     bands: list[str] | None = None

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
+from evenhand.corrections.mending import Mended, mend
 from evenhand.corrections.models import best_estimate
 from evenhand.corrections.prices import PriceCorrection, Rule
 from evenhand.data.rows import Rows
@@ -49,37 +50,48 @@ class Averaged(Rule, tag="averaged"):
 
 @dataclass(kw_only=True)
 class DiscriminationFree(PriceCorrection):
-    """Prices each risk as every group in turn, and averages with the same weights for everyone.
+    """Takes the attribute out of the price, whether it enters openly or through a stand-in.
 
-    The weights are the groups' shares of the whole book, so no factor can stand in for the attribute. Several
-    attributes are treated jointly. A quote needs only the factors.
+    Where the book has a price, that tariff is kept. Any direct use is taken out of it, and so are a proxy effect and
+    an unsupported loading that the claims show beyond noise. A quote needs only the factors wherever they give today's
+    price, and otherwise needs that price too.
+
+    With no price, each risk is priced as every group in turn and averaged by the groups' shares of the whole book,
+    which gives h. Several attributes are treated jointly.
 
     Args:
         model: The best estimate of the loss given factors and attribute: "glm", "boosting", a fitted model or a
             function of a frame. By default the book's `best_estimate` columns, or else a GLM.
-        repair: How the average is brought back to the model's mean: by a `"proportional"` factor, a `"uniform"`
-            amount, or the nearest weights in `"kl"` divergence. The revenue is then reached proportionally.
-        adjust: Keep the book's own tariff, and multiply it by this price over the unaware one.
-        propensity: With `adjust`, the model of the attribute given the factors.
+        adjust: False rebuilds the price as h, from the claims. True multiplies the present price by h over the
+            unaware price, whatever the evidence.
+        repair: How h is brought back to the model's mean: by a `"proportional"` factor, a `"uniform"` amount, or the
+            nearest weights in `"kl"` divergence. The last two are repairs of h itself, so they rebuild the price.
+        propensity: The model of the attribute given the factors.
     """
 
     method: ClassVar[str] = "discrimination-free"
     stance: ClassVar[str] = "discrimination-free"
-    rule_type: ClassVar[Any] = Averaged
-    variants: ClassVar[dict[str, dict[str, Any]]] = {"discrimination-free, adjusted": {"adjust": True}}
+    rule_type: ClassVar[Any] = Averaged | Mended
+    variants: ClassVar[dict[str, dict[str, Any]]] = {
+        "discrimination-free, adjusted": {"adjust": True},
+        "discrimination-free, rebuilt": {"adjust": False},
+    }
 
     model: Any = None
     repair: Literal["proportional", "uniform", "kl"] = "proportional"
-    adjust: bool = False
+    adjust: bool | None = None
     propensity: Any = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require(self.repair in ("proportional", "uniform", "kl"), "repair", "proportional, uniform or kl", self.repair)
+        require(self.adjust in (None, True, False), "adjust", "true or false", self.adjust)
 
     def _fit_rule(self, sample: Sample) -> Rule:
         if self.adjust and not sample.book.has("price"):
             raise InputError("--adjust multiplies the present price. Give --price.")
+        if self.adjust is None and self.repair == "proportional" and sample.book.has("price"):
+            return mend(sample, self.model, self.propensity)
         attribute, estimate = fitting.joint_attribute(sample.book), best_estimate(sample, self.model)
         costs, weight = estimate.predict(sample.rows), sample["exposure"]
         weights, means = fitting.group_shares(sample, attribute), np.average(costs, axis=0, weights=weight)

@@ -34,12 +34,17 @@ class Rule(Stored, tag="rule"):
     def needs_price(self) -> bool:
         return False
 
+    @property
+    def rebuilds(self) -> bool:
+        """Whether it sets today's tariff aside, and prices from claims."""
+        return not self.needs_price
+
     def price(self, rows: Rows) -> Floats:
         """NaN for a row that has none. The reason goes into the remarks of `rows`."""
         raise NotImplementedError
 
     def table(self) -> RatingTable | None:
-        """The same prices as a rating table, if they have that form."""
+        """The same prices as a rating table, if they have that form. If it `needs_price`, they are multiples of it."""
         return None
 
 
@@ -171,7 +176,7 @@ class PriceCorrection(Correction):
 
         A distilled table states its error in a last row, `(error)`.
         """
-        if exact := self.exact_table():
+        if exact := self.exact_table() or self._exact_multiples():
             return exact.to_frame()
         if book is None:
             raise InputError("These prices are not a product of relativities. Give the book, to distil a table on.")
@@ -179,6 +184,8 @@ class PriceCorrection(Correction):
 
     def distilled(self, sample: Sample) -> Distilled:
         """The nearest rating table: of multipliers of the present price if a quote needs that, else of prices."""
+        if exact := self._exact_multiples():
+            return exact
         roles = sample.book.roles
         factors = [name for name in roles.factors if name not in roles.protected]
         names = [*factors, *(name for name in roles.protected if name in self.inputs)]
@@ -187,7 +194,14 @@ class PriceCorrection(Correction):
         return distil(sample, names, price, self._caps, of_present=self.needs_price)
 
     def exact_table(self) -> RatingTable | None:
-        table: RatingTable | None = None if self._is_tied or self.fitted.ceiling else self.fitted.rule.table()
+        return None if self.needs_price else self._rule_table()
+
+    def _exact_multiples(self) -> Distilled | None:
+        table = self._rule_table() if self.fitted.rule.needs_price and self.strength == 1 else None
+        return Distilled(table, True, self._caps, 0.0, 0.0) if table else None
+
+    def _rule_table(self) -> RatingTable | None:
+        table: RatingTable | None = None if self.fitted.ceiling else self.fitted.rule.table()
         return table and table.scaled(self.fitted.level * self.fitted.scale)
 
     @property

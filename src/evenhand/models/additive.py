@@ -6,9 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from evenhand.data.rows import Rows
-from evenhand.models.coding import Term, term_codes
-from evenhand.models.design import Design, LeastSquares
+from evenhand.models.coding import LabelCoding, Term, term_codes
+from evenhand.models.design import Design
+from evenhand.models.least_squares import LeastSquares
 from evenhand.stats.estimates import Floats
+
+_FEW_ROWS = 30
 
 
 @dataclass(frozen=True)
@@ -21,8 +24,23 @@ class Additive:
 
     @classmethod
     def fit(cls, terms: Sequence[Term], rows: Rows, target: Floats, weight: Floats) -> "Additive":
+        """A factor with rare labels is shrunk by credibility, which leaves it whole if the fit is exact."""
         design = Design.of(terms, rows)
-        effects = LeastSquares(design, weight).fit(target)[1]
+        squares = LeastSquares(design, weight)
+        intercept, effects = squares.fit(target)
+        residuals = target - intercept - design.predict(effects)
+        # The noise in the weighted mean of the rows of a level, times that level's share of the weight.
+        noise = (squares.weight * residuals) @ (squares.weight * residuals) * rows.size
+        noise /= max(rows.size - squares.parameters, 1)
+        ridges = np.zeros(len(terms))
+        for at, (term, codes) in enumerate(zip(terms, design.codes, strict=True)):
+            sizes = np.bincount(codes)
+            if isinstance(term[0], LabelCoding) and ((sizes > 0) & (sizes < _FEW_ROWS)).sum() > 1:
+                own = effects[design.blocks[at]][codes]
+                between = squares.weight @ (own - squares.weight @ own) ** 2 - noise * (np.count_nonzero(sizes) - 1)
+                ridges[at] = noise / max(between, noise, 1e-300)
+        if ridges.any():
+            effects = squares.shrunk(target, ridges)[1]
         parts = zip(design.blocks, design.codes, strict=True)
         centred = [effects[block] - np.average(effects[block][codes], weights=weight) for block, codes in parts]
         return cls(terms, centred, float(np.average(target, weights=weight)))

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from evenhand.models.coding import UNSEEN, Codes
+from evenhand.models.design import WIDE
 from evenhand.models.stored import Stored, expect
 from evenhand.stats.estimates import Floats, divide
 
@@ -67,7 +68,9 @@ def fit_trees(
     for code, size, is_ordered in zip(codes, sizes, ordered, strict=True):
         seen, due = (np.bincount(code[learn], sums[learn], size) for sums in (actual, expected))
         ratios = divide(seen, due, 1.0)
-        positions.append(tuple(map(float, range(size) if is_ordered else np.argsort(np.argsort(ratios.round(9))))))
+        places = np.arange(size) if is_ordered else np.argsort(np.argsort(ratios.round(9)))
+        # Very many labels, ranked by their own experience, would let the trees learn each row's luck.
+        positions.append(tuple(map(float, places * (size <= WIDE))))
     if not actual[learn].any() or not check.any():
         return Trees(0.0, tuple(positions), ())
     features, ratio, weight = _features(positions, codes), divide(actual, expected, 0.0), expected / expected.mean()

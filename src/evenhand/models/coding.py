@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -23,8 +24,8 @@ _MOST_CODES = 10
 """A column of numbers with no more values than this may well hold codes, so other values are not guessed at."""
 
 
-class LabelCoding(Stored, tag="labels"):
-    """`members` gives the level of every label that the fit saw. Rare labels share one."""
+class LabelCoding(Stored, tag="labels", dict=True):
+    """`members` gives the level of every label that the fit saw. Several may share one."""
 
     name: str
     levels: tuple[str, ...]
@@ -34,11 +35,18 @@ class LabelCoding(Stored, tag="labels"):
         expect(all(0 <= at < len(self.levels) for at in self.members.values()), "a label has no level")
 
     def encode(self, column: pl.Series) -> Codes:
-        yes_no = is_yes_no(list(self.members))
-        known = {label_identity(label, yes_no=yes_no): at for label, at in self.members.items()}
         texts = column.fill_null(MISSING)
-        codes = {text: known.get(label_identity(text, yes_no=yes_no), UNSEEN) for text in texts.unique()}
+        codes = {text: self.members[text] if text in self.members else self._respelt(text) for text in texts.unique()}
         return texts.replace_strict(codes, default=UNSEEN, return_dtype=pl.Int64).to_numpy().astype(np.intp)
+
+    def _respelt(self, text: str) -> int:
+        yes_no, known = self._identities
+        return known.get(label_identity(text, yes_no=yes_no), UNSEEN)
+
+    @cached_property
+    def _identities(self) -> tuple[bool, dict[str, int]]:
+        yes_no = is_yes_no(list(self.members))
+        return yes_no, {label_identity(label, yes_no=yes_no): at for label, at in self.members.items()}
 
     def entries(self) -> list[tuple[int, dict[str, Any]]]:
         """The rows that a rating table has for this column, each with its level."""
@@ -88,10 +96,10 @@ Term: TypeAlias = tuple[Coding, ...]
 """A factor, or the interaction of several."""
 
 
-def coding_of(column: Column, *, most: int, bands: int, least_exposure: float = 0.0) -> Coding:
-    """Up to `most` labels that have `least_exposure`; or a level for each of up to `bands` values, else bands."""
+def coding_of(column: Column, *, most: int | None = None, bands: int) -> Coding:
+    """Every label, or the `most` largest; or a level for each of up to `bands` values, else bands."""
     if isinstance(column, Labels):
-        kept = [at for at in column.largest(most) if column.exposure[at] >= least_exposure]
+        kept = list(range(len(column.labels))) if most is None else column.largest(most)
         kept = kept if len(kept) < len(column.labels) - 1 else list(range(len(column.labels)))
         level = {old: new for new, old in enumerate(kept)}
         levels = [column.labels[at] for at in kept] + [OTHER] * (len(kept) < len(column.labels))
@@ -162,7 +170,7 @@ class Groups(Stored, tag="groups"):
 
     @classmethod
     def of(cls, book: Portfolio, attribute: Attribute) -> "Groups":
-        term = tuple(coding_of(book.column(name), most=10**6, bands=5) for name in attribute.columns)
+        term = tuple(coding_of(book.column(name), bands=5) for name in attribute.columns)
         shape = [len(coding.levels) for coding in term]
         return cls(term, tuple(int(np.ravel_multi_index(cell, shape)) for cell in attribute.cells), attribute.labels)
 

@@ -11,14 +11,14 @@ from evenhand.data.rows import Rows
 from evenhand.data.sample import Sample
 from evenhand.errors import InputError, require
 from evenhand.models.boosting import Trees, fit_trees
-from evenhand.models.coding import Codes, NumberCoding, Term
+from evenhand.models.coding import Codes, NumberCoding, Term, size
 from evenhand.models.design import Design
 from evenhand.models.fitted import BestEstimate, GroupModel, LossModel, Propensity
 from evenhand.models.glm import Fit, fit_glm
 from evenhand.models.rating_table import RatingTable
 from evenhand.models.supplied import Columns, Outside
-from evenhand.models.terms import main_terms, revealing_pairs
-from evenhand.stats.estimates import Floats
+from evenhand.models.terms import has_many_labels, main_terms, revealing_pairs
+from evenhand.stats.estimates import Floats, divide
 from evenhand.wording import count
 
 MOST_GROUPS = 50
@@ -163,18 +163,36 @@ def combined(
 def group_loss_fits(sample: Sample, attribute: Attribute) -> list[Fit]:
     """The parts of the GLM for μ(x, d).
 
-    It has every term that reveals the attribute, and the pattern in which they reveal it is not shrunk. Whatever
+    It has every term that reveals the attribute, and the patterns in which they reveal it are not shrunk. Whatever
     of their effect were left out would be put down to the attribute.
     """
 
     def fit() -> list[Fit]:
-        revealing, size = group_glm(sample, attribute), len(attribute.labels)
-        design = Design.of(revealing.terms, sample.rows).plus(sample.groups(attribute), size)
-        logs = [[np.log(part) - np.log(part).mean() for part in odds.relativities] for odds in revealing.odds]
-        spared = np.array([np.concatenate([*parts, np.zeros(size)]) for parts in logs])
-        return loss_fits(sample, design, revealing.terms, spared=spared)
+        revealing = group_glm(sample, attribute)
+        design = Design.of(revealing.terms, sample.rows).plus(sample.groups(attribute), len(attribute.labels))
+        return loss_fits(sample, design, revealing.terms, spared=_revealing_patterns(sample, revealing, design))
 
     return sample.remember(("loss fits", attribute), fit)
+
+
+def _revealing_patterns(sample: Sample, revealing: GroupModel, design: Design) -> Floats:
+    """For each group: its log odds by the factors with few labels, and its share of each label of the others."""
+    weight, patterns = sample["exposure"], []
+    chances = revealing.predict(sample.rows)
+    for group, odds in enumerate(revealing.odds[: 1 if len(revealing.odds) == 2 else None]):
+        together = np.zeros(design.width)
+        for term, relativities, block, codes in zip(
+            odds.terms, odds.relativities, design.blocks, design.codes, strict=False
+        ):
+            if has_many_labels(term):
+                excess = weight * (chances[:, group] - np.average(chances[:, group], weights=weight))
+                patterns.append(np.zeros(design.width))
+                total, exposure = (np.bincount(codes, each, size(term)) for each in (excess, weight))
+                patterns[-1][block] = divide(total, exposure, 0.0)
+            else:
+                together[block] = np.log(relativities) - np.log(relativities).mean()
+        patterns.append(together)
+    return np.array(patterns)
 
 
 def _loss_glm(sample: Sample, attribute: Attribute) -> LossModel:

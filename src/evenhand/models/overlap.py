@@ -3,17 +3,14 @@
 import numpy as np
 
 from evenhand.data.attributes import Attribute
-from evenhand.data.columns import OTHER
 from evenhand.data.sample import Sample
-from evenhand.models.coding import Codes, encode, term_codes, term_name
+from evenhand.models.coding import Codes, term_codes, term_name
 from evenhand.models.fitting import group_glm, group_shares
 from evenhand.stats.estimates import Floats, divide
 from evenhand.wording import quoted
 
 DETERMINED = 0.95
 """The share of the variance of group membership beyond which the factors all but determine it."""
-_HIDDEN = 0.02
-"""The share of that variance which may go unseen in pooled labels."""
 
 
 def explained(chances: Floats, weight: Floats) -> Floats:
@@ -49,32 +46,3 @@ def lack_of_overlap(sample: Sample, attribute: Attribute) -> str | None:
         f"{attribute.name} is all but determined by {quoted(names)}, so nobody has a like in another group and "
         "its own effect cannot be told apart. Leave such factors out."
     )
-
-
-def hidden_by_pooling(sample: Sample, attribute: Attribute) -> list[str]:
-    """The factors whose rare labels, which models treat as one, may reveal the attribute.
-
-    Among the rows with such labels, two people with one label are compared for how alike their groups are, beyond
-    what the model knows. With few such pairs, nothing rules it out.
-    """
-    model, weight = group_glm(sample, attribute), sample["exposure"]
-    residuals = (sample.groups(attribute)[:, None] == np.arange(len(attribute.labels))) - model.predict(sample.rows)
-    first = np.unique(sample.units, return_index=True)[1]
-    names = []
-    for coding, *others in model.terms:
-        if others or OTHER not in coding.levels:
-            continue
-        is_pooled = encode(coding, sample.rows) == coding.levels.index(OTHER)
-        people = first[is_pooled[first]]
-        labels = sample.rows.columns[coding.name].gather(people).fill_null("").rank("dense").to_numpy()
-        if np.average(is_pooled, weights=weight) * _most_alike(labels, residuals[people]) > _HIDDEN:
-            names.append(coding.name)
-    return names
-
-
-def _most_alike(labels: Codes, residuals: Floats) -> float:
-    """An upper bound on the correlation between the residuals of two people with one label."""
-    sizes = np.bincount(labels)
-    pairs, squares = (sizes * (sizes - 1)).sum() / 2, (residuals**2).sum()
-    products = (sum((np.bincount(labels, each) ** 2).sum() for each in residuals.T) - squares) / 2
-    return min(1.0, float(divide(products * len(labels), pairs * squares, 0.0) + divide(2, np.sqrt(pairs), 1.0)))

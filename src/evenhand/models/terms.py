@@ -2,53 +2,44 @@
 
 import itertools
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 from scipy import special
 
 from evenhand.data.attributes import Attribute
-from evenhand.data.columns import OTHER, Column, Labels
+from evenhand.data.columns import Labels
 from evenhand.data.sample import Sample
-from evenhand.models.coding import Coding, LabelCoding, Term, coding_of, size, term_codes
+from evenhand.models.coding import LabelCoding, Term, coding_of, size, term_codes
 from evenhand.stats.estimates import Floats, divide
-from evenhand.wording import percent
 
 BANDS = 20
-MOST_LEVELS = 300
-LEAST_ROWS = 30
-"""Labels with less exposure than this many average rows are pooled, in a book that has ten times as many."""
-_MUCH_POOLED = 0.1
+MANY_LABELS = 20
+"""A factor with more, such as a postcode, has labels too thin to be taken at face value."""
 _MOST_COLUMNS = 3000
 _MOST_PAIRS = 3
 _LEAST_GAIN = 0.02
 """The share of the variance of group membership that a pair of factors must add, to become a term."""
 
 
-def main_terms(sample: Sample, names: Sequence[str], *, most: int = MOST_LEVELS, bands: int = BANDS) -> list[Term]:
-    """A term for each factor. They depend on the whole book, so that every fold knows every level."""
-    book = sample.book
-    rows = book.survey.rows
-    least = LEAST_ROWS * book.survey.exposure / rows if rows >= 10 * LEAST_ROWS else 0.0
+def main_terms(sample: Sample, names: Sequence[str], *, most: int | None = None, bands: int = BANDS) -> list[Term]:
+    """A term for each factor, with every label unless there is a `most`.
+
+    They depend on the whole book, so that every fold knows every level.
+    """
 
     def term(name: str) -> Term:
-        column = book.column(name)
-        coding = coding_of(column, most=most, bands=bands, least_exposure=least)
-        if most == MOST_LEVELS and (pooled := _pooled_share(column, coding)) > _MUCH_POOLED:
-            book.caution(
-                f'{percent(pooled)} of exposure has a label of "{name}" that is too rare to model, so models treat '
-                "those labels as one. Group them first, as postcodes into districts."
-            )
-        return (coding,)
+        column = sample.book.column(name)
+        key = ("term", name, most if isinstance(column, Labels) else bands)
+        # Folds share their book, and the same rows at other prices share their sample's memory.
+        return sample.remember(
+            key, lambda: sample.book.remember(key, lambda: (coding_of(column, most=most, bands=bands),))
+        )
 
-    return [book.remember(("term", name, most, bands), partial(term, name)) for name in names]
+    return [term(name) for name in names]
 
 
-def _pooled_share(column: Column, coding: Coding) -> float:
-    if not (isinstance(column, Labels) and isinstance(coding, LabelCoding)):
-        return 0.0
-    is_pooled = [coding.levels[coding.members[label]] == OTHER for label in column.labels]
-    return float(np.average(is_pooled, weights=column.exposure))
+def has_many_labels(term: Term) -> bool:
+    return len(term) == 1 and isinstance(term[0], LabelCoding) and size(term) > MANY_LABELS
 
 
 def revealing_pairs(sample: Sample, attribute: Attribute, chances: Floats) -> list[Term]:
@@ -75,4 +66,4 @@ def revealing_pairs(sample: Sample, attribute: Attribute, chances: Floats) -> li
 def fine_terms(sample: Sample, names: Sequence[str]) -> list[Term]:
     """Levels as fine as the rows allow, since a tariff has no noise to smooth away."""
     room = max(10, min(len(sample) // 10, _MOST_COLUMNS) // max(len(names), 1))
-    return [(coding_of(sample.book.column(name), most=4 * room, bands=min(room, 100)),) for name in names]
+    return main_terms(sample, names, bands=min(room, 100))

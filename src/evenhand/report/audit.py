@@ -16,11 +16,11 @@ from evenhand.report.evidence import Evidence, table
 from evenhand.report.origins import origin
 from evenhand.report.price_evidence import PRICE_LAYOUTS
 from evenhand.report.privacy import withhold
-from evenhand.report.proxy_evidence import PROXY_LAYOUTS
+from evenhand.report.proxy_evidence import PROXY_LAYOUTS, carried_by, faked_by
 from evenhand.report.regression_evidence import BRACKET
 from evenhand.report.regression_evidence import LAYOUTS as REGRESSION_LAYOUTS
 from evenhand.report.sentences import metric_name, one_side, people, sentence, stake
-from evenhand.wording import count, listing, percent
+from evenhand.wording import count, listing
 from evenhand.workflows.alternatives import CHECK as ALTERNATIVES
 from evenhand.workflows.result import Result, Scope
 
@@ -116,7 +116,11 @@ def points(judgement: Judgement, *, money: bool) -> list[str]:
     order = ("inconclusive", "not_assessed", "within_tolerance")
     rest = [f for verdict in order for f in one_side(_across_book(judgement)) if f.verdict == verdict]
     told = [
-        sentence(f, money=money) + _carriers(f, judgement) + origin(f, judgement) + rates_behind(f, judgement.findings)
+        sentence(f, money=money)
+        + carried_by(f, judgement.findings)
+        + faked_by(f, judgement.findings)
+        + origin(f, judgement)
+        + rates_behind(f, judgement.findings)
         for f in [*flagged, *rest]
     ]
     lacking = [f for f in unmeasured(judgement.findings, judgement.profile) if f.attribute is None and f.note]
@@ -140,16 +144,6 @@ def _of_segments(judgement: Judgement, told: Sequence[Finding]) -> Iterator[str]
 def _kind(finding: Finding) -> str:
     """`segment`, `price band` or `score band`."""
     return "segment" if finding.check == "scan" else (finding.segment or "").partition(" = ")[0]
-
-
-def _carriers(finding: Finding, judgement: Judgement) -> str:
-    """For a flagged proxy, the factors that each carry a fifth of it or more."""
-    if (finding.metric, finding.verdict) != ("proxy_ratio", "flagged"):
-        return ""
-    subject = ("proxy_share", finding.attribute, finding.group)
-    shares = [f for f in judgement.findings if (f.metric, f.attribute, f.group) == subject and f.estimate]
-    main = [f for f in shares if (f.estimate or 0) >= 0.2] or shares[:1]
-    return f" It is carried by {listing(f'{f.segment} ({percent(f.estimate or 0)})' for f in main)}." if main else ""
 
 
 def _across_book(judgement: Judgement) -> list[Finding]:

@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from evenhand.checks.proxy import UNSUPPORTED
 from evenhand.findings import Finding
 from evenhand.report import charts
 from evenhand.report.appendix import data_section, method_section, omissions, subject
@@ -99,12 +100,26 @@ class Comparison:
         ]
         return f" It widens {listing(wider)}." * bool(wider)
 
-    def cost(self, name: str) -> Iterator[str]:
+    def effect(self, name: str) -> str:
+        """What a correction gains. One that rebuilds the price first says what accuracy it gives up."""
+        said = self.gain(name) + self.harm(name)
+        if not self.about[name]["rebuilds"]:
+            return said
+        moved = percent(self.value(name, "mean_absolute_change") or 0)
+        rebuilt = f"It sets today's tariff aside and rebuilds the price, which moves prices by {moved} on average."
+        return " ".join([rebuilt, *self._accuracy(name), said])
+
+    def _accuracy(self, name: str) -> Iterator[str]:
         for change in self.of(name, "deviance_change"):
             if change.estimate is not None and change.low is not None and change.high is not None:
                 ends = [str(share(end, signed=True, decimals=2)) for end in (change.estimate, change.low, change.high)]
                 sense = "less accurate" if change.low > 0 else "more accurate" if change.high < 0 else "no clear change"
                 yield f"Held-out deviance changes by {ends[0]} (95% interval: {ends[1]} to {ends[2]}): {sense}."
+
+    def cost(self, name: str) -> Iterator[str]:
+        """What `effect` has not said."""
+        if not self.about[name]["rebuilds"]:
+            yield from self._accuracy(name)
         more, less = (self.value(name, f"share_paying_{way}") or 0 for way in ("more", "less"))
         yield f"Prices rise by over {NOTICEABLE:.0%} for {percent(more)} of exposure, and fall so for {percent(less)}."
         if unpriced := self.value(name, "unpriced_share"):
@@ -153,20 +168,18 @@ class Comparison:
     def _beyond_noise(self, metric: str) -> list[Finding]:
         ratios = self._ratios(self.today, metric)
         tests = len(one_side(ratios))
-        # Direct use has a figure but no p-value only where it is declared.
         return [
             f
             for f in ratios
-            if f.estimate is not None
-            and width(f) >= VISIBLE
-            and (metric == DIRECT if f.p_value is None else f.p_value * tests < 0.05)
+            if f.estimate and width(f) >= VISIBLE and f.p_value is not None and f.p_value * tests < 0.05
         ]
 
     def _judged(self, name: str) -> dict[str, str]:
         """The metrics that a correction's stance judges, with their names."""
         stance = self.about[name]["serves"]
         own = {GAPS[stance]: _GAP_NAMES[stance]} if stance in GAPS else {}
-        return own | ({DIRECT: "gap from direct use of the attribute"} if stance == "discrimination-free" else {})
+        further = {UNSUPPORTED: "unsupported loading", DIRECT: "gap from direct use of the attribute"}
+        return own | (further if stance == "discrimination-free" else {})
 
     def _moves(self, name: str) -> Iterator[_Move]:
         """Small groups are followed apart, so that they neither give away a figure nor drown the others' gap."""
@@ -182,6 +195,8 @@ class Comparison:
             where = " on held-out rows" * (metric != DIRECT)
             if not small:
                 words = f"the largest {gap} goes from {percent(width(before))} to {percent(width(after))}{where}"
+                if is_established and width(after) >= VISIBLE and (after.p_value or 0) >= 0.05:
+                    words += ", where it is within noise"
                 yield _Move(words, narrows, is_established)
             elif is_established:
                 way = "narrows" if narrows else "does not narrow"
@@ -219,10 +234,7 @@ def comparison_document(result: Result) -> Document:
         points.append(
             f"Already within noise, so that closing it gains nothing the data can show: the {listing(noise)}."
         )
-    points += [
-        f"{name.capitalize()}. {compared.gain(name)}{compared.harm(name)} {next(compared.cost(name))}"
-        for name in corrections
-    ]
+    points += [f"{name.capitalize()}. {compared.effect(name)} {next(compared.cost(name))}" for name in corrections]
     pages = [compared.others[at : at + 5] for at in range(0, len(compared.others), 5)]
     return Document(
         title="Corrections compared",

@@ -3,7 +3,9 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from evenhand.checks.proxy import UNSUPPORTED
 from evenhand.checks.registry import CHECKS
+from evenhand.corrections.mending import DIRECT_USE
 from evenhand.corrections.one_profile import REASONS
 from evenhand.findings import Finding
 from evenhand.report.appendix import omissions
@@ -25,16 +27,18 @@ def correction_document(result: Result) -> Document:
     compared, audit = Comparison(result), audit_document(result)
     (name,), everyone = compared.others, list(compared.about)
     revenue = [amount(compared.value(scenario, "revenue") or 0) for scenario in everyone]
-    metrics = (*GAPS.values(), DIRECT)
+    metrics = (*GAPS.values(), UNSUPPORTED, DIRECT)
     ratios = [f for metric in metrics for scenario in everyone for f in one_side(compared.of(scenario, metric))]
     particular = [withhold(f) for f in result.findings if f.check != CHECK and f.check not in CHECKS]
-    effect = compared.gain(name) + compared.harm(name) if result.details["changes_prices"] else _IDLE
+    needs = quoted(result.details["needs"], most=12) or "no column"
+    effect = compared.effect(name) if result.details["changes_prices"] else _IDLE
     return replace(
         audit,
         title=f"Correction, {name}",
         headline=f"{effect} The verdict is that of the new prices, under the profile that they serve.",
         points=[
-            f"A quote needs {quoted(result.details['needs'], most=12)}. {_table_sentence(result)}".strip(),
+            *_kept(result),
+            f"A quote needs {needs}. {_table_sentence(result)}".strip(),
             *[_NO_ROUNDS] * (result.settings.get("rounds", 0) is None and not result.details["changes_prices"]),
             *_removed(result, particular),
             *compared.cost(name),
@@ -53,6 +57,22 @@ def correction_document(result: Result) -> Document:
             *audit.sections,
         ],
     )
+
+
+def _kept(result: Result) -> Iterator[str]:
+    """For a correction that keeps today's tariff: what it took out, and why a quote needs more than the factors."""
+    if (removed := result.details["removed"]) is None:
+        return
+    if removed:
+        yield f"It keeps today's tariff, and takes out {listing(removed)}."
+    else:
+        yield (
+            "It keeps today's tariff, since it finds no direct use, proxy effect or unsupported loading beyond noise. "
+            "--adjust takes out the fitted proxy effect whatever the evidence."
+        )
+    if result.details["needs_price"]:
+        undoing = " It also reads the attribute, only to undo the loading in that price." * (DIRECT_USE in removed)
+        yield f"The named factors do not give today's price exactly, so a quote needs that price.{undoing}"
 
 
 def _removed(result: Result, particular: Sequence[Finding]) -> Iterator[str]:

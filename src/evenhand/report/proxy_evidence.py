@@ -1,12 +1,52 @@
-"""The charts and tables for proxies and direct use."""
+"""The words, charts and tables for proxies and direct use."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from evenhand.report.document import Block, Paragraph
-from evenhand.report.evidence import Evidence, Layout, table
-from evenhand.report.price_evidence import price_gaps
-from evenhand.report.sentences import one_side
+from evenhand.checks.carriers import AT_LABEL, MAIN_SHARE, SHARES
+from evenhand.checks.direct_use import UNNAMED_EFFECT, UNNAMED_SHARE, unnamed_factor
+from evenhand.checks.proxy import PROXY, UNSUPPORTED
+from evenhand.findings import Finding
+from evenhand.models.like_for_like import VISIBLE
+from evenhand.report.document import Block, Grid, Paragraph
+from evenhand.report.evidence import MOST_ROWS, Evidence, Layout, table
+from evenhand.report.sentences import one_side, roughly, who
+from evenhand.report.tables import share, whole
+from evenhand.wording import listing, percent
+
+
+def carried_by(finding: Finding, findings: Sequence[Finding]) -> str:
+    """For a flagged proxy or loading, the main factors that carry it, and their labels that carry most."""
+    if finding.metric not in SHARES or finding.verdict != "flagged":
+        return ""
+    shares, labels = (_beside(finding, metrics[finding.metric], findings) for metrics in (SHARES, AT_LABEL))
+    main = [f for f in shares if (f.estimate or 0) >= MAIN_SHARE] or shares[:1]
+    factors = listing(f"{f.segment} ({percent(f.estimate or 0)}, or {roughly(abs(f.at_stake or 0))})" for f in main)
+    top = sorted(labels, key=lambda f: -abs(f.at_stake or 0))[:3]
+    places = listing(f"{f.segment} ({roughly(abs(f.at_stake or 0))})" for f in top)
+    return (f" It is carried by {factors}" + (f", most of all where {places}." if top else ".")) if main else ""
+
+
+def faked_by(finding: Finding, findings: Sequence[Finding]) -> str:
+    """For a like-for-like gap, how strong an unnamed factor would have to be to fake it."""
+    if (
+        finding.check != "direct_use"
+        or finding.verdict == "within_tolerance"
+        or abs((finding.estimate or 1) - 1) < VISIBLE
+    ):
+        return ""
+    sizes = [
+        f.estimate or 0
+        for metric in (UNNAMED_SHARE, UNNAMED_EFFECT)
+        for f in _beside(finding, metric, findings)
+        if f.segment == finding.segment
+    ]
+    return f" {unnamed_factor(*sizes)}" if sizes else ""
+
+
+def _beside(finding: Finding, metric: str, findings: Sequence[Finding]) -> list[Finding]:
+    subject = (metric, finding.attribute, finding.group)
+    return [f for f in findings if (f.metric, f.attribute, f.group) == subject and f.estimate is not None]
 
 
 def _proxy(evidence: Evidence) -> Iterator[Block]:
@@ -15,15 +55,21 @@ def _proxy(evidence: Evidence) -> Iterator[Block]:
         "ratio is how much more a group pays on that account. It is 1 where the attribute does not affect claims, "
         "however well the factors predict it, and 1 where this price does not carry the effect."
     )
-    ratios = evidence.of("proxy_ratio")
+    ratios = evidence.of(PROXY)
     yield from evidence.plot(ratios, "What a group pays through proxies.", "Proxy ratio (log scale)")
     yield from table("Proxy ratio", ratios)
     told = {(finding.attribute, finding.group) for finding in one_side(ratios)}
-    flagged = {(f.attribute, f.group) for f in one_side(ratios) if f.verdict == "flagged"}
     money = evidence.of("proxy_effect", "proxy_effect_per_policy")
     yield from table("The proxy effect in money", [f for f in money if (f.attribute, f.group) in told])
-    shares = [f for f in evidence.of("proxy_share") if (f.attribute, f.group) in flagged]
-    yield from table("Each factor's share of a flagged effect", shares, segment="Factor")
+    yield from _carriers(evidence, PROXY, "proxy effect")
+    if loadings := evidence.of(UNSUPPORTED):
+        yield Paragraph(
+            "The unsupported loading is how much more a group pays because factors that reveal it, such as postcodes, "
+            "are priced above their cost. It is 1 for a price that follows the cost, with or without a proxy effect."
+        )
+        yield from evidence.plot(loadings, "What a group pays beyond cost.", "Unsupported loading (log scale)")
+        yield from table("Unsupported loading", loadings)
+        yield from _carriers(evidence, UNSUPPORTED, "loading")
     caption = "How well the factors predict the group on held-out rows (AUC; 0.5 is chance), shown and not judged"
     areas = [replace(f, segment=f.segment or "All together") for f in one_side(evidence.of("predictability"))]
     yield from table(caption, sorted(areas, key=lambda f: -(f.estimate or 0)), segment="Factor")
@@ -31,10 +77,36 @@ def _proxy(evidence: Evidence) -> Iterator[Block]:
     yield from table("Other measures, from 0 to 1, shown and not judged", measures)
 
 
+def _carriers(evidence: Evidence, metric: str, name: str) -> Iterator[Block]:
+    """In money, for each flagged gap."""
+    flagged = [finding for finding in one_side(evidence.of(metric)) if finding.verdict == "flagged"]
+    for metrics, caption, header in (
+        (SHARES, f"The factors that carry a flagged {name}", ("Factor", "Overpaid", "Share of the whole")),
+        (AT_LABEL, "The labels that carry most of it", ("Label", "Overpaid", "Share of the group's premium there")),
+    ):
+        found = [each for gap in flagged for each in _beside(gap, metrics[metric], evidence.findings)][:MOST_ROWS]
+        rows = [(who(f), f.segment or "", whole(round(f.at_stake or 0)), share(f.estimate)) for f in found]
+        if rows:
+            yield Grid(caption, ("Group", *header), rows)
+
+
+def _direct_use(evidence: Evidence) -> Iterator[Block]:
+    yield Paragraph(
+        "The price of each group against that of the others, with every named factor held fixed: across the book, "
+        "and in the segment where it is worst. A factor that is not named could fake a gap, so one is flagged only if "
+        "that factor would have to be held by over 85% of one side and under 15% of the other."
+    )
+    ratios = one_side(evidence.of("price_ratio"))
+    yield from evidence.plot(
+        ratios,
+        "The price of people who are alike, relative to the others.",
+        "Price ratio (log scale)",
+        lambda f: "\n".join(filter(None, (who(f), f.segment))),
+    )
+    yield from table("Price ratio", ratios)
+
+
 PROXY_LAYOUTS: dict[str, Layout] = {
     "proxy": ("Do the rating factors stand in for the attribute?", _proxy),
-    "direct_use": (
-        "Does the attribute itself move the price?",
-        price_gaps("The price of each group against that of the others, with every rating factor held fixed."),
-    ),
+    "direct_use": ("Does the attribute itself move the price?", _direct_use),
 }

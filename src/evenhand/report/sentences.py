@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from evenhand.checks.experience import RELATIVE
+from evenhand.checks.membership import BETWEEN_AREAS
 from evenhand.checks.regression import NO_CONTROLS
 from evenhand.data.attributes import DEFINED
 from evenhand.findings import REST, Finding
@@ -72,25 +73,25 @@ def sentence(finding: Finding, *, money: bool = True) -> str:
     text = f"{where}{claim(finding, money)}"
     ending = _ENDINGS[finding.verdict]
     if finding.verdict == "flagged" and finding.at_stake:
-        ending = f"Flagged, with {_rounded(abs(finding.at_stake))} at stake."
+        ending = f"Flagged, with {roughly(abs(finding.at_stake))} at stake."
+    if finding.verdict == "flagged" and BETWEEN_AREAS in (finding.note or ""):
+        ending += f" {BETWEEN_AREAS}"
     if finding.verdict == "inconclusive" and finding.blind_spot:
         ending += f" {finding.blind_spot}"
-    elif (finding.check, finding.verdict, finding.p_value) == ("direct_use", "inconclusive", None):
-        ending += " A factor that is not named could account for it."
     return f"{text[0].upper()}{text[1:]}. {ending}".strip()
 
 
 def stake(finding: Finding, *, money: bool = True) -> str:
     """`350,000 of premium (95% interval 80,000 to 620,000)`, as a size whichever way it flows."""
     sign = -1 if (finding.at_stake or 0) < 0 else 1
-    text = f"{_rounded(sign * (finding.at_stake or 0))} {'of premium' if money else 'in the unit of the price'}"
+    text = f"{roughly(sign * (finding.at_stake or 0))} {'of premium' if money else 'in the unit of the price'}"
     if finding.at_stake_low is None or finding.at_stake_high is None:
         return text
     low, high = sorted((sign * finding.at_stake_low, sign * finding.at_stake_high))
-    return f"{text} (95% interval {_rounded(low)} to {_rounded(high)})"
+    return f"{text} (95% interval {roughly(low)} to {roughly(high)})"
 
 
-def _rounded(value: float) -> str:
+def roughly(value: float) -> str:
     return amount(float(f"{value:.3g}")).replace("-", "−")
 
 
@@ -160,6 +161,8 @@ def _points(finding: Finding, money: bool) -> str:
 
 
 def people(finding: Finding) -> str:
+    if BETWEEN_AREAS in (finding.note or ""):
+        return f"areas weighted by their share of {finding.group}"
     return f'people in "{who(finding)}"' if finding.attribute == DEFINED else f"people with {who(finding)}"
 
 
@@ -184,6 +187,7 @@ _CLAIMS: dict[tuple[str | None, str], Callable[[Finding, bool], str]] = {
     (None, "false_negative_rate_ratio"): _as_often("are missed", "among those whose outcome is yes, "),
     (None, "true_positive_rate_ratio"): _as_often("are selected", "among those whose outcome is yes, "),
     (None, "proxy_ratio"): _pays("through factors that stand in for the attribute"),
+    (None, "unsupported_loading"): _pays("because factors that reveal the attribute are priced apart from their cost"),
     ("direct_use", "price_ratio"): _pays("when alike in every factor"),
     ("independence", "price_ratio"): _pays("on average"),
     ("conditional_independence", "price_ratio"): _pays("when alike in the accountable factors"),

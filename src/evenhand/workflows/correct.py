@@ -9,13 +9,16 @@ import numpy as np
 from evenhand.checks.registry import CHECKS
 from evenhand.corrections import Correction, Thresholds
 from evenhand.corrections.distilling import Distilled
+from evenhand.corrections.mending import Mended
 from evenhand.corrections.prices import PriceCorrection
 from evenhand.data.portfolio import Portfolio, require_book
 from evenhand.data.sample import Sample
 from evenhand.errors import InputError
 from evenhand.models import fitting
 from evenhand.models.design import one_blas_thread
+from evenhand.models.like_for_like import held_out_book
 from evenhand.models.rating_table import RatingTable
+from evenhand.models.recovery import LARGEST_MISS
 from evenhand.models.terms import main_terms
 from evenhand.profiles import load_profile
 from evenhand.workflows.audit import judged, run_checks
@@ -45,22 +48,23 @@ def correct(
     progress("Pricing held-out rows")
     today, after = starting_point(sample), held_out(correction.method, correction, sample)
     saved = correction.price(sample.rows)
-    is_idle = np.allclose(saved, today.price, rtol=1e-9, atol=0)
+    removed = correction.fitted.rule.removed if isinstance(correction.fitted.rule, Mended) else None
+    # A recovered tariff gives today's prices only to within their rounding.
+    is_idle = np.allclose(saved, today.price, rtol=LARGEST_MISS if removed == () else 1e-9, atol=0)
     if is_idle:
         # A part of the book may have moved prices where the whole did not, and that is not what was saved.
         after = replace(after, price=today.price, needs_protected=correction.needs_protected)
     compared = [finding for scenario in (today, after) for finding in measure(sample, scenario, today, model)]
 
-    repriced, deployed = (
-        sample.priced(np.where(np.isnan(price), today.price, price)) for price in (after.price, saved)
-    )
+    repriced = held_out_book(sample, *(np.where(np.isnan(price), today.price, price) for price in (after.price, saved)))
     checks = [check.given(model=model) for check in CHECKS.values() if check.concerns(repriced)]
-    # Whether a price reads the attribute needs no claims, and folds would only blur what determines the price.
-    findings, not_run = run_checks(checks, lambda check: deployed if check.name == "direct_use" else repriced, progress)
+    findings, not_run = run_checks(checks, lambda check: repriced, progress)
     details = {
         "scenarios": descriptions([today, after]),
         "needs": list(correction.inputs),
         "changes_prices": not is_idle,
+        "removed": None if removed is None else list(removed),
+        "needs_price": correction.fitted.rule.needs_price,
         **_table(correction, sample),
     }
     settings = {"method": correction.method, **correction.settings}

@@ -9,12 +9,15 @@ import numpy as np
 
 from evenhand.checks import calibration, conditional_independence, direct_use, independence, proxy
 from evenhand.checks.experience import RELATIVE
+from evenhand.checks.proxy import UNSUPPORTED
 from evenhand.checks.registry import resolve
 from evenhand.corrections.prices import PriceCorrection
+from evenhand.data.portfolio import Portfolio
 from evenhand.data.rows import Rows
 from evenhand.data.sample import Sample
 from evenhand.errors import InputError
 from evenhand.findings import Finding
+from evenhand.models.like_for_like import held_out_book
 from evenhand.stats.deviance import deviances, relative_change
 from evenhand.stats.estimates import Floats, divide
 from evenhand.workflows.divisions import by_division
@@ -31,7 +34,7 @@ GAPS = {
 """The whole-book ratio by which each stance is followed from one scenario to another."""
 DIRECT = "direct_price_ratio"
 """The discrimination-free stance also judges this: the ratio between people alike in every factor."""
-_SHOWN = (*GAPS.values(), "proxy_discrimination", "demographic_unfairness")
+_SHOWN = (*GAPS.values(), UNSUPPORTED, "proxy_discrimination", "demographic_unfairness")
 NOTICEABLE = 0.1
 """A change in one policy's price of more than this share is counted."""
 
@@ -43,6 +46,7 @@ class Scenario:
     Attributes:
         of_one_fit: Every row's price from a single fit, since folds blur what determines a price. None if a quote
             reads neither the attribute nor the present price, which may hold it.
+        rebuilds: It sets today's tariff aside, and prices from claims.
     """
 
     name: str
@@ -50,6 +54,7 @@ class Scenario:
     needs_protected: bool = False
     stance: str | None = None
     of_one_fit: Floats | None = None
+    rebuilds: bool = False
 
 
 def cross_fitted(sample: Sample, fit: Callable[[Sample], Callable[[Rows], Any]]) -> Any:
@@ -74,7 +79,8 @@ def held_out(name: str, correction: PriceCorrection, sample: Sample) -> Scenario
     price = cross_fitted(sample, lambda learn: trial.fit_sample(learn).price)
     may_read = trial.needs_protected or trial.needs_price
     of_one_fit = trial.price(sample.rows) if may_read and trial.stance == "discrimination-free" else None
-    return Scenario(name, price, trial.needs_protected, trial.stance, of_one_fit)
+    rebuilds = trial.fitted.rule.rebuilds and sample.book.has("price")
+    return Scenario(name, price, trial.needs_protected, trial.stance, of_one_fit, rebuilds)
 
 
 def measure(sample: Sample, scenario: Scenario, today: Scenario, model: Any = None) -> list[Finding]:
@@ -96,9 +102,13 @@ def measure(sample: Sample, scenario: Scenario, today: Scenario, model: Any = No
     findings = [replace(blank, metric=name, estimate=float(value)) for name, value in figures.items()]
     if sample.book.has("outcome") and sample["outcome"].sum() > 0:
         findings += _accuracy(sample, price, today.price, blank)
-    findings += _fairness(sample, price, model, blank)
+    of_one_fit = today.price if scenario is today else scenario.of_one_fit
+    if of_one_fit is not None:
+        of_one_fit = np.where(np.isnan(of_one_fit), today.price, of_one_fit)
+    book = held_out_book(sample, price, of_one_fit)
+    findings += _fairness(book, model, blank)
     if scenario is today or scenario.stance == "discrimination-free":
-        findings += _direct_use(sample, today.price if scenario is today else scenario.of_one_fit, today.price)
+        findings += _direct_use(book, is_blind=of_one_fit is None)
     if scenario is not today:
         findings += _changes(sample, change, today.price)
     return [replace(finding, check=CHECK, scenario=scenario.name) for finding in findings]
@@ -115,8 +125,7 @@ def _accuracy(sample: Sample, price: Floats, present: Floats, blank: Finding) ->
     ]
 
 
-def _fairness(sample: Sample, price: Floats, model: Any, blank: Finding) -> list[Finding]:
-    book = sample.priced(price)
+def _fairness(book: Portfolio, model: Any, blank: Finding) -> list[Finding]:
     checks = [
         resolve(check).given(model=model) for check in (calibration, proxy, independence, conditional_independence)
     ]
@@ -134,13 +143,13 @@ def _fairness(sample: Sample, price: Floats, model: Any, blank: Finding) -> list
     return [*shown, *largest]
 
 
-def _direct_use(sample: Sample, price: Floats | None, present: Floats) -> list[Finding]:
-    """With no `price`, a quote cannot tell the groups apart, and so has the ratios of one price for all."""
-    book = sample.priced(np.ones(len(sample)) if price is None else np.where(np.isnan(price), present, price))
+def _direct_use(book: Portfolio, *, is_blind: bool) -> list[Finding]:
     check = resolve(direct_use)
-    found = [] if check.obstacle(book) else [replace(f, metric=DIRECT, verdict=None) for f in check.run(book)]
+    found = [] if check.obstacle(book) else [f for f in check.run(book) if f.metric == check.metric]
+    # A segment that was sought and shows nothing would only add noise to the widest gap.
+    found = [replace(f, metric=DIRECT, verdict=None) for f in found if f.segment is None or f.p_value is not None]
     blind = "A quote reads neither the attribute nor the present price."
-    return [replace(f, note=blind) if price is None and f.estimate else f for f in found]
+    return [replace(f, note=blind) if is_blind and f.estimate else f for f in found]
 
 
 def width(ratio: Finding) -> float:
@@ -177,4 +186,7 @@ def disagreement(sample: Sample, scenarios: Sequence[Scenario]) -> Finding:
 
 
 def descriptions(scenarios: Sequence[Scenario]) -> Mapping[str, Any]:
-    return {each.name: {"serves": each.stance, "needs_protected": each.needs_protected} for each in scenarios}
+    return {
+        each.name: {"serves": each.stance, "needs_protected": each.needs_protected, "rebuilds": each.rebuilds}
+        for each in scenarios
+    }

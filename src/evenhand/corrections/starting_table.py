@@ -1,0 +1,108 @@
+"""The rating table that a correction of today's tariff starts from: that tariff, without its use of an attribute."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+
+from evenhand.data.portfolio import Portfolio
+from evenhand.data.sample import Sample
+from evenhand.models.coding import Term, encode, size, term_codes
+from evenhand.models.like_for_like import LikeForLike
+from evenhand.models.recovery import Recovered, recover
+from evenhand.models.terms import main_terms
+from evenhand.stats.estimates import Floats
+
+
+@dataclass(frozen=True)
+class Start:
+    """Effects in logs, and a fee. They give prices, or multiples of the present one if `of_present`.
+
+    Attributes:
+        unloads: Some direct use of an attribute was taken out.
+    """
+
+    intercept: float
+    effects: dict[Term, Floats]
+    fee: float
+    of_present: bool
+    unloads: bool
+
+
+def starting_table(book: Portfolio) -> Start:
+    """It depends on prices alone, so all folds of a book share it."""
+    return book.remember("starting table", lambda: _start(book))
+
+
+def _start(book: Portfolio) -> Start:
+    sample = Sample.of(book)
+    if not (sample["price"] > 0).any():
+        return Start(0.0, {}, 0.0, of_present=True, unloads=False)
+    tariff, used = recover(book), _used_directly(book)
+    intercept, effects = _averaged(tariff, book.roles.protected)
+    if _gives_the_price(tariff, effects, sample):
+        return Start(intercept, effects, tariff.fee, of_present=False, unloads=bool(used))
+    if not used:
+        return Start(0.0, {}, 0.0, of_present=True, unloads=False)
+    # The rest of each price is unknown, so the loading can only be divided out of it.
+    columns = {name for alike in used for name in alike.attribute.columns}
+    found = [term for alike in used for term in _loaded_terms(alike)]
+    tariff = Recovered.fit(tariff.sample, [*tariff.terms, *found])
+    loading = {}
+    for term, effect in _effects(tariff).items():
+        if any(coding.name in columns for coding in term):
+            loading[term] = (_mean_over(term, effect, columns, tariff.sample) - effect).ravel()
+    return Start(0.0, loading, 0.0, of_present=True, unloads=True)
+
+
+def _used_directly(book: Portfolio) -> list[LikeForLike]:
+    """The attributes that are declared as factors or shown to move the price; or else their intersection, if it is."""
+    fits = filter(None, (LikeForLike.of(book, attribute) for attribute in book.attributes))
+    used = [alike for alike in fits if alike.has_direct_gap or alike.attribute.name in book.roles.factors]
+    return [alike for alike in used if len(alike.attribute.columns) == 1] or used
+
+
+def _loaded_terms(alike: LikeForLike) -> list[Term]:
+    """The attribute crossed with each segment in which it has an effect of its own."""
+    own = tuple(coding for (coding,) in main_terms(alike.sample, alike.attribute.columns, bands=5))
+    segments = {}
+    for group in alike.attribute.compared:
+        whole, worst = alike.gap(group), alike.worst(group)
+        if whole and worst and worst[1].is_direct and worst[1].differs_from(whole):
+            segments[worst[0].text] = (*worst[0].term, *own)
+    return [*([own] if len(own) > 1 else []), *segments.values()]
+
+
+def _effects(tariff: Recovered) -> dict[Term, Floats]:
+    """Each term's effects, with an axis for each of its codings."""
+    pairs = zip(tariff.terms, tariff.squares.design.blocks, strict=True)
+    return {term: tariff.coefficients[1][block].reshape([len(each.levels) for each in term]) for term, block in pairs}
+
+
+def _mean_over(term: Term, effect: Floats, names: Collection[str], sample: Sample) -> Floats:
+    """A term's effects, averaged by exposure over the levels of some columns. Their axes keep a length of 1."""
+    for axis, coding in enumerate(term):
+        if coding.name in names:
+            weight = np.bincount(encode(coding, sample.rows), sample["exposure"], len(coding.levels))
+            effect = np.average(effect, axis=axis, weights=weight, keepdims=True)
+    return effect
+
+
+def _averaged(tariff: Recovered, protected: Collection[str]) -> tuple[float, dict[Term, Floats]]:
+    intercept, effects = tariff.coefficients[0], dict[Term, Floats]()
+    for term, effect in _effects(tariff).items():
+        mean = _mean_over(term, effect, protected, tariff.sample).ravel()
+        if left := tuple(coding for coding in term if coding.name not in protected):
+            effects[left] = effects.get(left, 0.0) + mean
+        else:
+            intercept += mean.item()
+    return intercept, effects
+
+
+def _gives_the_price(tariff: Recovered, effects: dict[Term, Floats], sample: Sample) -> bool:
+    """Also for new business, so every level and every cell of an interaction must have been seen."""
+    return (
+        tariff.is_exact
+        and not (sample["price"] == 0).any()
+        and all(np.bincount(term_codes(term, tariff.sample.rows), minlength=size(term)).all() for term in effects)
+    )

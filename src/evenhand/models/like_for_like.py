@@ -1,0 +1,308 @@
+"""The gap in price between people who are alike in every factor, and whether an unnamed one could fake it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+from evenhand.data.attributes import Attribute
+from evenhand.data.memory import Memory
+from evenhand.data.portfolio import Portfolio
+from evenhand.data.sample import Sample
+from evenhand.models.coding import Codes, Term
+from evenhand.models.design import Design
+from evenhand.models.least_squares import LeastSquares
+from evenhand.models.recovery import recover, unseen_error
+from evenhand.models.segment_search import Segment, worst_segment
+from evenhand.models.terms import fine_terms
+from evenhand.stats.estimates import CRITICAL_Z, Estimates, Floats, divide
+from evenhand.stats.multiplicity import FAMILY_ERROR
+
+DETERMINED = 0.99
+"""The share of the variance of log price that the factors and the attribute must explain, to give the price."""
+VISIBLE = 0.005
+"""A smaller gap may be no more than rounding."""
+LEAST_PEOPLE = 20
+_MARGIN = 2.0
+"""An unnamed factor held by 85% of one side and 15% of the other fakes a gap of twice the deviation it leaves."""
+_LEAST_TESTED = 5
+_PRIOR_PEOPLE = 20
+"""A few people may be alike by chance, so their deviation is drawn to everyone's as if by this many more."""
+
+
+class Gap(NamedTuple):
+    """In log price, with its standard error, and the deviation of what the factors leave unexplained."""
+
+    estimate: float
+    error: float
+    deviation: float
+
+    @property
+    def ratio(self) -> Estimates:
+        """The p-value is for a gap no larger than an unnamed factor could fake. It is NaN if this one is not."""
+        excess = abs(self.estimate) - _MARGIN * self.deviation
+        p_value = 2 * special.ndtr(-excess / self.error) if excess > 0 else 1.0 if self.estimate == 0 else np.nan
+        estimate, low, high = np.exp(self.estimate + CRITICAL_Z * self.error * np.array([[0], [-1], [1]]))
+        return Estimates(estimate, low, high, np.array([p_value]))
+
+    @property
+    def is_real(self) -> bool:
+        """Whether it is beyond both noise and rounding, whatever its cause."""
+        return abs(self.estimate) > max(VISIBLE, 3 * self.error)
+
+    @property
+    def is_direct(self) -> bool:
+        """Whether it is clearly beyond what any plausible factor that is not named could fake."""
+        return self.is_real and bool(self.ratio.p_value[0] < FAMILY_ERROR)
+
+    def differs_from(self, other: "Gap") -> bool:
+        return abs(self.estimate - other.estimate) > max(VISIBLE, 3 * self.error)
+
+    @property
+    def unnamed_factor(self) -> tuple[float, float]:
+        """The least telling yes/no factor that would fake it: the share of the dearer side that holds it, with as
+        large a share of the other side not holding it; and the ratio by which it moves the price.
+        """
+        size = np.hypot(self.estimate, 2 * self.deviation)
+        return float(1 + divide(abs(self.estimate), size, 0.0)) / 2, float(np.exp(size))
+
+
+@dataclass(frozen=True, eq=False)
+class LikeForLike:
+    """Log price as a sum of effects of the other factors and of the attribute, on rows with a price and exposure.
+
+    Attributes:
+        held: The terms that are held fixed.
+        logs: What is explained: log price, less any part that is already accounted for.
+        scale: How much of a change in `logs` reaches each row's log price. Below 1 where there is a fee.
+        known_error: The mean square error of any fuller account of the prices.
+    """
+
+    sample: Sample
+    attribute: Attribute
+    held: Sequence[Term]
+    logs: Floats
+    scale: Floats | float = 1.0
+    known_error: float = np.inf
+    _known: Memory = field(default_factory=Memory)
+
+    @classmethod
+    def of(cls, book: Portfolio, attribute: Attribute) -> "LikeForLike | None":
+        """From the book's prices alone. None if there are too few."""
+        book = book.remember("one fit", lambda: book) if "one fit" in book.remember else book
+
+        def fit() -> "LikeForLike | None":
+            sample = Sample.of(book)
+            priced = sample.where(is_priced(sample))
+            if not len(priced) or priced.head_count < LEAST_PEOPLE:
+                return None
+            price = priced["price"]
+            if np.ptp(price) == 0:
+                return cls(priced, attribute, [], np.zeros(len(price)))
+            tariff = recover(book)
+            held = [term for term in tariff.terms if not any(coding.name in attribute.columns for coding in term)]
+            return cls(priced, attribute, held, np.log(price - tariff.fee), 1 - tariff.fee / price, tariff.error)
+
+        return book.remember(("like for like", attribute), fit)
+
+    @cached_property
+    def groups(self) -> Codes:
+        return self.sample.groups(self.attribute)
+
+    @cached_property
+    def explained(self) -> float:
+        """The share of the variance of log price that the factors and the attribute explain."""
+        logs, weight = np.log(self.sample["price"]), self._squares.weight
+        variance = weight @ (logs - weight @ logs) ** 2
+        return max(0.0, float(1 - min(self.error, self.known_error) / variance)) if variance > 1e-20 else 1.0
+
+    @property
+    def is_determined(self) -> bool:
+        return self.explained >= DETERMINED
+
+    @property
+    def shortfall(self) -> str:
+        """Why the price is not determined."""
+        if np.isinf(self.error):
+            return "The factors have nearly as many levels as there are policyholders, so they could fit any price."
+        return (
+            f"The named factors do not give the price: with the attribute they explain {self.explained:.1%} of the "
+            f"variance of its log, and a pass needs {DETERMINED:.0%}. Name every rating factor."
+        )
+
+    @property
+    def has_gap(self) -> bool:
+        """Whether some group pays otherwise than its like, across the book or in its worst segment."""
+        return any(gap.is_real for gap in self._gaps)
+
+    @property
+    def has_direct_gap(self) -> bool:
+        return any(gap.is_direct for gap in self._gaps)
+
+    @property
+    def is_unexplained(self) -> bool:
+        """Whether there is a gap across the book that may be the work of a factor that is not named."""
+        return any(gap.is_real and not gap.is_direct for gap in filter(None, map(self.gap, self.attribute.compared)))
+
+    @cached_property
+    def error(self) -> float:
+        return unseen_error(self.sample, self._squares, self._residuals)
+
+    @cached_property
+    def part(self) -> Floats:
+        """What the attribute adds to each row's log price. It averages zero."""
+        own = self._coefficients[1] * self._is_own
+        logs = self._squares.design.predict(own)
+        return np.asarray(-np.log1p(self.scale * np.expm1(self._squares.weight @ logs - logs)))
+
+    @cached_property
+    def loadings(self) -> Floats:
+        """The multiple of the price that each group pays on average. All 1 unless every gap can be measured."""
+        size, weight = len(self.attribute.labels), self._squares.weight
+        share, total = (np.bincount(self.groups, each, size) for each in (weight, weight * self.part))
+        is_measured = all(self.gap(group) for group in self.attribute.compared if share[group])
+        return np.exp(divide(total, share, 0.0) * is_measured)
+
+    def sides(self, group: int) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+        """The rows of a group, and those that it is compared with."""
+        reference = self.attribute.reference
+        return self.groups == group, self.groups != group if reference is None else self.groups == reference
+
+    def gap(self, group: int) -> Gap | None:
+        """Across the book. None if a side has no rows, or if the factors all but determine the group."""
+        return self._known(("gap", group), lambda: self._gap(group))
+
+    def worst(self, group: int) -> tuple[Segment, Gap] | None:
+        """The segment whose gap stands out on half of the policyholders, and that gap on the other half."""
+        if self.attribute.mirrored and group == 1:
+            other = self.worst(0)
+            return other and (other[0], other[1]._replace(estimate=-other[1].estimate))
+        return self._known(("worst", group), lambda: self._worst(group) if self.gap(group) else None)
+
+    def _gap(self, group: int) -> Gap | None:
+        weight, sides = self._squares.weight, self.sides(group)
+        shares = np.array([weight @ side for side in sides])
+        if not shares.all() or np.isinf(self.error):
+            return None
+        contrast = weight * (sides[0] / shares[0] - sides[1] / shares[1])
+        leverage = self._squares.leverage(self._squares.design.sums(contrast) * self._is_own)
+        # Against the variance that the gap would have if the factors said nothing of the group.
+        if leverage > 100 * (1 / shares).sum():
+            return None
+        error = np.sqrt(self.error * self._unit_weight * leverage) + 1e-9
+        return Gap(
+            round(float(contrast @ self.part), 9), float(error), self._deviation(sides, self._residuals, self.error)
+        )
+
+    def _worst(self, group: int) -> tuple[Segment, Gap] | None:
+        sample, weight, sides = self.sample, self._squares.weight, self.sides(group)
+        logs = self._residuals + self._by_side(self.part, sides)
+        searched = sample.second_draw < 0.5
+        names = list(dict.fromkeys(coding.name for term in self.held for coding in term))
+        segment = worst_segment(
+            fine_terms(sample, names),
+            sample.rows,
+            logs,
+            [weight * side * searched for side in sides],
+            noise=self.error * self._unit_weight,
+        )
+        if segment is None:
+            return None
+        tested = [side & segment.rows & ~searched for side in sides]
+        if min(sample.person_shares @ side for side in tested) < _LEAST_TESTED - 1e-9:
+            return None
+        residuals, logs = self._refitted(segment.rows, sides)
+        own, theirs = (np.average(logs, weights=weight * side) for side in tested)
+        deviation = self._deviation(tested, residuals, float(weight @ residuals**2) * self._overfit)
+        spread = sum((np.bincount(sample.units, weight * side) ** 2).sum() / (weight @ side) ** 2 for side in tested)
+        return segment, Gap(round(float(own - theirs), 9), float(deviation * np.sqrt(spread)) + 1e-9, deviation)
+
+    def _refitted(self, inside: NDArray[np.bool_], sides: Sequence[NDArray[np.bool_]]) -> tuple[Floats, Floats]:
+        """The residuals once a segment has a gap of its own, and the same with each row's loading added back.
+
+        Without that term, the other factors take up some of the gap.
+        """
+        squares, weight = self._squares, self._squares.weight
+        added = np.column_stack([inside & sides[0], inside & sides[1]]).astype(np.float64)
+        fits = [squares.fit(column) for column in added.T]
+        left = added - np.column_stack([intercept + squares.design.predict(each) for intercept, each in fits])
+        steps = np.linalg.lstsq(left.T @ (left * weight[:, None]), (weight * self._residuals) @ left, rcond=1e-9)[0]
+        part = self.part - squares.design.predict(steps @ [each for _, each in fits] * self._is_own)
+        residuals = self._residuals - left @ steps
+        return residuals, residuals + added @ steps + self._by_side(part, sides)
+
+    def _by_side(self, values: Floats, sides: Sequence[NDArray[np.bool_]]) -> Floats:
+        return np.where(sides[0], *(np.average(values, weights=self._squares.weight * side) for side in sides))
+
+    @property
+    def _gaps(self) -> Iterator[Gap]:
+        yield from filter(None, map(self.gap, self.attribute.compared))
+        yield from (gap for _, gap in filter(None, map(self.worst, self.attribute.compared)))
+
+    def _deviation(self, sides: Sequence[NDArray[np.bool_]], misses: Floats, usual: float) -> float:
+        """Of the residuals on the side where they vary more: a factor that only a small group holds shows there."""
+        variances = []
+        for side in sides:
+            weight, residuals = self._squares.weight[side], misses[side]
+            people = self.sample.person_shares[side].sum()
+            own = np.average((residuals - np.average(residuals, weights=weight)) ** 2, weights=weight) * self._overfit
+            variances.append((people * own + _PRIOR_PEOPLE * usual) / (people + _PRIOR_PEOPLE))
+        return float(np.sqrt(max(variances)))
+
+    @cached_property
+    def _squares(self) -> LeastSquares:
+        # A banded attribute may be rated more finely than it is banded.
+        own = [term for term in fine_terms(self.sample, self.attribute.columns) if self._is_finer(term)]
+        design = Design.of([*self.held, *own], self.sample.rows).plus(self.groups, len(self.attribute.labels))
+        return LeastSquares(design, self.sample["exposure"])
+
+    def _is_finer(self, term: Term) -> bool:
+        return len(term[0].levels) > len(self.sample.book.column(term[0].name).levels().labels)
+
+    @cached_property
+    def _is_own(self) -> NDArray[np.bool_]:
+        """The columns of the design that are the attribute's."""
+        design = self._squares.design
+        return np.arange(design.width) >= design.blocks[len(self.held)].start
+
+    @cached_property
+    def _coefficients(self) -> tuple[float, Floats]:
+        return self._squares.fit(self.logs)
+
+    @cached_property
+    def _residuals(self) -> Floats:
+        intercept, effects = self._coefficients
+        return np.asarray(self.scale * (self.logs - intercept - self._squares.design.predict(effects)))
+
+    @cached_property
+    def _overfit(self) -> float:
+        return float(divide(self.error, self._squares.weight @ self._residuals**2, 1.0))
+
+    @cached_property
+    def _unit_weight(self) -> float:
+        """One over the effective number of policyholders."""
+        return float((np.bincount(self.sample.units, self._squares.weight) ** 2).sum())
+
+
+def is_priced(sample: Sample) -> NDArray[np.bool_]:
+    return np.asarray((sample["price"] > 0) & (sample["exposure"] > 0))
+
+
+def held_out_book(sample: Sample, price: Floats, of_one_fit: Floats | None) -> Portfolio:
+    """A sample at prices from several fits. Folds blur what determines a price, so that is read from a single fit.
+
+    With none, a quote cannot tell the groups apart, and so has the like-for-like gaps of one price for all.
+    """
+    book = sample.priced(price)
+    book.remember("one fit", lambda: sample.priced(np.ones(len(sample)) if of_one_fit is None else of_one_fit))
+    return book
+
+
+def net_price(sample: Sample, attribute: Attribute) -> Floats:
+    """Each row's price without the gap that is left between people alike in every factor."""
+    alike = LikeForLike.of(sample.book, attribute)
+    return sample.rows.present / (alike.loadings[sample.groups(attribute)] if alike else 1.0)

@@ -1,0 +1,311 @@
+"""What a price owes to the factors' standing in for an attribute, and what it loads on them beyond their cost.
+
+With u the unaware price and h the discrimination-free one, each of these is a group's total over the same for its
+other side: a is of u over h, the loading is of the price over u, and b, their product, is of the price over h.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from evenhand.data.attributes import Attribute
+from evenhand.data.sample import Sample
+from evenhand.data.sides import others
+from evenhand.models import fitting
+from evenhand.models.coding import Codes, size, term_codes
+from evenhand.models.fitted import BestEstimate, LossModel
+from evenhand.models.like_for_like import LikeForLike, net_price
+from evenhand.models.overlap import DETERMINED, explained
+from evenhand.models.revealing import Revealed, revealed, sums_by
+from evenhand.models.shared_shocks import shocked
+from evenhand.stats.estimates import CRITICAL_Z, Estimates, Floats, divide
+from evenhand.stats.influence import claims_variance
+from evenhand.stats.shocks import widened
+
+_WIDEST = 10.0
+"""In logs. A wider interval says no more, and would overflow."""
+
+
+class Ratios(NamedTuple):
+    """For each group. The proxy is the part of b that a accounts for, and the unsupported loading is the rest."""
+
+    proxy: Estimates
+    unsupported: Estimates
+
+
+@dataclass(frozen=True, eq=False)
+class Proxies:
+    """The best estimate and the propensity on a sample, and what they imply for any price."""
+
+    sample: Sample
+    attribute: Attribute
+    model: Any
+    propensity: Any
+
+    @classmethod
+    def of(cls, sample: Sample, attribute: Attribute, model: Any, propensity: Any) -> "Proxies":
+        model, propensity = (None if each == "glm" and not _columns(sample) else each for each in (model, propensity))
+        key = ("proxies", attribute, *(each if isinstance(each, str) else id(each) for each in (model, propensity)))
+        return sample.remember(key, lambda: cls(sample, attribute, model, propensity))
+
+    def ratios(self, sample: Sample) -> Ratios:
+        """For the same rows at any prices, less the gap that is left between people alike in every factor.
+
+        Where a factor that is not named could be behind that gap, it may be a proxy too, so the intervals take it in.
+        """
+        net, alike = self._ratios(net_price(sample, self.attribute)), LikeForLike.of(sample.book, self.attribute)
+        if alike is None or not alike.is_unexplained:
+            return net
+        return Ratios(*map(_spanning, net, self._ratios(sample.rows.present)))
+
+    def _ratios(self, price: Floats) -> Ratios:
+        noise = [self.variance(slopes, price) for slopes in (self._existence_slopes, self._loading_slopes)]
+        storms = list(shocked(self.sample, self.attribute, price, self._weights)) if self._has_claims else []
+        on_effects = [(each.variance(self._existence_slopes, self._expected), each.shocks.freedom) for each in storms]
+        on_loading = [(each.shocks.variance, each.shocks.freedom) for each in storms]
+        exists = _interval(self._existence, noise[0] + self._mix_variance, on_effects)
+        loading = _interval(self._loading(price), noise[1], on_loading)
+        # The groups' effects come from within levels and the loading from between them, so their errors add.
+        carried = _interval(
+            exists.estimate + loading.estimate, sum(noise) + self._mix_variance, on_effects + on_loading
+        )
+        unsupported = _nearest_zero(loading, carried)
+        if self.is_supplied:
+            # The user's model says what h is, so the claims need not.
+            carried = _interval(np.log(self.relative(price, self.free)), noise[1], [])
+        proxy = _nearest_zero(exists, carried)
+        estimate = _carried_part(exists.estimate, carried.estimate, np.sqrt(noise[1]) * (not self.is_supplied))
+        found = proxy._replace(estimate=np.clip(estimate, proxy.low, proxy.high)), unsupported
+        # One price for all departs from both h and u, but nothing stands in for anything in it.
+        varies = np.ptp(price[self.sample["exposure"] > 0]) > 1e-9 * price.max()
+        return Ratios(*(self._finished(logs, varies=bool(varies)) for logs in found))
+
+    @cached_property
+    def groups(self) -> Codes:
+        return self.sample.groups(self.attribute)
+
+    @cached_property
+    def estimate(self) -> BestEstimate:
+        return fitting.best_estimate(self.sample, self.attribute, self.model)
+
+    @property
+    def is_supplied(self) -> bool:
+        return not isinstance(self.estimate, LossModel)
+
+    @cached_property
+    def revealed(self) -> Revealed:
+        return revealed(self.sample, self.attribute, self.propensity)
+
+    @cached_property
+    def chances(self) -> Floats:
+        """The propensity that a price would use, in which rare labels are shrunk."""
+        return fitting.chances_of(fitting.propensity(self.sample, self.attribute, self.propensity), self.sample.rows)
+
+    @cached_property
+    def shares(self) -> Floats:
+        return fitting.group_shares(self.sample, self.attribute)
+
+    @cached_property
+    def costs(self) -> Floats:
+        """μ(x, d) for each row and group."""
+        return self._modelled * self.within_labels
+
+    @cached_property
+    def free(self) -> Floats:
+        return self.costs @ self.shares
+
+    @cached_property
+    def comparable(self) -> Any:
+        """Whether anybody in each group has a like outside it."""
+        return explained(self.chances, self.sample["exposure"]) < DETERMINED
+
+    @cached_property
+    def within_labels(self) -> Floats:
+        """What each group's fitted effect is multiplied by, when only people with the same label are compared.
+
+        Credibility leaves some of a postcode's own risk out of the model, where it would pass for the group's.
+        Within a postcode that risk cancels, however few its rows.
+        """
+        multiples = np.ones(len(self.shares))
+        if self._strata is None:
+            return multiples
+        claims = np.maximum(self.sample["outcome"], 0)
+        own = self.sample["exposure"] * fitting.own(self._modelled, self.groups)
+        actual, expected = (sums_by(*self._strata, self._members * each[:, None]) for each in (claims, own))
+        total, expected = actual.sum(axis=1), expected[actual.sum(axis=1) > 0]
+        # Half a claim for each group keeps the effect of one without claims finite.
+        anchor = claims.sum() / np.count_nonzero(claims) / 2
+        for _ in range(1000):
+            due = total[total > 0] @ divide(expected * multiples, (expected @ multiples)[:, None], 0.0)
+            step = (actual.sum(axis=0) + anchor) / (due + anchor * multiples)
+            multiples = multiples * step
+            multiples *= own.sum() / (own @ multiples[self.groups])
+            if np.ptp(step) < 1e-9:
+                break
+        return multiples
+
+    def sums(self, rate: Floats) -> Floats:
+        """Each group's total of a rate per unit of exposure."""
+        return np.bincount(self.groups, self.sample["exposure"] * rate, len(self.shares)).astype(np.float64)
+
+    def relative(self, price: Floats, base: Floats) -> Floats:
+        """Each group's total of `price` over that of `base`, divided by the same for its other side."""
+        own, own_base = self.sums(price), self.sums(base)
+        return _positive(divide(own * (self.other_side @ own_base), (self.other_side @ own) * own_base))
+
+    @cached_property
+    def other_side(self) -> Floats:
+        """For each group, a row that marks those it is compared with."""
+        return others(self.attribute, np.eye(len(self.shares))).T
+
+    def variance(self, slopes: Floats, price: Floats) -> Floats:
+        if not self._has_claims:
+            return np.zeros(slopes.shape[1])
+        return claims_variance(slopes, self._claims, self._expected, price, self.sample.units)
+
+    @cached_property
+    def effect_slopes(self) -> Floats:
+        """How each row's claims move each group's log effect, which is measured from their mean."""
+        tilted = self.chances * self.costs
+        unforeseen = self._members - divide(tilted, tilted.sum(axis=1, keepdims=True), 0.0)
+        if self._strata is not None:
+            means = sums_by(*self._strata, unforeseen * self._expected[:, None])
+            unforeseen -= divide(means, np.bincount(self._strata[0], self._expected, len(means))[:, None], 0.0)[
+                self._strata[0]
+            ]
+        information = unforeseen.T @ (unforeseen * self._expected[:, None])
+        slopes = unforeseen @ np.linalg.pinv(information, rcond=1e-12, hermitian=True)
+        return np.asarray(slopes - (slopes @ self.shares)[:, None])
+
+    def carriers(self, group: int, price: Floats) -> Iterator[tuple[Floats, Floats]]:
+        """For the proxy and for the loading: the weights of the groups' chances, and of the rows, that give its log."""
+        exposure, sides = self.sample["exposure"], (np.eye(len(self.shares))[group], self.other_side[group])
+        free, effects = exposure * self.free, exposure @ self.costs
+        own, theirs = (free * side[self.groups] for side in sides)
+        yield effects / (effects @ self.shares), divide(own, own.sum(), 0.0) - divide(theirs, theirs.sum(), 0.0)
+        lean = divide(sides[0], sides[0] @ self.shares, 0.0) - divide(sides[1], sides[1] @ self.shares, 0.0)
+        yield lean, divide(exposure * price, exposure @ price, 0.0) - self._claims / self._claims.sum()
+
+    @cached_property
+    def _modelled(self) -> Floats:
+        return self.estimate.predict(self.sample.rows)
+
+    @cached_property
+    def _members(self) -> Floats:
+        return np.eye(len(self.shares))[self.groups]
+
+    @cached_property
+    def _strata(self) -> tuple[Codes, int] | None:
+        term = None if self.is_supplied else self.revealed.strongest
+        return (term_codes(term, self.sample.rows), size(term)) if term else None
+
+    @cached_property
+    def _expected(self) -> Floats:
+        """Each row's expected claims, at the level of the book's."""
+        expected = self.sample["exposure"] * fitting.own(self.costs, self.groups)
+        return expected * (self.sample["outcome"].sum() / expected.sum() if self._has_claims else 1.0)
+
+    @property
+    def _has_claims(self) -> bool:
+        return self.sample.book.has("outcome")
+
+    @property
+    def _claims(self) -> Floats:
+        return self.sample["outcome"] if self._has_claims else self._expected
+
+    @cached_property
+    def _unaware(self) -> Floats:
+        return np.asarray((self.costs * self.revealed.chances).sum(axis=1))
+
+    @cached_property
+    def _existence(self) -> Floats:
+        """log a."""
+        return np.log(self.relative(self._unaware, self.free))
+
+    @cached_property
+    def _existence_slopes(self) -> Floats:
+        """How each row's claims move log a, through the fitted effect of every group."""
+        slopes = np.zeros((len(self.shares),) * 2)
+        for sign, mix in ((1, self.revealed.chances), (-1, self.shares[None])):
+            parts = np.column_stack([self.sums(column) for column in (self.costs * mix).T])
+            own, theirs = (
+                divide(side, side.sum(axis=1, keepdims=True), 0.0) for side in (parts, self.other_side @ parts)
+            )
+            slopes += sign * (own - theirs)
+        return self.effect_slopes @ slopes.T
+
+    @cached_property
+    def _mix_variance(self) -> Floats:
+        """Of log a, from who happens to share a label. Each such pair of people enters a twice."""
+        lift = self.sample["exposure"] * (self._unaware - (self.costs * self.revealed.base).sum(axis=1))
+        own = self.sums(self._unaware)
+        squares = np.bincount(self.groups, lift**2, len(own)) * len(lift) / self.sample.head_count
+        return 2 * (divide(squares, own**2, 0.0) + divide(self.other_side @ squares, (self.other_side @ own) ** 2, 0.0))
+
+    @cached_property
+    def _weights(self) -> tuple[Floats, Floats]:
+        """Each row's chance of being in each group, and on its other side."""
+        return self.revealed.chances, self.revealed.chances @ self.other_side.T
+
+    def _loading(self, price: Floats) -> Floats:
+        """The log of premium over claims, with rows weighted by what their factors reveal and not by their group."""
+        premium = self.sample["exposure"] * price
+        own, theirs = (_positive(divide(premium @ weights, self._claims @ weights)) for weights in self._weights)
+        return np.log(own / theirs)
+
+    @cached_property
+    def _loading_slopes(self) -> Floats:
+        own, theirs = (divide(weights, self._expected @ weights, 0.0) for weights in self._weights)
+        return theirs - own
+
+    def _finished(self, logs: Estimates, *, varies: bool) -> Estimates:
+        estimate, low, high = np.exp(np.clip(np.stack(logs[:3]), -_WIDEST, _WIDEST) * varies) * np.where(
+            self.comparable, 1, np.nan
+        )
+        return Estimates(estimate, low, high, np.where(np.isnan(estimate), np.nan, np.where(varies, logs.p_value, 1.0)))
+
+
+def _columns(sample: Sample) -> bool:
+    return bool(sample.book.roles.best_estimate or sample.book.roles.propensity)
+
+
+def _positive(ratios: Floats) -> Floats:
+    return np.where(ratios > 0, ratios, np.nan)
+
+
+def _interval(logs: Floats, variance: Floats, shocks: list[tuple[Floats, Floats]]) -> Estimates:
+    """With the `variance` of the claims, and that of any `shocks`, each with its degrees of freedom."""
+    error = np.minimum(np.sqrt(variance), _WIDEST)
+    z = np.where(np.abs(logs) < 1e-9, 0.0, divide(np.abs(logs), error, np.inf))
+    plain = Estimates(logs, logs - CRITICAL_Z * error, logs + CRITICAL_Z * error, 2 * special.ndtr(-z))
+    with np.errstate(divide="ignore"):
+        return widened(plain.map(np.exp), shocks).map(np.log) if shocks else plain
+
+
+def _spanning(first: Estimates, second: Estimates) -> Estimates:
+    """The first estimate, with an interval that spans both. It is beyond noise only if both are, on one side."""
+    agree = np.sign(first.estimate - 1) == np.sign(second.estimate - 1)
+    p_value = np.maximum(first.p_value, np.where(agree, second.p_value, 1.0))
+    return Estimates(first.estimate, np.fmin(first.low, second.low), np.fmax(first.high, second.high), p_value)
+
+
+def _nearest_zero(first: Estimates, second: Estimates) -> Estimates:
+    """The one nearer zero, or zero if they lie on opposite sides. That rises with both, so the ends follow alike."""
+    ends = np.stack(first[:3]), np.stack(second[:3])
+    estimate, low, high = np.median([*ends, np.zeros_like(ends[0])], axis=0)
+    return Estimates(estimate, low, high, np.where(estimate == 0, 1.0, np.maximum(first.p_value, second.p_value)))
+
+
+def _carried_part(exists: Floats, carried: Floats, error: Floats) -> Floats:
+    """log a, less what log b falls short of it.
+
+    For an unaware price the two are equal but for noise, and the lesser would be too small on average. So a
+    shortfall counts in full only from two standard errors, and not at all under one.
+    """
+    short = np.maximum(np.sign(exists) * (exists - carried), 0)
+    counted = np.clip(2 * (short - np.minimum(error, np.abs(exists) / 3)), 0, short)
+    return np.asarray(np.sign(exists) * np.maximum(np.abs(exists) - counted, 0))

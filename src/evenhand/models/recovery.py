@@ -1,0 +1,185 @@
+"""Today's tariff, worked out from the book's prices: relativities, the bands they change at, and any fixed fee."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from evenhand.data.columns import band_labels
+from evenhand.data.portfolio import Portfolio
+from evenhand.data.rows import Rows
+from evenhand.data.sample import Sample
+from evenhand.models.coding import Codes, Coding, NumberCoding, Term, size, term_codes
+from evenhand.models.design import Design
+from evenhand.models.least_squares import LeastSquares
+from evenhand.models.terms import fine_terms
+from evenhand.stats.estimates import Floats, divide
+
+LEAST_SPARE = 10
+"""A fit says nothing unless there are this many more policyholders than effects."""
+_MEAN_MISS, LARGEST_MISS = 0.0025, 0.01
+"""A table stands in for the prices only if it is this near them, in root mean square and in every row."""
+_ROUNDING = 5e-4
+"""A fit that is never further off than this share of the price is not refined."""
+_LEAST_GAIN = 0.1
+"""The share of what is left that a refinement must explain."""
+_MOST_STEPS = 16
+_MOST_CELLS = 1_000_000
+_MOST_SEARCHED = 50_000
+
+
+@dataclass(frozen=True, eq=False)
+class Recovered:
+    """The price, less a `fee`, as a product of one effect for each term. Every row of the sample has a price."""
+
+    sample: Sample
+    terms: Sequence[Term]
+    squares: LeastSquares
+    fee: float = 0.0
+
+    @classmethod
+    def fit(cls, sample: Sample, terms: Sequence[Term], fee: float = 0.0) -> "Recovered":
+        reluctance = [100.0 if len(term) > 1 else 1.0 for term in terms]
+        return cls(sample, terms, LeastSquares(Design.of(terms, sample.rows), np.ones(len(sample)), reluctance), fee)
+
+    @cached_property
+    def coefficients(self) -> tuple[float, Floats]:
+        """The intercept and the effects, in logs."""
+        return self.squares.fit(np.log(self.sample["price"] - self.fee))
+
+    @cached_property
+    def product(self) -> Floats:
+        intercept, effects = self.coefficients
+        return np.exp(intercept + self.squares.design.predict(effects))
+
+    @cached_property
+    def residuals(self) -> Floats:
+        """The log of each price over what this tariff gives."""
+        return np.log(self.sample["price"] / (self.product + self.fee))
+
+    @cached_property
+    def error(self) -> float:
+        return unseen_error(self.sample, self.squares, self.residuals)
+
+    @property
+    def is_exact(self) -> bool:
+        return bool(self.error <= _MEAN_MISS**2 and np.abs(self.residuals).max() <= LARGEST_MISS)
+
+
+def unseen_error(sample: Sample, squares: LeastSquares, residuals: Floats) -> float:
+    """The mean square residual, raised for the effects that were fitted. Infinite if they could fit anything."""
+    spare = sample.head_count - squares.parameters
+    return float(squares.weight @ residuals**2) * sample.head_count / spare if spare >= LEAST_SPARE else math.inf
+
+
+def recover(book: Portfolio) -> Recovered:
+    """The tariff in every factor and protected column, refined for as long as that explains much more.
+
+    The book must have some price above zero. Rows with none are left out.
+    """
+    return book.remember("recovered", lambda: _recover(Sample.of(book)))
+
+
+def _recover(whole: Sample) -> Recovered:
+    sample, roles = whole.where(whole["price"] > 0), whole.book.roles
+    names = sorted({*roles.factors, *roles.protected}, key=str.casefold)
+    best = Recovered.fit(sample, fine_terms(sample, names))
+    for _ in range(_MOST_STEPS):
+        if np.abs(best.residuals).max() < _ROUNDING or math.isinf(best.error):
+            break
+        better = next((each for each in _refinements(best) if each.error < (1 - _LEAST_GAIN / 2) * best.error), None)
+        if better is None:
+            break
+        best = better
+    return best
+
+
+def _refinements(tariff: Recovered) -> Iterator[Recovered]:
+    """A fee; then finer bands or an interaction, whichever promises more."""
+    if fee := _with_fee(tariff):
+        yield fee
+    # Rounding differs from cell to cell, and would pass for an interaction.
+    options = [_finer_bands(tariff)] if tariff.is_exact else [_finer_bands(tariff), _interaction(tariff)]
+    options.sort(key=lambda option: -option[0])
+    yield from (Recovered.fit(tariff.sample, terms, tariff.fee) for gain, terms in options if gain > _LEAST_GAIN)
+
+
+def _with_fee(tariff: Recovered) -> Recovered | None:
+    """By Gauss and Newton's method, if a first step promises to explain half of what is left."""
+    price = tariff.sample["price"]
+    for step in range(8):
+        slope = tariff.squares.residuals(1 / tariff.product)
+        misses = np.log((price - tariff.fee) / tariff.product)
+        change = float(divide(slope @ misses, slope @ slope, 0.0))
+        if step == 0 and change * (slope @ misses) < misses @ misses / 2:
+            return None
+        fee = min(tariff.fee + change, (tariff.fee + price.min()) / 2)
+        tariff = Recovered(tariff.sample, tariff.terms, tariff.squares, fee)
+        if abs(change) < 1e-9 * price.min():
+            break
+    return tariff if tariff.fee > 0 else None
+
+
+def _finer_bands(tariff: Recovered) -> tuple[float, list[Term]]:
+    """The share of the squared residuals that goes if each band with a step in it is cut there, and the new terms."""
+    terms, gained = list(tariff.terms), 0.0
+    for at, (coding, *others) in enumerate(tariff.terms):
+        if isinstance(coding, NumberCoding) and coding.values is None and not others:
+            gain, edges = _steps(coding, tariff.sample.rows, tariff.residuals)
+            if edges:
+                levels = (*band_labels(edges), *coding.levels[coding.bands :])
+                terms[at], gained = (NumberCoding(coding.name, levels, tuple(edges), None, coding.span),), gained + gain
+    return gained / float(tariff.residuals @ tariff.residuals), terms
+
+
+def _steps(coding: NumberCoding, rows: Rows, residuals: Floats) -> tuple[float, list[float]]:
+    """The best cut within each band, where it is beyond noise: what they explain, and all the edges then."""
+    numbers = rows.number(coding.name)
+    known = ~np.isnan(numbers)
+    values, which = np.unique(numbers[known], return_inverse=True)
+    band = np.searchsorted(coding.edges, values, side="right")
+    below, whole = [], []
+    for sums in (np.bincount(which).astype(np.float64), np.bincount(which, residuals[known])):
+        before = np.cumsum(sums) - sums
+        below.append(before - before[np.searchsorted(band, band)])
+        whole.append(np.bincount(band, sums)[band])
+    step = divide(whole[1] - below[1], whole[0] - below[0], 0.0) - divide(below[1], below[0], 0.0)
+    gains = step**2 * below[0] * (whole[0] - below[0]) / whole[0] * (np.abs(step) > _ROUNDING / 2)
+    order = np.lexsort((-gains, band))
+    best = order[np.unique(band[order], return_index=True)[1]]
+    best = best[gains[best] > 16 * np.mean(residuals**2)]
+    return float(gains[best].sum()), sorted({*coding.edges, *values[best].tolist()}) if len(best) else []
+
+
+def _interaction(tariff: Recovered) -> tuple[float, list[Term]]:
+    """The share of the squared residuals that the best further interaction explains beyond chance, and the terms."""
+    sample = tariff.sample
+    # One row of each policyholder, since a cell that holds only one person's rows would fit them all.
+    people = np.unique(sample.units, return_index=True)[1]
+    people = people[sample["draw"][people] < _MOST_SEARCHED / len(people)]
+    residuals = tariff.residuals[people]
+    codes = {term: term_codes(term, sample.rows)[people] for term in tariff.terms}
+    singles: list[Coding] = [term[0] for term in tariff.terms if len(term) == 1]
+
+    def gain(cell: Codes) -> float:
+        counts = np.bincount(cell)
+        cells = np.count_nonzero(counts)
+        if cells > len(people) / 4:
+            return 0.0
+        left = 1 - divide(divide(np.bincount(cell, residuals) ** 2, counts, 0.0).sum(), residuals @ residuals, 0.0)
+        return float(1 - left * len(people) / (len(people) - cells))
+
+    gains: dict[Term, float] = {}
+    for (at, term), coding in itertools.product(enumerate(tariff.terms), singles):
+        is_new = coding.name not in [part.name for part in term] and (len(term) > 1 or singles.index(coding) > at)
+        if is_new and size(crossed := (*term, coding)) <= _MOST_CELLS:
+            gains[crossed] = gain(codes[term] * len(coding.levels) + codes[(coding,)])
+    # Some tariffs are a grid of all their factors, in which no two matter together.
+    grid = tuple(coding for coding in singles if coding.name in sample.book.roles.factors)
+    if len(grid) > 2 and size(grid) <= _MOST_CELLS and max(gains.values(), default=0.0) <= _LEAST_GAIN:
+        gains[grid] = gain(term_codes(grid, sample.rows)[people])
+    best = max(gains, key=gains.__getitem__, default=None)
+    return (0.0, []) if best is None else (gains[best], [*tariff.terms, best])

@@ -1,0 +1,125 @@
+"""Finds the segment of one or two factors in which a gap between two sides is widest."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evenhand.data.columns import OTHER, band_labels
+from evenhand.data.rows import Rows
+from evenhand.models.coding import Codes, Coding, LabelCoding, NumberCoding, Term, encode
+from evenhand.stats.estimates import Floats, divide
+from evenhand.wording import count, listing
+
+_LEAST_ROWS = 10
+"""Of each side, in a segment."""
+_CLEAR = 25.0
+"""A second factor narrows a segment only if it gains this many times what noise would."""
+_MOST_NAMED = 4
+
+
+class Segment(NamedTuple):
+    """`term` has coarse codings of its factors, in which the segment is one cell."""
+
+    text: str
+    term: Term
+    rows: NDArray[np.bool_]
+
+
+class _Cut(NamedTuple):
+    """Some levels of one factor, and what a gap of their own explains beyond what a search finds by chance."""
+
+    gain: float
+    coding: Coding
+    levels: Codes
+
+    def segment(self, rows: Rows) -> Segment:
+        coding, first, last = self.coding, int(self.levels.min()), int(self.levels.max())
+        names = [coding.levels[level] for level in np.sort(self.levels)]
+        text = listing(names, last="or")
+        coarse: Coding
+        if isinstance(coding, NumberCoding):
+            edges = (*coding.edges[max(first - 1, 0) : first], *coding.edges[last : last + 1])
+            labels = band_labels(edges)
+            coarse = NumberCoding(coding.name, (*labels, *coding.levels[coding.bands :]), edges, None, coding.span)
+            text = labels[first > 0] if first < last else text
+        else:
+            if len(names) > _MOST_NAMED:
+                text = f"one of {count(len(names), 'label')}, such as {coding.levels[self.levels[0]]}"
+            inside = set(self.levels.tolist())
+            members = {label: int(level not in inside) for label, level in coding.members.items()}
+            coarse = LabelCoding(coding.name, (text, OTHER), members)
+        return Segment(f"{coding.name} = {text}", (coarse,), np.isin(encode(coding, rows), self.levels))
+
+
+def worst_segment(
+    terms: Sequence[Term], rows: Rows, values: Floats, sides: Sequence[Floats], *, noise: float
+) -> Segment | None:
+    """Where the gap in `values` most clearly exceeds that elsewhere: a range of a number, or some labels.
+
+    `sides` are each side's weights, and `noise` the variance of a row's value times its weight.
+    """
+
+    def best(codings: Sequence[Coding], among: NDArray[np.bool_]) -> _Cut | None:
+        at = [np.flatnonzero(among & (side > 0)) for side in sides]
+        cuts = []
+        for coding in codings:
+            codes, size = encode(coding, rows), len(coding.levels)
+            sums = [
+                [np.bincount(codes[own], each, size) for each in (None, side[own], side[own] * values[own])]
+                for own, side in zip(at, sides, strict=True)
+            ]
+            cuts.append(_best_cut(coding, np.array(sums, dtype=np.float64), noise))
+        return max(filter(None, cuts), key=lambda cut: round(cut.gain, 15), default=None)
+
+    codings = [term[0] for term in terms]
+    first = best(codings, np.ones(rows.size, dtype=bool))
+    if first is None:
+        return None
+    outer = first.segment(rows)
+    if first.gain <= _CLEAR * noise + 1e-15:
+        return outer
+    second = best([coding for coding in codings if coding is not first.coding], outer.rows)
+    if second is None or second.gain <= max(_CLEAR * noise, first.gain / 20):
+        return outer
+    inner = second.segment(rows)
+    return Segment(f"{outer.text}, {inner.text}", outer.term + inner.term, outer.rows & inner.rows)
+
+
+def _best_cut(coding: Coding, sums: Floats, noise: float) -> _Cut | None:
+    """`sums` are by side, then of rows, weights and weighted values, and then by level."""
+    rows, weight, total = sums.transpose(1, 0, 2)
+    precision = divide(weight[0] * weight[1], weight.sum(axis=0), 0.0)
+    gaps = np.subtract(*divide(total, weight, 0.0))
+    both = np.flatnonzero(precision > 0)
+    if len(both) < 2:
+        return None
+    # Every candidate is a run of levels in some order: any one alone, a range of bands, or the labels at one end.
+    order, alone = np.arange(len(gaps)), 2 * np.log(len(both))
+    starts, ends, chance = order, order + 1, np.full(len(order), alone)
+    if isinstance(coding, NumberCoding):
+        first, last = np.triu_indices(coding.bands + 1, 2)
+        price = np.where((first == 0) | (last == coding.bands), alone, 2 * alone)
+    else:
+        ranked = both[np.argsort(-gaps[both].round(9), kind="stable")]
+        inner = np.arange(1, len(ranked))
+        first = len(order) + np.concatenate([np.zeros_like(inner), inner])
+        last = len(order) + np.concatenate([inner, np.full_like(inner, len(ranked))])
+        order, price = np.concatenate([order, ranked]), np.full(len(first), alone + len(both))
+    starts, ends, chance = np.append(starts, first), np.append(ends, last), np.append(chance, price)
+
+    def inside(by_level: Floats) -> Floats:
+        running = np.append(0.0, np.cumsum(by_level[order]))
+        return np.asarray(running[ends] - running[starts])
+
+    size, rest = inside(precision), precision.sum() - inside(precision)
+    own = divide(inside(precision * gaps), size, 0.0)
+    other = divide(precision @ gaps - size * own, rest, 0.0)
+    allowed = (np.minimum(inside(rows[0]), inside(rows[1])) >= _LEAST_ROWS) & (rest > 1e-9 * size)
+    allowed &= np.abs(own) >= np.abs(other) - 1e-9
+    if not allowed.any():
+        return None
+    gains = np.where(allowed, (own - other) ** 2 * size * rest / precision.sum() - noise * chance, -np.inf)
+    at = int(np.argmax(gains.round(15)))
+    return _Cut(float(gains[at]), coding, order[starts[at] : ends[at]])

@@ -1,0 +1,56 @@
+"""Storms and other shocks that the levels of a factor or an area share, as they bear on proxies and loadings."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from evenhand.data.attributes import Attribute
+from evenhand.data.sample import Sample
+from evenhand.models.coding import Codes, term_codes
+from evenhand.models.revealing import sums_by
+from evenhand.models.terms import fine_terms
+from evenhand.stats.estimates import Floats
+from evenhand.stats.shocks import CLEAR, Levels, Shocks, shocks
+
+
+class Shocked(NamedTuple):
+    """Each row's level of a factor whose levels clearly share shocks, and those shocks for each group."""
+
+    codes: Codes
+    shocks: Shocks
+
+    def variance(self, slopes: Floats, expected: Floats) -> Floats:
+        """What they add to the variance of Σ slope × claims, for each column of `slopes`."""
+        exposed = sums_by(self.codes, self.codes.max() + 1, slopes * expected[:, None])
+        return np.asarray(self.shocks.spread**2 * (exposed**2).sum(axis=0))
+
+
+def shocked(sample: Sample, attribute: Attribute, price: Floats, sides: tuple[Floats, Floats]) -> Iterator[Shocked]:
+    """`sides` are each row's chance of being in each group, and on its other side."""
+    premium, claims = sample["exposure"] * price, sample["outcome"]
+    # These add up to the square of each policyholder's claims.
+    squares = claims * np.bincount(sample.units, claims)[sample.units]
+    paid = np.flatnonzero(claims)
+    by_premium = [side * premium[:, None] for side in sides]
+    by_claim = [side[paid] * claims[paid, None] for side in sides] + [np.add(*sides)[paid] ** 2 * squares[paid, None]]
+    for codes in _divisions(sample, attribute, premium):
+        levels = int(codes.max()) + 1
+        sums = [sums_by(codes, levels, each) for each in by_premium]
+        found = shocks(Levels(*sums, *(sums_by(codes[paid], levels, each) for each in by_claim)))
+        if found.evidence[attribute.compared].max() > CLEAR:
+            yield Shocked(codes, found)
+
+
+def _divisions(sample: Sample, attribute: Attribute, premium: Floats) -> Iterator[Codes]:
+    area = sample.book.roles.area and sample.book.column(sample.book.roles.area).name
+    if area:
+        yield sample.rows.columns[area].rank("dense").fill_null(0).to_numpy().astype(np.intp)
+    for term in fine_terms(sample, [name for name in sample.book.factors_beside(attribute) if name != area]):
+        codes = term_codes(term, sample.rows)
+        if not _are_kinds(np.bincount(codes, premium).astype(np.float64)):
+            yield codes
+
+
+def _are_kinds(premium: Floats) -> bool:
+    return bool(np.sort(premium)[-4:].sum() >= 0.95 * premium.sum())

@@ -1,0 +1,122 @@
+"""The default correction, which keeps today's tariff."""
+
+import numpy as np
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+from pytest import approx
+
+import evenhand as eh
+from benchmarks.tariff_books import (
+    LOADED_ROLES,
+    POSTCODE_ROLES,
+    by_postcode,
+    log_error,
+    true_ratio,
+    unisex,
+    with_loading,
+)
+
+
+def mended(rows, **roles):
+    fix = eh.DiscriminationFree().fit(eh.Portfolio(rows, **roles))
+    return fix, fix.transform(rows)
+
+
+def postcodes(**options):
+    return by_postcode(np.random.default_rng(0), 60_000, postcodes=1_000, sigma=0.3, **options)
+
+
+@pytest.mark.parametrize("tariff", ["unaware", "rated"])
+def test_it_takes_out_the_proxy_and_is_nearer_the_fair_price_than_today_or_a_rebuilt_one(tariff):
+    rows = postcodes(effects=(1.6, 1), tariff=tariff)
+    fix, priced = mended(rows, **POSTCODE_ROLES)
+    rebuilt = eh.DiscriminationFree(adjust=False).fit(eh.Portfolio(rows, **POSTCODE_ROLES)).transform(rows)
+    assert log_error(priced, "fair_price") < log_error(rows, "price") < log_error(rebuilt, "fair_price")
+    before, after = (abs(np.log(true_ratio(priced, price, "free"))) for price in ("price", "fair_price"))
+    assert after < before / 2
+    assert sorted(fix.inputs) == ["cover", "postcode"]
+    assert fix.rating_table().filter(factor="postcode").height == rows["postcode"].n_unique()
+
+
+def test_it_takes_out_redlining():
+    rows = postcodes(surcharge=1.4)
+    priced = mended(rows, **POSTCODE_ROLES)[1]
+    assert true_ratio(priced, "fair_price", "free") == approx(1, abs=0.03)
+    assert log_error(priced, "fair_price") < log_error(rows, "price")
+
+
+@pytest.mark.parametrize("options", [{"link": 0.8}, {"effects": (1.6, 1), "tariff": "free"}])
+def test_it_leaves_a_fair_tariff_as_it_is(options):
+    priced = mended(postcodes(**options), **POSTCODE_ROLES)[1]
+    assert_allclose(priced["fair_price"], priced["price"], rtol=1e-6)
+
+
+def loaded(**options):
+    """With claims that are just what the unisex tariff expects, so that only direct use can be found."""
+    rows = with_loading(np.random.default_rng(0), **options)
+    return rows.with_columns(loss=unisex(rows))
+
+
+ROLES = LOADED_ROLES | {"outcome": "loss"}
+
+
+def test_a_direct_loading_goes_and_a_quote_needs_only_the_factors():
+    rows = loaded(loading=1.2)
+    fix, priced = mended(rows, **ROLES)
+    assert (sorted(fix.inputs), fix.needs_protected) == (["age", "power", "region"], False)
+    assert_allclose(priced["fair_price"], unisex(rows) * rows["price"].sum() / unisex(rows).sum(), rtol=1e-6)
+
+
+@pytest.mark.parametrize("under", [100, 30])
+def test_a_direct_loading_goes_from_under_discounts_which_stay(under):
+    rows, plain = loaded(loading=1.25, under=under, discount=0.12), loaded(discount=0.12)
+    fix, priced = mended(rows, **ROLES)
+    left = priced.with_columns(left=pl.col("fair_price") / plain["price"]).group_by(pl.col("age") < under, "group")
+    for _, part in left.agg(pl.col("left").mean(), spread=pl.col("left").std()).group_by("age"):
+        assert part["left"].max() / part["left"].min() == approx(1, abs=0.01)
+        assert part["spread"].max() < 0.015
+    assert ("price" in fix.inputs, fix.needs_protected) == (True, True)
+
+
+def test_a_gap_that_an_unnamed_factor_could_make_stays_and_the_report_says_what_a_quote_needs():
+    rows, fix = loaded(unnamed=1.1), eh.DiscriminationFree()
+    rows = rows.with_columns(loss=pl.col("price"))
+    points = eh.summary(eh.correct(eh.Portfolio(rows, **ROLES), fix)).document.points
+    assert_allclose(fix.transform(rows)["fair_price"], rows["price"])
+    assert "so a quote needs that price" in points[1]
+    assert fix.rating_table()["level"][0] == "times the present price"
+
+
+@pytest.mark.parametrize(
+    "price",
+    [
+        pl.col("price") + 75,
+        pl.col("price") * pl.when(pl.col("age") < 30, pl.col("region") == "A").then(1.3).otherwise(1),
+        pl.col("price") * (pl.col("value") / 9_000) ** 0.2,
+        pl.col("price") * pl.when(pl.col("value") < 12_345).then(1).otherwise(1.25),
+        pl.col("price").round(0),
+    ],
+    ids=["fee", "interaction", "curve", "step", "rounding"],
+)
+def test_the_factors_give_tariffs_of_many_forms(price):
+    rows = loaded().filter(pl.col("age") < 70)
+    rows = rows.with_columns(value=np.random.default_rng(1).lognormal(9, 0.6, len(rows)).round())
+    rows = rows.with_columns(price=price).with_columns(loss=pl.col("price"))
+    fix, priced = mended(rows, **ROLES | {"factors": [*ROLES["factors"], "value"]})
+    assert not fix.needs_price
+    assert_allclose(priced["fair_price"], rows["price"], rtol=0.01)
+
+
+def test_a_minimum_premium_is_not_passed_off_as_a_table():
+    rows = loaded().with_columns(pl.col("price").clip(330)).with_columns(loss=pl.col("price"))
+    fix, priced = mended(rows, **ROLES)
+    assert fix.needs_price
+    assert_allclose(priced["fair_price"], rows["price"])
+
+
+def test_a_rebuilt_price_says_first_what_accuracy_it_gives_up():
+    book = eh.Portfolio(by_postcode(np.random.default_rng(0), 20_000, postcodes=400, sigma=0.3), **POSTCODE_ROLES)
+    headline = eh.summary(eh.correct(book, eh.DiscriminationFree(adjust=False))).document.headline
+    assert headline.startswith("It sets today's tariff aside")
+    assert "less accurate" in headline.partition("It gains")[0]
