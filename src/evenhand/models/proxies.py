@@ -22,6 +22,7 @@ from evenhand.models.like_for_like import LikeForLike, net_price
 from evenhand.models.overlap import DETERMINED, explained
 from evenhand.models.revealing import Revealed, revealed, sums_by
 from evenhand.models.shared_shocks import shocked
+from evenhand.stats.credibility import effects_within
 from evenhand.stats.estimates import CRITICAL_Z, Estimates, Floats, divide
 from evenhand.stats.influence import claims_variance
 from evenhand.stats.shocks import widened
@@ -130,23 +131,20 @@ class Proxies:
         Credibility leaves some of a postcode's own risk out of the model, where it would pass for the group's.
         Within a postcode that risk cancels, however few its rows.
         """
-        multiples = np.ones(len(self.shares))
-        if self._strata is None:
-            return multiples
-        claims = np.maximum(self.sample["outcome"], 0)
-        own = self.sample["exposure"] * fitting.own(self._modelled, self.groups)
-        actual, expected = (sums_by(*self._strata, self._members * each[:, None]) for each in (claims, own))
-        total, expected = actual.sum(axis=1), expected[actual.sum(axis=1) > 0]
-        # Half a claim for each group keeps the effect of one without claims finite.
-        anchor = claims.sum() / np.count_nonzero(claims) / 2
-        for _ in range(1000):
-            due = total[total > 0] @ divide(expected * multiples, (expected @ multiples)[:, None], 0.0)
-            step = (actual.sum(axis=0) + anchor) / (due + anchor * multiples)
-            multiples = multiples * step
-            multiples *= own.sum() / (own @ multiples[self.groups])
-            if np.ptp(step) < 1e-9:
-                break
-        return multiples
+        if self._strata is None or (term := self.revealed.strongest) is None:
+            return np.ones(len(self.shares))
+        sample, claims = self.sample, np.maximum(self.sample["outcome"], 0)
+        own = sample["exposure"] * fitting.own(self._modelled, self.groups)
+        actual, expected, exposure = (
+            sums_by(*self._strata, self._members * each[:, None]) for each in (claims, own, sample["exposure"])
+        )
+        if sample.rates != (1.0, 1.0):
+            # A sample keeps more of those who claimed, which would bend the mix of a small postcode. The book's is true.
+            whole = sample.book.totals([sample.book.column(term[0].name).levels(), self.attribute]).array("exposure")
+            expected = whole * effects_within(expected, exposure, 1e-9 * own.sum())
+            expected *= own.sum() / expected.sum()
+        multiples = effects_within(actual, expected, claims.sum() / np.count_nonzero(claims) / 2)
+        return np.asarray(multiples * own.sum() / (own @ multiples[self.groups]))
 
     def sums(self, rate: Floats) -> Floats:
         """Each group's total of a rate per unit of exposure."""

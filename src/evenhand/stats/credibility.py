@@ -1,4 +1,4 @@
-"""How far the experience of one label of a factor, such as a postcode, is to be believed."""
+"""What the thin experience of the labels of a factor, such as postcodes, can show."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,3 +22,21 @@ def credibility_constant(labels: NDArray[np.intp], units: NDArray[np.intp], miss
         return np.inf
     between = (shared - own) / (shared_weight - own_weight)
     return float(divide(max(own - between * own_weight, 0.0) / weight.sum(), between))
+
+
+def effects_within(actual: Floats, expected: Floats, anchor: float) -> Floats:
+    """Each group's multiple of what is `expected`, up to a constant, from tables of labels × groups.
+
+    Only the split of each label's total is used, so its own level cancels: this is Poisson's conditional likelihood.
+    Every group also gets an `anchor` of both, which keeps the effect of one without claims finite.
+    """
+    total = actual.sum(axis=1)
+    seen, total, expected = actual.sum(axis=0), total[total > 0], expected[total > 0]
+    multiples, shares = np.ones(len(seen)), expected.sum(axis=0) / expected.sum()
+    for _ in range(1000):
+        due = total @ divide(expected * multiples, (expected @ multiples)[:, None], 0.0)
+        step = (seen + anchor) / (due + anchor * multiples)
+        multiples = multiples * step / (shares @ (multiples * step))
+        if np.ptp(step) < 1e-9:
+            break
+    return multiples
