@@ -116,3 +116,11 @@ def test_allowances_are_the_same_on_another_back_end_and_with_an_id():
     assert one(result, SPREAD, group="a", segment="region").estimate > 0
     assert_same(result, audit(duckdb.from_arrow(rows.to_arrow()), *checks, **roles))
     assert_same(result, audit(rows.with_row_index(), *checks, id="index", **roles))
+
+
+def test_a_band_in_which_large_covers_expect_few_claims_is_not_flagged_for_having_none():
+    # At a premium of 10, "a" has covers of 500 and "b" of 20,000, so "b" expects half a claim. Dear covers are alike.
+    cheap = {"group": ["a"] * 1000 + ["b"] * 1000, "price": 10.0, "loss": [500.0] * 20 + [0.0] * 1980}
+    dear = {"group": ["a", "b"] * 1000, "price": 2000.0, "loss": [20_000.0] * 200 + [0.0] * 1800}
+    result = audit(pl.concat(map(pl.DataFrame, (cheap, dear))), "multicalibration", id="none")
+    assert one(result, RELATIVE, group="a", segment="price band = 1 of 2").p_value > 0.05

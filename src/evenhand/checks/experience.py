@@ -63,7 +63,13 @@ class Experience:
         intervals: bool = True,
     ) -> Estimates:
         """θ for some cells. `book` is the undivided experience, which knows each group's usual claim size."""
-        own, theirs, usual = self.claims[cells], self.others[cells], book.size_ratio[cells[1]]
+        own, theirs = self.claims[cells], self.others[cells]
+        # Among equal premiums, a side with larger covers has fewer claims and may have none. So each is lent one.
+        own_size, their_size = (
+            (side.actual + whole.mean_size[0, cells[1]]) / (side.number + 1)
+            for side, whole in ((own, book.claims), (theirs, book.others))
+        )
+        usual = np.stack([book.size_ratio[cells[1]], np.abs(divide(own_size, their_size))])
         return relative_ratio(own, theirs, null=null, usual_size=usual, covers=covers, intervals=intervals)
 
     def absolute(self, cells: Cells, book: Portfolio) -> Estimates:

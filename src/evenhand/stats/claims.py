@@ -75,9 +75,9 @@ def relative_ratio(
     """θ, the group's actual over expected divided by that of the others, for a row of cells.
 
     Given the claims of both sides, each falls to the group with probability θE/(θE + E'). The p-value is for
-    θ = `null`. `usual_size` is the group's mean claim over the others' in the whole book, which a thin cell
-    cannot reveal. `covers` allow for large covers that happened not to claim.
-    With `fixed_number`, each side's number of claims is taken as given, as for severity.
+    θ = `null`. `usual_size` is the group's mean claim over the others', which a thin cell cannot reveal; of several
+    rows of guesses, the most cautious counts. `covers` allow for large covers that happened not to claim. With
+    `fixed_number`, each side's number of claims is taken as given, as for severity.
     """
     valid = (group.expected > 0) & (others.expected > 0) & (group.actual >= 0) & (others.actual >= 0)
     valid &= group.actual + others.actual > 0
@@ -87,7 +87,7 @@ def relative_ratio(
     group, others = group[valid], others[valid]
     # The test is symmetric. Summing the side with less keeps the precision when one side has nearly all.
     sign = np.where(group.actual <= others.actual, 1, -1)
-    inflation = _relative_inflation(group, others, np.broadcast_to(usual_size, valid.shape)[valid])
+    inflation = _relative_inflation(group, others, (usual_size * np.ones(valid.shape))[..., valid])
     if covers is not None:
         inflation = _with_covers(inflation, Covers(*(size[valid] for size in covers)))
     shrink = _spread_of_sizes(group, others) if fixed_number else 1.0
@@ -173,15 +173,17 @@ def _relative_inflation(group: Claims, others: Claims, usual_size: Floats) -> Ca
     """The true variance of the group's sum over that of the pooled model, given the group's share π.
 
     Where the group's claims are c times the size of the others', it is ((1 − π)c + π)/(πc + 1 − π). It is
-    never taken below 1 on that account, since c is noisy.
+    never taken below 1 on that account, since c is noisy. If the side with the larger claims had less than its
+    share, the pool is short of large claims, so the share that was seen stands in the denominator.
     """
-    sizes = np.stack([divide(group.mean_size, others.mean_size), usual_size])
+    sizes = np.vstack([divide(group.mean_size, others.mean_size), usual_size])
     total = group.actual + others.actual
     own, theirs = _binary_variance(group), _binary_variance(others)
 
     def inflation(share: Floats) -> Floats:
         rest = 1 - share
-        uneven = np.fmax.reduce((rest * sizes + share) / (share * sizes + rest), initial=1.0)
+        pooled = np.minimum(share * sizes + rest, (group.actual * sizes + others.actual) / total)
+        uneven = np.fmax.reduce(divide(rest * sizes + share, pooled), initial=1.0)
         binary = rest * own(share * total / group.expected) + share * theirs(rest * total / others.expected)
         return np.asarray(uneven * binary)
 
