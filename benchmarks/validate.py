@@ -1,19 +1,16 @@
 """Measures false flags, coverage and power by simulation, and prints the tables of docs/validation.md.
 
-    python -m benchmarks.validate [STUDY ...] [--runs 500]
+    python -m benchmarks.validate [STUDY ...] [--runs N]
 
 Run r of every case uses seed r. The exit status is 1 if a figure misses its bound.
 """
 
 import argparse
 import sys
-from collections.abc import Callable
-from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
 
-import evenhand as eh
 from benchmarks.books import (
     DECISION_ROLES,
     FACTORS,
@@ -26,29 +23,8 @@ from benchmarks.books import (
     simulate,
     with_proxy,
 )
-
-MOST_FALSE_FLAGS, LEAST_COVERAGE = 0.07, 0.92
-
-
-@dataclass(frozen=True)
-class Case:
-    """A kind of book, the true value of the judged metric in it, and the verdict it should reach how often."""
-
-    name: str
-    draw: Callable
-    roles: dict = field(default_factory=lambda: ROLES | {"factors": FACTORS})
-    truth: float = 1.0
-    verdict: str = "flagged"
-    bounds: tuple[float, float] = (0.0, MOST_FALSE_FLAGS)
-    share_of_runs: float = 1.0
-
-
-@dataclass(frozen=True)
-class Study:
-    profile: str
-    checks: list[str]
-    metric: str
-    cases: list[Case]
+from benchmarks.cases import Case, Study, measure
+from benchmarks.hard_cases import HARD_STUDIES
 
 
 def simulated(name, policies=50_000, *, case=None, **book):
@@ -62,6 +38,7 @@ def overcharged(name, least, **book):
 BY_HOLDER = {"roles": ROLES | {"factors": FACTORS, "id": "holder"}}
 CROSSED = {"roles": ROLES | {"protected": ["group", "age"], "factors": ["region", "cover"]}}
 LARGE = {"verdict": "within_tolerance", "bounds": (0.9, 1.0), "share_of_runs": 0.1}
+ANY_PASSES = LARGE | {"bounds": (0.0, 1.0), "least_coverage": 0.0}
 CLAIMS = partial(Study, "actuarial", ["calibration", "multicalibration", "scan"], "relative_actual_to_expected")
 
 SHUFFLED = [Case(f"{name}, sex shuffled", partial(shuffled, name=name), roles) for name, roles in REAL_BOOKS.items()]
@@ -78,6 +55,11 @@ def proxied(name, *, case=None, **book):
 
 COUNTED = {"roles": PROXY_ROLES | {"claim_count": "claims"}}
 FOUND = {"truth": TRUE_PROXY_RATIO, "bounds": (0.0, 1.0)}
+_LOADINGS = 0.8 + np.arange(6) / 12
+LOADED = FOUND | {
+    "metric": "unsupported_loading",
+    "truth": np.average(_LOADINGS, weights=_CHANCES) / np.average(_LOADINGS, weights=1 - _CHANCES),
+}
 PROXIES = partial(Study, "discrimination-free", ["proxy", "direct_use"], "proxy_ratio")
 
 
@@ -117,26 +99,25 @@ STUDIES = {
     "real": CLAIMS(SHUFFLED),
     "power": CLAIMS(
         [
-            overcharged("25% overcharge, σ = 1", 0.85),
+            overcharged("25% overcharge, σ = 1", 0.95),
             overcharged("25% overcharge, σ = 1.5", 0.0, sigma=1.5),
             simulated("A fair book of 2 million policies, σ = 1", 2_000_000, case=LARGE),
+            simulated("A fair book of 1 million policies, σ = 1", 1_000_000, case=ANY_PASSES),
+            simulated("A fair book of 1 million policies, σ = 1.5", 1_000_000, sigma=1.5, case=ANY_PASSES),
+            simulated("A fair book of 5 million policies, σ = 1.5", 5_000_000, sigma=1.5, case=ANY_PASSES),
         ]
     ),
     "proxy": PROXIES(
         [
-            proxied(
-                "The group has no effect; the price loads the factor that reveals it", effect=1.0, tariff="careless"
-            ),
-            proxied("The same, and that factor raises claims by 30%", effect=1.0, own=1.3, tariff="careless"),
-            proxied("The same, with frequency and severity", effect=1.0, own=1.3, tariff="careless", case=COUNTED),
-            proxied(
-                "The same, 5,000 policies, σ = 1.5", policies=5000, effect=1.0, own=1.3, tariff="careless", sigma=1.5
-            ),
-            proxied("The same, a 10% group", effect=1.0, own=1.3, tariff="careless", share=0.1),
+            proxied("The group has no effect; the factor that reveals it raises claims by 30%", effect=1.0, own=1.3),
+            proxied("The same, with frequency and severity", effect=1.0, own=1.3, case=COUNTED),
+            proxied("The same, 5,000 policies, σ = 1.5", policies=5000, effect=1.0, own=1.3, sigma=1.5),
+            proxied("The same, a 10% group", effect=1.0, own=1.3, share=0.1),
             proxied("The group claims 40% more; the price is discrimination-free", tariff="free"),
             proxied("The same, and the revealing factor raises claims by 30%", own=1.3, tariff="free"),
             proxied("The group claims 40% more; the price is unaware", case=FOUND),
             proxied("The same, 100,000 policies", policies=100_000, case=FOUND | {"bounds": (0.85, 1.0)}),
+            proxied("No effect; the price loads the revealing factor", effect=1.0, tariff="careless", case=LOADED),
             proxied("The group pays 5% more outright", effect=1.0, direct=1.05, case={"bounds": (0.99, 1.0)}),
         ]
     ),
@@ -174,41 +155,28 @@ STUDIES = {
             controlled("Four groups, the smallest 2%, 3,000 people", 3_000, (0.1, 0.6, 0.28, 0.02)),
         ],
     ),
+    **HARD_STUDIES,
 }
-
-
-def measure(study, case, runs):
-    """The share of runs with the case's verdict, and the shares of whole-book and band intervals that cover."""
-    verdicts, covered = [], {True: [], False: []}
-    for seed in range(runs):
-        book = eh.Portfolio(case.draw(np.random.default_rng(seed)), **case.roles)
-        result = eh.audit(book, profile=study.profile, checks=study.checks)
-        verdicts.append(result.verdict == case.verdict)
-        first = book.attributes[0].labels[0] if book.attributes else "share"
-        for finding in result.findings:
-            is_subject = (finding.metric, finding.group) == (study.metric, first)
-            # The scan lists the extremes of a search, whose intervals are not meant to cover.
-            if is_subject and finding.check != "scan" and finding.low is not None:
-                covered[finding.segment is None].append(finding.low <= case.truth <= (finding.high or np.inf))
-    return np.mean(verdicts), *(np.mean(covered[whole]) if covered[whole] else None for whole in (True, False))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("studies", nargs="*", metavar="STUDY", help=f"any of {', '.join(STUDIES)}; all by default")
-    parser.add_argument("--runs", type=int, default=500)
+    parser.add_argument("--runs", type=int, help="in place of each study's own number")
     arguments = parser.parse_args()
     missed = False
     for name in arguments.studies or STUDIES:
-        print(f"\n{name}\n\n| Book | Runs | Verdict | Share of runs | Coverage, whole book | Coverage, bands |")
-        print("|---|--:|---|--:|--:|--:|")
-        for case in STUDIES[name].cases:
-            runs = max(1, round(arguments.runs * case.share_of_runs))
-            share, *coverage = measure(STUDIES[name], case, runs)
-            met = case.bounds[0] <= share <= case.bounds[1] and all(c is None or c >= LEAST_COVERAGE for c in coverage)
-            missed |= not met
-            figures = " | ".join("" if figure is None else f"{figure:.1%}" for figure in (share, *coverage))
-            print(f"| {case.name} | {runs} | {case.verdict} | {figures} |{'' if met else ' MISSED'}", flush=True)
+        study = STUDIES[name]
+        print(f"\n{name}\n\n| Book | Runs | Flagged | Passed | Coverage | In bands | Cause said | Mean error |")
+        print("|---|--:|--:|--:|--:|--:|--:|--:|")
+        for case in study.cases:
+            runs = max(1, round((arguments.runs or study.runs) * case.share_of_runs))
+            found = measure(study, case, runs)
+            missed |= not found.meets(case)
+            shares = (found.verdicts["flagged"], found.verdicts["within_tolerance"], *found[1:3], found.said)
+            figures = ["" if share is None else f"{share:.1%}" for share in shares]
+            figures.append("" if found.mean_error is None else f"{found.mean_error:+.3f}")
+            print(f"| {case.name} | {runs} | {' | '.join(figures)} |{' MISSED' * (not found.meets(case))}", flush=True)
     return int(missed)
 
 

@@ -18,10 +18,10 @@ MOST_ERRORS = stats.binom.isf(0.001, RUNS, 0.05) / RUNS
     ids=lambda case: case.name,
 )
 def test_fair_books_are_rarely_flagged_and_intervals_cover(case):
-    flagged, whole_book, bands = measure(STUDIES["fair"], case, RUNS)
-    assert max(flagged, 1 - whole_book, 1 - bands) <= MOST_ERRORS
+    found = measure(STUDIES["fair"], case, RUNS)
+    assert max(found.verdicts["flagged"], 1 - found.coverage, 1 - found.band_coverage) <= MOST_ERRORS
 
 
 def test_an_overcharge_is_found():
     study = replace(STUDIES["power"], checks=["calibration", "multicalibration"])
-    assert measure(study, study.cases[0], 40)[0] >= 0.85
+    assert measure(study, study.cases[0], 40).verdicts["flagged"] >= 0.85

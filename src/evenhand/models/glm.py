@@ -108,11 +108,13 @@ class _Problem:
             last_gain = float(score @ step)
             if last_gain < tolerance * scale:
                 return np.asarray(point + step)
-            before = here.loss.sum() + point @ pull(point) / 2
+            # The change in the penalty is worked out directly, since a stiff one drowns it in rounding.
+            before, slope, bend = here.loss, step @ pull(point), step @ pull(step)
             for length in 0.5 ** np.arange(40):
                 trial = point + length * step
                 here = self.at(trial)
-                if here.loss.sum() + trial @ pull(trial) / 2 <= before - 1e-4 * length * last_gain + 1e-12 * scale:
+                change = (here.loss - before).sum() + length * slope + length**2 * bend / 2
+                if change <= 1e-12 * scale - 1e-4 * length * last_gain:
                     break
             point = trial
         raise InputError(f"The {self.family} model did not converge. Name fewer factors, or give a model of your own.")

@@ -121,13 +121,20 @@ def points(judgement: Judgement, *, money: bool) -> list[str]:
         + faked_by(f, judgement.findings)
         + origin(f, judgement)
         + rates_behind(f, judgement.findings)
-        for f in [*flagged, *rest]
+        for f in [*flagged, *_each_blind_spot_once(rest)]
     ]
     lacking = [f for f in unmeasured(judgement.findings, judgement.profile) if f.attribute is None and f.note]
     told[len(flagged) : len(flagged)] = [f"{metric_name(f.check)} is not assessed. {f.note}" for f in lacking]
     if len(told) > MOST_POINTS:
         told[MOST_POINTS - 1 :] = [f"{len(told) - MOST_POINTS + 1:,} more findings are in the report's tables."]
     return told + list(_of_segments(judgement, flagged))
+
+
+def _each_blind_spot_once(findings: Sequence[Finding]) -> Iterator[Finding]:
+    said = set()
+    for finding in findings:
+        yield replace(finding, blind_spot=None) if finding.blind_spot in said else finding
+        said.add(finding.blind_spot)
 
 
 def _of_segments(judgement: Judgement, told: Sequence[Finding]) -> Iterator[str]:

@@ -29,11 +29,8 @@ def carried_by(finding: Finding, findings: Sequence[Finding]) -> str:
 
 def faked_by(finding: Finding, findings: Sequence[Finding]) -> str:
     """For a like-for-like gap, how strong an unnamed factor would have to be to fake it."""
-    if (
-        finding.check != "direct_use"
-        or finding.verdict == "within_tolerance"
-        or abs((finding.estimate or 1) - 1) < VISIBLE
-    ):
+    is_gap = (finding.low or 0) > 1 + VISIBLE or (finding.high or 1) < 1 - VISIBLE
+    if finding.check != "direct_use" or finding.verdict == "within_tolerance" or not is_gap:
         return ""
     sizes = [
         f.estimate or 0
