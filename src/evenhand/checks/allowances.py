@@ -19,8 +19,8 @@ from evenhand.checks.experience import (
     whole_book,
 )
 from evenhand.checks.levels import Division, divide_segments, shocked
-from evenhand.checks.sides import others
 from evenhand.data.portfolio import Portfolio
+from evenhand.data.sides import others
 from evenhand.engine.totals import Dimension
 from evenhand.findings import Finding
 from evenhand.stats.claims import Covers, relative_ratio

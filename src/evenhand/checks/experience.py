@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evenhand.checks.price_bands import PriceBands, premium_sums
-from evenhand.checks.sides import about, against, nobody_to_compare, others
+from evenhand.checks.sides import about, against, nobody_to_compare
 from evenhand.data.attributes import Attribute
 from evenhand.data.portfolio import Portfolio
+from evenhand.data.sides import others
 from evenhand.engine.histogram import histogram, log_bin
 from evenhand.engine.totals import Dimension, Totals, per_unit, totals
 from evenhand.findings import Finding

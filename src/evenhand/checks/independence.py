@@ -12,10 +12,11 @@ from evenhand.checks.allowances import Allowances
 from evenhand.checks.experience import whole_book
 from evenhand.checks.price_bands import PriceBands
 from evenhand.checks.registry import register
-from evenhand.checks.sides import about, against, nobody_to_compare, others
+from evenhand.checks.sides import about, against, nobody_to_compare
 from evenhand.checks.strata import LEAST_OVERLAP, accountable_strata, moments, overlap_note, overlap_of
 from evenhand.data.attributes import Attribute
 from evenhand.data.portfolio import Portfolio
+from evenhand.data.sides import others
 from evenhand.engine.totals import Dimension, totals
 from evenhand.findings import STAKES, Finding
 from evenhand.stats.distributions import distances

@@ -8,7 +8,8 @@ from evenhand.checks.allowances import Allowances
 from evenhand.checks.experience import Experience, by_price_band
 from evenhand.checks.levels import divisions
 from evenhand.checks.price_bands import PriceBands
-from evenhand.checks.sides import against, others
+from evenhand.checks.sides import against
+from evenhand.data.sides import others
 from evenhand.findings import Finding
 from evenhand.stats.claims import relative_ratio
 from evenhand.stats.estimates import Floats, divide

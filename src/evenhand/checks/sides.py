@@ -1,19 +1,9 @@
-"""The two sides of a comparison: a group, and either the reference group or all the rest."""
+"""The fields of a finding about a group, or about a group against its other side."""
 
 from typing import Any
 
-import numpy as np
-
 from evenhand.data.attributes import Attribute
 from evenhand.findings import REST
-from evenhand.stats.estimates import Floats
-
-
-def others(attribute: Attribute, sums: Floats) -> Floats:
-    """For each group, along axis 1, the sums of those it is compared with."""
-    if attribute.reference is None:
-        return np.asarray(sums.sum(axis=1, keepdims=True) - sums)
-    return np.broadcast_to(sums[:, [attribute.reference]], sums.shape)
 
 
 def about(attribute: Attribute, group: int, exposure: float, people: float) -> dict[str, Any]:

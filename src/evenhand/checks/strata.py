@@ -6,10 +6,10 @@ from dataclasses import fields
 import narwhals as nw
 import numpy as np
 
-from evenhand.checks.sides import others
 from evenhand.data.attributes import Attribute
 from evenhand.data.columns import Labels
 from evenhand.data.portfolio import Portfolio
+from evenhand.data.sides import others
 from evenhand.engine.totals import Dimension, per_unit, totals
 from evenhand.stats.estimates import Floats, divide
 from evenhand.stats.means import Moments

@@ -1,4 +1,4 @@
-"""Whom each group is compared with."""
+"""The other side of a comparison: the reference group, or else all the rest."""
 
 import numpy as np
 

@@ -139,7 +139,7 @@ class Proxies:
             sums_by(*self._strata, self._members * each[:, None]) for each in (claims, own, sample["exposure"])
         )
         if sample.rates != (1.0, 1.0):
-            # A sample keeps more of those who claimed, which would bend the mix of a small postcode. The book's is true.
+            # A sample keeps more of those who claimed, which would bend the mix of a small postcode.
             whole = sample.book.totals([sample.book.column(term[0].name).levels(), self.attribute]).array("exposure")
             expected = whole * effects_within(expected, exposure, 1e-9 * own.sum())
             expected *= own.sum() / expected.sum()

@@ -11,7 +11,7 @@ from evenhand.models.coding import Codes, term_codes
 from evenhand.models.revealing import sums_by
 from evenhand.models.terms import fine_terms
 from evenhand.stats.estimates import Floats
-from evenhand.stats.shocks import CLEAR, Levels, Shocks, shocks
+from evenhand.stats.shocks import CLEAR, Levels, Shocks, are_few, shocks
 
 
 class Shocked(NamedTuple):
@@ -48,9 +48,5 @@ def _divisions(sample: Sample, attribute: Attribute, premium: Floats) -> Iterato
         yield sample.rows.columns[area].rank("dense").fill_null(0).to_numpy().astype(np.intp)
     for term in fine_terms(sample, [name for name in sample.book.factors_beside(attribute) if name != area]):
         codes = term_codes(term, sample.rows)
-        if not _are_kinds(np.bincount(codes, premium).astype(np.float64)):
+        if not are_few(np.bincount(codes, premium).astype(np.float64)):
             yield codes
-
-
-def _are_kinds(premium: Floats) -> bool:
-    return bool(np.sort(premium)[-4:].sum() >= 0.95 * premium.sum())
