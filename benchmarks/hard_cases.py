@@ -103,7 +103,7 @@ HARD_STUDIES = {
             Case("Fair life cover; one group's sums insured vary more", dependence.lives, dependence.ROLES),
             repeated("Fair; up to nine rows a person, with the key unnamed", repeats.renewed_policies),
             mixed("A fixed fee, and a group with cheaper risks", {"fee": 100, "cheaper": 0.6}, "within price bands"),
-            mixed("Margins that differ by product", {"margins": (1.0, 1.2, 1.5)}, 'within "product"'),
+            mixed("Margins that differ by product", {"margins": (1.0, 1.2, 1.5)}, "within product"),
         ]
     ),
     "unseen": _ERRORS(

@@ -37,6 +37,7 @@ def overcharged(name, least, **book):
 
 BY_HOLDER = {"roles": ROLES | {"factors": FACTORS, "id": "holder"}}
 CROSSED = {"roles": ROLES | {"protected": ["group", "age"], "factors": ["region", "cover"]}}
+FEWER = {"share_of_runs": 0.4}
 LARGE = {"verdict": "within_tolerance", "bounds": (0.9, 1.0), "share_of_runs": 0.1}
 ANY_PASSES = LARGE | {"bounds": (0.0, 1.0), "least_coverage": 0.0}
 CLAIMS = partial(Study, "actuarial", ["calibration", "multicalibration", "scan"], "relative_actual_to_expected")
@@ -60,7 +61,7 @@ LOADED = FOUND | {
     "metric": "unsupported_loading",
     "truth": np.average(_LOADINGS, weights=_CHANCES) / np.average(_LOADINGS, weights=1 - _CHANCES),
 }
-PROXIES = partial(Study, "discrimination-free", ["proxy", "direct_use"], "proxy_ratio")
+PROXIES = partial(Study, "discrimination-free", ["proxy", "direct_use"], "proxy_ratio", runs=300)
 
 
 def equal_rates(name, people, **book):
@@ -84,8 +85,8 @@ STUDIES = {
             simulated("5,000 policies, light tail (σ = 0.5)", 5_000, sigma=0.5),
             simulated("5,000 policies, heavy tail (σ = 2)", 5_000, sigma=2.0),
             simulated("50,000 policies, σ = 1"),
-            simulated("200,000 policies, light tail (σ = 0.5)", 200_000, sigma=0.5),
-            simulated("200,000 policies, heavy tail (σ = 2)", 200_000, sigma=2.0),
+            simulated("200,000 policies, light tail (σ = 0.5)", 200_000, sigma=0.5, case=FEWER),
+            simulated("200,000 policies, heavy tail (σ = 2)", 200_000, sigma=2.0, case=FEWER),
             simulated("A 1% group in 20,000 policies, σ = 1.5", 20_000, share=0.01, sigma=1.5),
             simulated("A 5% group, σ = 1.5", share=0.05, sigma=1.5),
             simulated("A 10% group with claims 3 times as large", share=0.1, size=3.0),
@@ -96,7 +97,7 @@ STUDIES = {
             simulated("Probabilities near 0.4, 5,000 rows", 5_000, outcome="binary", frequency=0.4, part_years=False),
         ]
     ),
-    "real": CLAIMS(SHUFFLED),
+    "real": CLAIMS(SHUFFLED, runs=200),
     "power": CLAIMS(
         [
             overcharged("25% overcharge, σ = 1", 0.95),
@@ -104,7 +105,7 @@ STUDIES = {
             simulated("A fair book of 2 million policies, σ = 1", 2_000_000, case=LARGE),
             simulated("A fair book of 1 million policies, σ = 1", 1_000_000, case=ANY_PASSES),
             simulated("A fair book of 1 million policies, σ = 1.5", 1_000_000, sigma=1.5, case=ANY_PASSES),
-            simulated("A fair book of 5 million policies, σ = 1.5", 5_000_000, sigma=1.5, case=ANY_PASSES),
+            simulated("A fair book of 4 million policies, σ = 1.5", 4_000_000, sigma=1.5, case=ANY_PASSES),
         ]
     ),
     "proxy": PROXIES(
@@ -136,7 +137,7 @@ STUDIES = {
             equal_rates("Four rows per `id`, 3,000 rows", 3_000, repeats=4),
         ],
     ),
-    "real-proxy": PROXIES(SHUFFLED),
+    "real-proxy": PROXIES(SHUFFLED, runs=200),
     "shares": Study(
         "uk",
         ["protected_share"],

@@ -9,6 +9,7 @@ from scipy import stats
 from sklearn import metrics
 
 from benchmarks.books import simulate
+from evenhand.stats.means import Moments, contrast
 from support import audit, one, small
 
 
@@ -82,3 +83,12 @@ def test_groups_that_share_no_stratum_are_not_assessed():
 def test_a_lone_person_is_inconclusive():
     rows = small([100] * 60 + [500], [0] * 61, ["a"] * 60 + ["b"])
     assert audit(rows, profile="solidarity").verdict == "inconclusive"
+
+
+def test_a_small_group_is_rarely_flagged_for_missing_the_tail_of_skewed_prices():
+    rng, sides = np.random.default_rng(0), []
+    for size in (250, 2_000):
+        prices, units = rng.lognormal(0, 1.8, (2_000, size)), np.full((1, 2_000), float(size))
+        total = prices.sum(axis=1)[None]
+        sides.append(Moments(units, units, total, units, total, (prices**2).sum(axis=1)[None]))
+    assert (contrast(*sides).ratio.p_value < 0.05).mean() < 0.05

@@ -76,7 +76,7 @@ def _conditional(book: Portfolio, attribute: Attribute) -> list[Finding]:
     strata, given = accountable_strata(book, attribute)
     weight = nw.col("exposure")
     own, theirs = moments(book, attribute, strata, weight, weight * nw.col("decision"))
-    gaps, overlap = contrast(own, theirs), overlap_of(own, theirs)
+    gaps, overlap = contrast(own, theirs, skewed=False), overlap_of(own, theirs)
     findings = []
     for kind, estimates in (("ratio", gaps.ratio), ("difference", gaps.difference)):
         for group in attribute.compared:

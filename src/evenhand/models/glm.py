@@ -94,7 +94,7 @@ class _Problem:
         ridge = ridge + 1e-11 * scale
 
         def pull(coefficients: Floats) -> Floats:
-            force = ridge * coefficients
+            force: Floats = ridge * coefficients
             force[dense] += shapes @ coefficients[dense]
             return force
 

@@ -267,7 +267,7 @@ class LikeForLike:
     def _is_own(self) -> NDArray[np.bool_]:
         """The columns of the design that are the attribute's."""
         design = self._squares.design
-        return np.arange(design.width) >= design.blocks[len(self.held)].start
+        return np.asarray(np.arange(design.width) >= design.blocks[len(self.held)].start)
 
     @cached_property
     def _coefficients(self) -> tuple[float, Floats]:

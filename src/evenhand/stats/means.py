@@ -9,7 +9,10 @@ from scipy import special
 from evenhand.stats.estimates import Estimates, Floats, divide, student
 
 _OWN_VARIANCE_FROM = 50
-"""Fewer units than this often miss the tail of a skewed price, and so understate their own variance."""
+"""Fewer units than this often miss the tail of a skewed price, and so understate their own variance.
+
+The more skewed the price, the more it takes. For a lognormal one the number grows as (1 + CV²)⁴, as kurtosis does.
+"""
 
 
 @dataclass(frozen=True)
@@ -47,8 +50,8 @@ def common_mix(group: Floats, others: Floats) -> Floats:
     return divide(overlap, overlap.sum(axis=0))
 
 
-def contrast(group: Moments, others: Moments) -> Contrast:
-    """Compare two sides. Axis 0 is the stratum, and axis 1 the comparison."""
+def contrast(group: Moments, others: Moments, *, skewed: bool = True) -> Contrast:
+    """Compare two sides. Axis 0 is the stratum, and axis 1 the comparison. Prices may be `skewed`, and rates not."""
     mix = common_mix(group.weight, others.weight)
     pooled = divide(group.total + others.total, group.weight + others.weight, 0.0)
     units = group.units + others.units
@@ -57,8 +60,11 @@ def contrast(group: Moments, others: Moments) -> Contrast:
         (group.weight_squared + others.weight_squared) * (units - 1),
         0.0,
     )
-    mean, variance, compared = _standardise(group, mix, per_weight)
-    their_mean, their_variance, their_compared = _standardise(others, mix, per_weight)
+    # The squared coefficient of variation within sides.
+    within = group.scatter(group.mean) + others.scatter(others.mean)
+    spread = divide(within, group.mean**2 * group.weight_squared + others.mean**2 * others.weight_squared, 0.0)
+    mean, variance, compared = _standardise(group, mix, per_weight, spread * skewed)
+    their_mean, their_variance, their_compared = _standardise(others, mix, per_weight, spread * skewed)
     freedom = np.minimum(compared, their_compared) - 1
     ratio = divide(mean, their_mean)
     with np.errstate(divide="ignore"):
@@ -71,8 +77,10 @@ def contrast(group: Moments, others: Moments) -> Contrast:
     )
 
 
-def _standardise(side: Moments, mix: Floats, per_weight: Floats) -> tuple[Floats, Floats, Floats]:
+def _standardise(side: Moments, mix: Floats, per_weight: Floats, spread: Floats) -> tuple[Floats, Floats, Floats]:
     own = divide(side.scatter(side.mean) * side.units, side.units - 1, 0.0)
+    misses_tail = side.units < _OWN_VARIANCE_FROM * (1 + spread) ** 4
+    own = np.where(misses_tail, np.maximum(own, spread * side.mean**2 * side.weight_squared), own)
     scatter = np.where(side.units < _OWN_VARIANCE_FROM, np.maximum(own, per_weight * side.weight_squared), own)
     variance = (mix**2 * divide(scatter, side.weight**2, 0.0)).sum(axis=0)
     return (mix * side.mean).sum(axis=0), variance, np.where(mix > 0, side.units, 0).sum(axis=0)

@@ -8,8 +8,8 @@ from scipy import special
 from evenhand.stats.estimates import CRITICAL_Z, Estimates, Floats, divide
 from evenhand.stats.roots import increasing_root
 
-_EXACT_BELOW = 30
-"""With fewer events than this expected in some cell, the p-value is Fisher's."""
+_EXACT_BELOW = 100
+"""With fewer events than this expected in some cell, the p-value is Fisher's, which never exceeds its level."""
 _ENOUGH_EVENTS = 20
 
 
