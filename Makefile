@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint wheel validate bench pins
+.PHONY: demo test lint wheel validate trial bench pins
 
 demo: .venv/installed
 	$(BIN)/evenhand demo
@@ -24,6 +24,9 @@ wheel:
 
 validate: .venv/installed
 	$(BIN)/python -m benchmarks.validate
+
+trial: .venv/installed
+	$(BIN)/python -m benchmarks.trial --jobs 2
 
 bench: .venv-bench/installed
 	.venv-bench/bin/python -m benchmarks.memory

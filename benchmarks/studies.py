@@ -1,4 +1,4 @@
-"""Prints the tables, and redraws the charts, of the docs pages that study real books.
+"""Prints the tables, and redraws the charts, of the worked examples in the docs.
 
 python -m benchmarks.studies [STUDY ...]
 """
@@ -8,10 +8,12 @@ import itertools
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 import evenhand as eh
 from benchmarks.books import REAL_BOOKS, data_folder
+from benchmarks.tariff_books import POSTCODE_ROLES, by_postcode, log_error, true_ratio
 from evenhand.data.sample import Sample
 from evenhand.report.charts import ACCENT, number, to_svg
 
@@ -45,7 +47,7 @@ def insensitive():
     for name in MOTOR_BOOKS:
         rows, book = motor_book(name)
         fixes = {
-            "Discrimination-free": eh.DiscriminationFree(),
+            "Discrimination-free": eh.DiscriminationFree(adjust=False),
             "KL, default": eh.KLInsensitive(),
             "KL, published form": eh.KLInsensitive(balance="policy", ranks="frozen"),
             "KL, policy balance, anchored": eh.KLInsensitive(balance="policy"),
@@ -203,7 +205,32 @@ def direct_use_subsets():
     print_table(["Verdict", "Subsets"], [[verdict, str(number)] for verdict, number in verdicts.items()])
 
 
-STUDIES = {study.__name__: study for study in (insensitive, claimants, pooling_age, direct_use_subsets)}
+def keeping(runs=40):
+    """How far the default correction and a rebuilt price are from the true discrimination-free price."""
+    more = {"effects": (1.4, 1.0)}
+    books = {
+        **{f"Unaware, {size:,} postcodes": more | {"postcodes": size} for size in (250, 2_000, 20_000)},
+        **{
+            f"Rated, {size:,} postcodes": more | {"postcodes": size, "tariff": "rated"} for size in (250, 2_000, 20_000)
+        },
+        "Redlined, 2,000 postcodes": {"surcharge": 1.4},
+        "Fair, 2,000 postcodes": more | {"tariff": "free"},
+    }
+    table = []
+    for name, options in books.items():
+        figures = []
+        for seed in range(runs):
+            rows = by_postcode(np.random.default_rng(seed), **options)
+            book = eh.Portfolio(rows, **POSTCODE_ROLES)
+            kept, rebuilt = (eh.DiscriminationFree(adjust=way).fit(book).transform(rows) for way in (None, False))
+            errors = log_error(rows, "price"), log_error(kept, "fair_price"), log_error(rebuilt, "fair_price")
+            figures.append([*errors, true_ratio(rows, "price", "free"), true_ratio(kept, "fair_price", "free")])
+        today, kept = np.array(figures).T[:2]
+        table.append([name, *(f"{mean:.3f}" for mean in np.mean(figures, axis=0)), int((kept > today + 1e-6).sum())])
+    print_table(["Today's tariff", "Error today", "Kept", "Rebuilt", "Gap today", "Kept", "Runs made worse"], table)
+
+
+STUDIES = {study.__name__: study for study in (insensitive, claimants, pooling_age, direct_use_subsets, keeping)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -34,8 +34,13 @@ _METHODS = {
     "scan": _CLAIMS_METHOD,
     "proxy": (
         "The proxy ratio rests on a model of the losses given the factors and the attribute, and one of the attribute "
-        "given the factors. Its interval carries the uncertainty of the attribute's fitted effect. A risk factor that "
-        "is not named, and that differs between groups, is taken for an effect of the attribute."
+        "given the factors. Groups are compared within postcodes and other labels, and nobody's own row counts towards "
+        "what their label reveals. The intervals allow for large claims and for shared shocks. A risk that is neither "
+        "named nor priced, and that differs between groups, is taken for an effect of the attribute."
+    ),
+    "direct_use": (
+        "Like-for-like gaps come from a regression of log price on every level of every factor. A worst segment is "
+        "chosen on half of the policyholders, and measured on the other half."
     ),
     "error_rates": _RATES_METHOD,
     "selection": _RATES_METHOD,
