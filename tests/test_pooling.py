@@ -240,6 +240,14 @@ def test_the_capital_for_unlike_rows_of_one_person_matches_a_simulation():
     assert stats.binom.ppf(0.001, 20_000, 0.005) <= ruined <= stats.binom.isf(0.001, 20_000, 0.005)
 
 
+def test_an_area_whose_events_come_together_needs_the_capital_of_one_large_contract():
+    def capital(rows, **roles):
+        return one(eh.insure(eh.Portfolio(rows, score="h", **roles), [(20, -10)]), "capital").estimate
+
+    towns = pl.DataFrame({"town": np.arange(100), "h": np.linspace(0.6, 0.95, 100), "homes": 12})
+    assert capital(pl.concat([towns] * 12), area="town", id="none") == approx(capital(towns, exposure="homes"))
+
+
 def test_each_takes_the_best_action():
     people = eh.insure(
         eh.Portfolio(pl.DataFrame({"h": [0.1, 0.4, 0.9]}), score="h"), [(20, -10), (3, 3), (-10, 8)], loading=0.5

@@ -143,13 +143,10 @@ def estimated(sample: Sample) -> Membership:
 
 
 def _named_areas(sample: Sample) -> Codes | None:
-    """A number for each row's `area`. Rows without one count as one more area, unless shares are given."""
-    if not (area := sample.book.roles.area):
-        return None
-    names = sample.rows.columns[area]
-    if names.has_nulls() and sample.book.has("protected_share"):
+    area = sample.book.roles.area
+    if area and sample.book.has("protected_share") and sample.rows.columns[area].has_nulls():
         raise InputError(f'Column "{area}" (--area) is empty in some rows. Fill them in.')
-    return _numbered(names.rank("dense").fill_null(0).to_numpy())
+    return sample.areas
 
 
 def _numbered(keys: Any) -> Codes:

@@ -67,7 +67,12 @@ class Sample:
     @cached_property
     def units(self) -> NDArray[np.intp]:
         """A number for each row that the rows of one policyholder share."""
-        return self.frame["id"].rank("dense").to_numpy().astype(np.intp) - 1 if self.book.unit else np.arange(len(self))
+        return numbered(self.frame["id"]) if self.book.unit else np.arange(len(self))
+
+    @cached_property
+    def areas(self) -> NDArray[np.intp] | None:
+        """A number for each row's `area`, if one is named. Rows without one count as one more area."""
+        return numbered(self.rows.columns[self.book.roles.area]) if self.book.roles.area else None
 
     def people(self, codes: NDArray[np.intp], size: int) -> Floats:
         """How many policyholders have each of some codes."""
@@ -154,6 +159,12 @@ class Sample:
             f"Models were fitted on a weighted sample of {len(self):,} rows (seed {SEED}): {claims} of those with "
             f"a claim and {others} of the others."
         ]
+
+
+def numbered(values: pl.Series) -> NDArray[np.intp]:
+    """A number from 0 that equal values share, as do all that are missing."""
+    ranks = values.rank("dense").fill_null(0).to_numpy().astype(np.intp)
+    return ranks if values.has_nulls() else ranks - 1
 
 
 def _draw(book: Portfolio) -> Sample:

@@ -44,8 +44,8 @@ def shocked(sample: Sample, attribute: Attribute, price: Floats, sides: tuple[Fl
 
 def _divisions(sample: Sample, attribute: Attribute, premium: Floats) -> Iterator[Codes]:
     area = sample.book.roles.area and sample.book.column(sample.book.roles.area).name
-    if area:
-        yield sample.rows.columns[area].rank("dense").fill_null(0).to_numpy().astype(np.intp)
+    if sample.areas is not None:
+        yield sample.areas
     for term in fine_terms(sample, [name for name in sample.book.factors_beside(attribute) if name != area]):
         codes = term_codes(term, sample.rows)
         if not are_few(np.bincount(codes, premium).astype(np.float64)):

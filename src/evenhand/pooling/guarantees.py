@@ -48,9 +48,10 @@ class Contracts(NamedTuple):
         return np.asarray(special.logsumexp(terms, b=np.stack([chance, 1 - chance]), axis=0) / risk_aversion)
 
     def capital(self, weight: Floats, person: NDArray[np.intp], outcome: Floats | None = None) -> float:
-        """What the forecaster needs to keep ruin under 1 in 200, if forecasts are right and people independent.
+        """What the forecaster needs to keep ruin under 1 in 200, if forecasts are right.
 
-        The payouts of one `person` come together as far as they can, unless the `outcome` shows that they do not.
+        The payouts of one `person`, who may stand for a whole area, come together as far as they can, unless the
+        `outcome` shows that they do not.
         """
         amount, chance = weight * self.payout, self.chance_of_payout
         apart = np.bincount(person, weight**2 * self.variance)

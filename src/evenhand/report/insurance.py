@@ -14,10 +14,11 @@ from evenhand.wording import listing
 from evenhand.workflows.insure import CHECK
 from evenhand.workflows.result import Result
 
-_TOGETHER = "The capital takes the events of one person to come together, as far as no outcomes show otherwise."
+_TOGETHER = "The capital takes the events of one person or area to come together, unless outcomes show otherwise."
 _METHOD = (
     "Insurance pays the difference between an action's two payoffs in the worse case, for that amount times the "
-    "forecast chance of it. Capital assumes that the forecast is right and that people are independent. A bet stakes "
+    "forecast chance of it. Capital is for a forecast that is right, which the bets test, and for events that "
+    "come together only within one person or named area. A bet stakes "
     "up to one payout in each cell, and is chosen on half of the people and paid on the other half."
 )
 

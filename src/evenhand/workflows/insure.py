@@ -10,7 +10,7 @@ from scipy import special
 
 from evenhand.checks.ranking import score_bands
 from evenhand.data.portfolio import Portfolio, require_book
-from evenhand.data.sample import Sample
+from evenhand.data.sample import Sample, numbered
 from evenhand.engine.totals import Dimension
 from evenhand.errors import InputError, is_between, require
 from evenhand.findings import Finding
@@ -54,21 +54,21 @@ def insure(
     each = {"payout": contracts.payout, "premium": contracts.premium, "certain_payoff": contracts.certain_payoff}
     each |= {"most_worth_paying": contracts.most_worth_paying(risk_aversion)} if risk_aversion else {}
     used = weight > 0
-    person = np.arange(used.sum())
-    if book.unit:
-        person = book.every_row(nw.col(book.unit)).filter(used).rank("dense").to_numpy().astype(np.intp) - 1
+    person = numbered(book.every_row(nw.col(book.unit)).filter(used)) if book.unit else np.arange(used.sum())
+    area = book.roles.area
+    together = numbered(book.every_row(book.column(area).value).filter(used)) if area else person
     blank = Finding(CHECK, "", exposure=weight.sum(), people=int(person.max()) + 1)
     findings += [
         replace(blank, metric=name, estimate=np.average(values[used], weights=weight[used]))
         for name, values in each.items()
     ]
     outcome = book.every_row(nw.col("outcome")).to_numpy()[used] if book.has("outcome") else None
-    capital = Contracts.of(score[used], payoffs, loading).capital(weight[used], person, outcome)
+    capital = Contracts.of(score[used], payoffs, loading).capital(weight[used], together, outcome)
     findings.append(replace(blank, metric="capital", estimate=capital))
     if book.has("outcome"):
         findings += _results(book, payoffs, loading)
     people = pl.DataFrame({"action": contracts.action + 1} | each, nan_to_null=True)
-    details = {"quotes": quotes, "has_repeats": bool(person.max() + 1 < used.sum())}
+    details = {"quotes": quotes, "has_repeats": bool(together.max() + 1 < used.sum())}
     return Result("insure", Scope.of(book), findings, settings=settings, details=details, people=people)
 
 
@@ -112,7 +112,7 @@ def _mean(sample: Sample, blank: Finding, values: Floats, variance: Floats, weig
     if not weight.any():
         return blank.noting("There are too few rows to hold any out.")
     mean = np.average(values, weights=weight)
-    seen = np.bincount(sample.units, weight * (values - mean))
+    seen = np.bincount(sample.units if sample.areas is None else sample.areas, weight * (values - mean))
     error = np.sqrt(max(seen @ seen, weight**2 @ variance)) / weight.sum()
     p_value = 2 * special.ndtr(-divide(abs(mean), error, np.inf if mean else 0.0))
     ends = {"low": mean - CRITICAL_Z * error, "high": mean + CRITICAL_Z * error, "p_value": p_value}
