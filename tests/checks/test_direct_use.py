@@ -63,6 +63,13 @@ def test_a_loading_within_a_segment_is_named_with_its_size(where, ratio, segment
     assert found.segment in said(result)
 
 
+def test_a_loading_on_three_factors_at_once_is_found():
+    where = (pl.col("age") < 45) & (pl.col("power") < 80) & (pl.col("region") == "C")
+    found = worst(judged(times(drawn(), IS_A & where, 1.3)))
+    assert all(part in found.segment for part in ("age = under 45", "under 80", "region = C"))
+    assert (found.estimate, found.verdict) == (approx(1.3, abs=0.01), "flagged")
+
+
 def test_opposite_loadings_do_not_cancel():
     result = judged(times(drawn(share=0.5), (pl.col("age") < 42) == IS_A, 1.04))
     assert one(result, "price_ratio", group="a").estimate == approx(1, abs=0.005)

@@ -89,3 +89,19 @@ def test_labels_that_nearly_everyone_has_alone_cannot_pass():
 def test_postcodes_that_reveal_nothing_pass():
     rows = drawn(effects=(1.4, 1), tariff="free").with_columns(pl.col("group").shuffle(0))
     assert judged(rows).verdict == "within_tolerance"
+
+
+@pytest.mark.parametrize(
+    ("options", "metric"), [({"effects": (1.6, 1)}, "proxy_ratio"), ({"surcharge": 1.4}, "unsupported_loading")]
+)
+def test_postcodes_that_are_numbers_count_as_if_they_were_labels(options, metric):
+    rows = drawn(40_000, postcodes=600, **options)
+    numbered = rows.with_columns(pl.col("postcode").str.strip_prefix("P").cast(pl.Int64) * 7 + 10_000)
+    found, labelled = (one(judged(each), metric, group="a") for each in (numbered, rows))
+    assert (found.verdict, found.estimate) == ("flagged", approx(labelled.estimate, abs=0.005))
+
+
+def test_a_gap_that_a_fixed_fee_makes_is_put_down_to_it():
+    result = judged(drawn(link=-1.0, postcodes=300).with_columns(pl.col("price") + 200))
+    assert one(result, "unsupported_loading", group="a").verdict == "flagged"
+    assert one(result, "unsupported_loading_share", group="a", segment="a fixed fee").estimate > 0.8

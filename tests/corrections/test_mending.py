@@ -84,7 +84,8 @@ def test_a_gap_that_an_unnamed_factor_could_make_stays_and_the_report_says_what_
     rows = rows.with_columns(loss=pl.col("price"))
     points = eh.summary(eh.correct(eh.Portfolio(rows, **ROLES), fix)).document.points
     assert_allclose(fix.transform(rows)["fair_price"], rows["price"])
-    assert "so a quote needs that price" in points[1]
+    assert "A gap between people who are alike stays" in points[1]
+    assert "so a quote needs that price" in points[2]
     assert fix.rating_table()["level"][0] == "times the present price"
 
 
@@ -120,3 +121,42 @@ def test_a_rebuilt_price_says_first_what_accuracy_it_gives_up():
     headline = eh.summary(eh.correct(book, eh.DiscriminationFree(adjust=False))).document.headline
     assert headline.startswith("It sets today's tariff aside")
     assert "less accurate" in headline.partition("It gains")[0]
+
+
+def test_a_loading_is_taken_from_the_factor_that_has_it():
+    rows = postcodes(surcharge=1.4)
+    clerk = np.random.default_rng(1).random(len(rows)) < np.where(rows["group"] == "a", 0.6, 0.25)
+    fix, _ = mended(rows.with_columns(clerk=clerk), **POSTCODE_ROLES | {"factors": ["postcode", "cover", "clerk"]})
+    assert fix.fitted.rule.removed == ("the unsupported loading",)
+    assert fix.rating_table().filter(factor="clerk")["relativity"].to_list() == approx([1, 1], abs=0.01)
+
+
+def test_a_fee_does_not_bend_the_relativities():
+    priced = mended(postcodes(link=-1.0).with_columns(pl.col("price") + 200), **POSTCODE_ROLES)[1]
+    assert_allclose(priced["fair_price"], priced["price"], rtol=1e-6)
+
+
+def test_an_attribute_that_overlaps_a_factor_takes_none_of_its_effect():
+    rows = loaded().with_columns(band=(pl.col("age") // 25).cast(pl.String))
+    rows = rows.with_columns(price=pl.col("power") * (4 - pl.col("age") // 25)).with_columns(loss=pl.col("price"))
+    priced = mended(rows, **ROLES | {"protected": ["age"], "factors": ["band", "power"]})[1]
+    assert_allclose(priced["fair_price"], rows["price"], rtol=1e-6)
+
+
+def test_a_loading_on_a_thin_segment_is_averaged_without_raising_anyone_beyond_it():
+    thin = (pl.col("group") == "a") & (pl.col("age") < 26) & (pl.col("power") >= 85)
+    rows = loaded().with_columns(pl.col("price") * pl.when(thin).then(1.5).otherwise(1))
+    fix, priced = mended(rows, **ROLES)
+    assert sorted(fix.inputs) == ["age", "power", "region"]
+    loading = priced["fair_price"] / priced["loss"]
+    assert loading.max() / loading.min() == approx(1.5 ** (rows["group"] == "a").mean())
+
+
+def test_a_sum_insured_between_those_of_the_book_is_interpolated_and_noted():
+    rows = loaded()
+    rows = rows.with_columns(cover=10_000 * 2 ** np.random.default_rng(1).integers(0, 12, len(rows)))
+    rows = rows.with_columns(pl.col("price", "loss") * pl.col("cover") / 1e5)
+    fix = mended(rows, **ROLES | {"factors": [*ROLES["factors"], "cover"]})[0]
+    quotes = fix.transform(rows[[0, 0]].with_columns(cover=pl.Series([40_000, 79_000])), notes=True)
+    assert quotes["fair_price"][1] / quotes["fair_price"][0] == approx(79 / 40)
+    assert quotes["fair_price_note"].is_null().to_list() == [True, False]

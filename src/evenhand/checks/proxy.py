@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from evenhand.checks.carriers import carriers
+from evenhand.checks.carriers import loading_carriers, proxy_carriers
 from evenhand.checks.predictability import predictability
 from evenhand.checks.registry import register
 from evenhand.checks.sides import against, nobody_to_compare
@@ -83,7 +83,8 @@ def _gaps(sample: Sample, proxies: Proxies) -> Iterator[Finding]:
         """What each group pays above the share of both sides' premium that it would have at a ratio of 1."""
         return premium * (1 - divide(premium + their_premium, premium + ratio * their_premium))
 
-    money, blind_spot = [each.map(overpaid) for each in ratios], _blind_spot(sample, proxies)
+    alike = LikeForLike.of(sample.book, attribute)
+    money, blind_spot = [each.map(overpaid) for each in ratios], _blind_spot(alike, proxies)
     for group in attribute.compared:
         who = against(attribute, group, exposure[group], people[group], their_people[group])
         note = _why_undefined(proxies, group) if np.isnan(ratios.proxy.estimate[group]) else None
@@ -96,15 +97,15 @@ def _gaps(sample: Sample, proxies: Proxies) -> Iterator[Finding]:
         yield replace(blank, metric="proxy_effect", **money[0].at(group))
         per_policy = money[0].map(lambda amount: divide(amount, exposure))
         yield replace(blank, metric="proxy_effect_per_policy", **per_policy.at(group))
-        yield from carriers(proxies, group, price, judged)
+        yield from proxy_carriers(proxies, group, price, judged[0])
+        yield from loading_carriers(proxies, group, price, alike.fee if alike else 0.0, judged[1])
 
 
 def _stake(money: Estimates, group: int) -> dict[str, Any]:
     return dict(zip(STAKES, (column[group] for column in money), strict=False))
 
 
-def _blind_spot(sample: Sample, proxies: Proxies) -> str | None:
-    alike = LikeForLike.of(sample.book, proxies.attribute)
+def _blind_spot(alike: LikeForLike | None, proxies: Proxies) -> str | None:
     if alike is None:
         return "There are too few priced policyholders to tell whether the named factors give the price."
     if not alike.is_determined:

@@ -1,20 +1,21 @@
 """Keeps today's tariff, and takes out only what the book shows to be wrong with it."""
 
-from collections.abc import Callable
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from evenhand.corrections.models import best_estimate
 from evenhand.corrections.prices import Rule
 from evenhand.corrections.starting_table import starting_table
-from evenhand.data.attributes import Attribute
 from evenhand.data.rows import Rows
 from evenhand.data.sample import Sample
 from evenhand.models import fitting
 from evenhand.models.additive import Additive
 from evenhand.models.fitted import BestEstimate, GroupModel, LossModel, Propensity
+from evenhand.models.interpolation import Ramps, ramps
 from evenhand.models.like_for_like import net_price
+from evenhand.models.loadings import loadings_by_factor
 from evenhand.models.proxies import Proxies
 from evenhand.models.rating_table import RatingTable
 from evenhand.models.stored import Stored
@@ -24,6 +25,12 @@ from evenhand.stats.multiplicity import FAMILY_ERROR
 DIRECT_USE, PROXY_EFFECT, UNSUPPORTED_LOADING = "the direct use of the attribute", "proxy effect", "unsupported loading"
 _MOST_POWER = 2.0
 """Shrunk propensities understate a proxy, so h/u may be raised to a power above 1, but only so far."""
+_MOST_LEVERAGE = 5.0
+"""Closing a loading may move prices this many times as far as charging the group itself less would."""
+_LEVEL = FAMILY_ERROR / 2
+"""The two gaps that claims can show share the chance of a false one."""
+_LEAST_PEOPLE = 100
+"""The claims of a smaller group move nobody's price."""
 
 
 class Unproxied(Stored, tag="unproxied"):
@@ -51,12 +58,14 @@ class Mended(Rule, tag="mended"):
 
     Attributes:
         proxy: Takes out the proxy effect of a model that no table can hold.
+        ramps: For numbers that lie between those of the fitted book.
         removed: What was found and taken out.
     """
 
     tariff: RatingTable
     of_present: bool
     proxy: Unproxied | None
+    ramps: tuple[Ramps, ...]
     removed: tuple[str, ...]
 
     @property
@@ -72,68 +81,97 @@ class Mended(Rule, tag="mended"):
         return False
 
     def price(self, rows: Rows) -> Floats:
-        price = self.tariff.price(rows) * (rows.present if self.of_present else 1.0)
-        return price * np.exp(self.proxy.logs(rows)) if self.proxy else price
+        parts: list[Ramps | Unproxied] = [*self.ramps, self.proxy] if self.proxy else [*self.ramps]
+        logs = sum((part.logs(rows) for part in parts), np.zeros(rows.size))
+        rated = (self.tariff.price(rows) - self.tariff.addend) * np.exp(logs)
+        return np.asarray((rated + self.tariff.addend) * (rows.present if self.of_present else 1.0))
 
     def table(self) -> RatingTable | None:
         return None if self.proxy else self.tariff
 
 
 def mend(sample: Sample, model: Any, propensity: Any) -> Mended:
-    """Each gap that is beyond noise is closed, by moving prices along what the factors reveal of the groups."""
+    """Each gap that is beyond noise is closed, by moving prices along what the factors reveal of the groups.
+
+    A fixed fee is no relativity, so it stays as it is and only the rest of the price is measured.
+    """
     best_estimate(sample, model)
     attribute, whole, start = fitting.joint_attribute(sample.book), Sample.of(sample.book), starting_table(sample.book)
-    proxies, price = Proxies.of(sample, attribute, model, propensity), net_price(sample, attribute)
-    ratios, chances = proxies.ratios(sample), fitting.propensity(sample, attribute, propensity)
+    proxies, price = Proxies.of(sample, attribute, model, propensity), net_price(sample, attribute, start.fee)
+    ratios, chances = proxies.ratios(sample, start.fee), fitting.propensity(sample, attribute, propensity)
     effects, removed, own_proxy = dict(start.effects), [DIRECT_USE] if start.unloads else [], None
     terms = list(fitting.group_glm(sample, attribute).terms)
     if not start.of_present:
         terms = [*effects, *(term for term in terms if len(term) > 1)]
-    # A table's relativities do not reach its fee.
-    rated = np.clip(1 - divide(start.fee, price, 0.0), 0, 1)
 
     def tabulated(logs: Floats) -> Additive:
         return Additive.fit(terms, whole.rows, logs, whole["exposure"])
 
-    def move(tables: list[Additive], targets: Floats, least: float, most: float) -> None:
-        directions = np.column_stack([table.predict(sample.rows) for table in tables])
-        steps = _closing(proxies, price, lambda steps: 1 + rated * np.expm1(directions @ steps), len(tables), targets)
-        for table, step in zip(tables, np.clip(steps, least, most), strict=True):
+    def move(tables: list[Additive], steps: Floats) -> None:
+        for table, step in zip(tables, steps, strict=True):
             for term, effect in zip(table.terms, table.effects, strict=True):
                 effects[term] = effects.get(term, 0.0) + step * effect
 
     # How much to take out is settled on the whole book, so that the held-out figures are those of the saved rule.
-    taken = [_safe_share(attribute, each) for each in Proxies.of(whole, attribute, model, propensity).ratios(whole)]
+    settled = Proxies.of(whole, attribute, model, propensity)
+    taken = [_safe_share(settled, each) for each in settled.ratios(whole, start.fee)]
+    if start.fee:
+        # The fee may cover a real cost, so a gap must also show in the whole price.
+        taken = [
+            share * (_safe_share(settled, each) > 0) for share, each in zip(taken, settled.ratios(whole), strict=True)
+        ]
     # A model of the user's is taken at its word.
     targets = ratios.proxy.estimate if proxies.is_supplied else _share_of(ratios.proxy, taken[0])
     if (np.abs(targets - 1) > 1e-9).any():
         removed.append(_named(PROXY_EFFECT, targets, ratios.proxy))
         proxy = Unproxied(proxies.estimate, _credible_scales(proxies, price), tuple(proxies.shares.tolist()), chances)
-        if proxy.is_glm:
-            move([tabulated(proxy.logs(whole.rows))], targets, 0.0, _MOST_POWER)
+        table = tabulated(proxy.logs(whole.rows)) if proxy.is_glm else None
+        logs = table.predict(sample.rows) if table else proxy.logs(sample.rows)
+        power = np.clip(_closing(proxies, price, logs[:, None], targets), 0.0, _MOST_POWER)
+        if table:
+            move([table], power)
         else:
-            logs, own_proxy = proxy.logs(sample.rows), proxy
-            power = _closing(proxies, price, lambda power: np.exp(power * logs), 1, targets)
-            proxy.power = float(np.clip(power.item(), 0.0, _MOST_POWER))
+            own_proxy = msgspec.structs.replace(proxy, power=power.item())
     targets = _share_of(ratios.unsupported, taken[1])
-    if len(loaded := np.flatnonzero(np.isfinite(targets))):
-        removed.append(_named(UNSUPPORTED_LOADING, targets, ratios.unsupported))
+    if len(loaded := np.flatnonzero(np.isfinite(targets))[: len(targets) - 1]):  # The last follows from the others.
         revealing = fitting.chances_of(chances, whole.rows)
-        # The last group's chance follows from the others'.
-        move([tabulated(revealing[:, group]) for group in loaded[: len(targets) - 1]], targets, -np.inf, np.inf)
-    table = RatingTable.from_logs(start.intercept, list(effects), list(effects.values()), whole.rows, whole["exposure"])
-    return Mended(table.scaled(1.0, start.fee), start.of_present, own_proxy, tuple(removed))
+        tables = [_loaded(proxies, group, price, tabulated(revealing @ proxies.lean(group))) for group in loaded]
+        directions = np.column_stack([table.predict(sample.rows) for table in tables])
+        steps = _closing(proxies, price, directions, targets)
+        part = _within_reach(proxies, directions @ steps, targets)
+        removed.append(_named(UNSUPPORTED_LOADING, targets**part, ratios.unsupported))
+        move(tables, part * steps)
+    tariff = RatingTable.from_logs(start.intercept, [*effects], [*effects.values()], whole.rows, whole["exposure"])
+    between = () if start.of_present else tuple(ramps(effects, whole.rows))
+    return Mended(tariff.scaled(1.0, start.fee), start.of_present, own_proxy, between, tuple(removed))
 
 
-def _safe_share(attribute: Attribute, ratios: Estimates) -> Floats:
+def _loaded(proxies: Proxies, group: int, price: Floats, lean: Additive) -> Additive:
+    """The `lean` towards a group, in only the factors that are loaded and as far as each is."""
+    found = loadings_by_factor(proxies, group, price)
+    slopes = {frozenset(coding.name for coding in term): each.slope for term, each in found.items()}
+    steps = [slopes.get(frozenset(coding.name for coding in term), 0.0) for term in lean.terms]
+    return Additive(lean.terms, [step * effect for step, effect in zip(steps, lean.effects, strict=True)], 0.0)
+
+
+def _within_reach(proxies: Proxies, move: Floats, targets: Floats) -> float:
+    """The part of a `move` in log price to make. The less the factors reveal, the further a gap makes them move."""
+    weight, shares = proxies.sample["exposure"], proxies.shares
+    moved = np.sqrt(np.average((move - np.average(move, weights=weight)) ** 2, weights=weight))
+    direct = np.sqrt(np.nansum(np.log(targets) ** 2 * shares * (1 - shares)) / (1 + proxies.attribute.mirrored))
+    return min(1.0, float(divide(_MOST_LEVERAGE * direct, moved, 1.0)))
+
+
+def _safe_share(proxies: Proxies, ratios: Estimates) -> Floats:
     """The share of each group's gap to take out. None unless it is beyond noise, given the number of groups.
 
     Taking out up to twice a true gap leaves prices no further from fair than they were. So no more goes than twice the
     near end of the interval.
     """
-    estimate, low, high = np.log(ratios[:3])
+    attribute, (estimate, low, high) = proxies.attribute, np.log(ratios[:3])
     tests = 1 if attribute.mirrored else len(attribute.compared)
-    is_found = (ratios.p_value * tests < FAMILY_ERROR) & np.isin(np.arange(len(estimate)), attribute.compared)
+    is_found = (ratios.p_value * tests < _LEVEL) & np.isin(np.arange(len(estimate)), attribute.compared)
+    is_found &= proxies.sample.people(proxies.groups, len(estimate)) >= _LEAST_PEOPLE
     return np.where(is_found, np.clip(divide(2 * np.where(estimate > 0, low, high), estimate, 0.0), 0, 1), 0.0)
 
 
@@ -158,14 +196,13 @@ def _credible_scales(proxies: Proxies, price: Floats) -> tuple[float, ...]:
     return tuple((proxies.within_labels * np.exp(-logs * noise)).tolist())
 
 
-def _closing(
-    proxies: Proxies, price: Floats, multiples: Callable[[Floats], Floats], size: int, ratios: Floats
-) -> Floats:
-    """The `size` steps whose `multiples` of the price come nearest to undoing each group's ratio, where it has one."""
-    known, steps = np.isfinite(ratios), np.zeros(size)
+def _closing(proxies: Proxies, price: Floats, directions: Floats, ratios: Floats) -> Floats:
+    """The steps along some `directions` of log price that come nearest to undoing each group's ratio, if it has one."""
+    known, size = np.isfinite(ratios), directions.shape[1]
+    steps = np.zeros(size)
 
     def misses(steps: Floats) -> Floats:
-        left = np.log(proxies.relative(price * multiples(steps), price) * ratios)
+        left = np.log(proxies.relative(price * np.exp(np.clip(directions @ steps, -20, 20)), price) * ratios)
         return np.asarray(np.nan_to_num(left * np.sqrt(proxies.shares))[known])
 
     for _ in range(4):

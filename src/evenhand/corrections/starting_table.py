@@ -11,7 +11,7 @@ from evenhand.models.coding import Term, encode, size, term_codes
 from evenhand.models.like_for_like import LikeForLike
 from evenhand.models.recovery import Recovered, recover
 from evenhand.models.terms import main_terms
-from evenhand.stats.estimates import Floats
+from evenhand.stats.estimates import Floats, divide
 
 
 @dataclass(frozen=True)
@@ -38,21 +38,32 @@ def _start(book: Portfolio) -> Start:
     sample = Sample.of(book)
     if not (sample["price"] > 0).any():
         return Start(0.0, {}, 0.0, of_present=True, unloads=False)
-    tariff, used = recover(book), _used_directly(book)
-    intercept, effects = _averaged(tariff, book.roles.protected)
+    recovered, used = recover(book), _used_directly(book)
+    columns = {name for alike in used for name in alike.attribute.columns}
+    # An attribute that is not used would take a part of the effect of any factor that it overlaps.
+    unused = set(book.roles.protected) - columns
+    known = [term for term in recovered.terms if not _reads(term, unused)]
+    found = [term for alike in used for term in _loaded_terms(alike)]
+    plain = [term for term in known if len(term) == 1 or not _reads(term, columns)]
+    # A segment is a few cells where an interaction is many, some of them empty, so it is tried first.
+    for terms in dict.fromkeys([tuple(term for term in known if len(term) == 1), tuple(plain), tuple(known)]):
+        tariff = Recovered.fit(recovered.sample, [*terms, *found], recovered.fee)
+        if tariff.is_exact:
+            break
+    intercept, effects = _averaged(tariff, columns)
     if _gives_the_price(tariff, effects, sample):
         return Start(intercept, effects, tariff.fee, of_present=False, unloads=bool(used))
-    if not used:
-        return Start(0.0, {}, 0.0, of_present=True, unloads=False)
-    # The rest of each price is unknown, so the loading can only be divided out of it.
-    columns = {name for alike in used for name in alike.attribute.columns}
-    found = [term for alike in used for term in _loaded_terms(alike)]
-    tariff = Recovered.fit(tariff.sample, [*tariff.terms, *found])
-    loading = {}
-    for term, effect in _effects(tariff).items():
-        if any(coding.name in columns for coding in term):
-            loading[term] = (_mean_over(term, effect, columns, tariff.sample) - effect).ravel()
-    return Start(0.0, loading, 0.0, of_present=True, unloads=True)
+    # The rest of each price is unknown, so a loading can only be divided out of it.
+    loading = {
+        term: (_mean_over(term, effect, columns, tariff.sample) - effect).ravel()
+        for term, effect in (_effects(Recovered(tariff.sample, tariff.terms, tariff.squares)) if used else {}).items()
+        if _reads(term, columns)
+    }
+    return Start(0.0, loading, 0.0, of_present=True, unloads=bool(used))
+
+
+def _reads(term: Term, names: Collection[str]) -> bool:
+    return any(coding.name in names for coding in term)
 
 
 def _used_directly(book: Portfolio) -> list[LikeForLike]:
@@ -80,12 +91,16 @@ def _effects(tariff: Recovered) -> dict[Term, Floats]:
 
 
 def _mean_over(term: Term, effect: Floats, names: Collection[str], sample: Sample) -> Floats:
-    """A term's effects, averaged by exposure over the levels of some columns. Their axes keep a length of 1."""
-    for axis, coding in enumerate(term):
-        if coding.name in names:
-            weight = np.bincount(encode(coding, sample.rows), sample["exposure"], len(coding.levels))
-            effect = np.average(effect, axis=axis, weights=weight, keepdims=True)
-    return effect
+    """A term's effects, averaged by exposure over the levels of some columns. Their axes keep a length of 1.
+
+    A cell that no row is in has no effect of its own, and is left out.
+    """
+    axes = tuple(axis for axis, coding in enumerate(term) if coding.name in names)
+    weight = (np.bincount(term_codes(term, sample.rows), minlength=size(term)) > 0).reshape(effect.shape) * 1.0
+    for axis in axes:
+        exposure = np.bincount(encode(term[axis], sample.rows), sample["exposure"], effect.shape[axis])
+        weight *= np.expand_dims(exposure + 1e-9 * exposure.max(), [each for each in range(len(term)) if each != axis])
+    return divide((weight * effect).sum(axis=axes, keepdims=True), weight.sum(axis=axes, keepdims=True), 0.0)
 
 
 def _averaged(tariff: Recovered, protected: Collection[str]) -> tuple[float, dict[Term, Floats]]:

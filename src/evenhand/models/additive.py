@@ -9,6 +9,7 @@ from evenhand.data.rows import Rows
 from evenhand.models.coding import LabelCoding, Term, term_codes
 from evenhand.models.design import Design
 from evenhand.models.least_squares import LeastSquares
+from evenhand.models.terms import has_many_labels
 from evenhand.stats.estimates import Floats
 
 _FEW_ROWS = 30
@@ -35,7 +36,9 @@ class Additive:
         ridges = np.zeros(len(terms))
         for at, (term, codes) in enumerate(zip(terms, design.codes, strict=True)):
             sizes = np.bincount(codes)
-            if isinstance(term[0], LabelCoding) and ((sizes > 0) & (sizes < _FEW_ROWS)).sum() > 1:
+            if (isinstance(term[0], LabelCoding) or has_many_labels(term)) and (
+                (sizes > 0) & (sizes < _FEW_ROWS)
+            ).sum() > 1:
                 own = effects[design.blocks[at]][codes]
                 between = squares.weight @ (own - squares.weight @ own) ** 2 - noise * (np.count_nonzero(sizes) - 1)
                 ridges[at] = noise / max(between, noise, 1e-300)

@@ -14,6 +14,8 @@ from evenhand.data.columns import OTHER, Column, Labels, is_yes_no, label_identi
 from evenhand.data.portfolio import Portfolio
 from evenhand.data.rows import Rows
 from evenhand.data.text import MISSING
+from evenhand.engine.backends import lookup
+from evenhand.engine.totals import Dimension
 from evenhand.errors import RowsError
 from evenhand.models.stored import Stored, expect
 from evenhand.wording import exact, nearest, quoted
@@ -110,6 +112,15 @@ def coding_of(column: Column, *, most: int | None = None, bands: int) -> Coding:
     only = tuple(values) if column.edges is None and values is not None and len(values) <= _MOST_CODES else None
     levels = labels + [MISSING] * column.histogram.has_missing
     return NumberCoding(column.name, tuple(levels), tuple(map(float, edges)), only, column.histogram.span)
+
+
+def dimension_of(book: Portfolio, coding: Coding) -> Dimension:
+    """A coding with a level for every label or value, for the engine."""
+    column = book.column(coding.name)
+    if isinstance(coding, LabelCoding):
+        return column.levels()
+    codes = {value: at for at, value in enumerate(coding.values or ())}
+    return Dimension(coding.name, lookup(book.frame, column.value, codes, len(coding.levels) - 1), coding.levels)
 
 
 def encode(coding: Coding, rows: Rows, *, strict: bool = False) -> Codes:

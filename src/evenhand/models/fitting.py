@@ -17,7 +17,7 @@ from evenhand.models.fitted import BestEstimate, GroupModel, LossModel, Propensi
 from evenhand.models.glm import Fit, fit_glm
 from evenhand.models.rating_table import RatingTable
 from evenhand.models.supplied import Columns, Outside
-from evenhand.models.terms import has_many_labels, main_terms, revealing_pairs
+from evenhand.models.terms import has_many_labels, main_terms, revealing_codes, revealing_pairs
 from evenhand.stats.estimates import Floats, divide
 from evenhand.wording import count
 
@@ -78,7 +78,10 @@ def group_shares(sample: Sample, attribute: Attribute) -> Floats:
 
 
 def group_glm(sample: Sample, attribute: Attribute) -> GroupModel:
-    """Logistic models on each factor, and on any pair that reveals the attribute only together."""
+    """Logistic models on each factor, and on any pair that reveals the attribute only together.
+
+    A number whose single values reveal it, as a postcode does, gets a level for each.
+    """
 
     def fit() -> GroupModel:
         names = sample.book.factors_beside(attribute)
@@ -90,6 +93,8 @@ def group_glm(sample: Sample, attribute: Attribute) -> GroupModel:
             )
         terms = main_terms(sample, names)
         model = logistic(sample, attribute, terms)
+        if (coded := revealing_codes(sample, attribute, terms, model.predict(sample.rows))) != terms:
+            terms, model = coded, logistic(sample, attribute, coded)
         pairs = revealing_pairs(sample, attribute, model.predict(sample.rows))
         return logistic(sample, attribute, [*terms, *pairs]) if pairs else model
 
@@ -221,7 +226,7 @@ def _boosted_groups(sample: Sample, attribute: Attribute) -> GroupModel:
 
 
 def _trees(sample: Sample, design: Design, terms: Sequence[Term], actual: Floats, expected: Floats) -> Trees:
-    ordered = [len(term) == 1 and isinstance(term[0], NumberCoding) for term in terms]
+    ordered = [len(term) == 1 and isinstance(term[0], NumberCoding) and not has_many_labels(term) for term in terms]
     ordered += [False] * (len(design.sizes) - len(terms))
     return fit_trees(design.codes, design.sizes, ordered, actual, expected, sample["draw"])
 

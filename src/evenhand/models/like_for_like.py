@@ -78,7 +78,7 @@ class LikeForLike:
     Attributes:
         held: The terms that are held fixed.
         logs: What is explained: log price, less any part that is already accounted for.
-        scale: How much of a change in `logs` reaches each row's log price. Below 1 where there is a fee.
+        fee: A part of every price that is not in `logs`.
         known_error: The mean square error of any fuller account of the prices.
     """
 
@@ -86,7 +86,7 @@ class LikeForLike:
     attribute: Attribute
     held: Sequence[Term]
     logs: Floats
-    scale: Floats | float = 1.0
+    fee: float = 0.0
     known_error: float = np.inf
     _known: Memory = field(default_factory=Memory)
 
@@ -105,7 +105,7 @@ class LikeForLike:
                 return cls(priced, attribute, [], np.zeros(len(price)))
             tariff = recover(book)
             held = [term for term in tariff.terms if not any(coding.name in attribute.columns for coding in term)]
-            return cls(priced, attribute, held, np.log(price - tariff.fee), 1 - tariff.fee / price, tariff.error)
+            return cls(priced, attribute, held, np.log(price - tariff.fee), tariff.fee, tariff.error)
 
         return book.remember(("like for like", attribute), fit)
 
@@ -157,7 +157,7 @@ class LikeForLike:
         """What the attribute adds to each row's log price. It averages zero."""
         own = self._coefficients[1] * self._is_own
         logs = self._squares.design.predict(own)
-        return np.asarray(-np.log1p(self.scale * np.expm1(self._squares.weight @ logs - logs)))
+        return np.asarray(-np.log1p(self._rated * np.expm1(self._squares.weight @ logs - logs)))
 
     @cached_property
     def loadings(self) -> Floats:
@@ -199,27 +199,28 @@ class LikeForLike:
         )
 
     def _worst(self, group: int) -> tuple[Segment, Gap] | None:
-        sample, weight, sides = self.sample, self._squares.weight, self.sides(group)
-        logs = self._residuals + self._by_side(self.part, sides)
-        searched = sample.second_draw < 0.5
-        names = list(dict.fromkeys(coding.name for term in self.held for coding in term))
-        segment = worst_segment(
-            fine_terms(sample, names),
-            sample.rows,
-            logs,
-            [weight * side * searched for side in sides],
-            noise=self.error * self._unit_weight,
-        )
+        sides = self.sides(group)
+        found, logs = self._sought(sides, self._residuals + self._by_side(self.part, sides))
+        # The other factors took up some of a real gap, which blurred its edges. Without that they are sharp.
+        return (self._sought(sides, logs)[0] or found) if found and found[1].is_real else found
+
+    def _sought(self, sides: Sequence[NDArray[np.bool_]], logs: Floats) -> tuple[tuple[Segment, Gap] | None, Floats]:
+        """The worst segment in some `logs`, and those that are left once it has a gap of its own."""
+        sample, weight, searched = self.sample, self._squares.weight, self.sample.second_draw < 0.5
+        terms = fine_terms(sample, list(dict.fromkeys(coding.name for term in self.held for coding in term)))
+        halves = [weight * side * searched for side in sides]
+        segment = worst_segment(terms, sample.rows, logs, halves, noise=self.error * self._unit_weight)
         if segment is None:
-            return None
+            return None, logs
         tested = [side & segment.rows & ~searched for side in sides]
         if min(sample.person_shares @ side for side in tested) < _LEAST_TESTED - 1e-9:
-            return None
+            return None, logs
         residuals, logs = self._refitted(segment.rows, sides)
         own, theirs = (np.average(logs, weights=weight * side) for side in tested)
         deviation = self._deviation(tested, residuals, float(weight @ residuals**2) * self._overfit)
         spread = sum((np.bincount(sample.units, weight * side) ** 2).sum() / (weight @ side) ** 2 for side in tested)
-        return segment, Gap(round(float(own - theirs), 9), float(deviation * np.sqrt(spread)) + 1e-9, deviation)
+        gap = Gap(round(float(own - theirs), 9), float(deviation * np.sqrt(spread)) + 1e-9, deviation)
+        return (segment, gap), logs
 
     def _refitted(self, inside: NDArray[np.bool_], sides: Sequence[NDArray[np.bool_]]) -> tuple[Floats, Floats]:
         """The residuals once a segment has a gap of its own, and the same with each row's loading added back.
@@ -276,7 +277,12 @@ class LikeForLike:
     @cached_property
     def _residuals(self) -> Floats:
         intercept, effects = self._coefficients
-        return np.asarray(self.scale * (self.logs - intercept - self._squares.design.predict(effects)))
+        return np.asarray(self._rated * (self.logs - intercept - self._squares.design.predict(effects)))
+
+    @property
+    def _rated(self) -> Floats:
+        """How much of a change in `logs` reaches each row's log price."""
+        return 1 - self.fee / self.sample["price"]
 
     @cached_property
     def _overfit(self) -> float:
@@ -302,7 +308,7 @@ def held_out_book(sample: Sample, price: Floats, of_one_fit: Floats | None) -> P
     return book
 
 
-def net_price(sample: Sample, attribute: Attribute) -> Floats:
-    """Each row's price without the gap that is left between people alike in every factor."""
+def net_price(sample: Sample, attribute: Attribute, fee: float = 0.0) -> Floats:
+    """Each row's price without the gap that is left between people alike in every factor, and less a `fee`."""
     alike = LikeForLike.of(sample.book, attribute)
-    return sample.rows.present / (alike.loadings[sample.groups(attribute)] if alike else 1.0)
+    return np.maximum(sample.rows.present / (alike.loadings[sample.groups(attribute)] if alike else 1.0) - fee, 0)

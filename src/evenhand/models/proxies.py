@@ -4,7 +4,6 @@ With u the unaware price and h the discrimination-free one, each of these is a g
 other side: a is of u over h, the loading is of the price over u, and b, their product, is of the price over h.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -16,7 +15,7 @@ from evenhand.data.attributes import Attribute
 from evenhand.data.sample import Sample
 from evenhand.data.sides import others
 from evenhand.models import fitting
-from evenhand.models.coding import Codes, size, term_codes
+from evenhand.models.coding import Codes, dimension_of, size, term_codes
 from evenhand.models.fitted import BestEstimate, LossModel
 from evenhand.models.like_for_like import LikeForLike, net_price
 from evenhand.models.overlap import DETERMINED, explained
@@ -53,15 +52,15 @@ class Proxies:
         key = ("proxies", attribute, *(each if isinstance(each, str) else id(each) for each in (model, propensity)))
         return sample.remember(key, lambda: cls(sample, attribute, model, propensity))
 
-    def ratios(self, sample: Sample) -> Ratios:
-        """For the same rows at any prices, less the gap that is left between people alike in every factor.
+    def ratios(self, sample: Sample, fee: float = 0.0) -> Ratios:
+        """For the same rows at any prices, less a `fee` and the gap between people alike in every factor.
 
         Where a factor that is not named could be behind that gap, it may be a proxy too, so the intervals take it in.
         """
-        net, alike = self._ratios(net_price(sample, self.attribute)), LikeForLike.of(sample.book, self.attribute)
+        net, alike = self._ratios(net_price(sample, self.attribute, fee)), LikeForLike.of(sample.book, self.attribute)
         if alike is None or not alike.is_unexplained:
             return net
-        return Ratios(*map(_spanning, net, self._ratios(sample.rows.present)))
+        return Ratios(*map(_spanning, net, self._ratios(np.maximum(sample.rows.present - fee, 0))))
 
     def _ratios(self, price: Floats) -> Ratios:
         noise = [self.variance(slopes, price) for slopes in (self._existence_slopes, self._loading_slopes)]
@@ -140,7 +139,7 @@ class Proxies:
         )
         if sample.rates != (1.0, 1.0):
             # A sample keeps more of those who claimed, which would bend the mix of a small postcode.
-            whole = sample.book.totals([sample.book.column(term[0].name).levels(), self.attribute]).array("exposure")
+            whole = sample.book.totals([dimension_of(sample.book, term[0]), self.attribute]).array("exposure")
             expected = whole * effects_within(expected, exposure, 1e-9 * own.sum())
             expected *= own.sum() / expected.sum()
         multiples = effects_within(actual, expected, claims.sum() / np.count_nonzero(claims) / 2)
@@ -163,7 +162,7 @@ class Proxies:
     def variance(self, slopes: Floats, price: Floats) -> Floats:
         if not self._has_claims:
             return np.zeros(slopes.shape[1])
-        return claims_variance(slopes, self._claims, self._expected, price, self.sample.units)
+        return claims_variance(slopes, self.claims, self._expected, price, self.sample.units)
 
     @cached_property
     def effect_slopes(self) -> Floats:
@@ -179,14 +178,10 @@ class Proxies:
         slopes = unforeseen @ np.linalg.pinv(information, rcond=1e-12, hermitian=True)
         return np.asarray(slopes - (slopes @ self.shares)[:, None])
 
-    def carriers(self, group: int, price: Floats) -> Iterator[tuple[Floats, Floats]]:
-        """For the proxy and for the loading: the weights of the groups' chances, and of the rows, that give its log."""
-        exposure, sides = self.sample["exposure"], (np.eye(len(self.shares))[group], self.other_side[group])
-        free, effects = exposure * self.free, exposure @ self.costs
-        own, theirs = (free * side[self.groups] for side in sides)
-        yield effects / (effects @ self.shares), divide(own, own.sum(), 0.0) - divide(theirs, theirs.sum(), 0.0)
-        lean = divide(sides[0], sides[0] @ self.shares, 0.0) - divide(sides[1], sides[1] @ self.shares, 0.0)
-        yield lean, divide(exposure * price, exposure @ price, 0.0) - self._claims / self._claims.sum()
+    def lean(self, group: int) -> Floats:
+        """Weights on the chances of the groups, which add up to how far a row leans to one and from its other side."""
+        own, theirs = np.eye(len(self.shares))[group], self.other_side[group]
+        return divide(own, own @ self.shares, 0.0) - divide(theirs, theirs @ self.shares, 0.0)
 
     @cached_property
     def _modelled(self) -> Floats:
@@ -212,7 +207,7 @@ class Proxies:
         return self.sample.book.has("outcome")
 
     @property
-    def _claims(self) -> Floats:
+    def claims(self) -> Floats:
         return self.sample["outcome"] if self._has_claims else self._expected
 
     @cached_property
@@ -252,12 +247,17 @@ class Proxies:
     def _loading(self, price: Floats) -> Floats:
         """The log of premium over claims, with rows weighted by what their factors reveal and not by their group."""
         premium = self.sample["exposure"] * price
-        own, theirs = (_positive(divide(premium @ weights, self._claims @ weights)) for weights in self._weights)
+        own, theirs = (_positive(divide(premium @ weights, self.claims @ weights)) for weights in self._weights)
         return np.log(own / theirs)
 
     @cached_property
     def _loading_slopes(self) -> Floats:
-        own, theirs = (divide(weights, self._expected @ weights, 0.0) for weights in self._weights)
+        slopes = []
+        for weights in self._weights:
+            expected = np.abs(self._expected @ weights)
+            # A log runs away as its claims dwindle, so its slope is taken between those expected and those seen.
+            slopes.append(divide(weights, np.sqrt(expected * np.clip(self.claims @ weights, 0, expected)), 0.0))
+        own, theirs = slopes
         return theirs - own
 
     def _finished(self, logs: Estimates, *, varies: bool) -> Estimates:

@@ -4,18 +4,18 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from evenhand.data.columns import band_labels
 from evenhand.data.portfolio import Portfolio
 from evenhand.data.rows import Rows
-from evenhand.data.sample import Sample
+from evenhand.data.sample import Sample, numbered
 from evenhand.models.coding import Codes, Coding, NumberCoding, Term, size, term_codes
 from evenhand.models.design import Design
 from evenhand.models.least_squares import LeastSquares
-from evenhand.models.terms import fine_terms
+from evenhand.models.terms import as_codes, fine_terms
 from evenhand.stats.estimates import Floats, divide
 
 LEAST_SPARE = 10
@@ -98,13 +98,38 @@ def _recover(whole: Sample) -> Recovered:
 
 
 def _refinements(tariff: Recovered) -> Iterator[Recovered]:
-    """A fee; then finer bands or an interaction, whichever promises more."""
+    """Numbers as codes, or a fee; then finer bands or an interaction, whichever promises more."""
+    if (coded := [_coded(tariff, term) or term for term in tariff.terms]) != list(tariff.terms):
+        yield Recovered.fit(tariff.sample, coded, tariff.fee)
     if fee := _with_fee(tariff):
         yield fee
     # Rounding differs from cell to cell, and would pass for an interaction.
     options = [_finer_bands(tariff)] if tariff.is_exact else [_finer_bands(tariff), _interaction(tariff)]
     options.sort(key=lambda option: -option[0])
     yield from (Recovered.fit(tariff.sample, terms, tariff.fee) for gain, terms in options if gain > _LEAST_GAIN)
+
+
+def _coded(tariff: Recovered, term: Term) -> Term | None:
+    """A level for each value of a banded number, if that explains much, and neighbouring values are quite unlike."""
+    coding, *others = term
+    if others or not isinstance(coding, NumberCoding) or coding.values is not None:
+        return None
+    value = numbered(tariff.sample.rows.columns[coding.name])
+    if value.max() < 2 * coding.bands or _gain(value, tariff.residuals, tariff.sample.head_count, 2) < _LEAST_GAIN:
+        return None
+    means = np.bincount(value, tariff.residuals) / np.bincount(value)
+    # On a curve or a step, a value's miss is much like that of the next.
+    return as_codes(tariff.sample.book, coding.name) if means[1:] @ means[:-1] < means @ means / 5 else None
+
+
+def _gain(cell: Codes, residuals: Floats, people: int, least_in_cell: int) -> float:
+    """The share of the squared residuals that a mean for each cell explains beyond chance."""
+    counts = np.bincount(cell)
+    cells = np.count_nonzero(counts)
+    if cells * least_in_cell > people:
+        return 0.0
+    left = 1 - divide(divide(np.bincount(cell, residuals) ** 2, counts, 0.0).sum(), residuals @ residuals, 0.0)
+    return float(1 - left * people / (people - cells))
 
 
 def _with_fee(tariff: Recovered) -> Recovered | None:
@@ -164,14 +189,7 @@ def _interaction(tariff: Recovered) -> tuple[float, list[Term]]:
     codes = {term: term_codes(term, sample.rows)[people] for term in tariff.terms}
     singles: list[Coding] = [term[0] for term in tariff.terms if len(term) == 1]
 
-    def gain(cell: Codes) -> float:
-        counts = np.bincount(cell)
-        cells = np.count_nonzero(counts)
-        if cells > len(people) / 4:
-            return 0.0
-        left = 1 - divide(divide(np.bincount(cell, residuals) ** 2, counts, 0.0).sum(), residuals @ residuals, 0.0)
-        return float(1 - left * len(people) / (len(people) - cells))
-
+    gain = partial(_gain, residuals=residuals, people=len(people), least_in_cell=4)
     gains: dict[Term, float] = {}
     for (at, term), coding in itertools.product(enumerate(tariff.terms), singles):
         is_new = coding.name not in [part.name for part in term] and (len(term) > 1 or singles.index(coding) > at)

@@ -11,6 +11,7 @@ from scipy import sparse
 from evenhand.data.attributes import Attribute
 from evenhand.data.sample import Sample
 from evenhand.models import fitting
+from evenhand.models.additive import Additive
 from evenhand.models.coding import Codes, Term, size, term_codes
 from evenhand.models.fitted import GroupModel
 from evenhand.models.rating_table import RatingTable
@@ -45,6 +46,14 @@ class Revealed:
     @property
     def chances(self) -> Floats:
         return np.asarray(sum(self.lifts.values(), self.base))
+
+    def parts(self, sample: Sample, by_group: Floats) -> dict[Term, Floats]:
+        """Each term's part in each row's sum of its chances times `by_group`."""
+        parts = {term: lift @ by_group for term, lift in self.lifts.items()}
+        if self.terms:
+            fitted = Additive.fit(self.terms, sample.rows, self.base @ by_group, sample["exposure"])
+            parts |= dict(zip(self.terms, fitted.contributions(sample.rows).T, strict=True))
+        return parts
 
 
 def revealed(sample: Sample, attribute: Attribute, model: Any = None) -> Revealed:

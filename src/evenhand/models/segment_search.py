@@ -1,4 +1,4 @@
-"""Finds the segment of one or two factors in which a gap between two sides is widest."""
+"""Finds the segment of a few factors in which a gap between two sides is widest."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -15,8 +15,8 @@ from evenhand.wording import count, listing
 _LEAST_ROWS = 10
 """Of each side, in a segment."""
 _CLEAR = 25.0
-"""A second factor narrows a segment only if it gains this many times what noise would."""
-_MOST_NAMED = 4
+"""A further factor narrows a segment only if it gains this many times what noise would."""
+_MOST_NAMED = _MOST_FACTORS = 4
 
 
 class Segment(NamedTuple):
@@ -73,18 +73,24 @@ def worst_segment(
             cuts.append(_best_cut(coding, np.array(sums, dtype=np.float64), noise))
         return max(filter(None, cuts), key=lambda cut: round(cut.gain, 15), default=None)
 
+    def within(cuts: Sequence[_Cut]) -> NDArray[np.bool_]:
+        return np.asarray(np.all([cut.segment(rows).rows for cut in cuts], axis=0))
+
     codings = [term[0] for term in terms]
     first = best(codings, np.ones(rows.size, dtype=bool))
     if first is None:
         return None
-    outer = first.segment(rows)
-    if first.gain <= _CLEAR * noise + 1e-15:
-        return outer
-    second = best([coding for coding in codings if coding is not first.coding], outer.rows)
-    if second is None or second.gain <= max(_CLEAR * noise, first.gain / 20):
-        return outer
-    inner = second.segment(rows)
-    return Segment(f"{outer.text}, {inner.text}", outer.term + inner.term, outer.rows & inner.rows)
+    cuts = [first]
+    while cuts[-1].gain > _CLEAR * noise + 1e-15 and len(cuts) < _MOST_FACTORS:
+        further = best([coding for coding in codings if coding not in [cut.coding for cut in cuts]], within(cuts))
+        if further is None or further.gain <= max(_CLEAR * noise, cuts[-1].gain / 20):
+            break
+        cuts.append(further)
+    # An earlier cut was made among rows that the later ones leave out, which blurred it.
+    for at in range(len(cuts) - 1):
+        cuts[at] = best([cuts[at].coding], within(cuts[:at] + cuts[at + 1 :])) or cuts[at]
+    parts = [cut.segment(rows) for cut in cuts]
+    return Segment(", ".join(part.text for part in parts), tuple(part.term[0] for part in parts), within(cuts))
 
 
 def _best_cut(coding: Coding, sums: Floats, noise: float) -> _Cut | None:

@@ -8,8 +8,9 @@ import numpy as np
 from evenhand.data.attributes import Attribute
 from evenhand.data.sample import Sample
 from evenhand.models.coding import Codes, term_codes
+from evenhand.models.fitting import group_glm
 from evenhand.models.revealing import sums_by
-from evenhand.models.terms import fine_terms
+from evenhand.models.terms import fine_terms, has_many_labels
 from evenhand.stats.estimates import Floats
 from evenhand.stats.shocks import CLEAR, Levels, Shocks, are_few, shocks
 
@@ -46,7 +47,9 @@ def _divisions(sample: Sample, attribute: Attribute, premium: Floats) -> Iterato
     area = sample.book.roles.area and sample.book.column(sample.book.roles.area).name
     if sample.areas is not None:
         yield sample.areas
-    for term in fine_terms(sample, [name for name in sample.book.factors_beside(attribute) if name != area]):
+    terms = {term[0].name: term for term in fine_terms(sample, sample.book.factors_beside(attribute))}
+    terms |= {term[0].name: term for term in group_glm(sample, attribute).terms if has_many_labels(term)}
+    for term in (term for name, term in terms.items() if name != area):
         codes = term_codes(term, sample.rows)
         if not are_few(np.bincount(codes, premium).astype(np.float64)):
             yield codes

@@ -7,10 +7,14 @@ import numpy as np
 from scipy import special
 
 from evenhand.data.attributes import Attribute
-from evenhand.data.columns import Labels
-from evenhand.data.sample import Sample
-from evenhand.models.coding import LabelCoding, Term, coding_of, size, term_codes
+from evenhand.data.columns import MOST_LABELS, Labels
+from evenhand.data.portfolio import Portfolio
+from evenhand.data.sample import Sample, numbered
+from evenhand.data.text import MISSING
+from evenhand.engine.totals import count_values
+from evenhand.models.coding import Coding, LabelCoding, NumberCoding, Term, coding_of, size, term_codes
 from evenhand.stats.estimates import Floats, divide
+from evenhand.wording import exact
 
 BANDS = 20
 MANY_LABELS = 20
@@ -19,6 +23,8 @@ _MOST_COLUMNS = 3000
 _MOST_PAIRS = 3
 _LEAST_GAIN = 0.02
 """The share of the variance of group membership that a pair of factors must add, to become a term."""
+_LEAST_IN_CODES = 0.01
+"""The same for the values of a number, beyond its bands, to be taken as codes."""
 
 
 def main_terms(sample: Sample, names: Sequence[str], *, most: int | None = None, bands: int = BANDS) -> list[Term]:
@@ -39,7 +45,43 @@ def main_terms(sample: Sample, names: Sequence[str], *, most: int | None = None,
 
 
 def has_many_labels(term: Term) -> bool:
-    return len(term) == 1 and isinstance(term[0], LabelCoding) and size(term) > MANY_LABELS
+    """Also of a number whose values are codes."""
+    coding, *others = term
+    return not others and (isinstance(coding, LabelCoding) or coding.values is not None) and size(term) > MANY_LABELS
+
+
+def as_codes(book: Portfolio, name: str) -> Term | None:
+    """A column of numbers with a level for each value and no other, as for postcodes. None if there are too many."""
+
+    def term() -> Term | None:
+        counted = count_values(book.frame.select(value=book.column(name).value), ["value"], MOST_LABELS)
+        if counted is None:
+            return None
+        values = tuple(counted["value"].drop_nulls().sort())
+        levels = (*map(exact, values), *[MISSING] * counted["value"].has_nulls())
+        return (NumberCoding(name, levels, values[1:], values),)
+
+    return book.remember(("codes", name), term)
+
+
+def revealing_codes(sample: Sample, attribute: Attribute, terms: Sequence[Term], chances: Floats) -> list[Term]:
+    """The same terms, with a number taken as codes if its values reveal the attribute beyond what its bands do."""
+    people = np.unique(sample.units, return_index=True)[1]
+    members = np.eye(chances.shape[1])[sample.groups(attribute)[people]]
+    residuals, spread = members - chances[people], members.var(axis=0).sum()
+
+    def reveals(coding: Coding) -> bool:
+        if not isinstance(coding, NumberCoding) or coding.values is not None:
+            return False
+        value = numbered(sample.rows.columns[coding.name].gather(people))
+        sizes = np.bincount(value)
+        # The mean product of the residuals of two people with one value, with each person counting about once.
+        products = sum(np.bincount(value, each) ** 2 - np.bincount(value, each**2) for each in residuals.T) / sizes
+        shared, pairs = float(np.sum(products)), float(np.sum(sizes - 1))
+        is_beyond_chance = shared > 4 * spread * np.sqrt(2 * np.sum(1 - 1 / sizes))
+        return bool(is_beyond_chance and shared > _LEAST_IN_CODES * spread * pairs and pairs > len(people) / 10)
+
+    return [(as_codes(sample.book, term[0].name) if reveals(term[0]) else None) or term for term in terms]
 
 
 def revealing_pairs(sample: Sample, attribute: Attribute, chances: Floats) -> list[Term]:

@@ -14,6 +14,7 @@ from evenhand.report.comparison import VISIBLE, Comparison, rounded
 from evenhand.report.document import Bullets, Document, Paragraph, Section
 from evenhand.report.evidence import table
 from evenhand.report.privacy import withhold
+from evenhand.report.proxy_evidence import is_gap
 from evenhand.report.sentences import one_side
 from evenhand.wording import amount, listing, percent, quoted
 from evenhand.workflows.result import Result
@@ -69,6 +70,11 @@ def _kept(result: Result) -> Iterator[str]:
         yield (
             "It keeps today's tariff, since it finds no direct use, proxy effect or unsupported loading beyond noise. "
             "--adjust takes out the fitted proxy effect whatever the evidence."
+        )
+    if any(f.check == "direct_use" and f.verdict == "inconclusive" and is_gap(f) for f in result.findings):
+        yield (
+            "A gap between people who are alike stays, since a factor that is not named could account for it. If the "
+            "tariff does read the attribute, name that as a factor too, and it is taken out."
         )
     if result.details["needs_price"]:
         undoing = " It also reads the attribute, only to undo the loading in that price." * (DIRECT_USE in removed)

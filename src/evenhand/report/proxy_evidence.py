@@ -29,8 +29,7 @@ def carried_by(finding: Finding, findings: Sequence[Finding]) -> str:
 
 def faked_by(finding: Finding, findings: Sequence[Finding]) -> str:
     """For a like-for-like gap, how strong an unnamed factor would have to be to fake it."""
-    is_gap = (finding.low or 0) > 1 + VISIBLE or (finding.high or 1) < 1 - VISIBLE
-    if finding.check != "direct_use" or finding.verdict == "within_tolerance" or not is_gap:
+    if finding.check != "direct_use" or finding.verdict == "within_tolerance" or not is_gap(finding):
         return ""
     sizes = [
         f.estimate or 0
@@ -39,6 +38,10 @@ def faked_by(finding: Finding, findings: Sequence[Finding]) -> str:
         if f.segment == finding.segment
     ]
     return f" {unnamed_factor(*sizes)}" if sizes else ""
+
+
+def is_gap(ratio: Finding) -> bool:
+    return (ratio.low or 0) > 1 + VISIBLE or (ratio.high or 1) < 1 - VISIBLE
 
 
 def _beside(finding: Finding, metric: str, findings: Sequence[Finding]) -> list[Finding]:
