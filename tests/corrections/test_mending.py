@@ -144,12 +144,12 @@ def test_an_attribute_that_overlaps_a_factor_takes_none_of_its_effect():
 
 
 def test_a_loading_on_a_thin_segment_is_averaged_without_raising_anyone_beyond_it():
-    thin = (pl.col("group") == "a") & (pl.col("age") < 26) & (pl.col("power") >= 85)
-    rows = loaded().with_columns(pl.col("price") * pl.when(thin).then(1.5).otherwise(1))
+    rows, thin = loaded(), (pl.col("age") < 26) & (pl.col("power") >= 85)
+    averaged = pl.col("price") * pl.when(thin).then(1.5 ** (rows["group"] == "a").mean()).otherwise(1)
+    rows = rows.with_columns(pl.col("price") * pl.when(thin, group="a").then(1.5).otherwise(1), loss=averaged)
     fix, priced = mended(rows, **ROLES)
     assert sorted(fix.inputs) == ["age", "power", "region"]
-    loading = priced["fair_price"] / priced["loss"]
-    assert loading.max() / loading.min() == approx(1.5 ** (rows["group"] == "a").mean())
+    assert_allclose(priced["fair_price"], rows["loss"] * rows["price"].sum() / rows["loss"].sum(), rtol=1e-6)
 
 
 def test_a_sum_insured_between_those_of_the_book_is_interpolated_and_noted():

@@ -7,7 +7,7 @@ import numpy as np
 
 from evenhand.corrections.models import best_estimate
 from evenhand.corrections.prices import Rule
-from evenhand.corrections.starting_table import starting_table
+from evenhand.corrections.starting_table import Start, starting_table
 from evenhand.data.rows import Rows
 from evenhand.data.sample import Sample
 from evenhand.models import fitting
@@ -16,7 +16,7 @@ from evenhand.models.fitted import BestEstimate, GroupModel, LossModel, Propensi
 from evenhand.models.interpolation import Ramps, ramps
 from evenhand.models.like_for_like import net_price
 from evenhand.models.loadings import loadings_by_factor
-from evenhand.models.proxies import Proxies
+from evenhand.models.proxies import Proxies, Ratios
 from evenhand.models.rating_table import RatingTable
 from evenhand.models.stored import Stored
 from evenhand.stats.estimates import Estimates, Floats, divide
@@ -97,8 +97,11 @@ def mend(sample: Sample, model: Any, propensity: Any) -> Mended:
     """
     best_estimate(sample, model)
     attribute, whole, start = fitting.joint_attribute(sample.book), Sample.of(sample.book), starting_table(sample.book)
-    proxies, price = Proxies.of(sample, attribute, model, propensity), net_price(sample, attribute, start.fee)
-    ratios, chances = proxies.ratios(sample, start.fee), fitting.propensity(sample, attribute, propensity)
+    proxies, chances = (
+        Proxies.of(sample, attribute, model, propensity),
+        fitting.propensity(sample, attribute, propensity),
+    )
+    price, ratios = _measured(proxies, sample, start)
     effects, removed, own_proxy = dict(start.effects), [DIRECT_USE] if start.unloads else [], None
     terms = list(fitting.group_glm(sample, attribute).terms)
     if not start.of_present:
@@ -114,12 +117,11 @@ def mend(sample: Sample, model: Any, propensity: Any) -> Mended:
 
     # How much to take out is settled on the whole book, so that the held-out figures are those of the saved rule.
     settled = Proxies.of(whole, attribute, model, propensity)
-    taken = [_safe_share(settled, each) for each in settled.ratios(whole, start.fee)]
+    taken = [_safe_share(settled, each) for each in _measured(settled, whole, start)[1]]
     if start.fee:
         # The fee may cover a real cost, so a gap must also show in the whole price.
-        taken = [
-            share * (_safe_share(settled, each) > 0) for share, each in zip(taken, settled.ratios(whole), strict=True)
-        ]
+        in_whole = settled.ratios_of(start.rated(whole.rows) + start.fee)
+        taken = [share * (_safe_share(settled, each) > 0) for share, each in zip(taken, in_whole, strict=True)]
     # A model of the user's is taken at its word.
     targets = ratios.proxy.estimate if proxies.is_supplied else _share_of(ratios.proxy, taken[0])
     if (np.abs(targets - 1) > 1e-9).any():
@@ -144,6 +146,13 @@ def mend(sample: Sample, model: Any, propensity: Any) -> Mended:
     tariff = RatingTable.from_logs(start.intercept, [*effects], [*effects.values()], whole.rows, whole["exposure"])
     between = () if start.of_present else tuple(ramps(effects, whole.rows))
     return Mended(tariff.scaled(1.0, start.fee), start.of_present, own_proxy, between, tuple(removed))
+
+
+def _measured(proxies: Proxies, sample: Sample, start: Start) -> tuple[Floats, Ratios]:
+    """The price that is left to mend, and its gaps."""
+    if start.of_present and not start.unloads:
+        return net_price(sample, proxies.attribute), proxies.ratios(sample)
+    return start.rated(sample.rows), proxies.ratios_of(start.rated(sample.rows))
 
 
 def _loaded(proxies: Proxies, group: int, price: Floats, lean: Additive) -> Additive:

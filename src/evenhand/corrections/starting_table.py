@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from evenhand.data.portfolio import Portfolio
+from evenhand.data.rows import Rows
 from evenhand.data.sample import Sample
 from evenhand.models.coding import Term, encode, size, term_codes
 from evenhand.models.like_for_like import LikeForLike
@@ -27,6 +28,11 @@ class Start:
     fee: float
     of_present: bool
     unloads: bool
+
+    def rated(self, rows: Rows) -> Floats:
+        """Each row's price, less the fee."""
+        logs = sum((effect[term_codes(term, rows)] for term, effect in self.effects.items()), np.zeros(rows.size))
+        return np.asarray(np.exp(self.intercept + logs) * (rows.present if self.of_present else 1.0))
 
 
 def starting_table(book: Portfolio) -> Start:

@@ -308,7 +308,7 @@ def held_out_book(sample: Sample, price: Floats, of_one_fit: Floats | None) -> P
     return book
 
 
-def net_price(sample: Sample, attribute: Attribute, fee: float = 0.0) -> Floats:
-    """Each row's price without the gap that is left between people alike in every factor, and less a `fee`."""
+def net_price(sample: Sample, attribute: Attribute) -> Floats:
+    """Each row's price without the gap that is left between people alike in every factor."""
     alike = LikeForLike.of(sample.book, attribute)
-    return np.maximum(sample.rows.present / (alike.loadings[sample.groups(attribute)] if alike else 1.0) - fee, 0)
+    return sample.rows.present / (alike.loadings[sample.groups(attribute)] if alike else 1.0)

@@ -52,17 +52,18 @@ class Proxies:
         key = ("proxies", attribute, *(each if isinstance(each, str) else id(each) for each in (model, propensity)))
         return sample.remember(key, lambda: cls(sample, attribute, model, propensity))
 
-    def ratios(self, sample: Sample, fee: float = 0.0) -> Ratios:
-        """For the same rows at any prices, less a `fee` and the gap between people alike in every factor.
+    def ratios(self, sample: Sample) -> Ratios:
+        """For the same rows at any prices, less the gap that is left between people alike in every factor.
 
         Where a factor that is not named could be behind that gap, it may be a proxy too, so the intervals take it in.
         """
-        net, alike = self._ratios(net_price(sample, self.attribute, fee)), LikeForLike.of(sample.book, self.attribute)
+        net, alike = self.ratios_of(net_price(sample, self.attribute)), LikeForLike.of(sample.book, self.attribute)
         if alike is None or not alike.is_unexplained:
             return net
-        return Ratios(*map(_spanning, net, self._ratios(np.maximum(sample.rows.present - fee, 0))))
+        return Ratios(*map(_spanning, net, self.ratios_of(sample.rows.present)))
 
-    def _ratios(self, price: Floats) -> Ratios:
+    def ratios_of(self, price: Floats) -> Ratios:
+        """For a price under which people who are alike in every factor pay the same."""
         noise = [self.variance(slopes, price) for slopes in (self._existence_slopes, self._loading_slopes)]
         storms = list(shocked(self.sample, self.attribute, price, self._weights)) if self._has_claims else []
         on_effects = [(each.variance(self._existence_slopes, self._expected), each.shocks.freedom) for each in storms]

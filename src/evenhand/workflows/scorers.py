@@ -8,6 +8,7 @@ import pandas as pd
 
 from evenhand.checks import calibration, error_rates, independence, selection
 from evenhand.checks.error_rates import METRICS
+from evenhand.data.holders import NO_KEY
 from evenhand.data.portfolio import Portfolio
 from evenhand.data.roles import listed
 from evenhand.errors import InputError, require
@@ -64,7 +65,7 @@ class ParityScorer:
             roles["positive"] = dict.fromkeys(("made", "outcome"), self.positive)
         if check in (calibration, independence):
             rows, roles = rows.assign(outcome=rows.outcome * weight), {"price": "made", "as_given": True}
-        book = Portfolio(rows, outcome="outcome", exposure="weight", protected=["group"], **roles)
+        book = Portfolio(rows, outcome="outcome", exposure="weight", protected=["group"], id=NO_KEY, **roles)
         values = np.array([f.estimate for f in check(book) if f.metric == self.metric], dtype=float)
         return float(values.min() / values.max()) if len(values) > 1 and values.max() > 0 else np.nan
 
