@@ -205,7 +205,7 @@ def direct_use_subsets():
     print_table(["Verdict", "Subsets"], [[verdict, str(number)] for verdict, number in verdicts.items()])
 
 
-def keeping(runs=40):
+def keeping(runs=20):
     """How far the default correction and a rebuilt price are from the true discrimination-free price."""
     more = {"effects": (1.4, 1.0)}
     books = {

@@ -45,7 +45,7 @@ class Gap(NamedTuple):
     def ratio(self) -> Estimates:
         """The p-value is for a gap no larger than an unnamed factor could fake. It is NaN if this one is not."""
         excess = abs(self.estimate) - _MARGIN * self.deviation
-        p_value = 2 * special.ndtr(-excess / self.error) if excess > 0 else 1.0 if self.estimate == 0 else np.nan
+        p_value = 2 * special.ndtr(-excess / self.error) if excess > 0 else np.nan
         estimate, low, high = np.exp(self.estimate + CRITICAL_Z * self.error * np.array([[0], [-1], [1]]))
         return Estimates(estimate, low, high, np.array([p_value]))
 
