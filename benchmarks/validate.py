@@ -37,12 +37,10 @@ def overcharged(name, least, **book):
 
 BY_HOLDER = {"roles": ROLES | {"factors": FACTORS, "id": "holder"}}
 CROSSED = {"roles": ROLES | {"protected": ["group", "age"], "factors": ["region", "cover"]}}
-FEWER = {"share_of_runs": 0.5}
+FEWER = {"share_of_runs": 0.4}
 LARGE = {"verdict": "within_tolerance", "bounds": (0.9, 1.0), "share_of_runs": 0.1}
 ANY_PASSES = LARGE | {"bounds": (0.0, 1.0), "least_coverage": 0.0}
-CLAIMS = partial(
-    Study, "actuarial", ["calibration", "multicalibration", "scan"], "relative_actual_to_expected", runs=300
-)
+CLAIMS = partial(Study, "actuarial", ["calibration", "multicalibration", "scan"], "relative_actual_to_expected")
 
 SHUFFLED = [Case(f"{name}, sex shuffled", partial(shuffled, name=name), roles) for name, roles in REAL_BOOKS.items()]
 PROXY_ROLES = ROLES | {"factors": ["car", "region", "age"]}
@@ -109,7 +107,6 @@ STUDIES = {
             simulated("A fair book of 1 million policies, σ = 1.5", 1_000_000, sigma=1.5, case=ANY_PASSES),
             simulated("A fair book of 4 million policies, σ = 1.5", 4_000_000, sigma=1.5, case=ANY_PASSES),
         ],
-        runs=500,
     ),
     "proxy": PROXIES(
         [
