@@ -35,17 +35,16 @@ def cover_size(book: Portfolio) -> CoverSize | None:
 
 def _fit(book: Portfolio) -> CoverSize | None:
     premium, outcome = nw.col("expected"), nw.col("outcome")
-    has_claim = (outcome > 0) & (premium > 0)
-    x, y = (nw.when(has_claim).then(value).log() for value in (premium, outcome))
-    terms = {"x": x, "y": y, "xx": x * x, "xy": x * y, "yy": y * y}
-    added = {name: term.sum() for name, term in terms.items()}
-    sums = summarise(book.frame, n=x.count(), top=x.max(), most=premium.max(), **added)
+    x, y = nw.col("x"), nw.col("y")
+    claimed = book.frame.filter(outcome > 0, premium > 0).select(x=premium.log(), y=outcome.log())
+    added = {name: term.sum() for name, term in {"x": x, "y": y, "xx": x * x, "xy": x * y, "yy": y * y}.items()}
+    sums = summarise(claimed, n=nw.len(), top=x.max(), **added)
     if not sums["n"]:
         return None
-    typical, top, most = math.exp(sums["x"] / sums["n"]), math.exp(sums.pop("top")), sums.pop("most")
+    typical, top = math.exp(sums["x"] / sums["n"]), math.exp(sums.pop("top"))
     line = slope_interval(**sums, level=LEVEL)
     slope = min(line[0], 1.0) if line and line[0] > _LEAST_SLOPE and line[1] > 0 else 0.0
-    if not slope and most < _FAR_BEYOND * top:
+    if not slope and summarise(book.frame, most=premium.max())["most"] < _FAR_BEYOND * top:
         return None
     # The line is that of the usual policy. Among the largest, more of the premium is cover, so the slope is raised.
     as_seen = (premium / typical).clip(1.0, max(top / typical, 1.0)) ** math.sqrt(slope)

@@ -286,7 +286,9 @@ def _copies(table: Table, named: _Named) -> Holders | None:
     if not named.outcomes or not alike:
         return None
     rows = _Rows(collect(table.frame.select(*map(key, named.compared)).head(_MOST_ROWS)))
-    if rows.frame.select(pl.struct(*map(key, alike)).hash().n_unique()).item() > len(rows.frame) * 0.9:
+    # Rows that seldom repeat are no copies, and nor are those of a few large cells.
+    distinct = rows.frame.select(*map(key, alike)).hash_rows().n_unique()
+    if not len(rows.frame) / (10 * _MOST_ROWS_EACH) <= distinct <= len(rows.frame) * 0.9:
         return None
     ranks = pl.DataFrame({key(at): rows.coded(at)[0] for at in alike})
     values = ranks.select(pl.struct(pl.all()).rank("dense")).to_series().to_numpy().astype(np.intp) - 1
