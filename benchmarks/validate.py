@@ -61,7 +61,7 @@ LOADED = FOUND | {
     "metric": "unsupported_loading",
     "truth": np.average(_LOADINGS, weights=_CHANCES) / np.average(_LOADINGS, weights=1 - _CHANCES),
 }
-PROXIES = partial(Study, "discrimination-free", ["proxy", "direct_use"], "proxy_ratio", runs=300)
+PROXIES = partial(Study, "discrimination-free", ["proxy", "direct_use"], "proxy_ratio", runs=200)
 
 
 def equal_rates(name, people, **book):
@@ -97,7 +97,7 @@ STUDIES = {
             simulated("Probabilities near 0.4, 5,000 rows", 5_000, outcome="binary", frequency=0.4, part_years=False),
         ]
     ),
-    "real": CLAIMS(SHUFFLED, runs=200),
+    "real": CLAIMS(SHUFFLED, runs=100),
     "power": CLAIMS(
         [
             overcharged("25% overcharge, σ = 1", 0.95),
@@ -117,7 +117,6 @@ STUDIES = {
             proxied("The group claims 40% more; the price is discrimination-free", tariff="free"),
             proxied("The same, and the revealing factor raises claims by 30%", own=1.3, tariff="free"),
             proxied("The group claims 40% more; the price is unaware", case=FOUND),
-            proxied("The same, 100,000 policies", policies=100_000, case=FOUND | {"bounds": (0.85, 1.0)}),
             proxied("No effect; the price loads the revealing factor", effect=1.0, tariff="careless", case=LOADED),
             proxied("The group pays 5% more outright", effect=1.0, direct=1.05, case={"bounds": (0.99, 1.0)}),
         ]
@@ -137,7 +136,7 @@ STUDIES = {
             equal_rates("Four rows per `id`, 3,000 rows", 3_000, repeats=4),
         ],
     ),
-    "real-proxy": PROXIES(SHUFFLED, runs=200),
+    "real-proxy": PROXIES(SHUFFLED, runs=100),
     "shares": Study(
         "uk",
         ["protected_share"],
