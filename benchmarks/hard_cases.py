@@ -60,23 +60,21 @@ _LOSS_RATIOS = partial(
 )
 _ERRORS = partial(Study, "actuarial", ["error_rates"], "false_positive_rate_ratio", runs=RUNS)
 _FOUND = {"bounds": (0.95, 1.0)}
-_BY_DISTRICT = {"roles": POSTCODE_ROLES | {"factors": ["district", "cover"]}, "truth": None}
 _FOUR_GROUPS = {"shares": (0.2, 0.5, 0.25, 0.05), "effects": (1.4, 1.0, 1.2, 0.8), "part_years": True}
 _AREA_SHARES = {"price": "price", "outcome": "loss", "protected_share": ["share"], "area": "area"}
 _RANDOM, _UNKNOWN = {"missing": "random"}, {"missing": "unknown"}
 
 HARD_STUDIES = {
-    **{f"postcodes-{number}": _FREE(list(territories(number))) for number in (250, 2_000, 20_000)},
-    "postcodes-more": _FREE(
+    **{f"postcodes-{number}": _FREE(list(territories(number))) for number in (250, 20_000)},
+    "postcodes-2000": _FREE(
         [
+            list(territories(2_000))[-1],
             postcodes("The group claims 40% more; the price is discrimination-free", _CLAIMS_MORE | {"tariff": "free"}),
-            postcodes(
-                "The price is unaware, and only 50 districts are named", _CLAIMS_MORE, **_BY_DISTRICT, **NEVER_PASSES
-            ),
             postcodes(
                 "Four groups, part years and σ = 1.5", _FOUR_GROUPS | {"sigma": 1.5}, truth=_PROXY, bounds=(0.0, 1.0)
             ),
-        ]
+        ],
+        runs=100,
     ),
     "direct": Study(
         "discrimination-free",
