@@ -143,7 +143,7 @@ def corrections_run_on_the_executors(spark):
     with pytest.warns(EvenhandWarning, match="2 rows: a level of"):
         assert type(fix.transform(frame)) is type(frame)
     assert_frame_equal(gathered(fix.transform(frame, notes=True)), fix.transform(rows, notes=True), rel_tol=1e-12)
-    own = eh.DiscriminationFree(model=lambda rows: np.full(len(rows), 1.0 + (os.getpid() != driver)))
+    own = eh.DiscriminationFree(model=lambda rows: np.full(len(rows), 1.0 + (os.getpid() != driver)), adjust=False)
     own.fit(book(ROWS, factors=FACTORS))
     there, here = gathered(own.transform(frame, notes=True)), own.transform(rows)
     assert there["fair_price"].to_numpy() == approx(2 * here["fair_price"].to_numpy())

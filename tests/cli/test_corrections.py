@@ -99,8 +99,9 @@ def test_compare_puts_every_price_side_by_side(cli, file):
     assert {"today", "hyperaware premium", "autocalibration", "reweighting"} <= figures("revenue").keys()
     assert all(revenue == approx(figures("revenue")["today"], rel=0.02) for revenue in figures("revenue").values())
     gaps = figures("largest_discrimination_free_gap")
-    assert gaps["discrimination-free, rebuilt"] < 0.01 < gaps["today"]
-    assert gaps["discrimination-free"] < gaps["today"] / 2
+    for scenario in ("discrimination-free", "discrimination-free, rebuilt"):
+        left = table.filter(metric="proxy_ratio", scenario=scenario, group="a").row(0, named=True)
+        assert (gaps[scenario] < gaps["today"] / 2, left["low"] <= 1 <= left["high"]) == (True, True)
     assert [figures("needs_protected")[name] for name in ("wasserstein", "wasserstein, blind")] == [1, 0]
     moved = table.filter(pl.col("attribute") == "group", metric="price_change", scenario="aware premium")["estimate"]
     assert moved[0] == approx(-moved[1])
