@@ -42,3 +42,8 @@ def cli(capsys, tmp_path, monkeypatch):
         return Run(status, *capsys.readouterr())
 
     return call
+
+
+def pytest_collection_modifyitems(items):
+    """Spark takes longest, so it starts first and the other tests run beside it."""
+    items.sort(key=lambda item: item.path.name != "test_spark.py")
