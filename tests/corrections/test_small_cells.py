@@ -17,6 +17,7 @@ from benchmarks.books import with_proxy
 from benchmarks.tariff_books import POSTCODE_ROLES, by_postcode
 from evenhand.corrections.small_cells import SmallCells
 from evenhand.data.sample import Sample
+from evenhand.errors import InputError
 from support import OPTIONS, book, small
 
 ROLES = {"factors": ["car", "region", "age"], "claim_count": "claims", "accountable": ["region"]}
@@ -175,6 +176,32 @@ def test_a_book_too_small_to_hide_anybody_is_saved_only_on_request(cli):
     assert "--least-people 1" in refused.err
     assert cli(*command, "--least-people", 1).status == 0
     assert eh.load("out/correction.json").fitted.rule.curves[0].scores == (100, 200)
+
+
+def summed(rows, by):
+    return rows.group_by(by, maintain_order=True).agg(pl.col("years", "loss").sum(), pl.col("price").mean())
+
+
+@pytest.mark.parametrize("fix", [eh.DiscriminationFree(adjust=False), eh.Wasserstein()])
+@pytest.mark.parametrize("unit", [1, 10_000])
+def test_cells_of_many_policies_are_not_pooled_as_if_each_were_one_person(fix, unit):
+    policies = by_postcode(np.random.default_rng(0), 40_000, postcodes=60, effects=(1.4, 1), surcharge=1.0)
+    cells = summed(policies, ["postcode", "group"]).with_columns(pl.col("years") / unit)
+    portfolio = book(cells, factors=["postcode"], as_given=True)
+    usual, whole = (clone(fix).set_params(least_people=least).fit(portfolio) for least in (10, 1))
+    assert usual.transform(cells).equals(whole.transform(cells))
+    assert whole.to_json()
+    with pytest.raises(InputError, match=r"cell of many policies.*--least-people 1.*--id"):
+        usual.to_json()
+    named = book(cells.with_row_index("holder"), factors=["postcode"], as_given=True, id="holder")
+    assert clone(fix).fit(named).to_json()
+
+
+@pytest.mark.parametrize("change", [pl.col("years") * 12_000, pl.col("loss") + 50], ids=["miles", "all claim"])
+def test_people_with_one_sign_of_being_cells_are_still_hidden(change):
+    rows = planted(ROWS.with_columns(change), car="rare")
+    cells = eh.DiscriminationFree().small_cells(book(rows, factors=["car", "region", "age"]).for_run())
+    assert (cells.least, cells.obstacle) == (10, None)
 
 
 def test_the_report_says_what_was_not_learnt_alone():

@@ -120,7 +120,7 @@ class PriceCorrection(Correction):
     max_decrease: float | None = None
     revenue: Revenue | None = None
     least_people: int = LEAST_PEOPLE
-    _is_private: bool = field(default=True, init=False, repr=False, compare=False)
+    _why_not_saved: str | None = field(default=None, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -171,19 +171,15 @@ class PriceCorrection(Correction):
         )
         wanted, low, high = (part[priced] for part in self._wanted(tariff, raw, sample.rows))
         tariff.scale = 1.0 if self.revenue == "none" else neutral_scale(wanted, low, high, weight[priced], target)
-        self._fitted, self._is_private = tariff, cells.least == self.least_people
+        self._fitted, self._why_not_saved = tariff, cells.obstacle
         return self
 
     def small_cells(self, book: Portfolio) -> SmallCells:
         return SmallCells.of(book, self.least_people)
 
     def to_json(self) -> str:
-        if not self._is_private:
-            raise InputError(
-                f"The book does not have two groups of {self.least_people} people, so the saved correction would give "
-                "away the figures of a few. To save it all the same, or if each row is a cell of many policies, give "
-                "--least-people 1."
-            )
+        if self._why_not_saved:
+            raise InputError(self._why_not_saved)
         return super().to_json()
 
     def price(self, rows: Rows) -> Floats:

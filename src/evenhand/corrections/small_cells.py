@@ -14,34 +14,61 @@ from evenhand.data.memory import Memory
 from evenhand.data.portfolio import Portfolio
 from evenhand.data.sample import Sample
 from evenhand.models.boosting import Trees
-from evenhand.models.coding import Codes, NumberCoding, Term, size, term_codes
+from evenhand.models.coding import Codes, NumberCoding, Term, ranks, size, term_codes
 from evenhand.models.fitted import GroupModel, LossModel
 from evenhand.models.rating_table import RatingTable
 from evenhand.models.stored import Stored
 from evenhand.models.supplied import Outside
+from evenhand.stats.agreement import are_cells
 from evenhand.stats.estimates import Floats, divide
 
 T = TypeVar("T")
+_LEAST_KNOTS, _MOST_POOLED = 50, 0.01
 
 
 @dataclass(frozen=True, eq=False)
 class SmallCells:
-    """The groups and levels with fewer than `least` people. They are counted on the whole book, for every fold."""
+    """The groups and levels with fewer than `least` people. They are counted on the whole book, for every fold.
+
+    Attributes:
+        obstacle: Why the book is fitted whole, with no cell taken as small, although that was not asked for.
+    """
 
     whole: Sample
     least: int
+    obstacle: str | None = None
     _known: Memory = field(default_factory=Memory)
 
     @classmethod
     def of(cls, book: Portfolio, least: int) -> "SmallCells":
-        """A book without two groups of `least` people cannot be corrected without its small cells, so it has none."""
-
         def find() -> SmallCells:
             cells = cls(Sample.of(book), least)
-            is_enough = (cells.in_groups >= least).sum() >= min(2, len(cells.in_groups))
-            return cells if is_enough else cls(cells.whole, 1)
+            obstacle = cells._obstacle() if least > 1 else None
+            return cls(cells.whole, 1, obstacle) if obstacle else cells
 
         return book.remember(("small cells", least), find)
+
+    def _obstacle(self) -> str | None:
+        if (self.in_groups >= self.least).sum() < min(2, len(self.in_groups)):
+            return (
+                f"The book does not have two groups of {self.least} people, so the saved correction would give away "
+                "the figures of a few. To save it all the same, or if each row is a cell of many policies, give "
+                "--least-people 1."
+            )
+        if _has_cells_for_rows(self.whole) and self._has_few_rows():
+            return (
+                "Each row looks like a cell of many policies, so the people behind a level cannot be counted, and "
+                f"the saved correction could give away the figures of under {self.least}. If no cell is that small, or "
+                "the file stays with the book, give --least-people 1. If each row is one person's, give --id."
+            )
+        return None
+
+    def _has_few_rows(self) -> bool:
+        """Whether counting a row as one person would pool a real part of the book, or leave a curve few knots."""
+        sample, exposure = self.whole, self.whole["exposure"]
+        levels = (ranks(name, sample.rows) for name in sample.book.roles.grouping)
+        pooled = (np.average(np.bincount(codes)[codes] < self.least, weights=exposure) for codes in levels)
+        return bool(self.in_groups.min() < _LEAST_KNOTS * self.least) or any(share > _MOST_POOLED for share in pooled)
 
     @cached_property
     def in_groups(self) -> Floats:
@@ -164,6 +191,18 @@ class SmallCells:
         pairs = zip(terms, trees.positions, strict=False)
         positions = tuple(tuple(self.pooled(term, np.array(places)).tolist()) for term, places in pairs)
         return msgspec.structs.replace(trees, positions=(*positions, *trees.positions[len(terms) :]))
+
+
+def _has_cells_for_rows(sample: Sample) -> bool:
+    """It takes two signs, since people show each alone: in a mileage, in health claims, or in a designed trial."""
+    book = sample.book
+    if book.unit:
+        return False
+    is_long = book.survey.exposure > 2 * book.survey.rows
+    has_many_claims = 3 * book.survey.claims > book.survey.rows
+    if is_long == has_many_claims or not book.roles.grouping:
+        return is_long and has_many_claims
+    return are_cells(np.column_stack([ranks(name, sample.rows) for name in book.roles.grouping]).astype(np.float64))
 
 
 def _rewritten(state: Any, change: Callable[[Stored], Stored], done: dict[Stored, Stored]) -> Any:
