@@ -15,7 +15,8 @@ import evenhand as eh
 from benchmarks.books import REAL_BOOKS, data_folder
 from benchmarks.tariff_books import POSTCODE_ROLES, by_postcode, log_error, true_ratio
 from evenhand.data.sample import Sample
-from evenhand.report.charts import ACCENT, number, to_svg
+from evenhand.documents.charts import number
+from evenhand.documents.drawing import ACCENT, to_svg
 
 IMAGES = Path(__file__).parents[1] / "docs" / "images"
 MOTOR_BOOKS = {

@@ -13,7 +13,7 @@ from scipy import optimize
 import evenhand as eh
 from evenhand.allocation.principles import by_principle
 from evenhand.allocation.rules import RULES, Problem
-from evenhand.report.document import Grid
+from evenhand.documents.blocks import Grid
 from evenhand.report.writing import document
 from support import one
 

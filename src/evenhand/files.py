@@ -14,8 +14,8 @@ from typing import IO
 
 from evenhand.errors import OutputError
 
-Content = str | Callable[[Path], object]
-"""A file's text, or a function that writes the file at the path it is given."""
+Content = str | bytes | Callable[[Path], object]
+"""A file's text or bytes, or a function that writes the file at the path it is given."""
 
 _WORKPLACE = ".evenhand-"
 
@@ -66,6 +66,8 @@ def _is_same(old: Path, new: Path) -> bool:
 def _write(path: Path, content: Content) -> Path:
     if isinstance(content, str):
         path.write_text(content, encoding="utf-8", newline="\n")
+    elif isinstance(content, bytes):
+        path.write_bytes(content)
     else:
         content(path)
     # Some file systems report a full disk only when the data is flushed.

@@ -38,10 +38,12 @@ def nearest(name: str, known: Iterable[str]) -> str:
 
 def amount(value: float, digits: int = 3) -> str:
     """A number with thousands separators and at least `digits` significant digits."""
-    if value == 0:
-        return "0"
-    decimals = digits - 1 - math.floor(math.log10(abs(value)))
-    return f"{value:,.{min(max(decimals, 0), 6)}f}"
+    return f"{value + 0.0:,.{decimals_for(value, digits)}f}"
+
+
+def decimals_for(value: float, digits: int) -> int:
+    """The decimals, at most six, that give a number at least `digits` significant digits."""
+    return min(max(digits - 1 - math.floor(math.log10(abs(value))), 0), 6) if value else 0
 
 
 def exact(value: float) -> str:

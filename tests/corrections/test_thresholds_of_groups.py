@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import evenhand as eh
-from evenhand.report.html import to_html
+from evenhand.documents.html import to_html
 from evenhand.report.writing import document, to_json
 from evenhand.stats.rounding import powers_of_ten_around, roundest
 

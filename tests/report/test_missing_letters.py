@@ -9,10 +9,10 @@ import pytest
 import typst
 
 import evenhand as eh
+from evenhand.documents import charts
+from evenhand.documents.blocks import Chart, Document, Grid, Section
+from evenhand.documents.pdf import to_pdf
 from evenhand.findings import Finding
-from evenhand.report import charts
-from evenhand.report.document import Chart, Document, Grid, Section
-from evenhand.report.pdf import to_pdf
 from support import unavailable
 
 

@@ -15,12 +15,12 @@ import typst
 from pytest import approx
 
 import evenhand as eh
-from evenhand.report import charts
-from evenhand.report.document import Badge, Bullets, Chart, Document, Form, Grid, Number, Paragraph, Section
-from evenhand.report.html import to_html
-from evenhand.report.pdf import to_pdf
-from evenhand.report.tables import figure, interval, share, whole
-from evenhand.report.workbook import to_workbook
+from evenhand.documents import charts
+from evenhand.documents.blocks import Badge, Bullets, Chart, Document, Form, Grid, Number, Paragraph, Section
+from evenhand.documents.html import to_html
+from evenhand.documents.numbers import figure, fixed, interval, p_value, share, whole
+from evenhand.documents.pdf import to_pdf
+from evenhand.documents.workbook import to_workbook
 from evenhand.report.writing import document
 from support import OPTIONS, audit, book, one, small, unavailable
 
@@ -166,11 +166,10 @@ def test_a_form_has_its_lines_in_every_format():
         (figure(-1.23456), [(-1.23456, "0.000")]),
         (whole(1234567.8), [(1234567.8, "#,##0")]),
         (share(0.12345, signed=True), [(0.12345, "+0.0%;-0.0%;0.0%")]),
-        (Number(0.00002, "<0.001"), [(0.00002, '[<0.001]"<0.001";0.000')]),
-        (Number(-0.693, "−50%"), [(-0.5, "0%")]),
-        (Number(0.021, "2.1 points"), [(2.1, '0.0" points"')]),
+        (p_value(0.00002), [(0.00002, '[<0.001]"<0.001";0.000')]),
+        (fixed(2.1, 1, unit=" points"), [(2.1, '0.0" points"')]),
         (Number(None, "withheld"), [("withheld", "General")]),
-        (interval(-0.9, 1200.5), [(-0.9, "0.000"), (1200, "#,##0")]),
+        (interval(-0.9, 1200.5), [(-0.9, "0.000"), (1200.5, "#,##0")]),
         (interval(0.9, None), [(0.9, "0.000"), ("or more", "General")]),
     ],
     ids=str,

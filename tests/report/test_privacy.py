@@ -15,9 +15,9 @@ from hypothesis import strategies as st
 from pytest import approx
 
 import evenhand as eh
+from evenhand.documents.html import to_html
+from evenhand.documents.workbook import to_workbook
 from evenhand.findings import WITHHELD
-from evenhand.report.html import to_html
-from evenhand.report.workbook import to_workbook
 from evenhand.report.writing import document, to_json
 from evenhand.stats.disclosure import publishable
 from support import KEYS, one

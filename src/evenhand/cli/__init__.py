@@ -5,7 +5,7 @@ import signal
 import sys
 import traceback
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
 
@@ -17,6 +17,7 @@ from evenhand.cli.demo import demo
 from evenhand.cli.explain import explain
 from evenhand.cli.insure import insure
 from evenhand.cli.pool import pool
+from evenhand.cli.process import own_process
 from evenhand.cli.profiles import profiles
 from evenhand.cli.quote import quote
 from evenhand.cli.simulate import simulate
@@ -31,8 +32,6 @@ app = App(
     name="evenhand",
     help="Tell whether insurance prices and decisions are fair, in which sense, and how sure that is.",
     default_parameter=Parameter(negative=()),
-    suppress_keyboard_interrupt=False,
-    result_action="return_int_as_exit_code_else_zero",
 )
 COMMANDS: tuple[Callable[..., int | None], ...] = (
     demo,
@@ -51,10 +50,13 @@ for position, command in enumerate(COMMANDS):
     app.command(command, sort_key=position)
 
 
-def run(arguments: Sequence[str]) -> int:
+def run(arguments: Sequence[str], *, owns_process: bool = False) -> int:
     """Run a command, and return its exit status. Only a verdict gives 1, which Python would give any crash."""
     try:
-        return int(app(list(arguments), exit_on_error=False, print_error=False))
+        command, given, _ = app.parse_args(list(arguments), exit_on_error=False, print_error=False)
+        given.apply_defaults()
+        with own_process(given.arguments.get("output")) if owns_process else nullcontext():
+            return command(*given.args, **given.kwargs) or 0
     except (EvenhandError, CycloptsError) as error:
         return _ending(BAD_INPUT, f"Error: {printable(_explained(error))}")
     except KeyboardInterrupt:
@@ -91,4 +93,4 @@ def main() -> None:
             signal.signal(ending, lambda number, frame: sys.exit(_BY_SIGNAL + number))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
-    sys.exit(run(sys.argv[1:]))
+    sys.exit(run(sys.argv[1:], owns_process=True))

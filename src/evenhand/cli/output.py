@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Literal
 from cyclopts import Group, Parameter
 
 from evenhand.cli.folder import write_run
+from evenhand.documents.extras import require_typst
 from evenhand.errors import EvenhandWarning
 from evenhand.files import Content
 from evenhand.wording import listing, printable
@@ -40,9 +41,11 @@ class Output:
     def __post_init__(self) -> None:
         # Found out now, a missing library does not cost a long run.
         if self.pdf:
-            from evenhand.report.pdf import require_typst
-
             require_typst()
+
+    @property
+    def writes_report(self) -> bool:
+        return self.format == "text" or self.out is not None or self.pdf or self.workbook
 
     def deliver(
         self,
@@ -54,23 +57,21 @@ class Output:
         """Write the report, the JSON and any other `files`; print; and return the exit status."""
         from rich.console import Console
 
-        from evenhand.report.terminal import show_summary
+        from evenhand.documents.terminal import show_summary
         from evenhand.report.writing import document, render, to_json
 
         optional = {"report.pdf": self.pdf, "report.xlsx": self.workbook}
-        only_prints = self.format == "json" and not any(optional.values())
-        folder = self.out or (None if only_prints else Path(f"evenhand-{command}"))
+        folder = self.out or Path(f"evenhand-{command}")
         names = ["report.html", *(name for name, wanted in optional.items() if wanted), "result.json"]
-        if folder is not None:
+        if self.writes_report:
             with _printing_warnings(), progress("Writing the report"):
-                contents: dict[str, Content | None] = {
-                    name: render(result, Path(name).suffix, small_cells=self.small_cells) for name in names
-                }
+                rendered = render(result, [Path(name).suffix for name in names], small_cells=self.small_cells)
+                contents: dict[str, Content | None] = {name: rendered[Path(name).suffix] for name in names}
                 contents |= files or {}
                 write_run(command, folder, contents, [*result.scope.paths, *filter(None, inputs)])
         if self.format == "json":
             sys.stdout.write(to_json(result, small_cells=self.small_cells))
-        elif folder is not None:
+        else:
             show_summary(document(result), Console())
             beside = listing([name for name in contents if contents[name]][1:])
             print(printable(f"Report: {folder / names[0]}\nBeside it: {beside}"))

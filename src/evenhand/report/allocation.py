@@ -5,13 +5,13 @@ from typing import Any
 
 from evenhand.allocation.principles import PRINCIPLES
 from evenhand.allocation.rules import RULES
+from evenhand.documents import charts
+from evenhand.documents.blocks import Block, Cell, Chart, Document, Grid, Number, Paragraph, Section
+from evenhand.documents.numbers import figure, share, whole
 from evenhand.findings import Finding
-from evenhand.report import charts
 from evenhand.report.appendix import data_section, method_section, omissions, subject
-from evenhand.report.document import Block, Cell, Chart, Document, Grid, Number, Paragraph, Section
 from evenhand.report.evidence import table
 from evenhand.report.sentences import metric_name, people, who
-from evenhand.report.tables import figure, share, whole
 from evenhand.wording import amount, count, percent
 from evenhand.workflows.allocate import AT_EXISTING, EXISTING
 from evenhand.workflows.result import Result
@@ -141,7 +141,7 @@ def _principles(found: _Allocations) -> Grid:
         values = [found.value(name, metric) for name in found.names]
         if known := [round(value, 9) for value in values if value is not None]:
             best = (min if better == "lower" else max)(known) if len(set(known)) > 1 else None
-            cells = [Number(v, figure(v).text + " ★" * (v is not None and round(v, 9) == best)) for v in values]
+            cells = [figure(v, " ★" * (v is not None and round(v, 9) == best)) for v in values]
             rows.append([f"{metric_name(metric)} ({principle})", *cells])
     return Grid(
         "The state after each allocation",

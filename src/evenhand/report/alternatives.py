@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from evenhand.documents import charts
+from evenhand.documents.blocks import Block, Cell, Chart, Grid, Paragraph, Section
+from evenhand.documents.numbers import between, share
 from evenhand.findings import Finding
-from evenhand.report import charts
-from evenhand.report.document import Block, Cell, Chart, Grid, Number, Paragraph, Section
-from evenhand.report.tables import share
 from evenhand.wording import count, percent
 from evenhand.workflows.alternatives import CHECK, CHOOSING, JUDGING, LEAST_KEPT, LEAST_NARROWING, LEAST_PEOPLE
 from evenhand.workflows.result import Result
@@ -93,10 +93,7 @@ def _grid(caption: str, found: dict[str, dict[str, Finding]]) -> Grid:
     for name, figures in found.items():
         if loss := figures.get("loss_change"):
             ends = (share(end, signed=True, decimals=2) for end in (loss.low, loss.high))
-            costs: list[Cell] = [
-                share(loss.estimate, signed=True, decimals=2),
-                Number(None, " to ".join(map(str, ends))),
-            ]
+            costs: list[Cell] = [share(loss.estimate, signed=True, decimals=2), between(*ends)]
         elif name == TODAY:
             costs = ["", ""]
         else:

@@ -4,8 +4,9 @@ import math
 from collections.abc import Iterator, Mapping
 
 from evenhand.data.outcomes import KINDS
+from evenhand.documents.blocks import Block, Bullets, Grid, Number, Paragraph, Section
+from evenhand.documents.numbers import whole
 from evenhand.profiles import Limit
-from evenhand.report.document import Block, Bullets, Grid, Number, Paragraph, Section
 from evenhand.stats.disclosure import LEAST_PEOPLE, is_few
 from evenhand.wording import amount, count, exact, listing
 from evenhand.workflows.result import Result, Scope
@@ -97,7 +98,7 @@ def data_section(result: Result) -> Section:
         )
     if scope.dropped:
         rows = [
-            (attribute, group, Number(None, f"under {LEAST_PEOPLE}" if is_few(number) else f"{number:,}"))
+            (attribute, group, Number(None, f"under {LEAST_PEOPLE}") if is_few(number) else whole(number))
             for attribute, groups in scope.dropped.items()
             for group, number in groups.items()
         ]

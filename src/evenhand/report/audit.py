@@ -5,13 +5,13 @@ from dataclasses import replace
 from typing import Any
 
 from evenhand.checks.experience import RELATIVE
+from evenhand.documents.blocks import VERDICT_WORDS, Badge, Bullets, Document, Grid, Paragraph, Section
 from evenhand.findings import STAKES, Finding
 from evenhand.profiles import Judgement
 from evenhand.profiles.judging import unmeasured
 from evenhand.report import alternatives, baseline, pack
 from evenhand.report.appendix import data_section, method_section, omissions, subject
 from evenhand.report.decision_evidence import DECISION_LAYOUTS, choice_section, decision_caveats, rates_behind
-from evenhand.report.document import VERDICT_WORDS, Badge, Bullets, Document, Grid, Paragraph, Section
 from evenhand.report.evidence import Evidence, table
 from evenhand.report.origins import origin
 from evenhand.report.price_evidence import PRICE_LAYOUTS

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from evenhand.documents.blocks import VERDICT_WORDS, Badge, Block, Cell, Grid, Paragraph, Section
+from evenhand.documents.numbers import figure
 from evenhand.findings import Finding
-from evenhand.report.document import VERDICT_WORDS, Badge, Block, Cell, Grid, Paragraph, Section
 from evenhand.report.evidence import MOST_ROWS
 from evenhand.report.sentences import metric_name, who
-from evenhand.report.tables import figure
 from evenhand.wording import count, listing
 from evenhand.workflows.result import Result
 

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from evenhand.checks.proxy import UNSUPPORTED
+from evenhand.documents import charts
+from evenhand.documents.blocks import Block, Cell, Chart, Document, Grid, Number, Section
+from evenhand.documents.numbers import WITHHELD, figure, share, whole
 from evenhand.findings import Finding
-from evenhand.report import charts
 from evenhand.report.appendix import data_section, method_section, omissions, subject
-from evenhand.report.document import Block, Cell, Chart, Document, Grid, Number, Section
 from evenhand.report.sentences import who
-from evenhand.report.tables import figure, share, whole
 from evenhand.stats.disclosure import LEAST_PEOPLE
 from evenhand.wording import listing, percent
 from evenhand.workflows.result import Result
@@ -196,7 +196,7 @@ def rounded(part: float) -> str:
 
 
 def _money(finding: Finding) -> Number:
-    return Number(None, "withheld") if finding.estimate is None else whole(round(finding.estimate))
+    return WITHHELD if finding.estimate is None else whole(round(finding.estimate))
 
 
 def comparison_document(result: Result) -> Document:

@@ -7,11 +7,11 @@ from evenhand.checks.proxy import UNSUPPORTED
 from evenhand.checks.registry import CHECKS
 from evenhand.corrections.mending import DIRECT_USE
 from evenhand.corrections.one_profile import REASONS
+from evenhand.documents.blocks import Bullets, Document, Paragraph, Section
 from evenhand.findings import Finding
 from evenhand.report.appendix import omissions
 from evenhand.report.audit import audit_document
 from evenhand.report.comparison import Comparison, rounded
-from evenhand.report.document import Bullets, Document, Paragraph, Section
 from evenhand.report.evidence import table
 from evenhand.report.proxy_evidence import is_gap
 from evenhand.report.sentences import one_side

@@ -4,13 +4,13 @@ import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from evenhand.documents import charts
+from evenhand.documents.blocks import Block, Bullets, Chart, Grid, Number, Paragraph, Section
+from evenhand.documents.numbers import figure, share
 from evenhand.findings import Finding
 from evenhand.profiles.fairness_tree import CRITERIA
-from evenhand.report import charts
-from evenhand.report.document import Block, Bullets, Chart, Grid, Number, Paragraph, Section
 from evenhand.report.evidence import Evidence, Layout, by_attribute, table
 from evenhand.report.sentences import metric_name, versus, who
-from evenhand.report.tables import figure, share
 from evenhand.wording import listing, percent
 
 _GROUPS_ACROSS = 6

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
+from evenhand.documents import charts
+from evenhand.documents.blocks import Block, Chart, Paragraph
 from evenhand.findings import Finding
 from evenhand.profiles import Profile
-from evenhand.report import charts
-from evenhand.report.document import Block, Chart, Paragraph
 from evenhand.report.sentences import who
 from evenhand.report.tables import findings_grid
 

@@ -4,13 +4,14 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 
+from evenhand.documents import charts
+from evenhand.documents.blocks import Block, Bullets, Chart, Document, Grid, Number, Paragraph, Section
+from evenhand.documents.numbers import fixed
 from evenhand.findings import Finding
-from evenhand.report import charts
 from evenhand.report.appendix import data_section, method_section, omissions, subject
-from evenhand.report.document import Block, Bullets, Chart, Document, Grid, Number, Paragraph, Section
 from evenhand.report.evidence import table
 from evenhand.report.sentences import people, versus, who
-from evenhand.wording import amount, listing, percent
+from evenhand.wording import amount, decimals_for, listing, percent
 from evenhand.workflows.explain import UNEXPLAINED
 from evenhand.workflows.result import Result
 
@@ -37,19 +38,29 @@ class _Words:
     def value(self, metric: str) -> float:
         return self.of(metric)[0].estimate or 0.0
 
-    def size(self, change: float) -> str:
+    def _shown(self, change: float) -> tuple[float, int]:
+        """A change in the unit in which it is printed, and its decimals."""
         if self.in_logs:
-            return percent(abs(math.expm1(change)))
-        return (
-            f"{abs(100 * change):.1f} points" if self.details["target"] == "decision" else amount(abs(round(change, 9)))
-        )
+            return 100 * math.expm1(change), int(abs(math.expm1(change)) < 0.0995)
+        if self.details["target"] == "decision":
+            return 100 * change, 1
+        return change, decimals_for(round(change, 9), 3)
 
     def shows(self, change: float | None) -> bool:
         """Whether a change is more than zero as it is printed."""
-        return any(digit in self.size(change or 0) for digit in "123456789")
+        return round(*self._shown(change or 0)) != 0
+
+    def _number(self, value: float, decimals: int, sign: str = "") -> Number:
+        if self.in_logs:
+            return fixed(value / 100, decimals, sign=sign, percent=True)
+        return fixed(value, decimals, sign=sign, unit=" points" if self.details["target"] == "decision" else "")
+
+    def size(self, change: float) -> str:
+        value, decimals = self._shown(change)
+        return self._number(abs(value), decimals).text
 
     def signed(self, change: float) -> Number:
-        return Number(change, ("−" if change < 0 else "+") * self.shows(change) + self.size(change))
+        return self._number(*self._shown(change), sign="+" if self.shows(change) else "")
 
     def level(self, value: float) -> str:
         return (

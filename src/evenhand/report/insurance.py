@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
+from evenhand.documents import charts
+from evenhand.documents.blocks import Block, Chart, Document, Grid, Section
+from evenhand.documents.numbers import figure, interval
 from evenhand.findings import Finding
-from evenhand.report import charts
 from evenhand.report.appendix import data_section, method_section, omissions, subject
-from evenhand.report.document import Block, Chart, Document, Grid, Section
 from evenhand.report.evidence import table
 from evenhand.report.sentences import metric_name, people
-from evenhand.report.tables import figure, interval
 from evenhand.wording import listing
 from evenhand.workflows.insure import CHECK
 from evenhand.workflows.result import Result

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from evenhand.documents import charts
+from evenhand.documents.blocks import Block, Cell, Chart, Document, Grid, Section
+from evenhand.documents.numbers import figure, share
 from evenhand.pooling.market import SWITCHING
-from evenhand.report import charts
 from evenhand.report.appendix import data_section, method_section, omissions, subject
-from evenhand.report.document import Block, Cell, Chart, Document, Grid, Section
 from evenhand.report.sentences import who
-from evenhand.report.tables import figure, share
 from evenhand.wording import count, exact, listing, percent
 from evenhand.workflows.result import Result
 from evenhand.workflows.scenarios import TODAY

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
+from evenhand.documents import charts
+from evenhand.documents.blocks import Block, Cell, Chart, Document, Grid, Paragraph, Section
+from evenhand.documents.numbers import figure, share, whole
 from evenhand.findings import Finding
-from evenhand.report import charts
 from evenhand.report.appendix import data_section, method_section, omissions, subject
-from evenhand.report.document import Block, Cell, Chart, Document, Grid, Paragraph, Section
 from evenhand.report.evidence import MOST_ROWS, table
 from evenhand.report.sentences import who
-from evenhand.report.tables import figure, share, whole
 from evenhand.wording import amount, count, percent
 from evenhand.workflows.pool import ONE_PRICE
 from evenhand.workflows.result import Result

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from evenhand.checks.experience import ABSOLUTE, RELATIVE
 from evenhand.checks.origins import MIX, SPREAD, WITHIN
+from evenhand.documents import charts
+from evenhand.documents.blocks import Block, Chart, Paragraph
 from evenhand.findings import Finding
-from evenhand.report import charts
-from evenhand.report.document import Block, Chart, Paragraph
 from evenhand.report.evidence import Evidence, Layout, by_attribute, table
 from evenhand.report.sentences import one_side, who
 

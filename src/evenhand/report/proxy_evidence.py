@@ -6,12 +6,12 @@ from dataclasses import replace
 from evenhand.checks.carriers import AT_LABEL, MAIN_SHARE, SHARES
 from evenhand.checks.direct_use import UNNAMED_EFFECT, UNNAMED_SHARE, unnamed_factor
 from evenhand.checks.proxy import PROXY, UNSUPPORTED
+from evenhand.documents.blocks import Block, Grid, Paragraph
+from evenhand.documents.numbers import share, whole
 from evenhand.findings import Finding
 from evenhand.models.like_for_like import VISIBLE
-from evenhand.report.document import Block, Grid, Paragraph
 from evenhand.report.evidence import MOST_ROWS, Evidence, Layout, table
 from evenhand.report.sentences import one_side, roughly, who
-from evenhand.report.tables import share, whole
 from evenhand.wording import listing, percent
 
 

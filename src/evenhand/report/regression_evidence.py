@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from evenhand.checks.protected_share import METHODS
-from evenhand.report.document import Block, Paragraph
+from evenhand.documents.blocks import Block, Paragraph
 from evenhand.report.evidence import Evidence, Layout, table
 
 BRACKET = (

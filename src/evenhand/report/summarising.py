@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from rich.console import Console
 
-from evenhand.report.document import Document
-from evenhand.report.html import to_html
-from evenhand.report.terminal import show_summary
+from evenhand.documents.blocks import Document
+from evenhand.documents.html import to_html
+from evenhand.documents.terminal import show_summary
 from evenhand.report.writing import document
 from evenhand.workflows.result import Result
 

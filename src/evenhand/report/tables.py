@@ -3,42 +3,10 @@
 import re
 from collections.abc import Callable, Sequence
 
+from evenhand.documents.blocks import Badge, Cell, Grid
+from evenhand.documents.numbers import WITHHELD, figure, interval, p_value, whole
 from evenhand.findings import Finding
-from evenhand.report.document import Badge, Cell, Grid, Number
 from evenhand.report.sentences import metric_name, who
-from evenhand.wording import amount
-
-
-def figure(value: float | None) -> Number:
-    """A number to three decimals if it is near 1, and to four significant digits otherwise."""
-    if value is None:
-        return Number(None, "")
-    if value % 1 == 0 and abs(value) >= 10:
-        return whole(value)
-    text = f"{value:.3f}" if 0.01 <= abs(value) < 10 else amount(value, 4 if abs(value) >= 10 else 2)
-    return Number(value, text.replace("-", "−"))
-
-
-def interval(low: float | None, high: float | None) -> Number:
-    if low is None:
-        return Number(None, "")
-    return Number(None, f"{figure(low)} or more" if high is None else f"{figure(low)} to {figure(high)}")
-
-
-def p_value(value: float | None) -> Number:
-    return Number(value, "" if value is None else "<0.001" if value < 0.001 else f"{value:.3f}")
-
-
-def whole(value: float | None) -> Number:
-    return Number(value, "" if value is None else amount(round(value, 6), 1 if value % 1 == 0 else 2).replace("-", "−"))
-
-
-def share(value: float | None, *, signed: bool = False, decimals: int = 1) -> Number:
-    """A share as a percentage."""
-    if value is None:
-        return Number(None, "")
-    rounded = round(value, decimals + 2) + 0.0
-    return Number(value, f"{rounded:{'+' if signed and rounded else ''},.{decimals}%}".replace("-", "−"))
 
 
 def findings_grid(caption: str, findings: Sequence[Finding], segment: str = "Segment") -> Grid:
@@ -56,7 +24,7 @@ def findings_grid(caption: str, findings: Sequence[Finding], segment: str = "Seg
         "Against": lambda f: "" if f.reference == "rest" else f.reference or "",
         segment: lambda f: f.segment or ("Whole book" if any(g.segment for g in findings) else ""),
         "Exposure": lambda f: whole(f.exposure),
-        "Estimate": lambda f: Number(None, "withheld") if f.is_withheld else figure(f.estimate),
+        "Estimate": lambda f: WITHHELD if f.is_withheld else figure(f.estimate),
         "95% interval": lambda f: interval(f.low, f.high),
         "p": lambda f: p_value(f.p_value if f.verdict and f.p_adjusted is None else None),
         "Adjusted p": lambda f: p_value(f.p_adjusted),

@@ -4,15 +4,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from evenhand.corrections.thresholds import PARITIES
+from evenhand.documents import charts
+from evenhand.documents.blocks import Block, Chart, Document, Grid, Number, Section
+from evenhand.documents.numbers import figure, interval, share
 from evenhand.findings import Finding
-from evenhand.report import charts
 from evenhand.report.appendix import omissions
 from evenhand.report.audit import audit_document
 from evenhand.report.comparison import Comparison
-from evenhand.report.document import Block, Chart, Document, Grid, Number, Section
 from evenhand.report.evidence import most_telling, table
 from evenhand.report.sentences import flagged_pairs, metric_name, people, versus, who
-from evenhand.report.tables import figure, interval, share
 from evenhand.wording import count, exact, listing, percent, quoted
 from evenhand.workflows.correct_decisions import ONE_THRESHOLD, SHOWN
 from evenhand.workflows.result import Result

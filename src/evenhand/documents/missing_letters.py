@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from evenhand.report.document import Grid
+from evenhand.documents.blocks import Grid
 
 _SPECIMENS = b"#set page(width: 3em, height: 3em, margin: 0pt)\n#json(bytes(sys.inputs.letters)).map(page).join()"
 _NEVER_A_LETTER = "\U0010ffff"

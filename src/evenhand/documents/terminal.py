@@ -4,7 +4,7 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from evenhand.report.document import Badge, Cell, Document, Grid
+from evenhand.documents.blocks import Badge, Cell, Document, Grid
 from evenhand.wording import printable
 
 _COLOURS = {"flagged": "red", "within_tolerance": "green", "inconclusive": "yellow", "not_assessed": "default"}

@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import math
 import re
 import struct
 import textwrap
@@ -11,8 +12,7 @@ from typing import Any
 
 import xlsxwriter
 
-from evenhand.report.charts import ACCENT, INK, MUTED, RULE, to_svg
-from evenhand.report.document import (
+from evenhand.documents.blocks import (
     Badge,
     Block,
     Bullets,
@@ -26,9 +26,8 @@ from evenhand.report.document import (
     Section,
     legible,
 )
-from evenhand.report.spreadsheet_numbers import stored, with_interval_ends
+from evenhand.documents.drawing import ACCENT, INK, MUTED, RULE, TONES
 
-_TONES = {"flagged": "#b3261e", "within_tolerance": "#1b6b44", "inconclusive": "#8a6100", "not_assessed": MUTED}
 _FONT = {"font_name": "Arial", "font_size": 10}
 _TEXT = _FONT | {"font_color": INK, "valign": "top", "text_wrap": True}
 _NOTE = {"font_size": 9, "font_color": MUTED}
@@ -48,7 +47,7 @@ def to_workbook(document: Document) -> bytes:
         summary.prose(document.subject, font_color=MUTED)
         summary.row += 1
         if document.verdict:
-            summary.prose(str(Badge(document.verdict)), bold=True, font_size=14, font_color=_TONES[document.verdict])
+            summary.prose(str(Badge(document.verdict)), bold=True, font_size=14, font_color=TONES[document.verdict])
         summary.prose(document.headline, font_size=12)
         summary.fill()
         for section in itertools.chain.from_iterable(map(_long_tables_apart, document.sections)):
@@ -67,12 +66,29 @@ def _long_tables_apart(section: Section) -> Iterator[Section]:
         yield from (Section(section.title, blocks), *apart)
 
 
+def _with_interval_ends(grid: Grid) -> Grid:
+    """The table with each column of intervals as two, since a cell holds one number."""
+
+    def ends(cell: Cell) -> Sequence[Cell]:
+        return cell.ends if isinstance(cell, Number) else ()
+
+    split = {at for row in grid.rows for at, cell in enumerate(row) if ends(cell)}
+    header = [
+        title + end for at, title in enumerate(grid.header) for end in ((", from", ", to") if at in split else ("",))
+    ]
+    rows = [
+        [part for at, cell in enumerate(row) for part in ((ends(cell) or [cell, ""]) if at in split else [cell])]
+        for row in grid.rows
+    ]
+    return Grid(grid.caption, header, rows, grid.notes)
+
+
 class _Sheet:
     """Writes blocks down a worksheet. Excel does not fit merged cells to their text, so rows are sized here."""
 
     def __init__(self, book: xlsxwriter.Workbook, name: str, title: str, blocks: Sequence[Block]) -> None:
         self.book, self.title, self.row = book, title, 0
-        self.blocks = [with_interval_ends(block) if isinstance(block, Grid) else block for block in blocks]
+        self.blocks = [_with_interval_ends(block) if isinstance(block, Grid) else block for block in blocks]
         self.widths = _column_widths(self.blocks)
         self.formats: dict[str, object] = {}
         self.sheet = book.add_worksheet(_sheet_name(name, [sheet.name for sheet in book.worksheets()]))
@@ -131,11 +147,11 @@ class _Sheet:
     def _cells(self, cells: Sequence[Cell], styles: Sequence[dict[str, Any]], height: float = _PLAIN_ROW) -> None:
         heights = {0: height}
         for at, (cell, style) in enumerate(zip(cells, styles, strict=True)):
-            if isinstance(cell, Number) and (figure := stored(cell)):
-                self.sheet.write_number(self.row, at, figure[0], self._format(style | {"num_format": figure[1]}))
+            if isinstance(cell, Number) and cell.value is not None and math.isfinite(cell.value):
+                self.sheet.write_number(self.row, at, cell.value, self._format(style | {"num_format": cell.form}))
                 continue
             if isinstance(cell, Badge):
-                style = style | {"bold": True, "font_color": _TONES[cell.verdict]}
+                style = style | {"bold": True, "font_color": TONES[cell.verdict]}
             self.sheet.write_blank(self.row, at, None, self._format(style))
             for down, (piece, needed) in enumerate(_pieces(str(cell), self.widths[at], 10)):
                 self.sheet.write_string(self.row + down, at, piece, self._format(style))
@@ -147,7 +163,7 @@ class _Sheet:
         import vl_convert
 
         # Two dots to a point stay sharp on a dense screen and on paper.
-        png = vl_convert.svg_to_png(to_svg(chart.spec), ppi=144)
+        png = vl_convert.svg_to_png(chart.svg, ppi=144)
         (dots,) = struct.unpack_from(">I", png, 20)  # The height, in the header of a PNG.
         options = {"image_data": io.BytesIO(png), "description": legible(chart.caption)}
         self.sheet.insert_image(self.row, 0, "chart.png", options | {"x_scale": 0.8, "y_scale": 0.8})

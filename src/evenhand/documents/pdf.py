@@ -3,11 +3,8 @@
 import json
 import warnings
 from importlib import resources
-from importlib.util import find_spec
 
-from evenhand.errors import EvenhandWarning, missing_extra
-from evenhand.report.charts import to_svg
-from evenhand.report.document import (
+from evenhand.documents.blocks import (
     Badge,
     Block,
     Bullets,
@@ -20,15 +17,13 @@ from evenhand.report.document import (
     Paragraph,
     legible,
 )
-from evenhand.report.missing_letters import key, with_stand_ins
+from evenhand.documents.drawing import to_svg
+from evenhand.documents.extras import require_typst
+from evenhand.documents.missing_letters import key, with_stand_ins
+from evenhand.errors import EvenhandWarning
 from evenhand.wording import count, quoted
 
 _KEY_TITLE = "Words without a font"
-
-
-def require_typst() -> None:
-    if find_spec("typst") is None:
-        raise missing_extra("Writing a PDF", "pdf")
 
 
 def to_pdf(document: Document) -> bytes:
@@ -45,11 +40,11 @@ def to_pdf(document: Document) -> bytes:
         data["sections"].append(_section(_KEY_TITLE, key(stand_ins)))
         advice = f"Install a font for {quoted(stand_ins, most=3)}, such as one of the Noto fonts, and run again."
         warnings.warn(f"{said} {advice}", EvenhandWarning, stacklevel=2)
-    for section in (data["summary"], *data["sections"]):
-        for part in section["blocks"]:
-            if "spec" in part:
-                part["svg"] = to_svg(part.pop("spec"))
-    template = resources.files("evenhand.report").joinpath("templates/report.typ").read_bytes()
+    parts = [part for section in data["sections"] for part in section["blocks"] if "spec" in part]
+    for part, chart in zip(parts, document.charts, strict=True):
+        spec = part.pop("spec")
+        part["svg"] = to_svg(spec) if stand_ins else chart.svg
+    template = resources.files("evenhand.documents").joinpath("templates/report.typ").read_bytes()
     return typst.compile(template, format="pdf", sys_inputs={"report": json.dumps(data)})
 
 

@@ -3,50 +3,29 @@
 import math
 import textwrap
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
+from evenhand.documents.blocks import VERDICT_WORDS
+from evenhand.documents.drawing import ACCENT, MUTED, TONES
+from evenhand.documents.numbers import figure
 from evenhand.findings import Finding
-from evenhand.profiles import Limit
-from evenhand.report.document import VERDICT_WORDS
-from evenhand.report.tables import figure
 from evenhand.wording import printable
 
 Spec = dict[str, Any]
 
-INK, MUTED, RULE, ACCENT = "#1c2733", "#5b6773", "#dfe4e9", "#1f4e79"
-_FONT = "Liberation Sans, Arial, Helvetica, sans-serif"
-_STYLES = {
-    "flagged": ("#b3261e", "triangle-up"),
-    "within_tolerance": ("#1b6b44", "square"),
-    "inconclusive": ("#8a6100", "circle"),
-    "not_assessed": (MUTED, "circle"),
-    None: (ACCENT, "diamond"),
-}
+_SHAPES = {"flagged": "triangle-up", "within_tolerance": "square", None: "diamond"}
 _LINES = ((ACCENT, [1, 0]), ("#b3261e", [7, 3]), (MUTED, [2, 2]), ("#1b6b44", [9, 3, 2, 3]), ("#8a6100", [4, 4]))
 _RATIO_TICKS = (0.1, 0.2, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 1, 1.05, 1.1, 1.25, 1.5, 2, 3, 5, 10)
 
 
-def to_svg(spec: Mapping[str, Any]) -> str:
-    import vl_convert
+class Tolerance(Protocol):
+    """The ends between which a profile tolerates a figure."""
 
-    config = {
-        "font": _FONT,
-        "aria": False,
-        "view": {"stroke": None},
-        "axis": {
-            "labelColor": MUTED,
-            "titleColor": MUTED,
-            "titleFontWeight": "normal",
-            "labelFontSize": 11,
-            "titleFontSize": 11.5,
-            "gridColor": "#eef1f4",
-            "domainColor": RULE,
-            "tickColor": RULE,
-        },
-        "text": {"color": INK, "fontSize": 11.5, "lineBreak": "\n"},
-        "title": {"color": INK, "fontSize": 12, "anchor": "start", "frame": "group", "limit": 300},
-    }
-    return vl_convert.vegalite_to_svg({**spec, "config": config}, allowed_base_urls=[])
+    @property
+    def min(self) -> float: ...
+
+    @property
+    def max(self) -> float: ...
 
 
 def number(field: str, **options: Any) -> Spec:
@@ -60,7 +39,7 @@ def label(text: str, width: int = 52, most: int = 2) -> str:
     return "\n".join(lines[:most]) + "…" * (len(lines) > most)
 
 
-def interval_plot(rows: Sequence[tuple[str, Finding]], axis: str, limit: Limit | None = None) -> Spec:
+def interval_plot(rows: Sequence[tuple[str, Finding]], axis: str, limit: Tolerance | None = None) -> Spec:
     """Ratios and their intervals on a log scale, a row each, with the figures and verdict written beside them."""
     ends = [end for _, f in rows for end in (f.estimate, f.low, f.high) if end and end > 0]
     low, high = max(0.1, min([0.92, *ends]) / 1.04), min(10.0, max([1.08, *ends]) * 1.04)
@@ -77,8 +56,8 @@ def interval_plot(rows: Sequence[tuple[str, Finding]], axis: str, limit: Limit |
             "low": inside(f.low if f.low is not None else f.estimate or 0),
             "high": inside(f.high if f.high is not None else math.inf if f.low is not None else f.estimate or 0),
             "figure": f"{figure(f.estimate)}   {VERDICT_WORDS[f.verdict] if f.verdict else ''}",
-            "colour": _STYLES[f.verdict][0],
-            "shape": _STYLES[f.verdict][1],
+            "colour": TONES[f.verdict] if f.verdict else ACCENT,
+            "shape": _SHAPES.get(f.verdict, "circle"),
         }
         for at, (text, f) in enumerate(rows)
     ]

@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeAlias
 
+from evenhand.documents.drawing import to_svg
 from evenhand.findings import Verdict
 from evenhand.wording import printable
 
@@ -28,10 +30,12 @@ class Badge:
 
 @dataclass(frozen=True)
 class Number:
-    """A figure in a table: its value, for a workbook, and its text."""
+    """A figure in a table. A workbook holds its `value` in Excel's `form`, or each of the `ends` of an interval."""
 
     value: float | None
     text: str
+    form: str = "General"
+    ends: "tuple[Number, ...]" = ()
 
     def __str__(self) -> str:
         return self.text
@@ -69,6 +73,11 @@ class Chart:
 
     caption: str
     spec: Mapping[str, Any]
+
+    @cached_property
+    def svg(self) -> str:
+        """Drawn once, for every format."""
+        return to_svg(self.spec)
 
 
 @dataclass(frozen=True)
@@ -113,8 +122,14 @@ class Document:
         points = [Bullets(self.points)] if self.points else []
         return [*points, *([self.overview] if self.overview else []), *map(Paragraph, self.caveats)]
 
+    @property
+    def charts(self) -> list[Chart]:
+        return [block for section in self.sections for block in section.blocks if isinstance(block, Chart)]
+
 
 def legible(text: str) -> str:
     """Text with each control character spelt out, as `\\x07`, since no font can draw one."""
+    if text.isprintable():
+        return text
     spelt = "".join(c if c.isprintable() or printable(c) == c else ascii(c)[1:-1] for c in text)
     return spelt.encode(errors="backslashreplace").decode()

@@ -1,0 +1,52 @@
+"""Figures for tables. Each has its text, and the format in which a spreadsheet shows its value alike."""
+
+from evenhand.documents.blocks import Number
+from evenhand.wording import decimals_for
+
+BLANK = Number(None, "")
+WITHHELD = Number(None, "withheld")
+
+
+def fixed(value: float, decimals: int, *, sign: str = "", percent: bool = False, unit: str = "") -> Number:
+    """A number with so many decimals. `sign` is "+" to print that of a positive one too."""
+    text = f"{value:{sign}z,.{decimals}{'%' if percent else 'f'}}"
+    form = "#,##" * ("," in text) + f"{0:.{decimals}f}" + "%" * percent + (f'"{unit}"' if unit else "")
+    return Number(value, text.replace("-", "−") + unit, f"+{form};-{form};{form}" if sign else form)
+
+
+def figure(value: float | None, unit: str = "") -> Number:
+    """A number to three decimals if it is near 1, and to four significant digits otherwise."""
+    if value is None:
+        return BLANK
+    if abs(value) >= 10:
+        return fixed(value, 0 if value % 1 == 0 else decimals_for(value, 4), unit=unit)
+    return fixed(value, 3 if abs(value) >= 0.01 else decimals_for(value, 2), unit=unit)
+
+
+def whole(value: float | None) -> Number:
+    return BLANK if value is None else fixed(value, decimals_for(round(value, 6), 1 if value % 1 == 0 else 2))
+
+
+def share(value: float | None, *, signed: bool = False, decimals: int = 1) -> Number:
+    """A share as a percentage."""
+    if value is None:
+        return BLANK
+    return fixed(value, decimals, sign="+" if signed and round(value, decimals + 2) else "", percent=True)
+
+
+def p_value(value: float | None) -> Number:
+    if value is None:
+        return BLANK
+    return Number(value, "<0.001", '[<0.001]"<0.001";0.000') if value < 0.001 else fixed(value, 3)
+
+
+def between(low: Number, high: Number) -> Number:
+    return Number(None, f"{low} to {high}", ends=(low, high))
+
+
+def interval(low: float | None, high: float | None) -> Number:
+    if low is None:
+        return BLANK
+    if high is None:
+        return Number(None, f"{figure(low)} or more", ends=(figure(low), Number(None, "or more")))
+    return between(figure(low), figure(high))
