@@ -1,7 +1,7 @@
 """The one shape in which every analysis gives its numbers."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
@@ -17,6 +17,7 @@ REST = "rest"
 
 WITHHELD = f"Figures are withheld: alone or beside others, they would give away those of under {LEAST_PEOPLE} people."
 OTHER_VERDICT = "The verdict is that of the book with everyone in it."
+BETWEEN_AREAS = "This is a gap between areas with more and less of the group, and not between people."
 
 _TEXTS = ("check", "metric", "attribute", "group", "reference", "segment")
 _NUMBERS = ("estimate", "low", "high", "p_value", "p_adjusted", "exposure")
@@ -49,6 +50,74 @@ class Level(NamedTuple):
 
 Cell = tuple[Level, ...]
 """The rows that are in all of some levels. With none, it is the whole book."""
+
+
+@dataclass(frozen=True)
+class Metric:
+    """What the figures of one name mean, and how they are put in words. Only a metric that is special needs one.
+
+    Attributes:
+        title: Its name in a report, if that is not `name` with spaces.
+        check: The check of which this holds, where checks mean different things by the name.
+        claim: What a finding shows, as a clause. Its second argument says whether prices are money.
+        lower_is_worse: Of two groups, that with the lower figure is worse off.
+        shows_effect: A flag is evidence that the attribute affects claims.
+    """
+
+    name: str
+    title: str | None = None
+    check: str | None = None
+    claim: "Callable[[Finding, bool], str] | None" = None
+    lower_is_worse: bool = False
+    shows_effect: bool = False
+
+    @classmethod
+    def named(cls, name: str, check: str | None = None) -> "Metric":
+        return _METRICS.get((name, check)) or _METRICS.get((name, None)) or cls(name)
+
+
+_METRICS: dict[tuple[str, str | None], Metric] = {}
+
+
+def declare(*metrics: Metric) -> None:
+    """Make metrics known by name, which is all that a saved finding has."""
+    _METRICS.update({(metric.name, metric.check): metric for metric in metrics})
+
+
+class Clause(NamedTuple):
+    """One condition of a segment. `band` counts from 1, where the label is that of a numbered band."""
+
+    column: str
+    label: str
+    band: int | None = None
+
+
+class Segment(str):
+    """Text such as `region = north, cover = basic`, which keeps its clauses, since a label may hold any sign."""
+
+    clauses: tuple[Clause, ...]
+
+    @classmethod
+    def of(cls, *clauses: Clause) -> "Segment":
+        segment = cls(", ".join(f"{clause.column} = {clause.label}" for clause in clauses))
+        segment.clauses = clauses
+        return segment
+
+
+class Note(str):
+    """The text of some remarks on a finding, which keeps them apart."""
+
+    remarks: tuple[str, ...]
+
+    @classmethod
+    def of(cls, *remarks: str) -> "Note":
+        note = cls(" ".join(remarks))
+        note.remarks = remarks
+        return note
+
+
+class Restatement(str):
+    """A remark that only repeats the finding's interval, so that a table which shows that leaves it out."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,6 +180,22 @@ class Finding:
         return self.check, self.metric, self.attribute, self.group, self.reference, self.segment, self.scenario
 
     @property
+    def measure(self) -> Metric:
+        return Metric.named(self.metric, self.check)
+
+    @property
+    def where(self) -> tuple[Clause, ...]:
+        """The clauses of its segment, if that was made as a `Segment`."""
+        return self.segment.clauses if isinstance(self.segment, Segment) else ()
+
+    @property
+    def remarks(self) -> tuple[str, ...]:
+        """The parts of its note, as they were added."""
+        if isinstance(self.note, Note):
+            return self.note.remarks
+        return (self.note,) if self.note else ()
+
+    @property
     def is_withheld(self) -> bool:
         return self.note == WITHHELD
 
@@ -125,11 +210,12 @@ class Finding:
 
     def noting(self, note: str) -> "Finding":
         """The same finding with a sentence added to its note."""
-        return replace(self, note=" ".join(filter(None, (self.note, note))) or None)
+        return replace(self, note=Note.of(*self.remarks, note)) if note else self
 
     def row(self) -> dict[str, Any]:
         """The finding as a row of the table and of the JSON."""
-        return {name: getattr(self, name) for name in COLUMNS}
+        row = {name: getattr(self, name) for name in COLUMNS}
+        return row | {name: str(row[name]) for name in ("segment", "note") if row[name] is not None}
 
 
 def to_table(findings: Iterable[Finding]) -> pl.DataFrame:

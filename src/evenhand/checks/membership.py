@@ -10,7 +10,7 @@ from scipy import sparse
 from evenhand.data.attributes import Attribute
 from evenhand.data.sample import Sample, numbered
 from evenhand.errors import InputError
-from evenhand.findings import REST
+from evenhand.findings import BETWEEN_AREAS, REST
 from evenhand.models.coding import Codes
 from evenhand.stats.estimates import Floats
 from evenhand.wording import amount
@@ -24,7 +24,6 @@ TOO_FEW_CLUSTERS = (
 )
 LEAST_PEOPLE = 30
 TOO_FEW_PEOPLE = f"One side has under {LEAST_PEOPLE} people, which is too few for an interval."
-BETWEEN_AREAS = "This is a gap between areas with more and less of the group, and not between people."
 AREA_SHARES = (
     "The shares are those of areas, so they cannot show a gap between people of one area. That takes the attribute "
     "itself, or each person's own probabilities."

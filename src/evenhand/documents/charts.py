@@ -27,6 +27,8 @@ class Tolerance(Protocol):
     @property
     def max(self) -> float: ...
 
+    def tolerates(self, value: float, /) -> bool: ...
+
 
 def number(field: str, **options: Any) -> Spec:
     """An encoding of a quantitative field."""

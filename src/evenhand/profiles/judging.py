@@ -4,10 +4,11 @@ import math
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from evenhand.findings import Finding, Verdict
+from evenhand.findings import Finding, Restatement, Verdict
 from evenhand.profiles.profile import Limit, Profile
 from evenhand.stats.multiplicity import FAMILY_ERROR, holm
 from evenhand.wording import amount
@@ -28,7 +29,7 @@ class Judgement:
         views = [self.profile.holds] * (decided != {True}) + [self.profile.holds_of_decisions] * (True in decided)
         return " and ".join(filter(None, views)) or self.profile.holds
 
-    @property
+    @cached_property
     def judged(self) -> list[Finding]:
         return [finding for finding in self.findings if self.profile.limit(finding)]
 
@@ -74,7 +75,7 @@ def _with_verdict(finding: Finding, limit: Limit) -> Finding:
         return replace(finding, verdict="inconclusive").noting("There is too little evidence to bound it.")
     if limit.tolerates(low) and limit.tolerates(high):
         return replace(finding, verdict="within_tolerance")
-    doubt = f"Values from {amount(low)} to {amount(high)} cannot be ruled out."
+    doubt = Restatement(f"Values from {amount(low)} to {amount(high)} cannot be ruled out.")
     return replace(finding, verdict="inconclusive").noting(doubt)
 
 

@@ -7,17 +7,19 @@ from evenhand.allocation.principles import PRINCIPLES
 from evenhand.allocation.rules import RULES
 from evenhand.documents import charts
 from evenhand.documents.blocks import Block, Cell, Chart, Document, Grid, Number, Paragraph, Section
+from evenhand.documents.evidence import table
 from evenhand.documents.numbers import figure, share, whole
-from evenhand.findings import Finding
+from evenhand.documents.sentences import metric_name, people, who
+from evenhand.findings import Finding, Metric, declare
 from evenhand.report.appendix import data_section, method_section, omissions, subject
-from evenhand.report.evidence import table
-from evenhand.report.sentences import metric_name, people, who
 from evenhand.wording import amount, count, percent
 from evenhand.workflows.allocate import AT_EXISTING, EXISTING
 from evenhand.workflows.result import Result
 
 _MOST_GROUPS = 6
 _BESIDE = "The existing allocation, and the rules at its budget"
+
+declare(Metric("people_below_enough", "People short of enough"))
 
 
 class _Allocations:

@@ -7,9 +7,11 @@ from evenhand.data.outcomes import KINDS
 from evenhand.documents.blocks import Block, Bullets, Grid, Number, Paragraph, Section
 from evenhand.documents.numbers import whole
 from evenhand.profiles import Limit
+from evenhand.report.exhibits import exhibit
 from evenhand.stats.disclosure import LEAST_PEOPLE, is_few
 from evenhand.wording import amount, count, exact, listing
 from evenhand.workflows.result import Result, Scope
+from evenhand.workflows.scenarios import CHECK as COMPARISON
 
 _VERDICTS = (
     "A finding is flagged when its estimate is outside the profile's tolerance and its p-value is below 0.05. It is "
@@ -17,44 +19,10 @@ _VERDICTS = (
     "that they are not, the p-values of one profile are adjusted by Holm's method, so that a book with no gap has "
     "about a 5% chance of any flag. Intervals are for one finding at a time."
 )
-_CLAIMS_METHOD = (
-    "Intervals for claims come from a saddlepoint approximation that is conditional on the sizes of the claims "
-    "seen, so they hold when a few claims are huge. They are widened for large covers that happened not to claim, and "
-    "for shocks, such as storms, that the levels of a named factor or area are seen to share. A gap that also shows "
-    "where those cannot reach it is flagged even if the widened interval includes 1. Claims are taken as they stand, "
-    "with no allowance for those still to be reported."
+_HELD_OUT = (
+    "Each row is priced or decided by a fit on the other two thirds of the book. Any deviance is measured with "
+    "prices at the level of the claims. Intervals for a change are normal ones, from paired rows."
 )
-_RATES_METHOD = (
-    "Rates have Wilson's intervals, their ratios Miettinen and Nurminen's, and their differences Newcombe's. Small "
-    "cells get Fisher's exact test. Weights, and several rows for one person, reduce the effective sample size."
-)
-_METHODS = {
-    "calibration": _CLAIMS_METHOD,
-    "multicalibration": _CLAIMS_METHOD,
-    "scan": _CLAIMS_METHOD,
-    "proxy": (
-        "The proxy ratio rests on a model of the losses given the factors and the attribute, and one of the attribute "
-        "given the factors. Groups are compared within postcodes and other labels, and nobody's own row counts towards "
-        "what their label reveals. The intervals allow for large claims and for shared shocks. A risk that is neither "
-        "named nor priced, and that differs between groups, is taken for an effect of the attribute."
-    ),
-    "direct_use": (
-        "Like-for-like gaps come from a regression of log price on every level of every factor. A worst segment is "
-        "chosen on half of the policyholders, and measured on the other half."
-    ),
-    "error_rates": _RATES_METHOD,
-    "selection": _RATES_METHOD,
-    "comparison": (
-        "Each row is priced or decided by a fit on the other two thirds of the book. Any deviance is measured with "
-        "prices at the level of the claims. Intervals for a change are normal ones, from paired rows."
-    ),
-    **dict.fromkeys(
-        ("price_regression", "decision_regression", "variables"),
-        "Regressions are weighted by exposure, and have sandwich errors that are clustered by policyholder or area.",
-    ),
-    "protected_share": "Intervals for estimated groups come from leaving out each area in turn.",
-    "independence": "Intervals for mean prices come from the delta method, weighted by exposure.",
-}
 
 
 def subject(scope: Scope) -> str:
@@ -111,7 +79,7 @@ def method_section(result: Result, *more: str) -> Section:
     paragraphs = [
         *([_VERDICTS] if result.judgement else []),
         *more,
-        *dict.fromkeys(_METHODS[check] for check in ran if check in _METHODS),
+        *dict.fromkeys(filter(None, (_HELD_OUT if check == COMPARISON else exhibit(check).method for check in ran))),
         "These are statistical findings, and not a legal opinion. The figures of cells with under "
         f"{LEAST_PEOPLE} people are withheld, and so are the least others from which those could be worked out.",
     ]

@@ -4,27 +4,22 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from evenhand.checks.experience import RELATIVE
 from evenhand.documents.blocks import VERDICT_WORDS, Badge, Bullets, Document, Grid, Paragraph, Section
+from evenhand.documents.evidence import Evidence
+from evenhand.documents.sentences import metric_name, one_side, people, sentence, stake
 from evenhand.findings import STAKES, Finding
 from evenhand.profiles import Judgement
 from evenhand.profiles.judging import unmeasured
 from evenhand.report import alternatives, baseline, pack
 from evenhand.report.appendix import data_section, method_section, omissions, subject
-from evenhand.report.decision_evidence import DECISION_LAYOUTS, choice_section, decision_caveats, rates_behind
-from evenhand.report.evidence import Evidence, table
-from evenhand.report.origins import origin
-from evenhand.report.price_evidence import PRICE_LAYOUTS
-from evenhand.report.proxy_evidence import PROXY_LAYOUTS, carried_by, faked_by
-from evenhand.report.regression_evidence import BRACKET
-from evenhand.report.regression_evidence import LAYOUTS as REGRESSION_LAYOUTS
-from evenhand.report.sentences import metric_name, one_side, people, sentence, stake
+from evenhand.report.exhibits import EXHIBITS, exhibit
+from evenhand.report.exhibits.regressions import BRACKET
+from evenhand.report.parity import choice_section
 from evenhand.wording import count, listing
 from evenhand.workflows.alternatives import CHECK as ALTERNATIVES
 from evenhand.workflows.result import Result, Scope
 
 MOST_POINTS = 8
-LAYOUTS = DECISION_LAYOUTS | PRICE_LAYOUTS | PROXY_LAYOUTS | REGRESSION_LAYOUTS
 
 
 def audit_document(result: Result) -> Document:
@@ -46,8 +41,7 @@ def audit_document(result: Result) -> Document:
             *[alternatives.conclusion(result)] * any(f.check == ALTERNATIVES for f in result.findings),
             *[BRACKET] * ("protected_share" in result.scope.roles),
             *_conflict(stances),
-            *decision_caveats(chosen.findings),
-            *(f.note for f in chosen.findings if f.check == "statement" and f.note and f.segment),
+            *(caveat for check, shown in EXHIBITS.items() for caveat in shown.caveats(_evidence(chosen, check))),
             *omissions(result),
         ],
         sections=[
@@ -121,11 +115,7 @@ def points(judgement: Judgement, *, money: bool) -> list[str]:
     findings = [*flagged, *_each_blind_spot_once(rest)]
     # Each sentence searches all the findings, so only those that can be shown are written.
     told = [
-        sentence(f, money=money)
-        + carried_by(f, judgement.findings)
-        + faked_by(f, judgement.findings)
-        + origin(f, judgement)
-        + rates_behind(f, judgement.findings)
+        sentence(f, money=money) + exhibit(f.check).context(f, _evidence(judgement, f.check))
         for f in findings[:MOST_POINTS]
     ]
     lacking = [f for f in unmeasured(judgement.findings, judgement.profile) if f.attribute is None and f.note]
@@ -144,18 +134,21 @@ def _each_blind_spot_once(findings: Sequence[Finding]) -> Iterator[Finding]:
 
 def _of_segments(judgement: Judgement, told: Sequence[Finding]) -> Iterator[str]:
     """What the bands and segments show, beyond the flags that are `told` one by one."""
-    found = [f for f in one_side(judgement.judged) if f.segment and f.metric == RELATIVE and f.estimate is not None]
-    flagged = [finding for finding in found if finding.verdict == "flagged"]
+    nouns = {
+        f: noun(f)
+        for f in one_side(judgement.judged)
+        if f.segment and f.estimate is not None and (noun := exhibit(f.check).segment_noun)
+    }
+    flagged = [finding for finding in nouns if finding.verdict == "flagged"]
     if repeated := [finding for finding in flagged if finding not in told]:
-        yield f"The gap across the book shows again in {count(len(repeated), _kind(repeated[0]))}, and is counted once."
-    elif found and not flagged:
-        doubt = " Each is small, so that does not clear them." * any(f.verdict == "inconclusive" for f in found)
-        yield f"No {listing(dict.fromkeys(map(_kind, found)), last='or')} is flagged.{doubt}"
+        yield f"The gap across the book shows again in {count(len(repeated), nouns[repeated[0]])}, and is counted once."
+    elif nouns and not flagged:
+        doubt = " Each is small, so that does not clear them." * any(f.verdict == "inconclusive" for f in nouns)
+        yield f"No {listing(dict.fromkeys(nouns.values()), last='or')} is flagged.{doubt}"
 
 
-def _kind(finding: Finding) -> str:
-    """`segment`, `price band` or `score band`."""
-    return "segment" if finding.check == "scan" else (finding.segment or "").partition(" = ")[0]
+def _evidence(judgement: Judgement, check: str) -> Evidence:
+    return Evidence([finding for finding in judgement.findings if finding.check == check], judgement.profile.limit)
 
 
 def _across_book(judgement: Judgement) -> list[Finding]:
@@ -182,9 +175,8 @@ def _conflict(stances: Sequence[Judgement]) -> Iterator[str]:
             "Choosing between them is a value judgement."
         )
     elif "actuarial" in flagging and any(
-        (f.metric, f.verdict) == ("proxy_ratio", "flagged") for stance in stances for f in stance.findings
+        f.verdict == "flagged" and f.measure.shows_effect for stance in stances for f in stance.findings
     ):
-        # A flagged proxy is evidence that the attribute affects claims. Direct use alone is not.
         yield (
             "The actuarial and discrimination-free profiles conflict: where an attribute affects claims, no tariff "
             "meets both."
@@ -205,12 +197,12 @@ def evidence_sections(judgements: Sequence[Judgement], skip: Collection[str] = (
     ran = dict.fromkeys(f.check for f in judgements[0].findings if f.check not in skip)
     judge = {
         check: next((each for each in judgements if any(f.check == check for f in each.judged)), judgements[0])
-        for check in [*(check for check in LAYOUTS if check in ran), *ran]
+        for check in [*(check for check in EXHIBITS if check in ran), *ran]
     }
     for check in sorted(judge, key=lambda check: not any(f.check == check for f in judgements[0].judged)):
         seen = judge[check]
-        title, layout = LAYOUTS.get(check, (metric_name(check), lambda found: table("Findings", found.findings)))
-        made = Section(title, list(layout(Evidence([f for f in seen.findings if f.check == check], seen.profile))))
+        shown = exhibit(check)
+        made = Section(shown.title, list(shown.blocks(_evidence(seen, check))))
         if seen is not judgements[0]:
             aside = Paragraph(f"Verdicts here are the {seen.profile.name} profile's, and do not decide the audit's.")
             made = replace(made, blocks=[made.blocks[0], aside, *made.blocks[1:]])

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from evenhand.documents.blocks import VERDICT_WORDS, Badge, Block, Cell, Grid, Paragraph, Section
+from evenhand.documents.evidence import MOST_ROWS
 from evenhand.documents.numbers import figure
+from evenhand.documents.sentences import metric_name, who
 from evenhand.findings import Finding
-from evenhand.report.evidence import MOST_ROWS
-from evenhand.report.sentences import metric_name, who
 from evenhand.wording import count, listing
 from evenhand.workflows.result import Result
 

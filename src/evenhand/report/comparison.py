@@ -7,9 +7,9 @@ from evenhand.checks.proxy import UNSUPPORTED
 from evenhand.documents import charts
 from evenhand.documents.blocks import Block, Cell, Chart, Document, Grid, Number, Section
 from evenhand.documents.numbers import WITHHELD, figure, share, whole
+from evenhand.documents.sentences import who
 from evenhand.findings import Finding
 from evenhand.report.appendix import data_section, method_section, omissions, subject
-from evenhand.report.sentences import who
 from evenhand.stats.disclosure import LEAST_PEOPLE
 from evenhand.wording import listing, percent
 from evenhand.workflows.result import Result

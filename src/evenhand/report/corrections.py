@@ -8,19 +8,21 @@ from evenhand.checks.registry import CHECKS
 from evenhand.corrections.mending import DIRECT_USE
 from evenhand.corrections.one_profile import REASONS
 from evenhand.documents.blocks import Bullets, Document, Paragraph, Section
-from evenhand.findings import Finding
+from evenhand.documents.evidence import table
+from evenhand.documents.sentences import one_side
+from evenhand.findings import Finding, Metric, declare
 from evenhand.report.appendix import omissions
 from evenhand.report.audit import audit_document
 from evenhand.report.comparison import Comparison, rounded
-from evenhand.report.evidence import table
-from evenhand.report.proxy_evidence import is_gap
-from evenhand.report.sentences import one_side
+from evenhand.report.exhibits.proxies import is_gap
 from evenhand.wording import amount, count, listing, percent, quoted
 from evenhand.workflows.result import Result
 from evenhand.workflows.scenarios import CHECK, DIRECT, GAPS, VISIBLE
 
 _IDLE = "It gains nothing: the saved correction changes no price."
 _NO_ROUNDS = "By default it takes only the rounds that lower held-out deviance beyond noise. --rounds forces some."
+
+declare(Metric("mean_kl_divergence", "Mean KL divergence"), Metric("most_newton_steps", "Most Newton steps"))
 
 
 def correction_document(result: Result) -> Document:

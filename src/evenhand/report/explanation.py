@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 
 from evenhand.documents import charts
 from evenhand.documents.blocks import Block, Bullets, Chart, Document, Grid, Number, Paragraph, Section
+from evenhand.documents.evidence import table
 from evenhand.documents.numbers import fixed
+from evenhand.documents.sentences import people, versus, who
 from evenhand.findings import Finding
 from evenhand.report.appendix import data_section, method_section, omissions, subject
-from evenhand.report.evidence import table
-from evenhand.report.sentences import people, versus, who
 from evenhand.wording import amount, decimals_for, listing, percent
 from evenhand.workflows.explain import UNEXPLAINED
 from evenhand.workflows.result import Result
@@ -107,7 +107,7 @@ def explanation_document(result: Result) -> Document:
 
 
 def _factor(finding: Finding) -> str:
-    return (finding.segment or "").partition(" = ")[0]
+    return finding.where[0].column
 
 
 def _thinned(levels: list[Finding]) -> list[Finding]:

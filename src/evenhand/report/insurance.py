@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 
 from evenhand.documents import charts
 from evenhand.documents.blocks import Block, Chart, Document, Grid, Section
+from evenhand.documents.evidence import table
 from evenhand.documents.numbers import figure, interval
+from evenhand.documents.sentences import metric_name, people
 from evenhand.findings import Finding
 from evenhand.report.appendix import data_section, method_section, omissions, subject
-from evenhand.report.evidence import table
-from evenhand.report.sentences import metric_name, people
 from evenhand.wording import listing
-from evenhand.workflows.insure import CHECK
+from evenhand.workflows.insure import CHECK, best_bet, beyond_noise
 from evenhand.workflows.result import Result
 
 _TOGETHER = "The capital takes the events of one person or area to come together, unless outcomes show otherwise."
@@ -63,17 +63,14 @@ def _offer(overall: dict[str, Finding]) -> Iterator[str]:
 
 
 def _profit(profits: Sequence[Finding]) -> Iterator[str]:
-    groups = [finding for finding in profits if finding.attribute]
-    beyond_noise = [f for f in groups if f.p_value is not None and f.p_value * len(groups) < 0.05]
-    for f in (*profits[:1], *beyond_noise[:4]):
+    for f in (*profits[:1], *beyond_noise(profits)[:4]):
         sense = "loses" if (f.high or 0) < 0 else "gains" if (f.low or 0) > 0 else "breaks even within noise"
         among = f"On {people(f)}, the" if f.attribute else "The"
         yield f"{among} forecaster {sense}: {figure(f.estimate)} a decision (95% interval: {interval(f.low, f.high)})."
 
 
 def _best_bet(bets: Sequence[Finding]) -> Iterator[str]:
-    won = [f for f in bets if f.p_adjusted is not None and f.p_adjusted < 0.05 and (f.estimate or 0) > 0]
-    if best := max(won, key=lambda finding: finding.estimate or 0, default=None):
+    if best := best_bet(bets):
         yield f"Betting by {best.segment} wins {figure(best.estimate)} a decision on held-out rows: miscalibration."
     elif any(finding.estimate is not None for finding in bets):
         yield "No bet that was tried wins from the forecast beyond noise."

@@ -6,9 +6,9 @@ from typing import Any
 from evenhand.documents import charts
 from evenhand.documents.blocks import Block, Cell, Chart, Document, Grid, Section
 from evenhand.documents.numbers import figure, share
+from evenhand.documents.sentences import who
 from evenhand.pooling.market import SWITCHING
 from evenhand.report.appendix import data_section, method_section, omissions, subject
-from evenhand.report.sentences import who
 from evenhand.wording import count, exact, listing, percent
 from evenhand.workflows.result import Result
 from evenhand.workflows.scenarios import TODAY

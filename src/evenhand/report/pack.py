@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator, Sequence
 from evenhand.checks.independence import NET_OF_LOSS
 from evenhand.checks.regression import GROUP_ITSELF
 from evenhand.documents.blocks import Block, Bullets, Cell, Form, Grid, Paragraph, Section
+from evenhand.documents.evidence import MOST_ROWS, table
 from evenhand.documents.numbers import figure, interval, p_value
+from evenhand.documents.sentences import flagged_pairs, one_side, versus, who
 from evenhand.findings import Finding
 from evenhand.profiles import Judgement
 from evenhand.report import alternatives
-from evenhand.report.evidence import MOST_ROWS, table
-from evenhand.report.sentences import flagged_pairs, one_side, versus, who
 from evenhand.wording import count, listing
 from evenhand.workflows.result import Result
 

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 
 from evenhand.documents import charts
 from evenhand.documents.blocks import Block, Cell, Chart, Document, Grid, Paragraph, Section
+from evenhand.documents.evidence import MOST_ROWS, table
 from evenhand.documents.numbers import figure, share, whole
+from evenhand.documents.sentences import who
 from evenhand.findings import Finding
 from evenhand.report.appendix import data_section, method_section, omissions, subject
-from evenhand.report.evidence import MOST_ROWS, table
-from evenhand.report.sentences import who
 from evenhand.wording import amount, count, percent
 from evenhand.workflows.pool import ONE_PRICE
 from evenhand.workflows.result import Result

@@ -6,13 +6,13 @@ from dataclasses import replace
 from evenhand.corrections.thresholds import PARITIES
 from evenhand.documents import charts
 from evenhand.documents.blocks import Block, Chart, Document, Grid, Number, Section
+from evenhand.documents.evidence import most_telling, table
 from evenhand.documents.numbers import figure, interval, share
+from evenhand.documents.sentences import flagged_pairs, metric_name, people, versus, who
 from evenhand.findings import Finding
 from evenhand.report.appendix import omissions
 from evenhand.report.audit import audit_document
 from evenhand.report.comparison import Comparison
-from evenhand.report.evidence import most_telling, table
-from evenhand.report.sentences import flagged_pairs, metric_name, people, versus, who
 from evenhand.wording import count, exact, listing, percent, quoted
 from evenhand.workflows.correct_decisions import ONE_THRESHOLD, SHOWN
 from evenhand.workflows.result import Result

@@ -18,7 +18,7 @@ from evenhand.engine.threads import one_thread
 from evenhand.errors import InputError
 from evenhand.explaining.black_box import Mixer, gap_drivers, local_surrogate, shap_values
 from evenhand.explaining.surrogate import Surrogate, surrogate_path
-from evenhand.findings import Finding
+from evenhand.findings import Clause, Finding, Segment
 from evenhand.models.coding import encode
 from evenhand.stats.estimates import Floats
 from evenhand.wording import exact
@@ -151,7 +151,7 @@ class _BySurrogate:
             exposure, people = np.bincount(codes, sample["exposure"]), sample.people(codes, len(effects))
             metric, values = ("relativity", np.exp(effects)) if surrogate.scale == "log" else ("effect", effects)
             for at in np.flatnonzero(exposure).tolist():
-                segment = f"{coding.name} = {coding.levels[at]}"
+                segment = Segment.of(Clause(coding.name, coding.levels[at]))
                 yield Finding(
                     CHECK, metric, segment=segment, estimate=values[at], exposure=exposure[at], people=int(people[at])
                 )

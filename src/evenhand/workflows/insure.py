@@ -19,6 +19,7 @@ from evenhand.findings import Finding, Level
 from evenhand.pooling.coherence import coherence
 from evenhand.pooling.guarantees import Contracts, stakes
 from evenhand.stats.estimates import CRITICAL_Z, Floats, divide
+from evenhand.stats.multiplicity import FAMILY_ERROR
 from evenhand.workflows.privacy import Measured, with_privacy
 from evenhand.workflows.result import Result, Scope
 
@@ -143,6 +144,18 @@ def _bet(sample: Sample, split: Sequence[Dimension], payout: Floats) -> Finding:
     stake = payout * stakes(cells, int(np.prod(sizes)), learn * excess, learn**2 * variance)[cells]
     blank = Finding("bet", "bettor_profit", segment=" and ".join(each.name for each in split))
     return _mean(sample, blank, stake * excess, stake**2 * variance, weight - learn)
+
+
+def beyond_noise(profits: Sequence[Finding]) -> list[Finding]:
+    """The groups on which the forecaster clearly gains or loses, allowing for how many there are."""
+    groups = [finding for finding in profits if finding.attribute]
+    return [f for f in groups if f.p_value is not None and f.p_value * len(groups) < FAMILY_ERROR]
+
+
+def best_bet(bets: Sequence[Finding]) -> Finding | None:
+    """The most profitable of those that win beyond noise."""
+    won = [f for f in bets if f.p_adjusted is not None and f.p_adjusted < FAMILY_ERROR and (f.estimate or 0) > 0]
+    return max(won, key=lambda finding: finding.estimate or 0, default=None)
 
 
 def _coherence(quotes: Mapping[str, float]) -> Iterator[Finding]:

@@ -1,12 +1,11 @@
 """Findings as tables."""
 
-import re
 from collections.abc import Callable, Sequence
 
 from evenhand.documents.blocks import Badge, Cell, Grid
 from evenhand.documents.numbers import WITHHELD, figure, interval, p_value, whole
-from evenhand.findings import Finding
-from evenhand.report.sentences import metric_name, who
+from evenhand.documents.sentences import metric_name, who
+from evenhand.findings import REST, Finding, Restatement
 
 
 def findings_grid(caption: str, findings: Sequence[Finding], segment: str = "Segment") -> Grid:
@@ -21,7 +20,7 @@ def findings_grid(caption: str, findings: Sequence[Finding], segment: str = "Seg
         "Scenario": varying(lambda f: f.scenario or ""),
         "Measure": varying(lambda f: metric_name(f.metric)),
         "Group": lambda f: who(f) if f.attribute else "",
-        "Against": lambda f: "" if f.reference == "rest" else f.reference or "",
+        "Against": lambda f: "" if f.reference == REST else f.reference or "",
         segment: lambda f: f.segment or ("Whole book" if any(g.segment for g in findings) else ""),
         "Exposure": lambda f: whole(f.exposure),
         "Estimate": lambda f: WITHHELD if f.is_withheld else figure(f.estimate),
@@ -39,5 +38,4 @@ def findings_grid(caption: str, findings: Sequence[Finding], segment: str = "Seg
 
 
 def _note(finding: Finding) -> str:
-    """The note, less the sentence that only repeats the interval beside it."""
-    return re.sub(r" ?Values from \S+ to \S+ cannot be ruled out\.", "", finding.note or "")
+    return " ".join(remark for remark in finding.remarks if not isinstance(remark, Restatement))

@@ -6,23 +6,23 @@ from collections.abc import Mapping
 from evenhand.checks.allowances import FOR_COVERS, FOR_SHOCKS
 from evenhand.checks.experience import RELATIVE
 from evenhand.checks.origins import MIX, SPREAD, WITHIN
+from evenhand.documents.charts import Tolerance
+from evenhand.documents.evidence import Evidence
+from evenhand.documents.sentences import gap
 from evenhand.findings import Finding
-from evenhand.profiles import Judgement, Limit
-from evenhand.report.sentences import gap
 from evenhand.wording import listing
 
 _CLEAR_MIX = 0.01
 _BANDS = ("price band", "score band")
 
 
-def origin(finding: Finding, judgement: Judgement) -> str:
+def origin(finding: Finding, evidence: Evidence) -> str:
     """For a gap in loss ratio across the book, what it rests on: shocks, a mix, like policies or a few losses."""
-    limit = judgement.profile.limit(finding)
-    is_gap = (finding.check, finding.metric) == ("calibration", RELATIVE) and finding.verdict != "within_tolerance"
+    limit = evidence.limit(finding)
+    is_gap = finding.metric == RELATIVE and finding.verdict != "within_tolerance"
     if not (is_gap and limit and finding.estimate):
         return ""
-    subject = (finding.check, finding.attribute, finding.group)
-    own = [f for f in judgement.findings if (f.check, f.attribute, f.group) == subject and f.estimate]
+    own = [f for f in evidence.findings if (f.attribute, f.group) == (finding.attribute, finding.group) and f.estimate]
     within, mixes, spreads = ({f.segment or "": f for f in own if f.metric == name} for name in (WITHIN, MIX, SPREAD))
     capped = next((f.estimate for f in own if f.metric == f"capped_{RELATIVE}"), None)
     told = [
@@ -34,7 +34,7 @@ def origin(finding: Finding, judgement: Judgement) -> str:
     return "".join(f" {text}" for text in told if text)
 
 
-def _place(finding: Finding, within: Mapping[str, Finding], mixes: Mapping[str, Finding], limit: Limit) -> str:
+def _place(finding: Finding, within: Mapping[str, Finding], mixes: Mapping[str, Finding], limit: Tolerance) -> str:
     """The mix that clearly explains most of the gap, or else that none does."""
     whole = math.log(finding.estimate or 1)
 
@@ -75,7 +75,7 @@ def _shocks(finding: Finding, factors: list[str]) -> str:
 
 
 def _covers(finding: Finding) -> str:
-    if FOR_COVERS not in (finding.note or ""):
+    if FOR_COVERS not in finding.remarks:
         return ""
     is_confirmed = (
         finding.verdict == "flagged" and not _excludes_one(finding) and FOR_SHOCKS not in (finding.note or "")

@@ -1,14 +1,13 @@
 """What the section on one check is made from."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from evenhand.documents import charts
 from evenhand.documents.blocks import Block, Chart, Paragraph
+from evenhand.documents.sentences import metric_name, who
+from evenhand.documents.tables import findings_grid
 from evenhand.findings import Finding
-from evenhand.profiles import Profile
-from evenhand.report.sentences import who
-from evenhand.report.tables import findings_grid
 
 MOST_PLOTTED = 40
 MOST_ROWS = 60
@@ -16,10 +15,10 @@ MOST_ROWS = 60
 
 @dataclass(frozen=True)
 class Evidence:
-    """The findings of one check, and the profile whose tolerance its charts show."""
+    """The findings of one check, and the tolerance by which a profile judges each, if it does."""
 
     findings: Sequence[Finding]
-    profile: Profile
+    limit: Callable[[Finding], charts.Tolerance | None]
 
     def of(self, *metrics: str) -> list[Finding]:
         """The findings with these metrics, in the order of the metrics."""
@@ -31,7 +30,7 @@ class Evidence:
         """An interval plot of those findings that have a figure, if any do."""
         shown = most_telling([finding for finding in findings if finding.estimate is not None], MOST_PLOTTED)
         if shown:
-            limit = self.profile.limit(shown[0])
+            limit = self.limit(shown[0])
             caption += " Lines are 95% intervals" + (", and the shaded band is the tolerance." if limit else ".")
             yield Chart(caption, charts.interval_plot([(name(finding), finding) for finding in shown], axis, limit))
 
@@ -62,5 +61,25 @@ def by_attribute(findings: Sequence[Finding]) -> Iterator[tuple[str | None, list
         yield attribute, [finding for finding in findings if finding.attribute == attribute]
 
 
-Layout = tuple[str, Callable[[Evidence], Iterator[Block]]]
-"""A section's title, and what makes its blocks."""
+@dataclass(frozen=True)
+class Exhibit:
+    """All that a report says of one check.
+
+    Attributes:
+        blocks: What makes its section.
+        method: Its paragraph in the section on method.
+        context: What follows the summary's sentence on one of its findings, beginning with a space.
+        caveats: What a reader of the summary alone must know.
+        segment_noun: What a finding's segment is called, if the check searches segments for a gap.
+    """
+
+    title: str
+    blocks: Callable[[Evidence], Iterable[Block]]
+    method: str | None = None
+    context: Callable[[Finding, Evidence], str] = lambda finding, evidence: ""
+    caveats: Callable[[Evidence], Iterable[str]] = lambda evidence: ()
+    segment_noun: Callable[[Finding], str] | None = None
+
+    @classmethod
+    def plain(cls, check: str) -> "Exhibit":
+        return cls(metric_name(check), lambda evidence: table("Findings", evidence.findings))

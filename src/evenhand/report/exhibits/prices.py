@@ -8,9 +8,11 @@ from evenhand.checks.experience import ABSOLUTE, RELATIVE
 from evenhand.checks.origins import MIX, SPREAD, WITHIN
 from evenhand.documents import charts
 from evenhand.documents.blocks import Block, Chart, Paragraph
-from evenhand.findings import Finding
-from evenhand.report.evidence import Evidence, Layout, by_attribute, table
-from evenhand.report.sentences import one_side, who
+from evenhand.documents.evidence import Evidence, Exhibit, by_attribute, table
+from evenhand.documents.sentences import gap, gap_range, one_side, pays, people, versus, who
+from evenhand.findings import Finding, Metric, declare
+from evenhand.report.exhibits.origins import origin
+from evenhand.wording import amount
 
 MOST_PANELS = 12
 
@@ -65,6 +67,10 @@ def _band(finding: Finding) -> int:
     return int(number) if number.isdigit() else 0
 
 
+def _band_noun(finding: Finding) -> str:
+    return (finding.segment or "").partition(" = ")[0]
+
+
 def _scan(evidence: Evidence) -> Iterator[Block]:
     yield Paragraph(
         "The segments of one or two rating factors with the strongest evidence of a gap, by the money at stake. "
@@ -115,28 +121,65 @@ def _price_gaps(introduction: str) -> Callable[[Evidence], Iterator[Block]]:
     return layout
 
 
-_AXIS = "← pays more for the same losses · pays less →"
+def _for_the_same_losses(finding: Finding, money: bool) -> str:
+    if not finding.estimate:
+        bound = f" (its loss ratio may be up to {amount(finding.high)} times theirs)" if finding.high else ""
+        return f"people with {who(finding)} had no claims, unlike {versus(finding)}{bound}"
+    low, high = (1 / end if end else None for end in (finding.high, finding.low))
+    if money:
+        claim = f"pay {gap(1 / finding.estimate)} than {versus(finding)} for the same losses{gap_range(low, high)}"
+    else:
+        words = "higher", "lower"
+        claim = (
+            f"are rated {gap(1 / finding.estimate, *words)} than {versus(finding)} for the same outcomes"
+            f"{gap_range(low, high, *words)}"
+        )
+    return f"{people(finding)} {claim}"
 
-PRICE_LAYOUTS: dict[str, Layout] = {
-    "calibration": ("Does each group pay for its own losses?", _calibration),
-    "multicalibration": ("Does that hold at every price level?", _multicalibration),
-    "scan": ("Where are the gaps largest?", _scan),
-    "independence": (
+
+_AXIS = "← pays more for the same losses · pays less →"
+_CLAIMS_METHOD = (
+    "Intervals for claims come from a saddlepoint approximation that is conditional on the sizes of the claims "
+    "seen, so they hold when a few claims are huge. They are widened for large covers that happened not to claim, and "
+    "for shocks, such as storms, that the levels of a named factor or area are seen to share. A gap that also shows "
+    "where those cannot reach it is flagged even if the widened interval includes 1. Claims are taken as they stand, "
+    "with no allowance for those still to be reported."
+)
+
+declare(
+    Metric(ABSOLUTE, "Actual over expected"),
+    Metric(RELATIVE, "Relative actual over expected", claim=_for_the_same_losses, lower_is_worse=True),
+    Metric(f"capped_{RELATIVE}", "Relative, with large losses capped"),
+    Metric("gini", "Gini index"),
+    Metric("kolmogorov_smirnov_distance", "Kolmogorov–Smirnov distance"),
+    Metric("price_ratio_net_of_loss", claim=pays("per unit of loss")),
+    Metric("price_ratio", check="independence", claim=pays("on average")),
+    Metric("price_ratio", check="conditional_independence", claim=pays("when alike in the accountable factors")),
+)
+EXHIBITS = {
+    "calibration": Exhibit("Does each group pay for its own losses?", _calibration, _CLAIMS_METHOD, context=origin),
+    "multicalibration": Exhibit(
+        "Does that hold at every price level?", _multicalibration, _CLAIMS_METHOD, segment_noun=_band_noun
+    ),
+    "scan": Exhibit("Where are the gaps largest?", _scan, _CLAIMS_METHOD, segment_noun=lambda finding: "segment"),
+    "independence": Exhibit(
         "Do groups pay the same?",
         _price_gaps(
             "Each group's mean price against that of the others, whatever their risk. The ratio net of loss "
             "compares prices per unit of loss: it is 1 where losses explain the whole gap."
         ),
+        "Intervals for mean prices come from the delta method, weighted by exposure.",
     ),
-    "conditional_independence": (
+    "conditional_independence": Exhibit(
         "Do people pay the same when alike in what they answer for?",
         _price_gaps("The same comparison, with both sides given the same mix of the accountable factors."),
     ),
-    "statement": (
+    "statement": Exhibit(
         "Do the charged factors bear scrutiny?",
         lambda found: table(
             "How closely each is bound up with an attribute (Cramér's V, 0 to 1)", found.findings, "Factor"
         ),
+        caveats=lambda found: (f.note for f in found.findings if f.note and f.segment),
     ),
-    "balance": ("Does the price follow the claims?", _balance),
+    "balance": Exhibit("Does the price follow the claims?", _balance),
 }

@@ -1,32 +1,32 @@
 """The charts, tables and caveats for checks of decisions and scores."""
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from evenhand.documents import charts
-from evenhand.documents.blocks import Block, Bullets, Chart, Grid, Number, Paragraph, Section
+from evenhand.documents.blocks import Block, Chart, Grid, Number, Paragraph
+from evenhand.documents.evidence import Evidence, Exhibit, by_attribute, table
 from evenhand.documents.numbers import figure, share
-from evenhand.findings import Finding
-from evenhand.profiles.fairness_tree import CRITERIA
-from evenhand.report.evidence import Evidence, Layout, by_attribute, table
-from evenhand.report.sentences import metric_name, versus, who
+from evenhand.documents.sentences import as_often, metric_name, versus, who
+from evenhand.findings import Finding, Metric, declare
 from evenhand.wording import listing, percent
 
 _GROUPS_ACROSS = 6
 
 
-def rates_behind(finding: Finding, findings: Sequence[Finding]) -> str:
+def _rates_behind(finding: Finding, evidence: Evidence) -> str:
     """For a ratio of rates, a sentence with the two rates."""
-    rate = (finding.check, finding.metric.removesuffix("_ratio"), finding.attribute)
-    levels = {f.group: f.estimate for f in findings if (f.check, f.metric, f.attribute) == rate and f is not finding}
+    rates = evidence.of(finding.metric.removesuffix("_ratio"))
+    levels = {f.group: f.estimate for f in rates if f.attribute == finding.attribute and f is not finding}
     own, theirs = levels.get(finding.group), levels.get(finding.reference)
-    if finding.check not in DECISION_LAYOUTS or finding.estimate is None or own is None or theirs is None:
+    if finding.estimate is None or own is None or theirs is None:
         return ""
     return f" The rates are {percent(own)} and {percent(theirs)}."
 
 
-def decision_caveats(findings: Sequence[Finding]) -> Iterator[str]:
+def _error_caveats(evidence: Evidence) -> Iterator[str]:
+    findings = evidence.findings
     if _points_away(findings):
         yield (
             "The outcome is rarer among those selected than among the others, so errors may be named the wrong way "
@@ -54,31 +54,6 @@ def _points_away(findings: Sequence[Finding]) -> bool:
 
 def _exposure(finding: Finding) -> float:
     return finding.exposure or 0.0
-
-
-def choice_section(choice: Mapping[str, Any] | None, findings: Sequence[Finding]) -> Section:
-    blocks: list[Block] = []
-    if choice:
-        rates = listing(metric_name(metric).lower() for metric in choice["metrics"])
-        outcome = f"Judged: the {rates}. Criterion: {choice['criterion']}. Idea of justice: {choice['justice']}."
-        blocks.append(Bullets([*choice["reasoning"], outcome]))
-    rows = []
-    for criterion in CRITERIA:
-        ratios = [
-            f for f in findings if f.metric.removesuffix("_ratio") in criterion.metrics and f.reference and f.estimate
-        ]
-        if ratios:
-            widest = max(ratios, key=lambda f: max(f.estimate or 1, 1 / (f.estimate or 1)))
-            rates = listing(metric_name(metric).lower() for metric in criterion.metrics)
-            rows.append((criterion.name.capitalize(), rates, criterion.justice, figure(widest.estimate), who(widest)))
-    if rows:
-        header = ("Criterion", "Asks for equal", "Idea of justice", "Widest ratio", "For")
-        blocks.append(
-            Grid(
-                "Every criterion, judged or not", header, rows, ["The widest ratio may be a small group's, and noise."]
-            )
-        )
-    return Section("Which criterion, and why", blocks)
 
 
 def _side_by_side(caption: str, evidence: Evidence, metrics: Sequence[str]) -> Iterator[Grid]:
@@ -134,7 +109,7 @@ def _error_rates(evidence: Evidence) -> Iterator[Block]:
         "it was positive. Each rate is compared with that of the reference group."
     )
     ratios = [finding for finding in evidence.findings if finding.metric.endswith("_ratio")]
-    judged = [finding for finding in ratios if evidence.profile.limit(finding)]
+    judged = [finding for finding in ratios if evidence.limit(finding)]
     yield from _ratios(evidence, sorted(judged, key=lambda finding: finding.metric, reverse=True))
     levels = [
         metric
@@ -176,10 +151,32 @@ def _representation(evidence: Evidence) -> Iterator[Block]:
     yield from table("How often a factor is missing", evidence.of("missing_rate"), segment="Factor")
 
 
-DECISION_LAYOUTS: dict[str, Layout] = {
-    "error_rates": ("Do errors fall on each group alike?", _error_rates),
-    "selection": ("Are groups selected at the same rate?", _selection),
-    "error_scan": ("Who gets the worst decisions?", _error_scan),
-    "ranking": ("Does the score mean the same for each group?", _ranking),
-    "representation": ("Who is in the data?", _representation),
+_RATES_METHOD = (
+    "Rates have Wilson's intervals, their ratios Miettinen and Nurminen's, and their differences Newcombe's. Small "
+    "cells get Fisher's exact test. Weights, and several rows for one person, reduce the effective sample size."
+)
+
+declare(
+    Metric("auc", "AUC"),
+    Metric("selection_rate_ratio", claim=as_often("are selected")),
+    Metric("adverse_impact_ratio", claim=as_often("get the favourable decision")),
+    Metric(
+        "conditional_selection_rate_ratio", claim=as_often("are selected", "when alike in the accountable factors, ")
+    ),
+    Metric("false_positive_rate_ratio", claim=as_often("are wrongly selected", "among those whose outcome is no, ")),
+    Metric("false_negative_rate_ratio", claim=as_often("are missed", "among those whose outcome is yes, ")),
+    Metric("true_positive_rate_ratio", claim=as_often("are selected", "among those whose outcome is yes, ")),
+)
+EXHIBITS = {
+    "error_rates": Exhibit(
+        "Do errors fall on each group alike?",
+        _error_rates,
+        _RATES_METHOD,
+        context=_rates_behind,
+        caveats=_error_caveats,
+    ),
+    "selection": Exhibit("Are groups selected at the same rate?", _selection, _RATES_METHOD, context=_rates_behind),
+    "error_scan": Exhibit("Who gets the worst decisions?", _error_scan),
+    "ranking": Exhibit("Does the score mean the same for each group?", _ranking),
+    "representation": Exhibit("Who is in the data?", _representation),
 }

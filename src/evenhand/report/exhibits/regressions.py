@@ -3,8 +3,11 @@
 from collections.abc import Iterator
 
 from evenhand.checks.protected_share import METHODS
+from evenhand.checks.regression import NO_CONTROLS
 from evenhand.documents.blocks import Block, Paragraph
-from evenhand.report.evidence import Evidence, Layout, table
+from evenhand.documents.evidence import Evidence, Exhibit, table
+from evenhand.documents.sentences import pays, versus, who
+from evenhand.findings import Finding, Metric, declare
 
 BRACKET = (
     "Group membership is estimated. The probabilistic and linear estimates bracket the true gap only if two links run "
@@ -64,10 +67,34 @@ def _shares(evidence: Evidence) -> Iterator[Block]:
     yield from table("Each estimate alone", alone)
 
 
-LAYOUTS: dict[str, Layout] = {
-    "protected_share": ("What are the gaps where the attribute is not held?", _shares),
-    "price_regression": ("Do prices differ after the controls?", _price),
-    "decision_regression": ("Do decisions differ after the controls?", _decision),
-    "association": ("How closely does each factor go with the attribute?", _association),
-    "variables": ("What part does each variable play?", _variables),
+def _controls(finding: Finding) -> str:
+    return "with no control given" if NO_CONTROLS in finding.remarks else "after the controls"
+
+
+def _points(finding: Finding, money: bool) -> str:
+    def size(change: float) -> str:
+        return f"{100 * abs(change):.1f} points {'higher' if change >= 0 else 'lower'}"
+
+    ends = "" if finding.low is None else f" (95% interval: {size(finding.low)} to {size(finding.high or 0)})"
+    chance = f"the chance of the favourable decision is {size(finding.estimate or 0)}"
+    return f"{_controls(finding)}, {chance} for {who(finding)} than for {versus(finding)}{ends}"
+
+
+_METHOD = "Regressions are weighted by exposure, and have sandwich errors that are clustered by policyholder or area."
+
+declare(
+    Metric("approval_gap", claim=_points),
+    Metric("controlled_price_ratio", claim=lambda finding, money: pays(_controls(finding))(finding, money)),
+    Metric("price_ratio", check="protected_share", claim=pays("on average")),
+)
+EXHIBITS = {
+    "protected_share": Exhibit(
+        "What are the gaps where the attribute is not held?",
+        _shares,
+        "Intervals for estimated groups come from leaving out each area in turn.",
+    ),
+    "price_regression": Exhibit("Do prices differ after the controls?", _price, _METHOD),
+    "decision_regression": Exhibit("Do decisions differ after the controls?", _decision, _METHOD),
+    "association": Exhibit("How closely does each factor go with the attribute?", _association),
+    "variables": Exhibit("What part does each variable play?", _variables, _METHOD),
 }
