@@ -7,6 +7,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.tree import DecisionTreeRegressor
 
 import evenhand as eh
+from evenhand.data.examples import UNDERWRITING_ROLES
 from support import one
 
 RNG = np.random.default_rng(0)
@@ -100,3 +101,14 @@ def test_what_the_factors_leave_over_is_not_told_to_a_person_as_their_group():
     assert told.headline.startswith("The named factors explain too little")
     assert not any("Your group" in point for point in told.points)
     assert any("The part of group is what the named factors leave unexplained" in each for each in told.caveats)
+
+
+def test_details_are_typed_and_by_key_are_those_of_the_json():
+    rows = eh.underwriting_book(600)
+    portfolio = eh.Portfolio(rows, **UNDERWRITING_ROLES)
+    result = eh.explain(portfolio, row=7)
+    person = result.details.person
+    assert person.selected is bool(rows[6, UNDERWRITING_ROLES["score"]] >= UNDERWRITING_ROLES["threshold"])
+    assert result.details["person"] == {"values": person.values, "selected": person.selected, "path": person.path}
+    assert dict(result.details) == result.to_dict(small_cells=True)["details"]
+    assert list(eh.explain(portfolio).details) == ["target", "scale", "row", "surrogate"]

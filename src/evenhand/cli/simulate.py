@@ -68,7 +68,8 @@ def simulate(
     with progress(f"Simulating {file.name}"):
         warnings = _fit_lapses(given)
         result = run_simulation(request.book("simulate", ("outcome", "expected_loss")), fixes, **given)
-    result = replace(result, details={**result.details, "warnings": warnings})
+    screened = result.screened and replace(result.screened, details=replace(result.screened.details, warnings=warnings))
+    result = replace(result, details=replace(result.details, warnings=warnings), screened=screened)
     return output.deliver("simulate", result, inputs=[request.config, assumptions.lapses, *(correction or ())])
 
 

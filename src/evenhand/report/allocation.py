@@ -13,7 +13,7 @@ from evenhand.documents.sentences import metric_name, people, who
 from evenhand.findings import Finding, Metric, declare
 from evenhand.report.appendix import data_section, method_section, omissions, subject
 from evenhand.wording import amount, count, percent
-from evenhand.workflows.allocate import AT_EXISTING, EXISTING
+from evenhand.workflows.allocate import AT_EXISTING, EXISTING, Allocations
 from evenhand.workflows.result import Result
 
 _MOST_GROUPS = 6
@@ -22,10 +22,10 @@ _BESIDE = "The existing allocation, and the rules at its budget"
 declare(Metric("people_below_enough", "People short of enough"))
 
 
-class _Allocations:
+class _Compared:
     """Some scenarios that had the same budget."""
 
-    def __init__(self, result: Result, names: list[str]) -> None:
+    def __init__(self, result: Result[Allocations], names: list[str]) -> None:
         self.findings = result.findings
         self.names = names
         self.places = "places" in result.settings
@@ -46,8 +46,8 @@ class _Allocations:
         return share(value) if self.places else figure(value)
 
 
-def allocation_document(result: Result) -> Document:
-    found, settings = _Allocations(result, result.details["scenarios"]), result.settings
+def allocation_document(result: Result[Allocations]) -> Document:
+    found, settings = _Compared(result, result.details.scenarios), result.settings
     rule = settings.get("rule")
     what = count(settings["places"], "place") if found.places else f"a budget of {amount(settings['budget'])}"
     headline = f"{what[0].upper()}{what[1:]} for {count(result.scope.rows_used, 'person', 'people')}, under "
@@ -60,7 +60,7 @@ def allocation_document(result: Result) -> Document:
         headline += (
             f"{len(set(found.names) & RULES.keys())} rules. Choosing among them is a judgement that no data makes."
         )
-    beside = [_Allocations(result, names)] if (names := result.details.get("beside_existing")) else []
+    beside = [_Compared(result, names)] if (names := result.details.beside_existing) else []
     measure = "share served" if found.places else "amount per head"
     lottery = f"Ties for a place go by a lottery (seed {settings['seed']}) that ignores the order of the rows."
     return Document(
@@ -83,7 +83,7 @@ def allocation_document(result: Result) -> Document:
     )
 
 
-def _overview(found: _Allocations, measure: str) -> Grid:
+def _overview(found: _Compared, measure: str) -> Grid:
     columns = {"recipients": "Served", "total_gain": "Total gain"}
     columns = {metric: title for metric, title in columns.items() if found.of(found.names[0], metric)}
     rows: list[Sequence[Cell]] = [
@@ -101,7 +101,7 @@ def _title(scenario: str) -> str:
     return scenario.removesuffix(f" {AT_EXISTING}")
 
 
-def _existing_point(found: _Allocations) -> str:
+def _existing_point(found: _Compared) -> str:
     spent = found.value(EXISTING, "spent")
     size = "another amount" if spent is None else count(round(spent), "place") if found.places else amount(spent)
     return f"The existing allocation gives out {size}, so the report compares it with the rules at that budget."
@@ -118,7 +118,7 @@ def _assumed(names: Sequence[str], settings: Mapping[str, Any]) -> Iterator[str]
         yield "Since nothing is taken away, maximin gives the same allocation as the egalitarian rule."
 
 
-def _spreads(found: _Allocations, measure: str) -> Iterator[str]:
+def _spreads(found: _Compared, measure: str) -> Iterator[str]:
     for group in found.groups[:4]:
         ranked = sorted(found.names, key=lambda name: found.value(name, found.by_group, group) or 0)
         least, most = (f"{found.fares(name, group)} ({name})" for name in (ranked[0], ranked[-1]))
@@ -126,7 +126,7 @@ def _spreads(found: _Allocations, measure: str) -> Iterator[str]:
         yield f"For {group}, the {measure} {span}."
 
 
-def _prediction_points(found: _Allocations) -> Iterator[str]:
+def _prediction_points(found: _Compared) -> Iterator[str]:
     for bias in found.of(None, "prediction_bias"):
         if bias.low is not None and bias.high is not None and (bias.low > 0 or bias.high < 0):
             way = "better" if bias.low > 0 else "worse"
@@ -137,7 +137,7 @@ def _prediction_points(found: _Allocations) -> Iterator[str]:
         yield f"If the truth were known, {percent(lost / spent)} of what the {name} rule gives would go to others."
 
 
-def _principles(found: _Allocations) -> Grid:
+def _principles(found: _Compared) -> Grid:
     rows: list[list[Cell]] = []
     for metric, (principle, better) in PRINCIPLES.items():
         values = [found.value(name, metric) for name in found.names]
@@ -153,7 +153,7 @@ def _principles(found: _Allocations) -> Grid:
     )
 
 
-def _by_group(found: _Allocations, measure: str) -> Iterator[Block]:
+def _by_group(found: _Compared, measure: str) -> Iterator[Block]:
     if len(found.names) > 1:
         for group in found.groups:
             bars = [
@@ -175,7 +175,7 @@ def _by_group(found: _Allocations, measure: str) -> Iterator[Block]:
     yield from _across(found, "amount", "What each group gets in all")
 
 
-def _across(found: _Allocations, metric: str, caption: str) -> Iterator[Grid]:
+def _across(found: _Compared, metric: str, caption: str) -> Iterator[Grid]:
     names = [name for name in found.names if found.of(name, metric)]
     groups = [who(finding) for finding in found.of(names[0], metric) if finding.attribute][:40] if names else []
     if groups:
@@ -185,7 +185,7 @@ def _across(found: _Allocations, metric: str, caption: str) -> Iterator[Grid]:
         yield Grid(caption, ("Group", *names), rows)
 
 
-def _between(found: _Allocations) -> Iterator[Block]:
+def _between(found: _Compared) -> Iterator[Block]:
     if len(found.names) > 1:
         gaining = {(f.scenario, f.reference): f.estimate for f in found.findings if f.metric == "people_gaining"}
         rows: list[list[Cell]] = [
@@ -196,7 +196,7 @@ def _between(found: _Allocations) -> Iterator[Block]:
         )
 
 
-def _prediction(found: _Allocations) -> Iterator[Block]:
+def _prediction(found: _Compared) -> Iterator[Block]:
     if not (bias := found.of(None, "prediction_bias")):
         return
     yield Paragraph(

@@ -1,7 +1,6 @@
 """What changed since an earlier audit."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
 from evenhand.documents.blocks import VERDICT_WORDS, Badge, Block, Cell, Grid, Paragraph, Section
 from evenhand.documents.evidence import MOST_ROWS
@@ -9,37 +8,34 @@ from evenhand.documents.numbers import figure
 from evenhand.documents.sentences import metric_name, who
 from evenhand.findings import Finding
 from evenhand.wording import count, listing
+from evenhand.workflows.baseline import Change, Changes
 from evenhand.workflows.result import Result
 
-Pair = tuple[Finding | None, Finding | None]
+
+def _changes(result: Result) -> Changes | None:
+    changes: Changes | None = result.details.get("baseline")
+    return changes
 
 
-def _pairs(baseline: Mapping[str, Any]) -> list[Pair]:
-    def read(row: dict[str, Any] | None) -> Finding | None:
-        return Finding(**row) if row else None
-
-    return [(read(change["before"]), read(change["after"])) for change in baseline["changed"]]
-
-
-def _flags(pair: Pair) -> tuple[bool, ...]:
-    return tuple(finding is not None and finding.verdict == "flagged" for finding in pair)
+def _flags(change: Change) -> tuple[bool, ...]:
+    return tuple(finding is not None and finding.verdict == "flagged" for finding in (change.before, change.after))
 
 
 def summary(result: Result) -> Iterator[str]:
-    if not (baseline := result.details.get("baseline")):
+    if (baseline := _changes(result)) is None:
         return
-    flags = [_flags(pair) for pair in _pairs(baseline)]
+    flags = [_flags(change) for change in baseline.changed]
     findings = (
         f"{count(flags.count((False, True)), 'finding')} newly flagged, and {flags.count((True, False))} no longer"
         if flags
         else "no judged finding has changed"
     )
-    setup = f"Different: {listing(baseline['differs'])}." if baseline["differs"] else "The set-up is the same."
-    yield f"Since {baseline['name']} ({VERDICT_WORDS[baseline['verdict']].lower()}): {findings}. {setup}"
+    setup = f"Different: {listing(baseline.differs)}." if baseline.differs else "The set-up is the same."
+    yield f"Since {baseline.name} ({VERDICT_WORDS[baseline.verdict].lower()}): {findings}. {setup}"
     moved = [
         f"{name} from {VERDICT_WORDS[before].lower()} to {VERDICT_WORDS[now.verdict].lower()}"
         for name, now in result.stances.items()
-        if (before := baseline["stances"].get(name, now.verdict)) != now.verdict
+        if (before := baseline.stances.get(name, now.verdict)) != now.verdict
     ]
     if moved:
         yield f"Verdicts that changed: {listing(moved)}."
@@ -48,17 +44,19 @@ def summary(result: Result) -> Iterator[str]:
 def section(result: Result) -> Section:
     blocks: list[Block] = [*map(Paragraph, summary(result))]
     rows: list[list[Cell]] = []
-    pairs = _pairs(result.details["baseline"]) if blocks else []
-    for pair in sorted(pairs, key=lambda pair: (len(set(_flags(pair))) == 1, not any(_flags(pair)))):
-        subject = pair[1] or pair[0]
-        if subject and (any(_flags(pair)) or (subject.segment is None and subject.attribute)):
+    changes = baseline.changed if (baseline := _changes(result)) else []
+    for change in sorted(changes, key=lambda change: (len(set(_flags(change))) == 1, not any(_flags(change)))):
+        subject = change.after or change.before
+        if subject and (any(_flags(change)) or (subject.segment is None and subject.attribute)):
             measure = f"{metric_name(subject.check)}: {metric_name(subject.metric).lower()}"
-            rows.append([measure, who(subject), subject.segment or "Whole book", *_cells(pair[0]), *_cells(pair[1])])
+            rows.append(
+                [measure, who(subject), subject.segment or "Whole book", *_cells(change.before), *_cells(change.after)]
+            )
     if rows:
         header = ("Measure", "Group", "Segment", "Before", "Verdict before", "Now", "Verdict now")
         notes = [
             "A flag can come or go by chance when a gap is near its limit. The JSON has every change. "
-            f"Listed: {min(len(rows), MOST_ROWS)} of {len(pairs):,}."
+            f"Listed: {min(len(rows), MOST_ROWS)} of {len(changes):,}."
         ]
         blocks.append(Grid("Changes across the whole book, and in flagged segments", header, rows[:MOST_ROWS], notes))
     return Section("Since the last audit", blocks)

@@ -12,7 +12,7 @@ from evenhand.documents.sentences import people, versus, who
 from evenhand.findings import Finding
 from evenhand.report.appendix import data_section, method_section, omissions, subject
 from evenhand.wording import amount, decimals_for, listing, percent
-from evenhand.workflows.explain import UNEXPLAINED
+from evenhand.workflows.explain import UNEXPLAINED, Explanation, Person
 from evenhand.workflows.result import Result
 
 GOOD_FIT = 0.9
@@ -24,13 +24,13 @@ _ROUGH = "The named factors explain too little for this to be relied on. "
 class _Words:
     """An explanation's findings, and its amounts in words on its own scale."""
 
-    def __init__(self, result: Result) -> None:
+    def __init__(self, result: Result[Explanation]) -> None:
         self.findings, self.details = result.findings, result.details
         roles = result.scope.roles
-        protected = roles.get("protected", ()) if self.details["surrogate"] else ()
+        protected = roles.get("protected", ()) if self.details.surrogate else ()
         self.unnamed = [name for name in protected if name not in roles["factors"]]
         """Attributes whose part is only what the named factors leave over."""
-        self.target, self.in_logs = _TARGETS[self.details["target"]], self.details["scale"] == "log"
+        self.target, self.in_logs = _TARGETS[self.details.target], self.details.scale == "log"
 
     def of(self, *metrics: str) -> list[Finding]:
         return [finding for finding in self.findings if finding.metric in metrics and finding.estimate is not None]
@@ -42,7 +42,7 @@ class _Words:
         """A change in the unit in which it is printed, and its decimals."""
         if self.in_logs:
             return 100 * math.expm1(change), int(abs(math.expm1(change)) < 0.0995)
-        if self.details["target"] == "decision":
+        if self.details.target == "decision":
             return 100 * change, 1
         return change, decimals_for(round(change, 9), 3)
 
@@ -53,7 +53,7 @@ class _Words:
     def _number(self, value: float, decimals: int, sign: str = "") -> Number:
         if self.in_logs:
             return fixed(value / 100, decimals, sign=sign, percent=True)
-        return fixed(value, decimals, sign=sign, unit=" points" if self.details["target"] == "decision" else "")
+        return fixed(value, decimals, sign=sign, unit=" points" if self.details.target == "decision" else "")
 
     def size(self, change: float) -> str:
         value, decimals = self._shown(change)
@@ -65,7 +65,7 @@ class _Words:
     def level(self, value: float) -> str:
         return (
             percent(value)
-            if self.details["target"] == "decision"
+            if self.details.target == "decision"
             else amount(math.exp(value) if self.in_logs else value, 4)
         )
 
@@ -75,15 +75,15 @@ class _Words:
         return Chart(caption, charts.bar_plot(bars, axis, "~g"))
 
 
-def explanation_document(result: Result) -> Document:
-    words = _Words(result)
-    headline, points, overview, blocks = (_gaps if result.details["row"] is None else _person)(words)
+def explanation_document(result: Result[Explanation]) -> Document:
+    words, person = _Words(result), result.details.person
+    headline, points, overview, blocks = _gaps(words) if person is None else _person(words, person)
     caveats = [*_fidelity(words), *omissions(result)]
     is_rough = bool(words.of("fidelity")) and words.value("fidelity") < GOOD_FIT
     method = (
         "The surrogate is a least-squares sum of an effect for each factor, in logs if that fits better. It describes "
         "the results, and is not the rule that made them."
-        if result.details["surrogate"]
+        if result.details.surrogate
         else "Parts are Shapley values of the supplied model, on the scale of its prediction."
     )
     effects = [
@@ -126,7 +126,7 @@ def _fidelity(words: _Words) -> Iterator[str]:
             "unexplained between its groups. That may be its use, or a factor that is not named."
         )
     yield from (f.note for f in words.findings if f.metric == "fidelity" and f.note)
-    if words.details["row"] is not None:
+    if words.details.row is not None:
         yield "This report holds one person's data."
 
 
@@ -155,16 +155,16 @@ def _gaps(words: _Words) -> tuple[str, list[str], Grid | None, list[Block]]:
     return headline, points[1:], overview, list(blocks)
 
 
-def _person(words: _Words) -> tuple[str, list[str], Grid | None, list[Block]]:
-    person, parts = words.details["person"], words.of("contribution")
-    decided = {True: " They were selected.", False: " They were not selected.", None: ""}[person["selected"]]
-    headline = f"Row {words.details['row']:,}."
-    if words.details["target"] != "decision":
+def _person(words: _Words, person: Person) -> tuple[str, list[str], Grid | None, list[Block]]:
+    parts = words.of("contribution")
+    decided = {True: " They were selected.", False: " They were not selected.", None: ""}[person.selected]
+    headline = f"Row {words.details.row:,}."
+    if words.details.target != "decision":
         own, typical = (words.level(words.value(metric)) for metric in ("result", "average"))
         headline = f"{headline[:-1]} has a {words.target} of {own}, against a typical {typical}."
     largest = max(abs(f.estimate or 0) for f in parts)
     reasons = [
-        f"Your {f.segment.replace('_', ' ')} ({person['values'][f.segment]}) "
+        f"Your {f.segment.replace('_', ' ')} ({person.values[f.segment]}) "
         f"{'raised' if f.estimate > 0 else 'lowered'} your {words.target} by about {words.size(f.estimate)}."
         for f in parts
         if f.segment
@@ -173,12 +173,14 @@ def _person(words: _Words) -> tuple[str, list[str], Grid | None, list[Block]]:
         and abs(f.estimate) >= largest / 20
         if words.shows(f.estimate)
     ][:4]
-    rows = [(f.segment or "", person["values"].get(f.segment, ""), words.signed(f.estimate or 0)) for f in parts[:10]]
+    rows = [
+        (f.segment or "", person.values.get(f.segment or "", ""), words.signed(f.estimate or 0)) for f in parts[:10]
+    ]
     blocks: list[Block] = [words.bars(parts, "This person against the average. The parts add up to the difference.")]
-    if person.get("path"):
+    if person.path:
         fit, mean = percent(max(words.value("tree_fidelity"), 0)), amount(words.value("tree_leaf"), 4)
         lead = f"A small tree that explains {fit} of the variance gives a {words.target} of {mean} to those whose:"
-        blocks += [Paragraph(lead), Bullets(person["path"])]
+        blocks += [Paragraph(lead), Bullets(person.path)]
     if local := words.of("local_effect"):
         fit = percent(words.value("local_fidelity"))
         blocks.append(words.bars(local, f"A local surrogate, which explains {fit} of the variance nearby."))

@@ -10,7 +10,7 @@ from evenhand.documents.sentences import metric_name, people
 from evenhand.findings import Finding
 from evenhand.report.appendix import data_section, method_section, omissions, subject
 from evenhand.wording import listing
-from evenhand.workflows.insure import CHECK, best_bet, beyond_noise
+from evenhand.workflows.insure import CHECK, Insurance, best_bet, beyond_noise
 from evenhand.workflows.result import Result
 
 _TOGETHER = "The capital takes the events of one person or area to come together, unless outcomes show otherwise."
@@ -22,7 +22,7 @@ _METHOD = (
 )
 
 
-def insurance_document(result: Result) -> Document:
+def insurance_document(result: Result[Insurance]) -> Document:
     findings = result.findings
     overall = {
         f.metric: f for f in findings if f.check == CHECK and not (f.attribute or f.segment) and f.estimate is not None
@@ -40,7 +40,7 @@ def insurance_document(result: Result) -> Document:
         overview=Grid("Means per decision, and the capital for all", ("", "Amount", "95% interval"), rows)
         if rows
         else None,
-        caveats=[*([_TOGETHER] if result.details.get("has_repeats") else []), *omissions(result)],
+        caveats=[*([_TOGETHER] if result.details.has_repeats else []), *omissions(result)],
         sections=[
             Section("The forecaster's profit", list(_by_band(profits))),
             Section(

@@ -7,11 +7,12 @@ from evenhand.documents import charts
 from evenhand.documents.blocks import Block, Cell, Chart, Document, Grid, Section
 from evenhand.documents.numbers import figure, share
 from evenhand.documents.sentences import who
-from evenhand.pooling.market import SWITCHING
+from evenhand.pooling.market import SWITCHING, Demand
 from evenhand.report.appendix import data_section, method_section, omissions, subject
 from evenhand.wording import count, exact, listing, percent
 from evenhand.workflows.result import Result
 from evenhand.workflows.scenarios import TODAY
+from evenhand.workflows.simulate import Market
 
 _METHOD = (
     "Each round scales a tariff to cover, with today's loading, the expected losses of those who bought in the last "
@@ -21,8 +22,8 @@ _METHOD = (
 _EVERYONE = "Whole book"
 
 
-def market_document(result: Result) -> Document:
-    tariffs, assumptions, rounds = result.details["scenarios"], result.details["assumptions"], result.settings["rounds"]
+def market_document(result: Result[Market]) -> Document:
+    tariffs, assumptions, rounds = result.details.scenarios, result.details.assumptions, result.settings["rounds"]
     figures = {(f.scenario, f.reference, f.segment, who(f), f.metric): f.estimate for f in result.findings}
     groups = list(dict.fromkeys(key[3] for key in figures))[:9]
 
@@ -81,7 +82,7 @@ def market_document(result: Result) -> Document:
         headline=f"This is a scenario, and no forecast. {' '.join(_assumed(assumptions, result.settings))}",
         points=[sentence for tariff in tariffs for sentence in holds(tariff)],
         overview=Grid(f"The share still insured here in round {rounds}", ("Assumption", *tariffs), overview),
-        caveats=[*result.details.get("warnings", ()), *omissions(result)],
+        caveats=[*(result.details.warnings or ()), *omissions(result)],
         sections=[
             *(Section(f"Assuming: {name}", list(blocks(name))) for name in assumptions),
             data_section(result),
@@ -90,17 +91,17 @@ def market_document(result: Result) -> Document:
     )
 
 
-def _assumed(assumptions: Mapping[str, Any], settings: Mapping[str, Any]) -> Iterator[str]:
+def _assumed(assumptions: Mapping[str, Demand], settings: Mapping[str, Any]) -> Iterator[str]:
     each = assumptions.values()
-    if worths := [exact(a["worth"]) for a in each if a["worth"]]:
+    if worths := [exact(a.worth) for a in each if a.worth]:
         yield f"Worth: people buy up to {listing(worths, last='or')} times the price of their own risk."
-    if slopes := [f"{a['elasticity']:.2g}%" for a in each if a["elasticity"] is not None]:
+    if slopes := [f"{a.elasticity:.2g}%" for a in each if a.elasticity is not None]:
         yield f"Elasticity: {listing(slopes, last='or')} leave for each 1% above today's price and any rival's."
-    if any(a["worth"] is None and a["elasticity"] is None for a in each):
+    if any(a.worth is None and a.elasticity is None for a in each):
         yield "Compulsory: nobody may go uninsured."
-    if rivals := [a for a in each if a["rival"]]:
+    if rivals := [a for a in each if a.rival]:
         margin = f", and wins those who would pay {SWITCHING - 1:.0%} more here" * any(
-            a["elasticity"] is None for a in rivals
+            a.elasticity is None for a in rivals
         )
         yield f"Rival: it charges each their own risk{margin}."
     if settings["prevention"]:

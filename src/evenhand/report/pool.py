@@ -10,7 +10,7 @@ from evenhand.documents.sentences import who
 from evenhand.findings import Finding
 from evenhand.report.appendix import data_section, method_section, omissions, subject
 from evenhand.wording import amount, count, percent
-from evenhand.workflows.pool import ONE_PRICE
+from evenhand.workflows.pool import ONE_PRICE, Pooling
 from evenhand.workflows.result import Result
 
 _FITTED = "Risk is a GLM fitted here, and its errors show as subsidy. Give --expected-loss to use your own."
@@ -21,7 +21,7 @@ _METHOD = (
 )
 
 
-def pool_document(result: Result) -> Document:
+def pool_document(result: Result[Pooling]) -> Document:
     findings = result.findings
 
     def of(check: str, metric: str) -> list[Finding]:
@@ -65,10 +65,10 @@ def _flow(finding: Finding) -> str:
     return f"People with {finding.segment or who(finding)} {verb} a subsidy of {amount(abs(finding.estimate or 0))}."
 
 
-def _range_of_pools(result: Result, pools: Sequence[Finding]) -> Iterator[str]:
+def _range_of_pools(result: Result[Pooling], pools: Sequence[Finding]) -> Iterator[str]:
     if prices := [finding.estimate or 0 for finding in pools]:
         yield (
-            f"Row {result.details['row']:,} could be put in {count(len(prices), 'pool')}, and would pay from "
+            f"Row {result.details.row:,} could be put in {count(len(prices), 'pool')}, and would pay from "
             f"{amount(min(prices))} to {amount(max(prices))}. Its own risk is in part a choice of pool."
         )
 

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, fields, replace
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
 import narwhals as nw
@@ -23,6 +23,7 @@ from evenhand.errors import InputError
 from evenhand.findings import Finding
 from evenhand.stats.disclosure import is_few
 from evenhand.stats.estimates import CRITICAL_Z, Floats, divide
+from evenhand.workflows.details import Details
 from evenhand.workflows.privacy import Measured, with_privacy
 from evenhand.workflows.result import Result, Scope
 
@@ -32,8 +33,16 @@ AT_EXISTING = "at the existing budget"
 _OF_THE_BOOK = ("protected", "factors", "accountable", "id", "categorical", "bands")
 
 
+@dataclass(frozen=True)
+class Allocations(Details):
+    """The names of those that had the stated budget, and of those that had the existing allocation's."""
+
+    scenarios: list[str]
+    beside_existing: list[str]
+
+
 @plain_options
-def allocate(source: Any, **options: Any) -> Result:
+def allocate(source: Any, **options: Any) -> Result[Allocations]:
     """Share out a budget or some places. `result.people` has each row's `allocation`, `chance` and `reason`.
 
     Args:
@@ -74,14 +83,14 @@ def read_people(source: Any, **options: Any) -> People:
 
 
 @one_thread()
-def share_out(people: People) -> Result:
+def share_out(people: People) -> Result[Allocations]:
     def job(book: Portfolio) -> Measured:
         return Measured.on_book(_share_out(people if book is people.book else People(book, people.terms)), book)
 
     return with_privacy(job, people.book)
 
 
-def _share_out(people: People) -> Result:
+def _share_out(people: People) -> Result[Allocations]:
     terms, (believed, true) = people.terms, people.values
     problem, seen = people.problem(believed)
     shares, not_run = _solve(seen, terms.rule)
@@ -113,7 +122,7 @@ def _share_out(people: People) -> Result:
         findings,
         not_run=not_run,
         settings={name: value for name, value in asdict(terms).items() if value is not None and value is not False},
-        details={"scenarios": list(amounts), "beside_existing": [name for _, each in budgets[1:] for name in each]},
+        details=Allocations(list(amounts), [name for _, each in budgets[1:] for name in each]),
         people=_for_each(terms.rule, shares[terms.rule]) if terms.rule else _side_by_side(shares),
     )
 

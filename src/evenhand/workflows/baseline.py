@@ -18,9 +18,9 @@ from evenhand.data.text import fold
 from evenhand.errors import InputError, require
 from evenhand.findings import Finding, Verdict
 from evenhand.wording import quoted
+from evenhand.workflows.details import Details
 from evenhand.workflows.result import FORMAT, Result
 
-_SUBJECT = ("check", "metric", "attribute", "group", "reference", "segment", "scenario")
 _SETUP = ("input", "roles", "profile", "settings", "versions")
 
 
@@ -73,6 +73,26 @@ class _Audit(msgspec.Struct):
     versions: dict[str, str]
     findings: list[_Row]
     details: _Banded = msgspec.field(default_factory=_Banded)
+
+
+@dataclass(frozen=True)
+class Change:
+    """A judged finding that is new, gone or different."""
+
+    before: Finding | None
+    after: Finding | None
+
+
+@dataclass(frozen=True)
+class Changes(Details):
+    """An earlier audit's name and verdicts, the parts of the set-up that differ from it, and what has changed."""
+
+    name: str
+    verdict: Verdict
+    stances: dict[str, Verdict]
+    differs: list[str]
+    unchanged: int
+    changed: list[Change]
 
 
 @dataclass(frozen=True)
@@ -142,23 +162,13 @@ class Baseline:
             )
         return book
 
-    def changes(self, result: Result) -> dict[str, Any]:
-        """Which parts of the set-up differ, and each judged finding that is new, gone or different."""
+    def changes(self, result: Result) -> Changes:
         now = json.loads(json.dumps(result.to_dict()))
-        before, after = (
-            {tuple(getattr(f, name) for name in _SUBJECT): f for f in findings if f.verdict}
-            for findings in (self.findings, result.findings)
-        )
+        before, after = ({f.subject: f for f in findings if f.verdict} for findings in (self.findings, result.findings))
         pairs = [(before.get(subject), after.get(subject)) for subject in after | before]
-        changed = [[f and f.row() for f in pair] for pair in pairs if _differ(*pair)]
-        return {
-            "name": self.name,
-            "verdict": self.verdict,
-            "stances": self.stances,
-            "differs": [part for part in _SETUP if _content(self.setup[part]) != _content(now[part])],
-            "unchanged": len(pairs) - len(changed),
-            "changed": [{"before": old, "after": new} for old, new in changed],
-        }
+        changed = [Change(*pair) for pair in pairs if _differ(*pair)]
+        differs = [part for part in _SETUP if _content(self.setup[part]) != _content(now[part])]
+        return Changes(self.name, self.verdict, self.stances, differs, len(pairs) - len(changed), changed)
 
 
 def bands_of(book: Portfolio, findings: Sequence[Finding]) -> dict[str, list[float]]:

@@ -22,6 +22,7 @@ from evenhand.findings import Clause, Finding, Segment
 from evenhand.models.coding import encode
 from evenhand.stats.estimates import Floats
 from evenhand.wording import exact
+from evenhand.workflows.details import Details, optional
 from evenhand.workflows.privacy import Measured, with_privacy
 from evenhand.workflows.result import Result, Scope
 
@@ -29,9 +30,31 @@ CHECK = "explanation"
 UNEXPLAINED = "(unexplained)"
 
 
+@dataclass(frozen=True)
+class Person:
+    """One person's `values` of the factors, as printed, and the `path` of a small tree that leads to them."""
+
+    values: dict[str, str]
+    selected: bool | None
+    path: list[str] | None = optional()
+
+
+@dataclass(frozen=True)
+class Explanation(Details):
+    """Which `target` was explained, on which `scale`, and whether by a `surrogate` or by the user's model."""
+
+    target: str
+    scale: str
+    row: int | None
+    surrogate: bool
+    person: Person | None = optional()
+
+
 @one_thread()
 @plain_options
-def explain(book: Portfolio, *, model: Any = None, row: int | None = None, person: object = None) -> Result:
+def explain(
+    book: Portfolio, *, model: Any = None, row: int | None = None, person: object = None
+) -> Result[Explanation]:
     """Split each group's gap, or one person's distance from the average, among the factors. The parts add up.
 
     Args:
@@ -49,18 +72,14 @@ def explain(book: Portfolio, *, model: Any = None, row: int | None = None, perso
     return with_privacy(lambda book: Measured.on_sample(_explain(book, model, row), Sample.of(book)), book)
 
 
-def _explain(book: Portfolio, model: Any, row: int | None) -> Result:
+def _explain(book: Portfolio, model: Any, row: int | None) -> Result[Explanation]:
     explainer = _BySurrogate(book) if model is None else _ByModel(book, model)
-    details: dict[str, Any] = {
-        "target": explainer.target,
-        "scale": explainer.scale,
-        "row": row,
-        "surrogate": model is None,
-    }
+    person = None
     if row is None:
         findings = [finding for attribute in book.attributes for finding in _gaps(book, attribute, explainer)]
     else:
-        findings, details["person"] = explainer.person(row)
+        findings, person = explainer.person(row)
+    details = Explanation(explainer.target, explainer.scale, row, model is None, person)
     return Result("explain", Scope.of(book), [*findings, *explainer.overall()], details=details)
 
 
@@ -89,13 +108,13 @@ def _by_size(parts: dict[str, float]) -> list[tuple[str, float]]:
     return sorted(parts.items(), key=lambda item: (item[0] == UNEXPLAINED, -abs(item[1])))
 
 
-def _person(one: Sample, base: float, parts: dict[str, float]) -> tuple[list[Finding], dict[str, Any]]:
+def _person(one: Sample, base: float, parts: dict[str, float]) -> tuple[list[Finding], Person]:
     """Findings for one person's parts, and the values that they had."""
     findings = [Finding(CHECK, "average", estimate=base), Finding(CHECK, "result", estimate=base + sum(parts.values()))]
     findings += [Finding(CHECK, "contribution", segment=name, estimate=part) for name, part in _by_size(parts)]
     values = {name: one.rows.columns[name][0] for name in parts if name != UNEXPLAINED}
     shown = {name: exact(value) if isinstance(value, float) else value or MISSING for name, value in values.items()}
-    return findings, {"values": shown, "selected": bool(one["decision"][0]) if one.book.has("decision") else None}
+    return findings, Person(shown, bool(one["decision"][0]) if one.book.has("decision") else None)
 
 
 @dataclass(frozen=True)
@@ -129,19 +148,15 @@ class _BySurrogate:
         gap = float((own - theirs) @ self.surrogate.on_scale(self._values(sample)))
         return gap, self._parts(gap, (own - theirs) @ self.surrogate.model.contributions(sample.rows))
 
-    def person(self, row: int) -> tuple[list[Finding], dict[str, Any]]:
+    def person(self, row: int) -> tuple[list[Finding], Person]:
         sample, one, surrogate = Sample.of(self.book), rows_of(self.book, [row]), self.surrogate
         distance = float(surrogate.on_scale(self._values(one))[0]) - surrogate.model.mean
-        findings, details = _person(
+        findings, person = _person(
             one, surrogate.model.mean, self._parts(distance, surrogate.model.contributions(one.rows)[0])
         )
         path, leaf, fidelity = surrogate_path(sample, surrogate, self._values(sample), one.rows)
-        details["path"] = [] if self.is_constant else path
-        return [
-            *findings,
-            Finding(CHECK, "tree_leaf", estimate=leaf),
-            self._fidelity("tree_fidelity", fidelity),
-        ], details
+        findings += [Finding(CHECK, "tree_leaf", estimate=leaf), self._fidelity("tree_fidelity", fidelity)]
+        return findings, replace(person, path=[] if self.is_constant else path)
 
     def overall(self) -> Iterator[Finding]:
         sample, surrogate = Sample.of(self.book), self.surrogate
@@ -180,14 +195,14 @@ class _ByModel:
         gap = (own - theirs) @ mixer(mixer.whole(np.arange(len(own))))
         return float(gap), dict(zip(mixer.columns, gap_drivers(mixer, own, theirs).tolist(), strict=True))
 
-    def person(self, row: int) -> tuple[list[Finding], dict[str, Any]]:
+    def person(self, row: int) -> tuple[list[Finding], Person]:
         parts = shap_values(self.book, self.model, row).row(0, named=True)
-        findings, details = _person(rows_of(self.book, [row]), parts.pop("(base)"), parts)
+        findings, person = _person(rows_of(self.book, [row]), parts.pop("(base)"), parts)
         local = local_surrogate(self.book, self.model, row)
         findings += [
             Finding(CHECK, "local_effect", segment=name, estimate=part) for name, part in _by_size(local.effects)
         ]
-        return [*findings, Finding(CHECK, "local_fidelity", estimate=local.fidelity)], details
+        return [*findings, Finding(CHECK, "local_fidelity", estimate=local.fidelity)], person
 
     def overall(self) -> list[Finding]:
         return []

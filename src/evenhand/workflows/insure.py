@@ -1,7 +1,7 @@
 """Insured decisions: the certain payoff that a forecast can offer, and how the forecaster fares."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import narwhals as nw
 import numpy as np
@@ -20,11 +20,20 @@ from evenhand.pooling.coherence import coherence
 from evenhand.pooling.guarantees import Contracts, stakes
 from evenhand.stats.estimates import CRITICAL_Z, Floats, divide
 from evenhand.stats.multiplicity import FAMILY_ERROR
+from evenhand.workflows.details import Details, optional
 from evenhand.workflows.privacy import Measured, with_privacy
 from evenhand.workflows.result import Result, Scope
 
 CHECK = "decision_insurance"
 _PAYOFF = "two amounts, if the event happens and if not, as 20,-10 or in Python [(20, -10)]"
+
+
+@dataclass(frozen=True)
+class Insurance(Details):
+    """The `quotes` that were tested, and whether some person or area has several of the insured events."""
+
+    quotes: Mapping[str, float] | None
+    has_repeats: bool | None = optional()
 
 
 @plain_options
@@ -36,7 +45,7 @@ def insure(
     loading: float = 0.0,
     risk_aversion: float | None = None,
     quotes: Mapping[str, float] | None = None,
-) -> Result:
+) -> Result[Insurance]:
     """Insure each person's best action under the book's `score`. `result.people` has each row's contract.
 
     Args:
@@ -51,20 +60,22 @@ def insure(
     if book is None:
         require(bool(quotes), "The book", "given, unless there are quotes to test", book)
         return Result(
-            "insure", Scope({"name": None}, (), {}, 0, 0, {}, 0.0, None, ()), coherent, details={"quotes": quotes}
+            "insure", Scope({"name": None}, (), {}, 0, 0, {}, 0.0, None, ()), coherent, details=Insurance(quotes)
         )
     book = start_run(book)
     _check(book, payoffs, loading, risk_aversion)
 
     def job(book: Portfolio) -> Measured:
         result = _insure(book, payoffs, loading, risk_aversion)
-        result = replace(result, findings=[*coherent, *result.findings], details={"quotes": quotes, **result.details})
+        result = replace(result, findings=[*coherent, *result.findings], details=replace(result.details, quotes=quotes))
         return Measured.on_sample(result, Sample.of(book)) if book.has("outcome") else Measured.on_book(result, book)
 
     return with_privacy(job, book)
 
 
-def _insure(book: Portfolio, payoffs: Sequence[Sequence[float]], loading: float, risk_aversion: float | None) -> Result:
+def _insure(
+    book: Portfolio, payoffs: Sequence[Sequence[float]], loading: float, risk_aversion: float | None
+) -> Result[Insurance]:
     score, weight = (book.every_row(nw.col(role)).to_numpy() for role in ("score", "exposure"))
     contracts = Contracts.of(score, payoffs, loading)
     each = {"payout": contracts.payout, "premium": contracts.premium, "certain_payoff": contracts.certain_payoff}
@@ -85,7 +96,7 @@ def _insure(book: Portfolio, payoffs: Sequence[Sequence[float]], loading: float,
         findings += _results(book, payoffs, loading)
     people = pl.DataFrame({"action": contracts.action + 1} | each, nan_to_null=True)
     settings = {"payoffs": [list(pair) for pair in payoffs], "loading": loading, "risk_aversion": risk_aversion}
-    details = {"has_repeats": bool(together.max() + 1 < used.sum())}
+    details = Insurance(None, has_repeats=bool(together.max() + 1 < used.sum()))
     return Result("insure", Scope.of(book), findings, settings=settings, details=details, people=people)
 
 

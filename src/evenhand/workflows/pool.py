@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import narwhals as nw
 import numpy as np
@@ -18,6 +18,7 @@ from evenhand.findings import Finding, Level
 from evenhand.models import fitting
 from evenhand.pooling.partitions import cell_prices, fair_prices, levels_of, refinements, subsidy
 from evenhand.stats.estimates import Floats, divide
+from evenhand.workflows.details import Details
 from evenhand.workflows.divisions import by_division
 from evenhand.workflows.privacy import Measured, with_privacy
 from evenhand.workflows.result import Result, Scope
@@ -28,9 +29,18 @@ _FOLDS = 5
 _DEEPEST_POOL = 3
 
 
+@dataclass(frozen=True)
+class Pooling(Details):
+    """The `row` whose pools are listed, if any."""
+
+    row: int | None
+
+
 @one_thread()
 @plain_options
-def pool(book: Portfolio, *, partition: Sequence[str] = (), row: int | None = None, person: object = None) -> Result:
+def pool(
+    book: Portfolio, *, partition: Sequence[str] = (), row: int | None = None, person: object = None
+) -> Result[Pooling]:
     """The spectrum from solidarity to actuarial fairness, and the chance and subsidy in each group's result.
 
     Each policy's risk is the book's `expected_loss`, or else a GLM on every factor and attribute.
@@ -54,7 +64,7 @@ def _pool(book: Portfolio, partition: Sequence[str], row: int | None, policy: Sa
         raise InputError("The expected loss is zero throughout, so there is no risk to pool.")
     findings = [*_spectrum(sample, risk), *_solidarity(sample, risk), *_fair_prices(book, partition)]
     findings += [] if policy is None else _pools(sample, policy)
-    result = Result("pool", Scope.of(book), findings, settings={"partition": list(partition)}, details={"row": row})
+    result = Result("pool", Scope.of(book), findings, settings={"partition": list(partition)}, details=Pooling(row))
     return Measured.on_sample(result, sample)
 
 

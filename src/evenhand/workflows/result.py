@@ -2,11 +2,11 @@
 
 import html
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Generic
 
 import polars as pl
 
@@ -16,6 +16,16 @@ from evenhand.data.sample import Sample
 from evenhand.findings import Finding, Verdict, to_table
 from evenhand.profiles import Judgement
 from evenhand.wording import count
+from evenhand.workflows.details import as_json
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeVar
+
+    D = TypeVar("D", default=Any)  # Python's own has a default only from 3.13.
+else:
+    from typing import TypeVar
+
+    D = TypeVar("D")
 
 FORMAT = 1
 _LIBRARIES = ("evenhand", "glum", "narwhals", "numpy", "polars", "scikit-learn", "scipy")
@@ -70,7 +80,7 @@ class Scope:
 
 
 @dataclass(frozen=True)
-class Result:
+class Result(Generic[D]):
     """The findings of one analysis.
 
     Attributes:
@@ -89,16 +99,14 @@ class Result:
     stances: Mapping[str, Judgement] = field(default_factory=dict)
     not_run: Mapping[str, str] = field(default_factory=dict)
     settings: Mapping[str, Any] = field(default_factory=dict)
-    details: Mapping[str, Any] = field(default_factory=dict)
+    details: D = field(default_factory=dict)  # type: ignore[assignment]
     people: pl.DataFrame | None = field(default=None, compare=False)
-    screened: "Result | None" = field(default=None, compare=False)
+    screened: "Result[D] | None" = field(default=None, compare=False)
 
-    @cached_property
-    def circulated(self) -> "Result":
+    @property
+    def circulated(self) -> "Result[D]":
         """The result as reports and files give it: with no figure of under ten people, nor any that implies one."""
-        if self.screened is None:
-            return self
-        return replace(self.screened, details={**self.details, **self.screened.details})
+        return self.screened or self
 
     @property
     def verdict(self) -> Verdict | None:
@@ -152,7 +160,7 @@ class Result:
             "sample": scope.sample,
             "roles": scope.roles,
             "settings": self.settings,
-            "details": self.details,
+            "details": as_json(self.details),
             "versions": self.versions,
             "findings": [finding.row() for finding in self.findings],
         }

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import narwhals as nw
@@ -22,6 +22,7 @@ from evenhand.models.terms import main_terms
 from evenhand.pooling import market
 from evenhand.pooling.market import Demand
 from evenhand.stats.estimates import CRITICAL_Z, Floats, divide
+from evenhand.workflows.details import Details, optional
 from evenhand.workflows.divisions import by_division, unsafe_groups
 from evenhand.workflows.pool import ONE_PRICE, OWN_RISK
 from evenhand.workflows.privacy import Measured, with_privacy
@@ -43,6 +44,15 @@ _MOST_FOLLOWED = 50
 """More groups get figures for the last round only. For every round, 1,000 would have a million."""
 
 
+@dataclass(frozen=True)
+class Market(Details):
+    """The names of the tariffs, the assumptions by name, and any `warnings` on where those came from."""
+
+    scenarios: list[str]
+    assumptions: dict[str, Demand]
+    warnings: list[str] | None = optional()
+
+
 @one_thread()
 @plain_options
 def simulate(
@@ -56,7 +66,7 @@ def simulate(
     rounds: int = 10,
     prevention: float = 0.0,
     effort_cost: float | None = None,
-) -> Result:
+) -> Result[Market]:
     """Follow today's tariff, one price, risk-based prices and any fitted `corrections`. It is no forecast.
 
     Each finding has its tariff as `scenario`, its assumption as `reference`, and its round as `segment`. Everyone
@@ -105,7 +115,7 @@ def _simulate(
             measured = _measure(sample, state, risks[name], by_group=follows_all or number == rounds)
             findings += [replace(finding, **place) for finding in measured]
     settings = {"rounds": rounds, "loading": round(loading, 6), "prevention": prevention, "effort_cost": effort_cost}
-    details = {"scenarios": list(tariffs), "assumptions": {str(demand): vars(demand) for demand in demands}}
+    details = Market(list(tariffs), {str(demand): demand for demand in demands})
     return Measured.on_sample(Result("simulate", Scope.of(book), findings, settings=settings, details=details), sample)
 
 

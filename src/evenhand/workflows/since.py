@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
 
 from evenhand.findings import Finding
 from evenhand.stats.disclosure import is_few
-from evenhand.workflows.baseline import Baseline
+from evenhand.workflows.baseline import Baseline, Change
 from evenhand.workflows.privacy import of_small_group
 from evenhand.workflows.result import Result
 
@@ -15,7 +14,7 @@ def since(earlier: Baseline, result: Result) -> Result:
     """The result with its changes among the details. A baseline that withholds is compared with what circulates now."""
     circulated = result.circulated
     changes = earlier.changes(circulated if any(f.is_withheld for f in earlier.findings) else result)
-    safe = changes | {"changed": list(_screened(changes["changed"], earlier.findings, circulated.findings))}
+    safe = replace(changes, changed=list(_screened(changes.changed, earlier.findings, circulated.findings)))
     return replace(
         result,
         details={**result.details, "baseline": changes},
@@ -23,16 +22,14 @@ def since(earlier: Baseline, result: Result) -> Result:
     )
 
 
-def _screened(
-    changed: Sequence[dict[str, Any]], earlier: Sequence[Finding], now: Sequence[Finding]
-) -> Iterator[dict[str, Any]]:
+def _screened(changed: Sequence[Change], earlier: Sequence[Finding], now: Sequence[Finding]) -> Iterator[Change]:
     """An earlier file may hold every cell, so its figures are repeated only where they can give nobody away."""
     shown = {finding.subject: finding for finding in now}
     small = [finding for finding in earlier if is_few(finding.people)]
     small_groups = {(f.attribute, f.group) for f in small if f.group and f.segment is None}
     is_all_unsafe = bool(small_groups) or _differ_by_few(earlier, shown)
     for change in changed:
-        before, after = (row and Finding(**row) for row in (change["before"], change["after"]))
+        before, after = change.before, change.after
         if after and after.subject not in shown and not (before and before.verdict == "flagged"):
             if after.verdict != "flagged":
                 continue
@@ -44,7 +41,7 @@ def _screened(
         elif before and (is_all_unsafe or (small and before.segment) or (after and after.is_withheld)):
             before = before.withheld()
         if before or after:
-            yield {"before": before and before.row(), "after": after and after.row()}
+            yield Change(before, after)
 
 
 def _differ_by_few(earlier: Sequence[Finding], now: dict[tuple[str | None, ...], Finding]) -> bool:
