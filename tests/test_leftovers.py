@@ -217,7 +217,7 @@ def test_a_closed_terminal_takes_the_drafts_with_it(tmp_path):
     program = (
         "import evenhand.cli as cli\n"
         "from evenhand.files import write_files\n"
-        "cli.run = lambda _: write_files(Path(sys.argv[1]), {'quotes.csv': lambda path: (path.touch(), wait())})\n"
+        "cli.run = lambda _, **__: write_files(Path(sys.argv[1]), {'quotes.csv': lambda to: (to.touch(), wait())})\n"
         "cli.main()"
     )
     with waiting(program, tmp_path) as child:

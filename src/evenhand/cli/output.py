@@ -60,21 +60,22 @@ class Output:
         from evenhand.documents.terminal import show_summary
         from evenhand.report.writing import document, render, to_json
 
-        optional = {"report.pdf": self.pdf, "report.xlsx": self.workbook}
         folder = self.out or Path(f"evenhand-{command}")
-        names = ["report.html", *(name for name, wanted in optional.items() if wanted), "result.json"]
+        data = to_json(result, small_cells=self.small_cells)
         if self.writes_report:
+            wanted = {".html": True, ".pdf": self.pdf, ".xlsx": self.workbook}
             with _printing_warnings(), progress("Writing the report"):
-                rendered = render(result, [Path(name).suffix for name in names], small_cells=self.small_cells)
-                contents: dict[str, Content | None] = {name: rendered[Path(name).suffix] for name in names}
-                contents |= files or {}
+                report = document(result)
+                rendered = render(report, [suffix for suffix in wanted if wanted[suffix]])
+                contents: dict[str, Content | None] = {f"report{suffix}": each for suffix, each in rendered.items()}
+                contents |= {"result.json": data, **(files or {})}
                 write_run(command, folder, contents, [*result.scope.paths, *filter(None, inputs)])
         if self.format == "json":
-            sys.stdout.write(to_json(result, small_cells=self.small_cells))
+            sys.stdout.write(data)
         else:
-            show_summary(document(result), Console())
-            beside = listing([name for name in contents if contents[name]][1:])
-            print(printable(f"Report: {folder / names[0]}\nBeside it: {beside}"))
+            show_summary(report, Console())
+            page, *beside = (name for name in contents if contents[name])
+            print(printable(f"Report: {folder / page}\nBeside it: {listing(beside)}"))
         return self.status(result)
 
     def status(self, result: "Result") -> int:

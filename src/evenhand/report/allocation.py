@@ -98,7 +98,7 @@ def _overview(found: _Compared, measure: str) -> Grid:
 
 
 def _title(scenario: str) -> str:
-    return scenario.removesuffix(f" {AT_EXISTING}")
+    return next((rule for rule, name in AT_EXISTING.items() if name == scenario), scenario)
 
 
 def _existing_point(found: _Compared) -> str:

@@ -50,10 +50,13 @@ class Comparison:
         self.about = result.details["scenarios"]
         self.today, *self.others = self.about
         self.findings = [finding for finding in result.findings if finding.check == CHECK]
+        self._by_subject: dict[tuple[str | None, str], list[Finding]] = {}
+        for finding in self.findings:
+            self._by_subject.setdefault((finding.scenario, finding.metric), []).append(finding)
         self._small_groups = result.details.get("small_groups", {})
 
     def of(self, scenario: str | None, metric: str) -> list[Finding]:
-        return [f for f in self.findings if (f.scenario, f.metric) == (scenario, metric)]
+        return self._by_subject.get((scenario, metric), [])
 
     def value(self, scenario: str | None, metric: str) -> float | None:
         return next((finding.estimate for finding in self.of(scenario, metric)), None)

@@ -10,7 +10,7 @@ from evenhand.documents.sentences import who
 from evenhand.findings import Finding
 from evenhand.report.appendix import data_section, method_section, omissions, subject
 from evenhand.wording import amount, count, percent
-from evenhand.workflows.pool import ONE_PRICE, Pooling
+from evenhand.workflows.pool import ONE_PRICE, Pooling, step_of
 from evenhand.workflows.result import Result
 
 _FITTED = "Risk is a GLM fitted here, and its errors show as subsidy. Give --expected-loss to use your own."
@@ -43,7 +43,11 @@ def pool_document(result: Result[Pooling]) -> Document:
         subject=subject(result.scope),
         verdict=None,
         headline=headline,
-        points=[*_range_of_pools(result, pools), *_turn(steps), *map(_flow, largest[:4])],
+        points=[
+            *_range_of_pools(result, pools),
+            *_turn(steps, result.scope.roles.get("factors", ())),
+            *map(_flow, largest[:4]),
+        ],
         overview=_spectrum(steps),
         caveats=[*[_FITTED] * ("expected_loss" not in result.scope.roles), *omissions(result)],
         sections=[
@@ -80,13 +84,13 @@ def _cheapest_and_dearest(pools: Sequence[Finding]) -> Iterator[Block]:
     return table(f"Its price in the {half} cheapest and the {half} dearest", ranked[:half] + ranked[-half:])
 
 
-def _turn(steps: dict[tuple[str, str], float | None]) -> Iterator[str]:
+def _turn(steps: dict[tuple[str, str], float | None], factors: Sequence[str]) -> Iterator[str]:
     plain = {
         step: value for (step, metric), value in steps.items() if metric == "deviance_without_credibility" and value
     }
     if len(plain) > 1:
         best = min(plain, key=plain.__getitem__)
-        place = "at one price for all" if best == ONE_PRICE else f"once {best.removeprefix('+ ')} is added"
+        place = next((f"once {name} is added" for name in factors if step_of(name) == best), "at one price for all")
         yield f"Plain cell means predict held-out claims best {place}." + " Finer cells fit noise." * (
             best != list(plain)[-1]
         )

@@ -49,31 +49,23 @@ def to_json(result: Result, *, small_cells: bool = False) -> str:
     return json.dumps(result.to_dict(small_cells=small_cells), indent=1, allow_nan=False, default=str) + "\n"
 
 
-def render(result: Result, suffixes: Collection[str], *, small_cells: bool = False) -> dict[str, Content]:
-    """The content of a file for each of some `FORMATS`. Only the JSON can hold small cells."""
-    if set(suffixes) == {".json"}:
-        return {".json": to_json(result, small_cells=small_cells)}
-    report = document(result)
-    contents: dict[str, Content] = {}
-    # Typst works without Python's lock, as Vega does in another process, so a second thread gets on meanwhile.
-    with ThreadPoolExecutor(1) as beside:
-        drawn = beside.submit(lambda: [chart.svg for chart in report.charts])
-        later = {suffix: beside.submit(write, report) for suffix, write in _BESIDE.items() if suffix in suffixes}
-        if ".json" in suffixes:
-            contents[".json"] = to_json(result, small_cells=small_cells)
-        drawn.result()
-        if ".pdf" in suffixes:
-            contents[".pdf"] = to_pdf(report)
-        return contents | {suffix: written.result() for suffix, written in later.items()}
+def render(report: Document, suffixes: Collection[str]) -> dict[str, Content]:
+    """The content of a page, a PDF or a workbook, for each of some endings."""
+    writers: dict[str, Callable[[Document], Content]] = {".html": to_html, ".pdf": to_pdf, ".xlsx": _to_workbook}
+    if len(suffixes) == 1:
+        return {suffix: writers[suffix](report) for suffix in suffixes}
+    for chart in report.charts:
+        _ = chart.svg  # Drawn here, so that no two threads draw it.
+    # Typst works without Python's lock, so the others get on beside it.
+    with ThreadPoolExecutor() as threads:
+        started = {suffix: threads.submit(writers[suffix], report) for suffix in suffixes}
+    return {suffix: content.result() for suffix, content in started.items()}
 
 
 def _to_workbook(report: Document) -> bytes:
     from evenhand.documents.workbook import to_workbook
 
     return to_workbook(report)
-
-
-_BESIDE: dict[str, Callable[[Document], Content]] = {".html": to_html, ".xlsx": _to_workbook}
 
 
 def write_report(result: Result, path: str | os.PathLike[str], *, small_cells: bool = False) -> Path:
@@ -83,8 +75,10 @@ def write_report(result: Result, path: str | os.PathLike[str], *, small_cells: b
     figures of under 10 people too.
     """
     path = Path(path)
-    if path.suffix.lower() not in FORMATS:
+    if (suffix := path.suffix.lower()) not in FORMATS:
         raise InputError(f'A report\'s name must end in {listing(FORMATS, last="or")}, and "{path.name}" does not.')
-    (content,) = render(result, [path.suffix.lower()], small_cells=small_cells).values()
+    content = (
+        to_json(result, small_cells=small_cells) if suffix == ".json" else render(document(result), [suffix])[suffix]
+    )
     write_files(path.parent, {path.name: content}, inputs=result.scope.paths)
     return path

@@ -29,7 +29,8 @@ from evenhand.workflows.result import Result, Scope
 
 CHECK = "allocation"
 EXISTING = "existing"
-AT_EXISTING = "at the existing budget"
+AT_EXISTING = {name: f"{name} at the existing budget" for name in RULES}
+"""The name of each rule's scenario at the existing allocation's budget."""
 _OF_THE_BOOK = ("protected", "factors", "accountable", "id", "categorical", "bands")
 
 
@@ -102,7 +103,7 @@ def _share_out(people: People) -> Result[Allocations]:
         else:
             # Whatever gives out more looks better by most principles, so the rules get as much as it did.
             matched = _solve(replace(seen, budget=existing.sum()), None, shares)[0]
-            alike = {f"{name} {AT_EXISTING}": share.amount for name, share in matched.items()}
+            alike = {AT_EXISTING[name]: share.amount for name, share in matched.items()}
             budgets.append((replace(problem, budget=existing.sum()), alike | {EXISTING: existing}))
     groups, findings = _Groups(people.book), []
     for each, compared in budgets:

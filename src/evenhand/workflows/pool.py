@@ -68,6 +68,11 @@ def _pool(book: Portfolio, partition: Sequence[str], row: int | None, policy: Sa
     return Measured.on_sample(result, sample)
 
 
+def step_of(factor: str) -> str:
+    """The name of the scenario in which a factor is added."""
+    return f"+ {factor}"
+
+
 def _spectrum(sample: Sample, risk: Floats) -> Iterator[Finding]:
     book, outcome, exposure = sample.book, sample["outcome"], sample["exposure"]
     names = list(book.roles.factors)
@@ -77,7 +82,7 @@ def _spectrum(sample: Sample, risk: Floats) -> Iterator[Finding]:
         if outcome[~test].sum() > 0 < exposure[~test].sum():
             for depth, prices in enumerate(cell_prices(cells, outcome, exposure, ~test)):
                 held_out[depth][:, test] = np.array(prices)[:, test]
-    steps = [ONE_PRICE, *(f"+ {name}" for name in names)]
+    steps = [ONE_PRICE, *map(step_of, names)]
     fitted = cell_prices(cells, outcome, exposure, np.ones(len(sample), dtype=bool))
     for step, cell, (plain, credible), tried in zip(steps, cells, fitted, held_out, strict=True):
         blank = Finding("spectrum", "", scenario=step, exposure=exposure.sum(), people=sample.head_count)

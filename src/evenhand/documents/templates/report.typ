@@ -55,7 +55,11 @@
     let row = columns.map(column => column.cells.at(at))
     // A row stays on one page, unless it may be taller than a page.
     let is-tall = row.any(cell => cell.text.len() > 400 or cell.text.split("\n").len() > 20)
-    row.zip(rooms).map(((cell, room)) => table.cell(breakable: is-tall, styled(cell, wrapped(cell.text, room: room))))
+    row.zip(rooms, columns).map(((cell, room, column)) => table.cell(
+      breakable: is-tall,
+      // Measuring takes most of the time, and is needless where the column's widest cell fits.
+      styled(cell, if column.most <= room { cell.text } else { wrapped(cell.text, room: room) }),
+    ))
   })
   block(above: 16pt, below: 6pt, table(
     columns: rooms.enumerate().map(((at, room)) => room + if at < last { gap } else { 0pt }),
@@ -105,8 +109,9 @@
   Bullets: part => list(spacing: 9pt, ..part.items.map(wrapped)),
   Grid: part => context {
     let body = if part.columns != () { fitted(part) } + part.notes.map(note).join()
-    // A short table stays on one page, with its notes.
-    block(above: 16pt, below: 14pt, breakable: measure(body, width: full).height > 85mm, body)
+    // A short table stays on one page, with its notes. One of many rows need not be laid out to know that it is tall.
+    let is-tall = part.columns.any(column => column.cells.len() > 18) or measure(body, width: full).height > 85mm
+    block(above: 16pt, below: 14pt, breakable: is-tall, body)
   },
   Chart: chart,
   Form: form,
