@@ -53,7 +53,7 @@ def waiting(program, *arguments, **environment):
 def test_no_copy_of_the_book_outlives_a_killed_run(rows, tmp_path, ending, end):
     """Text is copied as it is read, and figures that are stored as text when they have been parsed."""
     file, temporary = tmp_path / f"book.{ending}", tmp_path / "temporary"
-    getattr(rows.head(300).cast({"price": pl.String}), f"write_{ending}")(file)
+    getattr(rows.sample(200_000, with_replacement=True).cast({"price": pl.String}), f"write_{ending}")(file)
     temporary.mkdir()
     program = "import evenhand\nbook = evenhand.Portfolio(sys.argv[1], price='price', protected=['group'])\nwait()"
     with waiting(program, file, TMPDIR=str(temporary)) as child:
@@ -65,6 +65,7 @@ def test_no_copy_of_the_book_outlives_a_killed_run(rows, tmp_path, ending, end):
 
 def test_the_room_of_a_working_copy_is_freed_with_the_book(rows, tmp_path, monkeypatch):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    monkeypatch.setattr("evenhand.data.readers.lines._BLOCK", 50_000)
     rows.write_csv(tmp_path / "book.csv")
     portfolio = book(tmp_path / "book.csv")
     assert eh.checks.calibration(portfolio)

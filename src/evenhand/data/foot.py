@@ -8,8 +8,8 @@ from typing import Any
 import narwhals as nw
 
 from evenhand.data.census import Census
-from evenhand.data.numbers import Mark, lenient, readings
-from evenhand.data.table import LINE, Table, key
+from evenhand.data.numbers import lenient, readings
+from evenhand.data.table import LINE, Mark, Table, key
 from evenhand.data.text import MISSING_WORDS, fold
 from evenhand.engine.backends import collect, count_rows, count_true, summarise
 from evenhand.errors import InputError
@@ -124,7 +124,10 @@ def without_announced(table: Table, inputs: Sequence[int], groups: Sequence[int]
     if 0 in inputs or not _is_text(table, 0):
         return table, []
     label, is_bare = _matches(table, 0, _LABEL), _filled(table, groups or inputs) == 0
-    found = summarise(table.frame, kept=(label & ~is_bare).any(), bare=is_bare.any())
+    announced = table.frame.filter(_matches(table, 0, f"(?:{_LABEL})|{_CAPTION}"))
+    if not count_rows(announced):
+        return table, []
+    found = summarise(announced, kept=(label & ~is_bare).any(), bare=is_bare.any())
     warnings = []
     if found["kept"]:
         # The word may be a level, such as a cover of "Total", so it is no ground for leaving out any row.

@@ -10,11 +10,11 @@ import narwhals as nw
 from evenhand.data.answers import read_answers
 from evenhand.data.census import Census, take_census
 from evenhand.data.foot import refuse_grand_total, refuse_totals, without_foot
-from evenhand.data.numbers import Mark, as_written, read_numbers
+from evenhand.data.numbers import as_written, read_numbers
 from evenhand.data.readers import open_table
 from evenhand.data.roles import NUMBER_ROLES, Roles, option
-from evenhand.data.table import LINE, Reading, Table, key, positions
-from evenhand.data.text import MISSING_WORDS
+from evenhand.data.table import LINE, Mark, Reading, Table, key, positions
+from evenhand.data.text import MISSING_WORDS, fold
 from evenhand.data.validation import refuse_twin_spellings
 from evenhand.errors import InputError
 from evenhand.wording import nearest
@@ -38,7 +38,10 @@ class Loaded(NamedTuple):
 def load(source: object, roles: Roles, reading: Reading, *, whole: bool) -> Loaded:
     single = {**roles.numbers, **({"id": roles.id} if roles.id else {})}
     grouping = {name: roles.option_of(name) for name in roles.grouping}
-    table = open_table(source, [*single.values(), *grouping], reading, whole=whole)
+    names = [*single.values(), *grouping]
+    codes = {fold(name) for name in (*roles.categorical, roles.id or "")}
+    quantities = [name for name in names if fold(name) not in codes]
+    table = open_table(source, names, reading, whole=whole, quantities=quantities)
     position = {role: table.find(name, option(role)) for role, name in single.items()}
     groups = {table.find(name, role): role for name, role in grouping.items()}
     roles = _respell(roles, table)

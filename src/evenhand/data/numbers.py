@@ -3,18 +3,16 @@
 import functools
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import narwhals as nw
 import polars as pl
 
-from evenhand.data.table import Table, key
+from evenhand.data.table import Mark, Table, key
 from evenhand.data.text import MISSING_WORDS, NO_WORDS, YES_WORDS
 from evenhand.engine.backends import Frame, collect, summarise
 from evenhand.errors import InputError
 from evenhand.wording import quoted
 
-Mark = Literal[".", ","]
 MARKS: tuple[Mark, Mark] = (".", ",")
 
 _CODES = "aud|brl|cad|chf|cny|czk|dkk|eur|gbp|hkd|huf|inr|jpy|mxn|nok|nzd|pln|ron|sek|sgd|usd|zar"
@@ -120,11 +118,9 @@ def read_numbers(
             texts.append(at)
     # One word rules a column out, so its first rows can spare the full pass. They never rule one in.
     head = _weigh(table.frame.head(200), texts)
-    wanted = [at for at in texts if at in required or head[at].marks]
-    plain = _plain(table.frame, {at: head[at] for at in wanted})
-    rest = _weigh(table.frame, [at for at in wanted if at not in plain])
-    evidence = {at: replace(head[at], is_plain=True) if at in plain else rest[at] for at in wanted}
+    evidence = _weigh_all(table.frame, {at: seen for at, seen in head.items() if at in required or seen.marks})
     shown = {seen.marks[0] for at, seen in evidence.items() if len(seen.marks) == 1 and at in required}
+    shown |= {mark for at, mark in table.marks.items() if at in required}
     for at, seen in evidence.items():
         if at in required and not seen.not_yes_no:
             numbers[at] = _yes_no(_cells(nw.col(key(at))))
@@ -145,14 +141,15 @@ def as_written(table: Table, columns: Iterable[int]) -> dict[int, nw.Expr]:
 
 def has_decimal_commas(table: Table) -> bool:
     """Whether more of a whole table's columns prove a decimal comma than a decimal point."""
-    texts = [at for at in range(len(table.names)) if table.dtype(at) == nw.String]
-    # Weighing a column is slow, and most files have no comma in any number.
-    commas = {key(at): nw.col(key(at)).str.contains(",", literal=True).any() for at in texts}
-    found, head = summarise(table.frame, **commas) if texts else {}, table.frame.head(200)
-    if not any(seen.marks for seen in _weigh(head, [at for at in texts if found[key(at)]]).values()):
+    if not table.may_hold_commas:
         return False
-    numeric = [at for at, seen in _weigh(head, texts).items() if seen.marks]
-    proved = [seen.marks for seen in _weigh(table.frame, numeric).values() if not seen.zero_led]
+    texts = [at for at in range(len(table.names)) if table.dtype(at) == nw.String]
+    numeric = {at: seen for at, seen in _weigh(table.frame.head(200), texts).items() if seen.marks}
+    # Weighing a column is slow, and most files have no comma in any number.
+    commas = {key(at): nw.col(key(at)).str.contains(",", literal=True).any() for at in numeric}
+    if not (commas and any(summarise(table.frame, **commas).values())):
+        return False
+    proved = [seen.marks for seen in _weigh_all(table.frame, numeric).values() if not seen.zero_led]
     return proved.count([","]) > proved.count(["."])
 
 
@@ -160,15 +157,16 @@ def _yes_no(cells: nw.Expr) -> nw.Expr:
     return nw.when(~cells.is_null()).then(cells.is_in(YES_WORDS).cast(nw.Float64))
 
 
-def _plain(frame: Frame, head: Mapping[int, _Evidence]) -> set[int]:
-    """The columns of plain numbers that can show no more than their `head` has. One pattern settles that."""
+def _weigh_all(frame: Frame, head: Mapping[int, _Evidence]) -> dict[int, _Evidence]:
+    """Plain numbers can show no more than their `head` has, and one pattern settles that. Others are weighed whole."""
     tests = {}
     for at, seen in head.items():
-        if seen.not_yes_no and not seen.not_point:
-            decimals = r"(?:\.[0-9]+)?" if seen.marked and seen.not_comma else ""
-            tests[at] = (~nw.col(key(at)).cast(nw.String).str.contains(f"^(?:{_PLAIN_WHOLE}{decimals})?$")).any()
-    found = summarise(frame, **{key(at): test for at, test in tests.items()}) if tests else {}
-    return {at for at in tests if not found[key(at)]}
+        if seen.not_yes_no and seen.marks:
+            decimals = f"(?:[{seen.marks[0]}][0-9]+)?" if seen.marked and len(seen.marks) == 1 else ""
+            tests[key(at)] = (~nw.col(key(at)).cast(nw.String).str.contains(f"^(?:{_PLAIN_WHOLE}{decimals})?$")).any()
+    has_others = summarise(frame, **tests) if tests else {}
+    rest = _weigh(frame, [at for at in head if has_others.get(key(at), True)])
+    return {at: rest.get(at) or replace(seen, is_plain=True) for at, seen in head.items()}
 
 
 def _weigh(frame: Frame, columns: list[int]) -> dict[int, _Evidence]:
@@ -214,6 +212,7 @@ class _Column:
     def values(self, mark: Mark) -> nw.Expr:
         if self.seen.is_plain:
             text = self.raw.cast(nw.String)
+            text = text.str.replace_all(",", ".", literal=True) if mark == "," else text
             return nw.when(text != "").then(text).cast(nw.Float64)
         cells = _cells(self.raw)
         if not self.seen.decorated and mark == ".":

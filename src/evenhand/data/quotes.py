@@ -12,9 +12,9 @@ import narwhals as nw
 import polars as pl
 
 from evenhand.data.foot import without_announced
-from evenhand.data.numbers import Mark, as_written, has_decimal_commas, read_numbers
+from evenhand.data.numbers import as_written, has_decimal_commas, read_numbers
 from evenhand.data.readers import open_table
-from evenhand.data.table import LINE, Reading, Table, key, positions
+from evenhand.data.table import LINE, Mark, Reading, Table, key, positions
 from evenhand.data.writing import write_rows
 from evenhand.engine.backends import (
     Frame,

@@ -19,6 +19,8 @@ LINE = "line"
 """The column that says where each row is in its source. Only Polars frames have it."""
 _MOST_TOTALS = 5
 
+Mark = Literal[".", ","]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Reading:
@@ -44,7 +46,7 @@ class Reading:
             require(False, "encoding", "the name of an encoding, such as cp1250", self.encoding)
 
     @property
-    def mark(self) -> Literal[".", ","] | None:
+    def mark(self) -> Mark | None:
         """The decimal mark, if one was stated."""
         return None if self.decimal is None else "." if self.decimal in ("point", ".") else ","
 
@@ -57,6 +59,8 @@ class Table:
         names: The user's name for each position. The frame may hold only the columns that were asked for.
         position: What `LINE` counts, in the words of the source.
         decimal_point: The format makes a decimal point likely: a frame, a workbook, or commas between cells.
+        marks: The decimal mark of each column of a text file that was read as numbers and has one.
+        may_hold_commas: False if a text file is known to have none within its cells.
         loose_lines: Short lines at the foot that were taken for notes, although they do not say that they are.
         encoding: That of a text file, as given or as detected.
         separator: The sign between the cells of a text file.
@@ -72,6 +76,8 @@ class Table:
     paths: tuple[Path, ...] = ()
     position: Literal["line", "row"] = "row"
     decimal_point: bool = True
+    marks: Mapping[int, Mark] = field(default_factory=dict)
+    may_hold_commas: bool = True
     is_pandas: bool = False
     notes: tuple[str, ...] = ()
     loose_lines: tuple[int, ...] = ()

@@ -1,13 +1,16 @@
 """Rows as CSV or Parquet. In a CSV, users' text stays text when a spreadsheet opens it."""
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
-_MAY_CHANGE = r"^(?:[\s=+\-@]|$)"
+_MAY_START_FORMULA = np.array([byte <= ord(" ") or byte in b"=+-@" or byte >= 128 for byte in range(256)])
 _NUMBER = r"^\s*[+-]\s*\p{Sc}?\s*[0-9.,' \u00a0\u202f]*(?:[eE][+-]?[0-9]+)?\s*(?:%|\p{Sc})?\s*$"
 
 
@@ -26,25 +29,45 @@ def write_rows(
         import pyarrow.parquet
 
         with pyarrow.parquet.ParquetWriter(path, first.to_arrow().schema, compression="zstd") as writer:
-            for batch in itertools.chain([first], batches):
-                writer.write_table(batch.to_arrow())
+            _write_behind(lambda batch: writer.write_table(batch.to_arrow()), itertools.chain([first], batches))
         return
-    header = pl.DataFrame([first.columns], orient="row")
     # The user's own cells always fit their encoding, but a note of ours may hold a sign that it lacks.
     with path.open("w", encoding=encoding, errors="backslashreplace", newline="") as file:
-        for batch in itertools.chain([header, first], batches):
+
+        def write(batch: pl.DataFrame) -> None:
             cells = pl.DataFrame({str(at): _as_text(column) for at, column in enumerate(batch)})
-            file.write(cells.write_csv(include_header=False, separator=separator, decimal_comma=decimal_comma))
+            as_csv = partial(cells.write_csv, include_header=False, separator=separator, decimal_comma=decimal_comma)
+            if encoding == "utf-8":
+                as_csv(file.buffer)
+            else:
+                file.write(as_csv())
+
+        _write_behind(write, itertools.chain([pl.DataFrame([first.columns], orient="row"), first], batches))
+
+
+def _write_behind(write: Callable[[pl.DataFrame], object], batches: Iterable[pl.DataFrame]) -> None:
+    """Write each batch while the next is made."""
+    with ThreadPoolExecutor(1) as writer:
+        written = writer.submit(object)
+        for batch in batches:
+            written.result()
+            written = writer.submit(write, batch)
+        written.result()
 
 
 def _as_text(column: pl.Series) -> pl.Series:
     """An apostrophe before whatever a spreadsheet would run as a formula. Signed numbers stay as they are."""
     if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
         return column
-    if not column.cast(pl.String).str.contains(_MAY_CHANGE).any():
-        return column
-    cell = pl.col("cell").cast(pl.String)
-    is_formula = cell.str.contains(_FORMULA) & ~cell.str.contains(_NUMBER)
-    # An empty string would be written in quotation marks.
-    safe = pl.when(is_formula).then("'" + cell).when(cell != "").then(cell)
-    return column.to_frame("cell").select(safe).to_series().alias(column.name)
+    column = column.cast(pl.String)
+    first = column.cast(pl.Binary).bin.get(0, null_on_oob=True)
+    if first.null_count() > column.null_count():
+        # An empty string would be written in quotation marks.
+        column = column.set(first.is_null(), None)
+    # A first byte clears most cells, at a quarter of the cost of a pattern.
+    if (doubtful := np.flatnonzero(_MAY_START_FORMULA.take(first.fill_null(ord("0")).to_numpy()))).size:
+        cells = column.gather(doubtful)
+        is_formula = cells.str.contains(_FORMULA) & ~cells.str.contains(_NUMBER)
+        if is_formula.any():
+            return column.clone().scatter(doubtful[is_formula.to_numpy()], "'" + cells.filter(is_formula))
+    return column

@@ -1,7 +1,7 @@
 """Opens a file or a frame as a `Table`, in the one way that every command shares."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from evenhand.data.readers.frames import open_frame
@@ -14,10 +14,13 @@ _DELIMITED = (".csv", ".tsv", ".tab", ".txt", ".dat", ".psv")
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls")
 
 
-def open_table(source: object, names: Sequence[str], reading: Reading, *, whole: bool = False) -> Table:
+def open_table(
+    source: object, names: Sequence[str], reading: Reading, *, whole: bool = False, quantities: Collection[str] = ()
+) -> Table:
     """Open `source`. `names` are the columns that the user named; `whole` keeps the others too.
 
-    Columns that may identify policyholders are always kept. A table that is open already stays as it is.
+    Columns that may identify policyholders are always kept. A table that is open already stays as it is. A text
+    file may give `quantities` as numbers, and not as they were written, unless it is kept whole.
     """
     if isinstance(source, Table):
         return source
@@ -27,12 +30,14 @@ def open_table(source: object, names: Sequence[str], reading: Reading, *, whole:
         return open_frame(source, names, whole=whole)
     path = Path(source).expanduser()
     try:
-        return _open_path(path, names, reading, whole=whole)
+        return _open_path(path, names, reading, whole=whole, quantities=() if whole else quantities)
     except OSError as error:
         raise InputError(f'Cannot read "{path}": {error.strerror or error}.') from error
 
 
-def _open_path(path: Path, names: Sequence[str], reading: Reading, *, whole: bool) -> Table:
+def _open_path(
+    path: Path, names: Sequence[str], reading: Reading, *, whole: bool, quantities: Collection[str]
+) -> Table:
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if reading.sheet is not None and suffix not in _WORKBOOKS:
         raise InputError(f'--sheet is for workbooks, and "{path.name}" is not one.')
@@ -49,7 +54,7 @@ def _open_path(path: Path, names: Sequence[str], reading: Reading, *, whole: boo
     if suffix in _DELIMITED:
         from evenhand.data.readers.delimited import open_delimited
 
-        return open_delimited(path, names, reading, whole=whole)
+        return open_delimited(path, names, reading, whole=whole, quantities=quantities)
     if suffix in _WORKBOOKS:
         from evenhand.data.readers.workbook import open_workbook
 
