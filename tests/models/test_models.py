@@ -17,7 +17,7 @@ from benchmarks.books import with_proxy
 from evenhand.models.boosting import export
 from evenhand.models.design import Design
 from evenhand.models.glm import _Problem
-from evenhand.models.least_squares import LeastSquares
+from evenhand.models.least_squares import Equations, LeastSquares
 from evenhand.stats.credibility import credibility_constant
 from support import book, one
 
@@ -150,8 +150,8 @@ def test_a_penalised_fit_with_wide_factors_matches_glum(family, sizes):
     mean, weight = np.exp(design.predict(rng.normal(0, 0.3, design.width)) - 1.5), rng.uniform(0.5, 1, 4_000)
     rate = rng.random(4_000) < mean if family == "binomial" else rng.gamma(1, mean)
     ridge = rng.uniform(1, 5, design.width)
-    problem = _Problem(family, design, np.ones((1, 4_000)), rate * weight, weight)
-    found = problem.solve(np.zeros(design.width + 1), np.append(ridge, 0), np.zeros((5, 5)), 1e-15)
+    problem = _Problem(family, design, [], rate * weight, weight)
+    found = problem.solve(problem.point(np.zeros(design.width + 1)), np.append(ridge, 0), np.zeros((5, 5)), 1e-15)
     peer = GeneralizedLinearRegressor(
         family="tweedie (1.5)" if family == "tweedie" else family,
         link="logit" if family == "binomial" else "log",
@@ -184,12 +184,13 @@ def test_least_squares_match_those_of_the_whole_matrix(sizes, most_dense, patien
 def test_a_design_that_follows_another_has_its_own_tables(is_even):
     rng, sizes = np.random.default_rng(0), [3, 400, 4, 20, 2]
     first = Design(3_000, [rng.integers(0, size, 3_000) for size in sizes], sizes)
-    first.gram(np.ones(3_000), with_wide=True)
+    Equations(first, np.ones(3_000))
     # One block has other codes, one has moved, and one is new.
     codes = [first.codes[3], rng.integers(0, 3, 3_000), first.codes[2], first.codes[4], first.codes[1]]
     second = Design(3_000, codes, [20, 3, 4, 2, 400]).plus(rng.integers(0, 350, 3_000), 350).after(first)
     weight, whole = np.full(3_000, 0.3) if is_even else rng.random(3_000), np.hstack(indicators(second))
-    assert_allclose(second.gram(weight, with_wide=True), whole[:, :29].T * weight @ whole)
+    found = Equations(second, weight)
+    assert_allclose(np.hstack([found.dense[:, :29], found.cross, found.beside])[:29], whole[:, :29].T * weight @ whole)
 
 
 def test_the_credibility_constant_is_that_of_the_simulation():

@@ -41,10 +41,10 @@ class Averaged(Rule, tag="averaged"):
 
     def price(self, rows: Rows) -> Floats:
         costs = self.costs.predict(rows)
-        free: Floats = (costs * self.weights).sum(axis=1) + self.addend
+        free = fitting.mixed(costs, self.weights) + self.addend
         if self.propensity is None:
             return free
-        return rows.present * divide(free, (costs * fitting.chances_of(self.propensity, rows)).sum(axis=1), 1.0)
+        return rows.present * divide(free, fitting.mixed(costs, fitting.chances_of(self.propensity, rows)), 1.0)
 
     def table(self) -> RatingTable | None:
         if not isinstance(self.costs, LossModel) or self.costs.trees or self.propensity:

@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from evenhand.corrections.models import best_estimate
 from evenhand.corrections.one_profile import REASONS, barycentre_weights, check_options
 from evenhand.corrections.prices import PriceCorrection, Rule
 from evenhand.data.rows import Rows
-from evenhand.data.sample import Sample
+from evenhand.data.sample import Sample, numbered
 from evenhand.errors import InputError, is_between, require
 from evenhand.findings import Finding
 from evenhand.models import fitting
@@ -113,7 +114,7 @@ class Insensitive(Rule, tag="insensitive"):
         if rows.size <= _MOST_EXACT:
             return self.price(rows)
         table = self._profiles(rows)
-        costs, chances, parameters = np.vsplit(table.T.copy(), 3)
+        costs, chances, parameters = np.vsplit(table.T, 3)
         cost = costs.mean(axis=0)
         figures = np.vstack([costs / cost if self.law.is_proportional else costs, parameters])
         steps = np.rint(np.vstack([np.log(np.maximum(figures, 1e-300)), chances]) / _ALIKE).astype(np.intp)
@@ -124,8 +125,10 @@ class Insensitive(Rule, tag="insensitive"):
 
     def _solve_rows(self, rows: Rows) -> Solved:
         table = self._profiles(rows)
-        _, first, which = np.unique(table.view(f"V{8 * table.shape[1]}"), return_index=True, return_inverse=True)
-        columns: list[Any] = [column[which.ravel()] for column in self._solve_all(table[first])]
+        which = numbered(pl.DataFrame(table, orient="row").to_struct())
+        example = np.empty(which.max() + 1, np.intp)
+        example[which] = np.arange(rows.size)
+        columns: list[Any] = [column[which] for column in self._solve_all(table[example])]
         return Solved(*columns)
 
     def _profiles(self, rows: Rows) -> Floats:
@@ -133,7 +136,7 @@ class Insensitive(Rule, tag="insensitive"):
         costs, chances = self.costs.predict(rows), fitting.chances_of(self.propensity, rows)
         if not costs.all():
             raise InputError("The best estimate is zero for some rows, so they have no loss distribution.")
-        return np.hstack([costs, chances / chances.sum(axis=1, keepdims=True), self.law.parameters(rows, costs)])
+        return np.hstack([costs, chances / np.reshape(sum(chances.T), (-1, 1)), self.law.parameters(rows, costs)])
 
     def _solve_all(self, profiles: Floats) -> Solved:
         size = max(1, _ATOMS_AT_ONCE // (50 * len(self.cells)))

@@ -50,7 +50,7 @@ class Unproxied(Stored, tag="unproxied"):
 
     def logs(self, rows: Rows) -> Floats:
         costs = self.costs.predict(rows) * self.scales
-        free, unaware = ((costs * mix).sum(axis=1) for mix in (self.weights, fitting.chances_of(self.propensity, rows)))
+        free, unaware = (fitting.mixed(costs, mix) for mix in (self.weights, fitting.chances_of(self.propensity, rows)))
         return self.power * np.log(np.where(free * unaware > 0, divide(free, unaware), 1.0))
 
     @property

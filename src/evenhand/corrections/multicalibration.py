@@ -35,9 +35,11 @@ class Round(Stored, tag="round"):
         expect(len(self.steps) == len(self.edges) + 1, "a band has no step")
 
     def __call__(self, price: Floats, groups: Codes) -> Floats:
-        step = np.array(self.steps)[np.searchsorted(self.edges, price, side="right"), groups]
+        return self.of_cells(price, _cells(self.edges, price, groups, len(self.steps[0])))
+
+    def of_cells(self, price: Floats, cells: Codes) -> Floats:
         # No round may take more than half, so prices stay positive.
-        return np.asarray(np.maximum(price + step, price / 2))
+        return np.asarray(np.maximum(price + np.take(self.steps, cells), price / 2))
 
 
 class Levels(Stored, tag="isotonic"):
@@ -149,19 +151,19 @@ class Multicalibration(PriceCorrection):
         """The rounds with the least held-out deviance, or none if they gain less than its standard error."""
 
         def losses(prices: Floats) -> Floats:
-            return sample.book.outcome.deviances(rows.claims / loading, prices / loading, rows.exposure)
+            return sample.book.outcome.deviances(claims, prices / loading, rows.exposure)
 
-        prices = np.tile(rows.price, (MOST_ROUNDS + 1, 1))
+        claims, prices, longest = rows.claims / loading, np.tile(rows.price, (MOST_ROUNDS + 1, 1)), 0
         for held_out in folds:
-            learn, test = rows.where(~held_out), rows.where(at := np.flatnonzero(held_out))
+            learn, test = rows.where(np.flatnonzero(~held_out)), rows.where(at := np.flatnonzero(held_out))
             if learn.claims.sum() > 0 and learn.exposure.any():
                 price, number = test.price, 0
                 paths = itertools.islice(self._paths(learn, size, self.small_cells(sample.book)), MOST_ROUNDS)
                 for number, path in enumerate(paths, start=1):
                     price = path[-1](price if len(path) > 1 else test.price, test.groups)
                     prices[number, at] = price
-                prices[number + 1 :, at] = price
-        best = int(np.argmin([losses(price).sum() for price in prices]))
+                prices[number + 1 :, at], longest = price, max(longest, number)
+        best = int(np.argmin([losses(price).sum() for price in prices[: longest + 1]]))
         change = losses(prices[best]) - losses(rows.price)
         return best if change.sum() < -np.sqrt(len(change)) * change.std() else 0
 
@@ -180,17 +182,20 @@ class Multicalibration(PriceCorrection):
         # Rows with one price and group move together, so they are added up once.
         rows, moving = _merged(rows), True
         while moving:
-            stage, moving = self._round(rows, size, credibility, cells.least)
-            stages, rows = (*stages, stage), rows._replace(price=stage(rows.price, rows.groups))
+            stage, price, moving = self._round(rows, size, credibility, cells.least)
+            stages, rows = (*stages, stage), rows._replace(price=price)
             yield stages
 
-    def _round(self, rows: _Book, size: int, credibility: float, least: int) -> tuple[Round, bool]:
+    def _round(self, rows: _Book, size: int, credibility: float, least: int) -> tuple[Round, Floats, bool]:
+        """A stage, the prices after it, and whether any of its steps is large."""
         bands = self.bands if least == 1 else max(min(self.bands, round(rows.people.sum()) // least), 1)
         prices = Histogram.of(rows.price, rows.exposure)
         edges = _edges(prices.lowest, np.searchsorted(prices.lowest, prices.edges(bands)))
-        cell = np.searchsorted(edges, rows.price, side="right") * size + rows.groups
+        cell = _cells(edges, rows.price, rows.groups, size)
+        # Rows are nearly in order, so those of a cell lie in a few long runs.
+        runs = np.append(0, np.flatnonzero(cell[1:] != cell[:-1]) + 1)
         exposure, premium, claims, people = (
-            np.bincount(cell, values, (len(edges) + 1) * size).reshape(-1, size)
+            np.bincount(cell[runs], np.add.reduceat(values, runs), (len(edges) + 1) * size).reshape(-1, size)
             for values in (rows.exposure, rows.price * rows.exposure, rows.claims, rows.people)
         )
         # Small cells take their band's step. They count in it only if they are too many to be found by subtraction.
@@ -201,7 +206,13 @@ class Multicalibration(PriceCorrection):
         trust = divide(exposure, exposure + credibility, 0.0) * ~is_small
         steps = self.step * (trust * own + (1 - trust) * band)
         moving = bool((np.abs(steps) * exposure > _SETTLED * premium).any())
-        return Round(edges, tuple(map(tuple, steps.tolist()))), moving
+        stage = Round(edges, tuple(map(tuple, steps.tolist())))
+        return stage, stage.of_cells(rows.price, cell), moving
+
+
+def _cells(edges: tuple[float, ...], price: Floats, groups: Codes, size: int) -> Codes:
+    """Each row's place in a table of bands by groups, of which there are `size`."""
+    return np.asarray(np.searchsorted(edges, price, side="right") * size + groups)
 
 
 def _merged(rows: _Book) -> _Book:

@@ -81,14 +81,18 @@ class Transported(Rule, tag="transported"):
         price = np.full(len(groups), np.nan)
         for group, curve in enumerate(self.curves):
             if curve:
-                price[groups == group] = curve(scores[groups == group, group])
+                members = np.flatnonzero(groups == group)
+                price[members] = curve(scores[members, group])
         return price
 
     def averaged(self, scores: Floats, chances: Floats) -> Floats:
         """Each row's price on every curve, averaged by the chances of the groups that have one."""
         mapped = {group: curve(scores[:, group]) for group, curve in enumerate(self.curves) if curve}
-        total = (np.column_stack(list(mapped.values())) * chances[:, list(mapped)]).sum(axis=1)
-        return divide(total, chances[:, list(mapped)].sum(axis=1)) if None in self.curves else np.asarray(total)
+        total, known = (
+            fitting.mixed(np.array(list(mapped.values())).T, chances[:, list(mapped)]),
+            chances.T[list(mapped)],
+        )
+        return divide(total, sum(known)) if None in self.curves else total
 
 
 @dataclass(kw_only=True)

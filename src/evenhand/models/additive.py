@@ -1,6 +1,6 @@
 """A number as its mean plus an effect of each of some columns, by least squares."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,7 +29,7 @@ class Additive:
         design = Design.of(terms, rows)
         squares = LeastSquares(design, weight)
         intercept, effects = squares.fit(target)
-        residuals = target - intercept - design.predict(effects)
+        residuals = target - design.predict(effects, intercept)
         # The noise in the weighted mean of the rows of a level, times that level's share of the weight.
         noise = (squares.weight * residuals) @ (squares.weight * residuals) * rows.size
         noise /= max(rows.size - squares.parameters, 1)
@@ -48,8 +48,11 @@ class Additive:
 
     def contributions(self, rows: Rows) -> Floats:
         """Rows × terms."""
-        pairs = zip(self.terms, self.effects, strict=True)
-        return np.array([effects[term_codes(term, rows)] for term, effects in pairs]).T
+        return np.array(list(self.by_term(rows))).T
+
+    def by_term(self, rows: Rows) -> Iterator[Floats]:
+        """Each term's effect on each row."""
+        return (effects.take(term_codes(term, rows)) for term, effects in zip(self.terms, self.effects, strict=True))
 
     def predict(self, rows: Rows) -> Floats:
-        return np.asarray(self.mean + self.contributions(rows).sum(axis=1))
+        return np.asarray(sum(self.by_term(rows), np.full(rows.size, self.mean)))

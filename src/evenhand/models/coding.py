@@ -19,6 +19,7 @@ from evenhand.engine.backends import lookup
 from evenhand.engine.totals import Dimension
 from evenhand.errors import RowsError
 from evenhand.models.stored import Stored, expect
+from evenhand.stats.estimates import Floats
 from evenhand.wording import exact, nearest, quoted
 
 Codes: TypeAlias = NDArray[np.intp]
@@ -144,6 +145,9 @@ def encode(coding: Coding, rows: Rows, *, strict: bool = False) -> Codes:
     def find(rows: Rows) -> Codes:
         if isinstance(coding, NumberCoding) and coding.values is None:
             rows.remark_outside(coding.name, coding.span)
+        if isinstance(coding, NumberCoding) and ("values", coding.name) in rows.remember:
+            # Models try many codings of one number, and its distinct values are far fewer than its rows.
+            return coding.encode(pl.Series(distinct(coding.name, rows)[0])).take(ranks(coding.name, rows))
         return coding.encode(rows.columns[coding.name])
 
     codes = rows.coded(coding, find)
@@ -178,6 +182,19 @@ def ranks(name: str, rows: Rows) -> Codes:
         return in_whole if occurs.all() else (np.cumsum(occurs) - 1)[in_whole]
 
     return rows.remember(("ranks", name), without_gaps)
+
+
+def distinct(name: str, rows: Rows) -> tuple[Floats, Floats]:
+    """The value of a number for each of its `ranks`, and the rows that have it."""
+
+    def find() -> tuple[Floats, Floats]:
+        which = ranks(name, rows)
+        counts = np.bincount(which).astype(np.float64)
+        values = np.empty_like(counts)
+        values[which] = rows.number(name)
+        return values, counts
+
+    return rows.remember(("values", name), find)
 
 
 def size(term: Term) -> int:

@@ -1,7 +1,7 @@
 """The indicator columns behind every additive model."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -55,11 +55,11 @@ class Design:
     def width(self) -> int:
         return sum(self.sizes)
 
-    @property
+    @cached_property
     def narrow(self) -> list[int]:
         return [at for at, levels in enumerate(self.sizes) if levels <= WIDE]
 
-    @property
+    @cached_property
     def wide(self) -> list[int]:
         """The blocks with very many levels, the widest first."""
         return sorted((at for at, levels in enumerate(self.sizes) if levels > WIDE), key=lambda at: -self.sizes[at])
@@ -86,62 +86,85 @@ class Design:
         example[which] = np.arange(self.rows)
         return self.take(example), which
 
-    def predict(self, coefficients: Floats) -> Floats:
-        by_cell = [joint.by_cell(coefficients[columns]) for joint, columns in self._joints]
-        return np.asarray(self._matrix @ np.concatenate([np.zeros(0), *by_cell]))
+    def predict(self, coefficients: Floats, constant: float = 0.0) -> Floats:
+        """X coefficients + constant."""
+        total, part = np.full(self.rows, constant), np.empty(self.rows)
+        for joint, columns in self._joints:
+            # Only in this mode does NumPy write straight into `out`.
+            total += joint.by_cell(coefficients[columns]).take(joint.codes, out=part, mode="wrap")
+        return total
 
     def sums(self, values: Floats) -> Floats:
         """Xᵀ values."""
-        by_cell, sums = self._transposed @ values, np.empty(self.width)
-        for (joint, columns), start in zip(self._joints, self._starts, strict=False):
-            sums[columns] = joint.by_column(by_cell[start : start + joint.cells])
+        sums = np.empty(self.width)
+        for (joint, columns), by_cell in zip(self._joints, self._cell_sums(values), strict=True):
+            sums[columns] = joint.by_column(by_cell)
         return sums
 
-    def gram(self, weight: Floats, *, with_wide: bool = False) -> Floats:
-        """The rows of XᵀWX for the narrow blocks: their own columns, and then `with_wide` those of the wide ones."""
-        order = self.columns(self.narrow + self.wide * with_wide)
-        place, narrow = np.empty(self.width, dtype=np.intp), len(self._joints) - len(self.wide)
-        place[order] = np.arange(len(order))
-        gram = np.empty((len(self.columns(self.narrow)), len(order)))
-        each = float(weight[0]) if len(weight) and weight.min() == weight.max() else weight
-        for at, (first, rows) in enumerate(self._joints[:narrow]):
-            for second, columns in self._joints[at:narrow]:
-                table = first.crossed(second, each)
-                gram[np.ix_(place[rows], place[columns])], gram[np.ix_(place[columns], place[rows])] = table, table.T
-            for second, columns in self._joints[narrow:] * with_wide:
-                gram[place[rows], place[columns[0]] : place[columns[-1]] + 1] = first.crossed(second, each)
+    def gram(self, weight: Floats) -> Floats:
+        """The part of XᵀWX for the narrow blocks."""
+        joints, is_even = self._narrow_joints, _is_even(weight)
+        gram = np.empty((len(self.columns(self.narrow)),) * 2)
+        for at, ((first, rows), by_cell) in enumerate(zip(joints, self._cell_sums(weight), strict=False)):
+            gram[np.ix_(rows, rows)] = first.with_itself(by_cell)
+            for second, columns in joints[at + 1 :]:
+                table = first.crossed(second, weight, is_even=is_even)
+                gram[np.ix_(rows, columns)], gram[np.ix_(columns, rows)] = table, table.T
         return gram
 
-    def sparse_gram(self, weight: Floats, pairs: Sequence[tuple[int, int]]) -> Any:
-        """The part of XᵀWX that is in some pairs of blocks."""
-        places = tuple(
+    def cross(self, block: int, weight: Floats, out: Floats) -> None:
+        """Write the part of XᵀWX for the narrow blocks by a wide one into the first rows of `out`."""
+        wide, is_even = self._wide_joints[block], _is_even(weight)
+        for joint, rows in self._narrow_joints:
+            out[rows] = joint.crossed(wide, weight, is_even=is_even)
+
+    def between(self, first: int, second: int, weight: Floats) -> Any:
+        """The part of XᵀWX for two wide blocks, which is sparse."""
+        return self._wide_joints[first].entries(self._wide_joints[second], weight)
+
+    def level_sums(self, block: int, values: Floats) -> Floats:
+        """The part of `sums` for a wide block."""
+        return self._wide_joints[block].sums(values)
+
+    def sparse_cross(self, weight: Floats) -> Any:
+        """The part of XᵀWX for the narrow blocks by all the wide ones."""
+        rows, columns = (
             np.concatenate([self.codes[at] + self.blocks[at].start for at in side], dtype=np.int32)
-            for side in zip(*pairs, strict=True)
+            for side in zip(*itertools.product(self.narrow, self.wide), strict=True)
         )
-        return sparse.csr_array((np.tile(weight, len(pairs)), places), shape=(self.width, self.width))
+        weights = np.tile(weight, len(self.narrow) * len(self.wide))
+        whole = sparse.csr_array((weights, (rows, columns)), shape=(self.width, self.width))
+        return whole[self.columns(self.narrow)][:, self.columns(self.wide)]
 
-    @cached_property
-    def _matrix(self) -> Any:
-        """Rows × the cells of all the joints."""
-        cells = np.empty((self.rows, len(self._joints)), dtype=np.int32)
-        for at, (joint, _) in enumerate(self._joints):
-            np.add(joint.codes, self._starts[at], out=cells[:, at], casting="unsafe")
-        ends = np.arange(self.rows + 1, dtype=np.int32) * len(self._joints)
-        return sparse.csr_array((np.ones(cells.size), cells.ravel(), ends), shape=(self.rows, self._starts[-1]))
-
-    @cached_property
-    def _transposed(self) -> Any:
-        return self._matrix.T
-
-    @cached_property
-    def _starts(self) -> list[int]:
-        return [0, *itertools.accumulate(joint.cells for joint, _ in self._joints)]
+    def _cell_sums(self, values: Floats) -> Iterator[Floats]:
+        """For each joint. One pass over the rows serves two narrow ones, as the margins of their table."""
+        paired = len(self._narrow_joints) // 2 * 2
+        joints = [joint for joint, _ in self._joints]
+        for first, second in zip(joints[:paired:2], joints[1:paired:2], strict=True):
+            table = first.entries(second, values).toarray()
+            yield from (table.sum(axis=1), table.sum(axis=0))
+        yield from (joint.sums(values) for joint in joints[paired:])
 
     @cached_property
     def _joints(self) -> list[tuple[Joint, Codes]]:
         """Each with its columns. Those of the narrow blocks come first, and each wide block has its own."""
         joints = []
         for blocks in [*packed(self.sizes, self.narrow, self.rows), *([at] for at in self.wide)]:
-            joint = Joint([self.codes[at] for at in blocks], [self.sizes[at] for at in blocks])
-            joints.append((next(filter(joint.is_same, self.known), joint), self.columns(blocks)))
+            parts = [self.codes[at] for at in blocks], [self.sizes[at] for at in blocks]
+            joint = next((each for each in self.known if each.is_of(*parts)), None) or Joint(*parts)
+            joints.append((joint, self.columns(blocks)))
         return joints
+
+    @cached_property
+    def _narrow_joints(self) -> list[tuple[Joint, Codes]]:
+        """Each with the places of its columns among those of the narrow blocks."""
+        narrow, joints = self.columns(self.narrow), self._joints[: len(self._joints) - len(self.wide)]
+        return [(joint, np.searchsorted(narrow, columns)) for joint, columns in joints]
+
+    @cached_property
+    def _wide_joints(self) -> dict[int, Joint]:
+        return {at: joint for at, (joint, _) in zip(self.wide, self._joints[len(self._narrow_joints) :], strict=True)}
+
+
+def _is_even(weight: Floats) -> bool:
+    return bool(len(weight) and 0 < weight[0] == weight[-1] and weight.min() == weight.max())

@@ -1,4 +1,7 @@
-"""The models that Evenhand fits itself. Each predicts a column for every group of an attribute."""
+"""The models that Evenhand fits itself. Each predicts a column for every group of an attribute.
+
+Predictions are laid out by columns, on which NumPy is far quicker for few groups.
+"""
 
 from typing import TypeAlias
 
@@ -42,7 +45,7 @@ class LossModel(Stored, tag="loss model"):
             codes = [term_codes(term, rows) for term in self.table.terms]
             for group in range(len(self.effects)):
                 cost[group] *= self.trees.multiplier([*codes, np.full(rows.size, group)])
-        return np.ascontiguousarray(cost.T)
+        return cost.T
 
 
 class GroupModel(Stored, tag="group model"):
@@ -70,14 +73,15 @@ class GroupModel(Stored, tag="group model"):
         return self.odds[0].inputs
 
     def predict(self, rows: Rows) -> Floats:
-        return rows.remember(self, lambda: self._chances(rows))
+        return rows.remember(self, lambda: self.chances(rows))
 
-    def _chances(self, rows: Rows) -> Floats:
+    def chances(self, rows: Rows) -> Floats:
+        """The same predictions, in an array that nothing else holds."""
         odds = np.array([table.price(rows) for table in self.odds])
         chances = odds / (1 + odds)
         for group, trees in enumerate(self.trees):
             chances[group] *= trees.multiplier([term_codes(term, rows) for term in self.terms])
-        return np.ascontiguousarray((chances / sum(chances)).T)
+        return np.asarray(chances / sum(chances)).T
 
 
 def _expect_to_read(trees: Trees, sizes: list[int]) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from evenhand.data.attributes import Attribute
 from evenhand.data.portfolio import Portfolio
@@ -133,12 +134,10 @@ def loss_fits(
         raise InputError(f'There are no claims in "{book.roles.outcome}" to fit a model on, net of recoveries.')
     if not (book.outcome.has_sizes and book.has("claim_count")):
         return [fit_glm(design, terms, book.outcome.family, amount, exposure, sample.units, spared)]
-    paid, number = amount > 0, weight * paid_claims(sample)
+    paid, number = np.flatnonzero(amount > 0), weight * paid_claims(sample)
     frequency = fit_glm(design, terms, "poisson", number, exposure, sample.units, spared)
-    return [
-        frequency,
-        fit_glm(design.take(paid), terms, "gamma", amount[paid], number[paid], sample.units[paid], spared),
-    ]
+    claimants = np.unique(sample.units[paid], return_inverse=True)[1]
+    return [frequency, fit_glm(design.take(paid), terms, "gamma", amount[paid], number[paid], claimants, spared)]
 
 
 def paid_claims(sample: Sample) -> Floats:
@@ -232,6 +231,14 @@ def _trees(sample: Sample, design: Design, terms: Sequence[Term], actual: Floats
 def own(by_group: Floats, groups: Codes) -> Floats:
     """Each row's value for its own group."""
     return by_group[np.arange(len(groups)), groups]
+
+
+def mixed(by_group: Floats, weights: ArrayLike) -> Floats:
+    """Each row's sum of its values times `weights`: one for each group, or a row of them for each row.
+
+    It adds group by group, which is quick, and gives a row the same sum to the last digit in any batch.
+    """
+    return np.asarray(sum(map(np.multiply, by_group.T, np.transpose(weights))))
 
 
 def risk_table(sample: Sample) -> RatingTable:

@@ -11,9 +11,10 @@ from scipy import special
 from evenhand.errors import InputError
 from evenhand.models.coding import Codes, NumberCoding, Term, size
 from evenhand.models.design import Design
-from evenhand.models.least_squares import Equations, Solver
+from evenhand.models.least_squares import Equations, Solver, sums_with
 from evenhand.stats.credibility import credibility_constant
 from evenhand.stats.estimates import Floats, divide
+from evenhand.stats.influence import by_unit
 
 Family = Literal["poisson", "tweedie", "gamma", "binomial"]
 
@@ -27,6 +28,8 @@ _COLLAPSE = 10
 _MOST_FOR_LABELS, _MOST_FOR_BANDS = 1 / 0.02**2, 1 / 0.002**2
 _ROUGHLY, _EXACTLY = 1e-9, 1e-15
 """What a further step may still gain for each unit of weight, in a fit that only sets priors and in the last."""
+_QUICK = 20
+"""Progress is quick while each step gains this many times less than the one before."""
 _MOST_STEPS = 100
 
 
@@ -45,57 +48,97 @@ class _Prior(NamedTuple):
 
 
 class _Likelihood(NamedTuple):
-    """Each row's score, curvature and expected curvature, by its link."""
+    """Each row's link, and by that its score, curvature and expected curvature."""
 
+    link: Floats
     score: Floats
     curvature: Floats
     information: Floats
 
 
 def _likelihood(family: Family, link: Floats, total: Floats, weight: Floats) -> _Likelihood:
-    link = np.clip(link, -200, 200)
+    """It runs in every step of every fit, so it works in place."""
+    mean = np.clip(link, -200, 200)
     if family == "binomial":
-        odds = np.exp(link)
-        against = 1 / (1 + odds)
-        expected = weight * odds * against
-        information = expected * against
-        return _Likelihood(total - expected, information, information)
+        odds = np.exp(mean, out=mean)
+        whole = odds + 1
+        expected = np.divide(odds, whole, out=odds)
+        expected *= weight
+        information = np.divide(expected, whole, out=whole)
+        return _Likelihood(link, np.subtract(total, expected, out=expected), information, information)
     if family == "poisson":
-        expected = weight * np.exp(link)
-        return _Likelihood(total - expected, expected, expected)
+        expected = np.exp(mean, out=mean)
+        expected *= weight
+        return _Likelihood(link, total - expected, expected, expected)
     if family == "gamma":
-        actual = total * np.exp(-link)
-        return _Likelihood(actual - weight, actual, weight)
-    root = np.exp(link / 2)  # Tweedie, with power 1.5.
+        actual = total * np.exp(-mean)
+        return _Likelihood(link, actual - weight, actual, weight)
+    root = np.exp(mean / 2)  # Tweedie, with power 1.5.
     actual, expected = total / root, weight * root
-    return _Likelihood(actual - expected, (actual + expected) / 2, expected)
+    return _Likelihood(link, actual - expected, (actual + expected) / 2, expected)
+
+
+class _Point(NamedTuple):
+    """Some coefficients, and the likelihood there."""
+
+    coefficients: Floats
+    rows: _Likelihood
+
+
+class _Steps:
+    """Newton's steps from a curvature that may be old. Each step that is taken updates it, by BFGS's formula."""
+
+    def __init__(self, solver: Solver) -> None:
+        self._solver, self._taken = solver, list[tuple[Floats, Floats]]()
+
+    def learn(self, step: Floats, fall: Floats) -> None:
+        """The score had a `fall` over a step."""
+        if step @ fall > 0:
+            self._taken.append((step, fall))
+
+    def __call__(self, score: Floats) -> Floats:
+        shares = []
+        for step, fall in reversed(self._taken):
+            shares.append(step @ score / (step @ fall))
+            score = score - shares[-1] * fall
+        found = self._solver(score)
+        for (step, fall), share in zip(self._taken, reversed(shares), strict=True):
+            found += (share - fall @ found / (step @ fall)) * step
+        return found
 
 
 @dataclass(frozen=True)
 class _Problem:
-    """A design with `extra` columns, given as rows. The first is the intercept, and their coefficients come last."""
+    """Coefficients are those of the design, then an intercept, and then one for each `extra` column of numbers."""
 
     family: Family
     design: Design
-    extra: Floats
+    extra: Sequence[Floats]
     total: Floats
     weight: Floats
 
     def link(self, coefficients: Floats) -> Floats:
-        return self.design.predict(coefficients[: self.design.width]) + coefficients[self.design.width :] @ self.extra
+        intercept, *slopes = coefficients[self.design.width :]
+        link = self.design.predict(coefficients, intercept)
+        for slope, column in zip(slopes, self.extra, strict=True):
+            link += slope * column
+        return link
 
     def at(self, link: Floats) -> _Likelihood:
         return _likelihood(self.family, link, self.total, self.weight)
 
+    def point(self, coefficients: Floats) -> _Point:
+        return _Point(coefficients, self.at(self.link(coefficients)))
+
     def solve(
-        self, start: Floats, ridge: Floats, shapes: Floats, tolerance: float, near: Equations | None = None
+        self, start: _Point, ridge: Floats, shapes: Floats, tolerance: float, near: Equations | None = None
     ) -> Floats:
         """Newton's method. `ridge` is a penalty for each coefficient, and `shapes` one for those of the dense part.
 
         The curvature costs most, so an old one, or one that is `near`, serves for as long as it makes quick progress.
         """
-        design, scale = self.design, self.weight.sum()
-        dense = np.append(design.columns(design.narrow), np.arange(design.width, len(start)))
+        design, scale, (point, here) = self.design, self.weight.sum(), start
+        dense = np.append(design.columns(design.narrow), np.arange(design.width, len(point)))
         ridge = ridge + 1e-11 * scale
 
         def pull(coefficients: Floats) -> Floats:
@@ -103,25 +146,26 @@ class _Problem:
             force[dense] += shapes @ coefficients[dense]
             return force
 
-        point, link, last_gain = start, self.link(start), np.inf
-        here, solver = self.at(link), Solver(near, ridge, shapes) if near else None
+        steps, last_gain = _Steps(Solver(near, ridge, shapes)) if near else None, np.inf
+        score = sums_with(design, self.extra, here.score) - pull(point)
         for _ in range(_MOST_STEPS):
-            score = np.append(design.sums(here.score), self.extra @ here.score) - pull(point)
-            if solver is None or score @ (step := solver(score)) > last_gain / 20:
-                solver = Solver(Equations(design, self.extra, here.curvature), ridge, shapes)
-                step = solver(score)
+            if steps is None or not 0 <= score @ (step := steps(score)) <= last_gain / _QUICK:
+                steps = _Steps(Solver(Equations(design, here.curvature, self.extra), ridge, shapes))
+                step = steps(score)
             last_gain = float(score @ step)
             if last_gain < tolerance * scale:
                 return np.asarray(point + step)
             move, slope, bend = self.link(step), step @ pull(point), step @ pull(step)
-            farthest = np.abs(move).max()
+            farthest, link = max(move.max(), -move.min()), here.link
             for length in 0.5 ** np.arange(40):
-                here = self.at(trial := link + length * move)
+                here = self.at(link + (move if length == 1 else length * move))
                 # No row's curvature changes faster than its odds or mean, so a loss that rises no more steeply than
                 # this at the end of a step has fallen on the way. That spares working out the loss itself.
                 if slope + length * bend - here.score @ move <= last_gain / (2 + length * farthest):
                     break
-            point, link = point + length * step, trial
+            point, earlier = point + length * step, score
+            score = sums_with(design, self.extra, here.score) - pull(point)
+            steps.learn(length * step, earlier - score)
         raise InputError(f"The {self.family} model did not converge. Name fewer factors, or give a model of your own.")
 
 
@@ -145,34 +189,35 @@ def fit_glm(
     total, weight = total / unit / weight.mean(), weight / weight.mean()
     mean = total.sum() / weight.sum()
     level = float(np.clip(special.logit(mean), -30, 30)) if family == "binomial" else 0.0
-    if np.ptp(total[weight > 0] / weight[weight > 0]) <= 1e-12 * mean:
+    if (np.abs(total - mean * weight) <= 1e-12 * mean * weight).all(where=weight > 0):
         return Fit(level + math.log(unit), [np.zeros(levels) for levels in design.sizes])
     patterns = np.zeros((0, design.width)) if spared is None else spared
-    extra = np.array([np.ones(design.rows), *map(design.predict, patterns)])
+    extra = [design.predict(pattern) for pattern in patterns]
     narrow = design.narrow
     problem = _Problem(family, design.only(narrow).after(design), extra, total, weight)
     # Merging equal rows pays only if there are many. The patterns of a wide block tell rows apart.
     is_coarse = math.prod(problem.design.sizes) < 20 * design.rows and (spared is None or not design.wide)
     narrow_terms = [terms[at] for at in narrow if at < len(terms)]
     tolerance = _ROUGHLY if design.wide else _EXACTLY
-    coefficients, ridge, shapes, dispersion = _fit_narrow(
+    (coefficients, here), ridge, shapes, dispersion = _fit_narrow(
         problem, narrow_terms, units, level, tolerance, merge=is_coarse
     )
 
-    effects, ridges = np.zeros(design.width + len(extra)), np.zeros(design.width + len(extra))
+    effects, ridges = np.zeros((2, design.width + 1 + len(extra)))
     dense = np.append(design.columns(narrow), np.arange(design.width, len(effects)))
     effects[dense], ridges[dense] = coefficients, ridge
     ridges[design.columns(design.wide)] = 1e6 * weight.sum()
     whole = _Problem(family, design, extra, total, weight)
     for at in reversed(design.wide):
-        here = whole.at(whole.link(effects))
+        here = here if at == design.wide[-1] else whole.point(effects).rows
         constant = credibility_constant(design.codes[at], units, here.score, here.information)
         ridges[design.blocks[at]] = np.clip(constant, 0.1 * _VAGUE * dispersion, _MOST_FOR_LABELS * dispersion)
         # Each label's own step is cheap, and ends so near the answer that the curvature seldom has to be renewed.
         block = design.blocks[at]
-        steps = design.sums(here.score)[block] / (design.sums(here.curvature)[block] + ridges[block])
-        effects[block] += np.clip(steps, -1, 1)
-        effects = whole.solve(effects, ridges, shapes, _EXACTLY)
+        steps = design.level_sums(at, here.score) / (design.level_sums(at, here.curvature) + ridges[block])
+        effects[block] += (steps := np.clip(steps, -1, 1))
+        start = _Point(effects, whole.at(here.link + steps.take(design.codes[at])))
+        effects = whole.solve(start, ridges, shapes, _EXACTLY)
     intercept, *slopes = effects[design.width :]
     effects = effects[: design.width] + np.array(slopes) @ patterns
     return Fit(float(intercept + np.log(unit)), [effects[block] for block in design.blocks])
@@ -180,37 +225,46 @@ def fit_glm(
 
 def _fit_narrow(
     problem: _Problem, terms: Sequence[Term], units: Codes, level: float, tolerance: float, *, merge: bool
-) -> tuple[Floats, Floats, Floats, float]:
-    """The coefficients, the ridge and the shapes of their penalty, and the dispersion."""
-    design, cells = problem.design, problem
-    which: Codes | slice = slice(None)
-    if merge:
-        distinct, which = design.cells
-        extra = np.empty((len(problem.extra), distinct.rows))
-        extra[:, which] = problem.extra
-        total, weight = (np.bincount(which, each).astype(np.float64) for each in (problem.total, problem.weight))
-        cells = _Problem(problem.family, distinct, extra, total, weight)
+) -> tuple[_Point, Floats, Floats, float]:
+    """The fit, the ridge and the shapes of its penalty, and the dispersion."""
+    design = problem.design
+    cells, which = _merged(problem) if merge else (problem, None)
 
-    def dispersion_at(coefficients: Floats) -> float:
-        rows = problem.at(cells.link(coefficients)[which])
-        return float((np.bincount(units, rows.score) ** 2).sum() / rows.information.sum())
+    def of_rows(point: _Point) -> _Likelihood:
+        return point.rows if which is None else problem.at(point.rows.link[which])
+
+    def dispersion_at(point: _Point) -> float:
+        rows = of_rows(point)
+        scores = by_unit(units, rows.score)
+        return float(scores @ scores / rows.information.sum())
 
     priors = [prior for term, block in zip(terms, design.blocks, strict=False) if (prior := _prior(term, block))]
-    is_intercept = np.arange(design.width + len(problem.extra)) == design.width
-    vague, start = np.where(is_intercept, 0.0, _VAGUE), np.where(is_intercept, level, 0.0)
+    is_intercept = np.arange(design.width + 1 + len(problem.extra)) == design.width
+    vague = np.where(is_intercept, 0.0, _VAGUE)
+    start = _Point(np.where(is_intercept, level, 0.0), cells.at(np.full(cells.design.rows, level)))
     # Before any fit, the dispersion is that around the overall mean.
-    rough, shapes = dispersion_at(start), _shapes(len(start), priors, np.full(len(priors), _FIRST))
-    first = cells.solve(start, rough * vague, rough * shapes, _ROUGHLY)
-    equations = Equations(cells.design, cells.extra, cells.at(cells.link(first)).information)
+    rough, shapes = dispersion_at(start), _shapes(len(vague), priors, np.full(len(priors), _FIRST))
+    first = cells.point(cells.solve(start, rough * vague, rough * shapes, _ROUGHLY))
+    equations = Equations(cells.design, first.rows.information, cells.extra)
     gram = equations.dense
     dispersion = _CAUTION * max(dispersion_at(first), 1e-9)
-    score = (gram + rough * (shapes + np.diag(vague))) @ first / dispersion
-    shapes = dispersion * _shapes(len(start), priors, _credibility(gram / dispersion + np.diag(vague), score, priors))
-    fitted = cells.solve(first, dispersion * vague, shapes, tolerance, equations)
+    score = (gram + rough * (shapes + np.diag(vague))) @ first.coefficients / dispersion
+    shapes = dispersion * _shapes(len(vague), priors, _credibility(gram / dispersion + np.diag(vague), score, priors))
+    fitted = cells.point(cells.solve(first, dispersion * vague, shapes, tolerance, equations))
     # Groups that the factors separate also leave no residual, and there the prior must keep the odds finite.
     if problem.family != "binomial" and _COLLAPSE * (left := _CAUTION * dispersion_at(fitted)) < dispersion:
-        fitted, dispersion = cells.solve(fitted, left * vague, shapes, tolerance), left
-    return fitted, dispersion * vague, shapes, dispersion
+        fitted, dispersion = cells.point(cells.solve(fitted, left * vague, shapes, tolerance)), left
+    return _Point(fitted.coefficients, of_rows(fitted)), dispersion * vague, shapes, dispersion
+
+
+def _merged(problem: _Problem) -> tuple[_Problem, Codes]:
+    """The same problem with its equal rows added up, and which of those each row is."""
+    distinct, which = problem.design.cells
+    extra = np.empty((len(problem.extra), distinct.rows))
+    for merged, column in zip(extra, problem.extra, strict=True):
+        merged[which] = column
+    total, weight = (np.bincount(which, each).astype(np.float64) for each in (problem.total, problem.weight))
+    return _Problem(problem.family, distinct, list(extra), total, weight), which
 
 
 def _prior(term: Term, block: slice) -> _Prior | None:

@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Mapping
 
 import numpy as np
+import polars as pl
 
 from evenhand.data.rows import Rows
-from evenhand.models.coding import NumberCoding, Term, encode
+from evenhand.models.coding import NumberCoding, Term, distinct
 from evenhand.models.recovery import LARGEST_MISS
 from evenhand.models.stored import Stored, expect
 from evenhand.stats.estimates import Floats
@@ -39,9 +40,9 @@ def ramps(effects: Mapping[Term, Floats], rows: Rows) -> Iterator[Ramps]:
     for (coding, *others), effect in effects.items():
         if others or not isinstance(coding, NumberCoding) or coding.values is not None:
             continue
-        values, first = np.unique(rows.number(coding.name), return_index=True)
-        first, values = first[~np.isnan(values)], values[~np.isnan(values)]
-        rises = np.diff(effect[encode(coding, rows)[first]])
+        values = distinct(coding.name, rows)[0]
+        values = values[~np.isnan(values)]
+        rises = np.diff(effect[coding.encode(pl.Series(values))])
         has_room = np.diff(values) > (1 if (values % 1 == 0).all() else 0)
         if len(at := np.flatnonzero(has_room & (np.abs(rises) > LARGEST_MISS))):
             yield Ramps(coding.name, *(tuple(part.tolist()) for part in (values[at], values[at + 1], rises[at])))

@@ -3,9 +3,11 @@
 import math
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from scipy import sparse
 
 from evenhand.models.coding import Codes
 from evenhand.stats.estimates import Floats
@@ -19,18 +21,17 @@ class Joint:
 
     def __init__(self, parts: Sequence[Codes], sizes: Sequence[int]) -> None:
         self.parts, self.sizes, self.cells = parts, sizes, math.prod(sizes)
+        self.codes = np.asarray(parts[0], np.intp)
+        for part, size in zip(parts[1:], sizes[1:], strict=True):
+            self.codes = self.codes * size
+            self.codes += part
+        if not 0 <= self.codes.min(initial=0) <= self.codes.max(initial=0) < self.cells:
+            raise ValueError(f"A row is in none of the {self.cells} cells.")
         self._counts: WeakKeyDictionary[Joint, Floats] = WeakKeyDictionary()
 
-    def is_same(self, other: "Joint") -> bool:
-        pairs = zip(self.parts, other.parts, strict=True)
-        return self.sizes == other.sizes and all(own is its or np.array_equal(own, its) for own, its in pairs)
-
-    @cached_property
-    def codes(self) -> Codes:
-        codes = self.parts[0]
-        for part, size in zip(self.parts[1:], self.sizes[1:], strict=True):
-            codes = codes * size + part
-        return codes
+    def is_of(self, parts: Sequence[Codes], sizes: Sequence[int]) -> bool:
+        pairs = zip(self.parts, parts, strict=True)
+        return self.sizes == sizes and all(own is its or np.array_equal(own, its) for own, its in pairs)
 
     def by_cell(self, by_column: Floats) -> Floats:
         return by_column if len(self.parts) == 1 else self._indicators @ by_column
@@ -38,27 +39,44 @@ class Joint:
     def by_column(self, by_cell: Floats) -> Floats:
         return by_cell if len(self.parts) == 1 else self._indicators.T @ by_cell
 
-    def crossed(self, other: "Joint", weight: Floats | float) -> Floats:
-        """The weight in each pair of a column of its own and one of the other's. At one weight for all, it is kept."""
-        if not isinstance(weight, float):
-            return self._table(other, weight)
-        if other not in self._counts:
-            self._counts[other] = self._table(other, None)
-        return weight * self._counts[other]
+    def sums(self, values: Floats) -> Floats:
+        """The sum in each cell."""
+        return np.asarray(_entries([self], values).toarray())
 
-    def _table(self, other: "Joint", weight: Floats | None) -> Floats:
-        if other is self:
-            table = np.diag(np.bincount(self.codes, weight, self.cells))
-        else:
-            cell = other.codes * self.cells
-            cell += self.codes
-            table = np.bincount(cell, weight, other.cells * self.cells).reshape(other.cells, self.cells)
-        return self.by_column(other.by_column(table.astype(np.float64, copy=False)).T)
+    def entries(self, other: "Joint", values: Floats) -> Any:
+        """A sparse table of its cells by the other's, with an entry for each row."""
+        return _entries([self, other], values)
+
+    def with_itself(self, by_cell: Floats) -> Floats:
+        """The weight in each pair of its own columns."""
+        return self.by_column(self.by_column(np.diag(by_cell)).T)
+
+    def crossed(self, other: "Joint", weight: Floats, *, is_even: bool) -> Floats:
+        """The weight in each pair of a column of its own and one of the other's. At one weight for all, it is kept."""
+        if is_even and other in self._counts:
+            return float(weight[0]) * self._counts[other]
+        table = other.by_column(self.by_column(self.entries(other, weight).toarray()).T).T
+        if is_even:
+            self._counts[other] = table / weight[0]
+        return table
 
     @cached_property
     def _indicators(self) -> Floats:
         levels = np.indices(self.sizes).reshape(len(self.sizes), -1)
         return np.hstack([np.eye(size)[level] for size, level in zip(self.sizes, levels, strict=True)])
+
+
+def _entries(joints: Sequence[Joint], values: Floats) -> Any:
+    """A sparse array with an axis for each joint and an entry for each row. Entries in one place add up.
+
+    That takes half the time of `np.bincount`, which checks its codes in every call. Joints check theirs once.
+    """
+    if any(joint.codes.shape != values.shape for joint in joints):
+        raise ValueError("There must be one value for each row.")
+    entries: Any = sparse.coo_array(tuple(joint.cells for joint in joints))
+    entries.coords, entries.data = tuple(joint.codes for joint in joints), np.asarray(values, np.float64)
+    entries.has_canonical_format = False
+    return entries
 
 
 def packed(sizes: Sequence[int], blocks: Sequence[int], rows: int) -> list[list[int]]:

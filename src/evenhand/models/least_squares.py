@@ -13,6 +13,8 @@ from evenhand.models.joints import MOST_CELLS
 from evenhand.stats.estimates import Floats
 
 _RIDGE = 1e-11
+_ROUGHLY, _EXACTLY = 1e-5, 1e-12
+"""What may be left of the right-hand side, where the solution is found by steps."""
 _MOST_DENSE = 8_000_000
 """The most cells in a dense table of the wide blocks by the narrow ones. A larger one is sparse."""
 _PATIENCE, _MOST_STEPS = 40, 300
@@ -21,13 +23,13 @@ _MOST_FACTORISED = 2_500
 
 
 class Equations:
-    """XᵀWX for a design and some `extra` columns of numbers, given as rows, whose coefficients come last.
+    """XᵀWX for a design, an intercept and some `extra` columns of numbers, given as rows, in that order.
 
     Attributes:
-        few: The positions of the narrow blocks and the extra columns.
+        few: The positions of the narrow blocks, the intercept and the extra columns.
         widest: Those of the widest block, if any is wide.
         others: Those of the other wide blocks.
-        weights: The weight in each level.
+        weights: The weight in each level, and then the intercept's row of the rest.
         dense: The part for `few` alone.
         cross: That for `few` by `widest`.
         beside: That for `few` by `others`.
@@ -35,26 +37,48 @@ class Equations:
         among: That for `others` alone, but for its diagonal.
     """
 
-    def __init__(self, design: Design, extra: Floats, weight: Floats) -> None:
+    def __init__(self, design: Design, weight: Floats, extra: Sequence[Floats] = ()) -> None:
         narrow, wide = design.columns(design.narrow), design.wide
-        self.few = np.append(narrow, design.width + np.arange(len(extra)))
+        self.few = np.append(narrow, design.width + np.arange(1 + len(extra)))
         many, levels = design.columns(wide), design.sizes[wide[0]] if wide else 0
         self.widest, self.others = np.split(many, [levels])
-        edge = np.array([np.append(design.sums(each), extra @ each) for each in extra * weight])
-        is_dense = len(many) * max(len(narrow), MOST_CELLS) <= _MOST_DENSE or not design.narrow
-        gram = design.gram(weight, with_wide=is_dense)
-        self.dense = np.block([[gram[:, : len(narrow)], edge[:, narrow].T], [edge[:, self.few]]])
-        self.weights = edge[0]  # The first extra column is the intercept's.
-        if is_dense:
-            whole: Any = np.vstack([gram[:, len(narrow) :], edge[:, many]])
+        gram = design.gram(weight)
+        self.weights = np.zeros(design.width + 1 + len(extra))
+        self.weights[narrow], self.weights[design.width :] = gram.diagonal(), _totals(weight, extra)
+        for at in wide:
+            self.weights[design.blocks[at]] = design.level_sums(at, weight)
+        edge = np.array([self.weights, *(sums_with(design, extra, column * weight) for column in extra)])
+        self.dense = np.block([[gram, edge[:, narrow].T], [edge[:, self.few]]])
+        if len(many) * max(len(narrow), MOST_CELLS) <= _MOST_DENSE or not design.narrow:
+            whole: Any = np.empty((len(self.few), len(many)))
+            whole[len(narrow) :] = edge[:, many]
+            for at, end in zip(wide, itertools.accumulate(design.sizes[at] for at in wide), strict=True):
+                design.cross(at, weight, out=whole[:, end - design.sizes[at] : end])
         else:
-            cross = design.sparse_gram(weight, list(itertools.product(design.narrow, wide)))[narrow][:, many]
-            whole = sparse.vstack([cross, sparse.csr_array(edge[:, many])], format="csr")
+            whole = sparse.vstack([design.sparse_cross(weight), sparse.csr_array(edge[:, many])], format="csr")
         self.cross, self.beside = whole[:, :levels], whole[:, levels:]
         if len(wide) > 1:
-            between = design.sparse_gram(weight, list(itertools.combinations(wide, 2)))[:, self.others]
-            self.with_widest, among = between[self.widest], between[self.others]
-            self.from_widest, self.among = self.with_widest.T, among + among.T
+            self.with_widest, self.among = _between(design, weight)
+            self.from_widest = self.with_widest.T
+
+
+def sums_with(design: Design, extra: Sequence[Floats], values: Floats) -> Floats:
+    """Xᵀ values, in the order of `Equations`."""
+    return np.append(design.sums(values), _totals(values, extra))
+
+
+def _totals(values: Floats, extra: Sequence[Floats]) -> list[float]:
+    return [values.sum(), *(float(column @ values) for column in extra)]
+
+
+def _between(design: Design, weight: Floats) -> tuple[Any, Any]:
+    """Of the widest block by the other wide ones, and among those. Entries are not merged, which would need a sort."""
+    widest, *others = design.wide
+    with_widest = [design.between(widest, at, weight) for at in others]
+    if len(others) == 1:
+        return with_widest[0], sparse.csr_array((design.sizes[others[0]],) * 2)
+    among = [[design.between(one, other, weight) if one != other else None for other in others] for one in others]
+    return sparse.hstack(with_widest, format="csr"), sparse.block_array(among, format="csr")
 
 
 class Solver:
@@ -70,12 +94,13 @@ class Solver:
         self._factor = linalg.cho_factor(equations.dense + shapes + np.diag(ridge[equations.few]) - scaled @ scaled.T)
         self._of_others: Any = None
 
-    def __call__(self, vector: Floats, guess: Floats | None = None) -> Floats:
-        """A `guess` at the solution can save time."""
+    def __call__(self, vector: Floats, guess: Floats | None = None, precision: float = _EXACTLY) -> Floats:
+        """With several wide blocks, a `guess` at the solution saves time, as does a lower `precision`."""
         of, solution = self._of, np.zeros_like(vector) if guess is None else guess.copy()
         on_few, on_widest = vector[of.few], vector[of.widest]
         if len(of.others):
-            right, near = vector[of.others] - self._passed_on(on_few, on_widest), 1e-12 * float(np.linalg.norm(vector))
+            right = vector[of.others] - self._passed_on(on_few, on_widest)
+            near = precision * float(np.linalg.norm(vector))
             solution[of.others] = found = self._solve_others(right, solution[of.others], near)
             on_few, on_widest = on_few - of.beside @ found, on_widest - of.with_widest @ found
         solution[of.few], solution[of.widest] = self._eliminate(on_few, on_widest)
@@ -112,7 +137,7 @@ class Solver:
 
     def _left_of_others(self) -> Floats:
         of = self._of
-        scaled = sparse.diags_array(1 / self._diagonal) @ of.with_widest
+        scaled = sparse.diags_array(1 / self._diagonal) @ of.with_widest.tocsr()
         beside: Any = of.beside - of.cross @ scaled
         beside = beside if isinstance(beside, np.ndarray) else beside.toarray()
         half = linalg.solve_triangular(self._factor[0], beside, "T")
@@ -129,7 +154,7 @@ class LeastSquares:
 
     def __init__(self, design: Design, weight: Floats, reluctance: Sequence[float] | None = None) -> None:
         self.design, self.weight = design, weight / weight.sum()
-        self._equations = Equations(design, np.ones((1, design.rows)), self.weight)
+        self._equations = Equations(design, self.weight)
         self._ridge = _RIDGE * np.append(np.repeat(reluctance or [1.0] * len(design.sizes), design.sizes), 0.0)
         self._solve = Solver(self._equations, self._ridge)
 
@@ -149,7 +174,13 @@ class LeastSquares:
 
     def residuals(self, target: Floats) -> Floats:
         intercept, coefficients = self.fit(target)
-        return target - intercept - self.design.predict(coefficients)
+        return target - self.design.predict(coefficients, intercept)
+
+    def unexplained(self, target: Floats) -> float:
+        """The mean square of the residuals, to a few digits. It is far quicker than they are."""
+        centred = target - self.weight @ target
+        right = self._sums(centred)
+        return float((self.weight * centred) @ centred - right @ self._solve(right, precision=_ROUGHLY))
 
     def leverage(self, contrast: Floats) -> float:
         """The variance of a contrast of the coefficients, over that of the weighted mean. Huge if undetermined."""
@@ -162,4 +193,4 @@ class LeastSquares:
         return 1 + int(np.count_nonzero(self._equations.weights[:-1])) - len(self.design.sizes)
 
     def _sums(self, target: Floats) -> Floats:
-        return np.append(self.design.sums(self.weight * target), self.weight @ target)
+        return sums_with(self.design, (), self.weight * target)

@@ -20,6 +20,7 @@ from evenhand.models.recovery import recover, unseen_error
 from evenhand.models.segment_search import Segment, worst_segment
 from evenhand.models.terms import fine_terms
 from evenhand.stats.estimates import CRITICAL_Z, Estimates, Floats, divide
+from evenhand.stats.influence import by_unit
 from evenhand.stats.multiplicity import FAMILY_ERROR
 
 DETERMINED = 0.99
@@ -218,7 +219,7 @@ class LikeForLike:
         residuals, logs = self._refitted(segment.rows, sides)
         own, theirs = (np.average(logs, weights=weight * side) for side in tested)
         deviation = self._deviation(tested, residuals, float(weight @ residuals**2) * self._overfit)
-        spread = sum((np.bincount(sample.units, weight * side) ** 2).sum() / (weight @ side) ** 2 for side in tested)
+        spread = sum((by_unit(sample.units, weight * side) ** 2).sum() / (weight @ side) ** 2 for side in tested)
         gap = Gap(round(float(own - theirs), 9), float(deviation * np.sqrt(spread)) + 1e-9, deviation)
         return (segment, gap), logs
 
@@ -230,14 +231,15 @@ class LikeForLike:
         squares, weight = self._squares, self._squares.weight
         added = np.array([inside & sides[0], inside & sides[1]], dtype=np.float64).T
         fits = [squares.fit(column) for column in added.T]
-        left = added - np.array([intercept + squares.design.predict(each) for intercept, each in fits]).T
+        left = added - np.array([squares.design.predict(each, intercept) for intercept, each in fits]).T
         steps = np.linalg.lstsq(left.T @ (left * weight[:, None]), (weight * self._residuals) @ left, rcond=1e-9)[0]
         part = self.part - squares.design.predict(steps @ [each for _, each in fits] * self._is_own)
         residuals = self._residuals - left @ steps
         return residuals, residuals + added @ steps + self._by_side(part, sides)
 
     def _by_side(self, values: Floats, sides: Sequence[NDArray[np.bool_]]) -> Floats:
-        return np.where(sides[0], *(np.average(values, weights=self._squares.weight * side) for side in sides))
+        own, theirs = (np.average(values, weights=self._squares.weight * side) for side in sides)
+        return np.array([theirs, own]).take(sides[0])
 
     @property
     def _gaps(self) -> Iterator[Gap]:
@@ -248,8 +250,8 @@ class LikeForLike:
         """Of the residuals on the side where they vary more: a factor that only a small group holds shows there."""
         variances = []
         for side in sides:
-            weight, residuals = self._squares.weight[side], misses[side]
-            people = self.sample.person_shares[side].sum()
+            at = np.flatnonzero(side)
+            weight, residuals, people = self._squares.weight[at], misses[at], self.sample.person_shares[at].sum()
             own = np.average((residuals - np.average(residuals, weights=weight)) ** 2, weights=weight) * self._overfit
             variances.append((people * own + _PRIOR_PEOPLE * usual) / (people + _PRIOR_PEOPLE))
         return float(np.sqrt(max(variances)))
@@ -277,9 +279,9 @@ class LikeForLike:
     @cached_property
     def _residuals(self) -> Floats:
         intercept, effects = self._coefficients
-        return np.asarray(self._rated * (self.logs - intercept - self._squares.design.predict(effects)))
+        return np.asarray(self._rated * (self.logs - self._squares.design.predict(effects, intercept)))
 
-    @property
+    @cached_property
     def _rated(self) -> Floats:
         """How much of a change in `logs` reaches each row's log price."""
         return 1 - self.fee / self.sample["price"]
@@ -291,7 +293,7 @@ class LikeForLike:
     @cached_property
     def _unit_weight(self) -> float:
         """One over the effective number of policyholders."""
-        return float((np.bincount(self.sample.units, self._squares.weight) ** 2).sum())
+        return float((by_unit(self.sample.units, self._squares.weight) ** 2).sum())
 
 
 def is_priced(sample: Sample) -> NDArray[np.bool_]:

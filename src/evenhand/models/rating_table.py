@@ -32,8 +32,8 @@ class RatingTable(Stored, tag="rating table"):
         cls, intercept: float, terms: Sequence[Term], effects: Sequence[Floats], rows: Rows, weight: Floats
     ) -> "RatingTable":
         """The table of exp(intercept + the sum of effects)."""
-        raw = [np.exp(effect) for effect in effects]
-        means = [each[term_codes(term, rows)] @ weight / weight.sum() for term, each in zip(terms, raw, strict=True)]
+        raw, shares = [np.exp(effect) for effect in effects], weight / weight.sum()
+        means = [each.take(term_codes(term, rows)) @ shares for term, each in zip(terms, raw, strict=True)]
         relativities = tuple(tuple((each / mean).tolist()) for each, mean in zip(raw, means, strict=True))
         return cls(float(math.exp(intercept) * math.prod(means)), tuple(terms), relativities)
 
@@ -45,7 +45,7 @@ class RatingTable(Stored, tag="rating table"):
         """Each row's relativity in each term."""
         # The code of an unseen level is −1, which picks the 1 at the end.
         pairs = zip(self.terms, self.relativities, strict=True)
-        return (np.array([*relativities, 1.0])[term_codes(term, rows)] for term, relativities in pairs)
+        return (np.array([*relativities, 1.0]).take(term_codes(term, rows)) for term, relativities in pairs)
 
     def price(self, rows: Rows) -> Floats:
         price = np.full(rows.size, self.base)

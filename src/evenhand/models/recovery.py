@@ -3,16 +3,17 @@
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from evenhand.data.columns import band_labels
+from evenhand.data.memory import Memory
 from evenhand.data.portfolio import Portfolio
 from evenhand.data.sample import Sample
-from evenhand.models.coding import Codes, Coding, NumberCoding, Term, ranks, size, term_codes
-from evenhand.models.design import Design
+from evenhand.models.coding import Codes, Coding, NumberCoding, Term, distinct, ranks, size, term_codes
+from evenhand.models.design import WIDE, Design
 from evenhand.models.least_squares import LeastSquares
 from evenhand.models.terms import as_codes, fine_terms, first_rows
 from evenhand.stats.estimates import Floats, divide
@@ -38,6 +39,7 @@ class Recovered:
     terms: Sequence[Term]
     squares: LeastSquares
     fee: float = 0.0
+    _known: Memory = field(default_factory=Memory)
 
     @classmethod
     def fit(cls, sample: Sample, terms: Sequence[Term], earlier: "Recovered | None" = None) -> "Recovered":
@@ -56,7 +58,7 @@ class Recovered:
     @cached_property
     def product(self) -> Floats:
         intercept, effects = self.coefficients
-        return np.exp(intercept + self.squares.design.predict(effects))
+        return np.exp(self.squares.design.predict(effects, intercept))
 
     @cached_property
     def residuals(self) -> Floats:
@@ -70,15 +72,8 @@ class Recovered:
     def by_value(self, name: str) -> tuple[Floats, Floats, Floats]:
         """The values of a number, in rising order after any NaN, and the rows and the sum of residuals at each."""
         rows = self.sample.rows
-        which = ranks(name, rows)
-
-        def distinct() -> tuple[Floats, Floats]:
-            counts = np.bincount(which).astype(np.float64)
-            values = np.empty_like(counts)
-            values[which] = rows.number(name)
-            return values, counts
-
-        return *rows.remember(("values", name), distinct), np.bincount(which, self.residuals).astype(np.float64)
+        sums = self._known(name, lambda: np.bincount(ranks(name, rows), self.residuals).astype(np.float64))
+        return *distinct(name, rows), sums
 
     @cached_property
     def error(self) -> float:
@@ -164,6 +159,12 @@ def _occupied(cell: Codes) -> tuple[Codes, Floats]:
 def _with_fee(tariff: Recovered) -> Recovered | None:
     """By Gauss and Newton's method, if a first step promises to explain half of what is left."""
     price = tariff.sample["price"]
+    # Most tariffs have none, which a rough fit shows. The misses hold nothing that the terms could explain.
+    misses, inverse = np.log((price - tariff.fee) / tariff.product), 1 / tariff.product
+    if ((inverse - inverse.mean()) @ misses) ** 2 < len(price) * tariff.squares.unexplained(inverse) * (
+        misses @ misses
+    ) / 4:
+        return None
     for step in range(8):
         slope = tariff.squares.residuals(1 / tariff.product)
         misses = np.log((price - tariff.fee) / tariff.product)
@@ -213,22 +214,27 @@ def _interaction(tariff: Recovered) -> tuple[float, list[Term]]:
     # One row of each policyholder, since a cell that holds only one person's rows would fit them all.
     is_searched = first_rows(sample) & (sample["draw"] < _MOST_SEARCHED / sample.head_count)
     rows = sample.remember("searched", lambda: sample.rows.where(is_searched))
-    residuals = tariff.residuals[is_searched]
+    residuals = tariff.residuals.compress(is_searched)
     squared = float(residuals @ residuals)
     singles: list[Coding] = [term[0] for term in tariff.terms if len(term) == 1]
+    narrow = [coding for coding in singles if len(coding.levels) <= WIDE]
+    design = Design.of([(coding,) for coding in narrow], rows)
+    by_pair, blocks = design.gram(residuals), dict(zip(narrow, design.blocks, strict=True))
 
     def gain(term: Term) -> float:
         # Most of the cells of a large grid are empty, and a grid that is too fine for the rows stays so.
         cells, counts = rows.remember(("occupied", term), lambda: _occupied(term_codes(term, rows)))
         if not len(cells):
             return 0.0
-        return _gain(
-            counts, np.bincount(term_codes(term, rows), residuals)[cells].astype(np.float64), squared, rows.size
-        )
+        if len(term) == 2 and term[0] in blocks and term[1] in blocks:
+            sums = by_pair[blocks[term[0]], blocks[term[1]]].ravel()
+        else:
+            sums = np.bincount(term_codes(term, rows), residuals).astype(np.float64)
+        return _gain(counts, sums[cells], squared, rows.size)
 
     gains: dict[Term, float] = {}
-    for (at, term), coding in itertools.product(enumerate(tariff.terms), singles):
-        is_new = coding.name not in [part.name for part in term] and (len(term) > 1 or singles.index(coding) > at)
+    for (at, term), (place, coding) in itertools.product(enumerate(tariff.terms), enumerate(singles)):
+        is_new = coding.name not in [part.name for part in term] and (len(term) > 1 or place > at)
         if is_new and size(crossed := (*term, coding)) <= _MOST_CELLS:
             gains[crossed] = gain(crossed)
     # Some tariffs are a grid of all their factors, in which no two matter together.

@@ -13,10 +13,12 @@ from evenhand.data.sample import Sample
 from evenhand.models import fitting
 from evenhand.models.additive import Additive
 from evenhand.models.coding import Codes, Term, size, term_codes
-from evenhand.models.fitted import GroupModel
+from evenhand.models.fitted import GroupModel, Propensity
+from evenhand.models.joints import Joint
 from evenhand.models.rating_table import RatingTable
 from evenhand.models.terms import has_many_labels, membership
 from evenhand.stats.estimates import Floats, divide
+from evenhand.stats.influence import by_unit
 
 _FOLDS = 10
 _PRIOR_ROWS, _LEAST_CHANCE = 1.0, 1e-9
@@ -52,13 +54,18 @@ class Revealed:
         parts = {term: lift @ by_group for term, lift in self.lifts.items()}
         if self.terms:
             fitted = Additive.fit(self.terms, sample.rows, self.base @ by_group, sample["exposure"])
-            parts |= dict(zip(self.terms, fitted.contributions(sample.rows).T, strict=True))
+            parts |= dict(zip(self.terms, fitted.by_term(sample.rows), strict=True))
         return parts
 
 
 def revealed(sample: Sample, attribute: Attribute, model: Any = None) -> Revealed:
     """With `model` as for `fitting.propensity`."""
-    whole, terms = fitting.propensity(sample, attribute, model), list(fitting.group_glm(sample, attribute).terms)
+    whole = fitting.propensity(sample, attribute, model)
+    return sample.remember(("revealed", whole), lambda: _revealed(sample, attribute, whole))
+
+
+def _revealed(sample: Sample, attribute: Attribute, whole: Propensity) -> Revealed:
+    terms = list(fitting.group_glm(sample, attribute).terms)
     many = sorted(filter(has_many_labels, terms), key=size)
     if not many or not isinstance(whole, GroupModel):
         return Revealed(terms, np.asfortranarray(fitting.chances_of(whole, sample.rows)), {}, {}, None)
@@ -67,7 +74,7 @@ def revealed(sample: Sample, attribute: Attribute, model: Any = None) -> Reveale
     members = membership(sample.groups(attribute), len(attribute.labels))
     (lifts, alone), residuals = _cross_fitted(sample, many, members, base), members - base
     # A finer factor takes in any coarser one that it is nested in, so the last to add anything is the strongest.
-    products = {term: np.bincount(sample.units, weight * (lifts[term] * residuals).sum(axis=1)) for term in many}
+    products = {term: by_unit(sample.units, weight * (lifts[term] * residuals).sum(axis=1)) for term in many}
     clear = [term for term in many if products[term].sum() > 2 * np.sqrt(2 * products[term] @ products[term])]
     most = max((products[term].sum() for term in clear), default=0.0)
     strongest = [term for term in clear if products[term].sum() >= most / 4]
@@ -83,56 +90,67 @@ def _without_many_labels(sample: Sample, attribute: Attribute, model: GroupModel
             for term, each in zip(odds.terms, odds.relativities, strict=True)
         ]
         tables.append(RatingTable(odds.base, odds.terms, tuple(kept)))
-    chances = np.asfortranarray(GroupModel(tuple(tables), model.trees).predict(sample.rows))
+    chances = GroupModel(tuple(tables), model.trees).chances(sample.rows)
     shares = fitting.group_shares(sample, attribute)
     for _ in range(8):
-        chances = _normalised(chances * divide(shares * sample["exposure"].sum(), sample["exposure"] @ chances, 1.0))
+        chances *= divide(shares * sample["exposure"].sum(), sample["exposure"] @ chances, 1.0)
+        chances /= chances.sum(axis=1, keepdims=True)
     return chances
-
-
-def _normalised(odds: Floats) -> Floats:
-    return np.asarray(odds / odds.sum(axis=1, keepdims=True))
 
 
 def _cross_fitted(
     sample: Sample, terms: list[Term], members: Floats, base: Floats
 ) -> tuple[dict[Term, Floats], dict[Term, float]]:
     """What each label adds to the chances among the policyholders of other folds, for one factor after another."""
-    weight, fold = sample["exposure"], (sample["draw"] * _FOLDS).astype(np.intp)
-    codes = {term: term_codes(term, sample.rows) for term in terms}
-    lifts = {term: np.zeros_like(base) for term in terms}
-    is_alone = {term: np.zeros(len(sample), dtype=bool) for term in terms}
+    # In the order of their folds, the rows that each holds out lie together.
+    fold = (sample["draw"] * _FOLDS).astype(np.uint8)
+    order, ends = np.argsort(fold, kind="stable"), np.cumsum(np.bincount(fold, minlength=_FOLDS))
+    weight, members, base = sample["exposure"][order], members.T.take(order, axis=1), base.T.take(order, axis=1)
+    labels = [Joint([term_codes(term, sample.rows)[order]], [size(term)]) for term in terms]
+    lifts, is_alone = np.zeros((len(terms), *base.shape)), np.zeros((len(terms), len(order)), dtype=bool)
     # A factor that is fitted before the others are known has its odds blunted, so then all go round again.
     rounds = [True] if len(terms) == 1 else [False, True]
     prior, start = _PRIOR_ROWS * weight.mean(), np.maximum(base, _LEAST_CHANCE)
 
-    def by_fold(term: Term, columns: Floats) -> Floats:
-        """Folds × labels × groups, for what is the same whichever fold is left out."""
-        sums = sums_by(fold * size(term) + codes[term], _FOLDS * size(term), columns * weight[:, None])
-        return sums.reshape(_FOLDS, size(term), -1)
+    def by_fold(label: Joint, rows: Floats) -> Floats:
+        """Folds × groups × labels, for what is the same whichever fold is left out."""
+        cells = Joint([fold[order].astype(np.intp), label.codes], [_FOLDS, label.cells])
+        return _weighted_sums(cells, rows, weight).reshape(len(rows), _FOLDS, -1).swapaxes(0, 1)
 
-    seen_in, first_due = {term: by_fold(term, members) for term in terms}, by_fold(terms[0], start)
-    for number in range(_FOLDS):
-        held_out, learning, chances = np.flatnonzero(fold == number), (weight * (fold != number))[:, None], base
-        for is_last, term in itertools.product(rounds, terms):
-            seen = np.delete(seen_in[term], number, axis=0).sum(axis=0)
-            if chances is base:
-                bounded, due = start, np.delete(first_due, number, axis=0).sum(axis=0)
-            else:
-                bounded = np.maximum(chances, _LEAST_CHANCE)
-                due = sums_by(codes[term], size(term), bounded * learning)
-            known, lifted = seen.sum(axis=1, keepdims=True), rows_at(codes[term], (seen + prior) / (due + prior))
-            lifted *= bounded
-            lifted /= lifted.sum(axis=1, keepdims=True)
+    seen_in, first_due = [by_fold(label, members) for label in labels], by_fold(labels[0], start)
+    for number, held_out in enumerate(itertools.starmap(slice, itertools.pairwise([0, *ends]))):
+        learning, chances = weight.copy(), start.copy()
+        learning[held_out], before = 0.0, base[:, held_out]
+        for step, (is_last, (at, label)) in enumerate(itertools.product(rounds, enumerate(labels))):
+            seen = np.delete(seen_in[at], number, axis=0).sum(axis=0)
+            due = _weighted_sums(label, chances, learning) if step else np.delete(first_due, number, axis=0).sum(axis=0)
+            _tilt(chances, (seen + prior) / (due + prior), label.codes)
             if is_last:
                 # Odds combine with what the other factors reveal. The mean residual then undoes their shrinkage.
-                missed = seen - sums_by(codes[term], size(term), lifted * learning)
-                lifted += rows_at(codes[term], divide(missed, known, 0.0))
-            for lift, after, before in zip(lifts[term].T, lifted.T, chances.T, strict=True):
-                lift[held_out] += after[held_out] - before[held_out]
-            is_alone[term][held_out], chances = known[codes[term][held_out], 0] == 0, lifted
-    alone = {term: float(np.average(is_alone[term], weights=weight)) for term in terms}
-    return {term: lifts[term] / max(1 - alone[term], 1 / _MOST_SCALED) for term in terms}, alone
+                missed = divide(seen - _weighted_sums(label, chances, learning), seen.sum(axis=0), 0.0)
+                for row, by_label in zip(chances, missed, strict=True):
+                    row += by_label.take(label.codes)
+                is_alone[at, held_out] = (seen.sum(axis=0) == 0)[label.codes[held_out]]
+            lifts[at, :, held_out] += chances[:, held_out] - before
+            before = chances[:, held_out].copy()
+            np.maximum(chances, _LEAST_CHANCE, out=chances)
+    alone, back = np.average(is_alone, axis=1, weights=weight), np.empty_like(order)
+    back[order] = np.arange(len(order))
+    lifts /= np.maximum(1 - alone, 1 / _MOST_SCALED)[:, None, None]
+    by_term = {term: lift.take(back, axis=1).T for term, lift in zip(terms, lifts, strict=True)}
+    return by_term, dict(zip(terms, alone.tolist(), strict=True))
+
+
+def _weighted_sums(labels: Joint, by_group: Floats, weight: Floats) -> Floats:
+    """Groups × labels."""
+    return np.array([labels.sums(row * weight) for row in by_group])
+
+
+def _tilt(chances: Floats, odds: Floats, codes: Codes) -> None:
+    """Multiply the `chances`, as groups × rows, by the `odds` of each row's label, and bring their sum back to 1."""
+    for row, by_label in zip(chances, odds, strict=True):
+        row *= by_label.take(codes)
+    chances /= chances.sum(axis=0)
 
 
 def rows_at(codes: Codes, table: Floats) -> Floats:

@@ -50,7 +50,11 @@ class _Cut(NamedTuple):
             inside = set(self.levels.tolist())
             members = {label: int(level not in inside) for label, level in coding.members.items()}
             coarse = LabelCoding(coding.name, (text, OTHER), members)
-        return Segment(f"{coding.name} = {text}", (coarse,), np.isin(encode(coding, rows), self.levels))
+        return Segment(
+            f"{coding.name} = {text}",
+            (coarse,),
+            np.isin(np.arange(len(coding.levels)), self.levels).take(encode(coding, rows)),
+        )
 
 
 def worst_segment(
@@ -63,12 +67,13 @@ def worst_segment(
 
     def best(codings: Sequence[Coding], among: NDArray[np.bool_]) -> _Cut | None:
         at = [np.flatnonzero(among & (side > 0)) for side in sides]
+        summed = [(None, side[own], side[own] * values[own]) for own, side in zip(at, sides, strict=True)]
         cuts = []
         for coding in codings:
             codes, size = encode(coding, rows), len(coding.levels)
             sums = [
-                [np.bincount(codes[own], each, size) for each in (None, side[own], side[own] * values[own])]
-                for own, side in zip(at, sides, strict=True)
+                [np.bincount(own, each, size) for each in columns]
+                for own, columns in zip(map(codes.take, at), summed, strict=True)
             ]
             cuts.append(_best_cut(coding, np.array(sums, dtype=np.float64), noise))
         return max(filter(None, cuts), key=lambda cut: round(cut.gain, 15), default=None)

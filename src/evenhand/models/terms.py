@@ -13,7 +13,7 @@ from evenhand.data.portfolio import Portfolio
 from evenhand.data.sample import Sample
 from evenhand.data.text import MISSING
 from evenhand.engine.totals import count_values
-from evenhand.models.coding import Codes, Coding, LabelCoding, NumberCoding, Term, coding_of, ranks, size
+from evenhand.models.coding import Codes, Coding, LabelCoding, NumberCoding, Term, coding_of, distinct, ranks, size
 from evenhand.models.design import Design
 from evenhand.stats.estimates import Floats, divide
 from evenhand.wording import exact
@@ -88,15 +88,15 @@ def revealing_codes(sample: Sample, attribute: Attribute, terms: Sequence[Term],
     first = first_rows(sample)
     people, groups = sample.rows if first.all() else sample.rows.where(first), sample.groups(attribute)[first]
     members = membership(groups, chances.shape[1]).T
-    residuals, spread = members - chances.T[:, first], members.var(axis=1).sum()
+    residuals, spread = members - chances.T.compress(first, axis=1), members.var(axis=1).sum()
+    squares = (residuals**2).sum(axis=0)
 
     def reveals(coding: Coding) -> bool:
         if not isinstance(coding, NumberCoding) or coding.values is not None:
             return False
-        value = ranks(coding.name, people)
-        sizes = np.bincount(value)
+        value, sizes = ranks(coding.name, people), distinct(coding.name, people)[1]
         # The mean product of the residuals of two people with one value, with each person counting about once.
-        products = sum(np.bincount(value, each) ** 2 - np.bincount(value, each**2) for each in residuals) / sizes
+        products = (sum(np.bincount(value, each) ** 2 for each in residuals) - np.bincount(value, squares)) / sizes
         shared, pairs = float(np.sum(products)), float(np.sum(sizes - 1))
         is_beyond_chance = shared > 4 * spread * np.sqrt(2 * np.sum(1 - 1 / sizes))
         return bool(is_beyond_chance and shared > _LEAST_IN_CODES * spread * pairs and pairs > people.size / 10)

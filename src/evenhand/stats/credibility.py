@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evenhand.stats.estimates import Floats, divide
+from evenhand.stats.influence import by_unit
 
 
 def credibility_constant(labels: NDArray[np.intp], units: NDArray[np.intp], misses: Floats, weight: Floats) -> float:
@@ -15,9 +16,8 @@ def credibility_constant(labels: NDArray[np.intp], units: NDArray[np.intp], miss
     person = units
     if units.max() + 1 < len(units):
         person = np.unique(units * (labels.max() + 1) + labels, return_inverse=True)[1]
-    (own, own_weight), (shared, shared_weight) = (
-        [float((np.bincount(codes, each) ** 2).sum()) for each in (misses, weight)] for codes in (person, labels)
-    )
+    own, own_weight = (float((by_unit(person, each) ** 2).sum()) for each in (misses, weight))
+    shared, shared_weight = (float((np.bincount(labels, each) ** 2).sum()) for each in (misses, weight))
     if shared_weight <= own_weight * (1 + 1e-9) or shared <= own:
         return np.inf
     between = (shared - own) / (shared_weight - own_weight)

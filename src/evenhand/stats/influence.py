@@ -6,6 +6,11 @@ from numpy.typing import NDArray
 from evenhand.stats.estimates import Floats, divide
 
 
+def by_unit(units: NDArray[np.intp], values: Floats) -> Floats:
+    """The total of each of some `units`, which are numbered from 0 without gaps, in any order."""
+    return values if units.max() + 1 == len(units) else np.bincount(units, values).astype(np.float64)
+
+
 def claims_variance(slopes: Floats, actual: Floats, expected: Floats, price: Floats, units: NDArray[np.intp]) -> Floats:
     """The variance of Σ slope × (actual − expected), for each column of `slopes`. Rows of one unit vary together.
 
@@ -13,22 +18,17 @@ def claims_variance(slopes: Floats, actual: Floats, expected: Floats, price: Flo
     book's squared claims are also spread over the rows as chance would spread them, and the larger variance is taken.
     """
     misses, weight = actual - expected, expected * _claim_size(actual, price)
-
-    def by_unit(values: Floats) -> Floats:
-        return values if len(units) == count else np.bincount(units, values).astype(np.float64)
-
-    count = units.max() + 1
-    squared, shares = (by_unit(misses) ** 2).sum(), divide(by_unit(weight), weight.sum(), 0.0)
+    squared, shares = (by_unit(units, misses) ** 2).sum(), divide(by_unit(units, weight), weight.sum(), 0.0)
     within = divide(expected, np.bincount(units, expected)[units], 0.0)
-    seen = [(by_unit(slope * misses) ** 2).sum() for slope in slopes.T]
-    spread = [squared * shares @ by_unit(slope * within) ** 2 for slope in slopes.T]
+    seen = [(by_unit(units, slope * misses) ** 2).sum() for slope in slopes.T]
+    spread = [squared * shares @ by_unit(units, slope * within) ** 2 for slope in slopes.T]
     return np.asarray(np.maximum(seen, spread))
 
 
 def _claim_size(actual: Floats, price: Floats) -> Floats:
     """How each row's claims compare in size, as a power of the price: 0 in motor, and near 1 with sums insured."""
-    paid = (actual > 0) & (price > 0)
-    if paid.sum() < 2:
+    paid = np.flatnonzero((actual > 0) & (price > 0))
+    if len(paid) < 2:
         return np.ones_like(price)
     x, y = np.log(price[paid]), np.log(actual[paid])
     x -= x.mean()

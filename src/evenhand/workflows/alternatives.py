@@ -16,7 +16,7 @@ from evenhand.engine.threads import one_thread
 from evenhand.errors import InputError
 from evenhand.findings import Finding
 from evenhand.models.additive import Additive
-from evenhand.models.coding import Term
+from evenhand.models.coding import Codes, Term
 from evenhand.models.terms import main_terms
 from evenhand.stats.estimates import Floats, divide
 from evenhand.stats.regression import jackknifed, leaving_out
@@ -98,15 +98,14 @@ def _refitted(learn: Sample, terms: list[Term], fewer: list[Term]) -> Scoring:
     reduced = fit(fewer) if fewer else None
 
     def rule(sample: Sample) -> Floats:
-        shift = reduced.contributions(sample.rows).sum(axis=1) if reduced else 0.0
-        shift = shift - full.contributions(sample.rows).sum(axis=1)
+        shift = (reduced.predict(sample.rows) if reduced else full.mean) - full.predict(sample.rows)
         return np.asarray(sample["price"] * np.exp(shift) if is_price else sample["score"] + shift)
 
     return rule
 
 
 def _corrected(learn: Sample, correction: PriceCorrection) -> Scoring:
-    fitted = correction.fit_sample(learn)
+    fitted = correction.fit_sample(learn, is_trial=True)
     if fitted.needs_protected:
         raise InputError("It reads the attribute at quote time.")
 
@@ -136,7 +135,7 @@ class _Trial:
         figures = {"gap": gaps[0], "accuracy_kept": 1 - divide(losses[0] - losses[1], np.abs(losses[2] - losses[1]))}
         if name != TODAY:
             figures |= {"gap_change": gaps[0] - gaps[1], "loss_change": divide(losses[0], losses[1]) - 1}
-        blank = Finding(CHECK, "", segment=segment, scenario=name, people=len(np.unique(self.sample.units)))
+        blank = Finding(CHECK, "", segment=segment, scenario=name, people=self.sample.head_count)
         found = {metric: jackknifed(each[:1], each[1:, None]).at(0) for metric, each in figures.items()}
         findings = [replace(blank, metric=metric, **numbers) for metric, numbers in found.items()]
         undefined = "Its base is zero on these rows."
@@ -148,9 +147,11 @@ class _Trial:
         return [self._measure(self.today), self._measure(None)]
 
     @cached_property
-    def _sides(self) -> list[tuple[Floats, Floats]]:
+    def _sides(self) -> list[list[tuple[Floats, Floats]]]:
+        """For each comparison and each side of it: every row's exposure there, and the totals of that."""
+        weight = self.sample["exposure"]
         return [
-            (groups.of(group), groups.of(groups.reference))
+            [(own, self._totals(own)) for own in (weight * groups.of(group), weight * groups.of(groups.reference))]
             for groups in memberships(self.sample)
             for group in groups.compared
             if min(groups.people[group], groups.people[groups.reference]) >= LEAST_PEOPLE * (1 - _CHOOSE)
@@ -158,8 +159,11 @@ class _Trial:
 
     def _totals(self, values: Floats) -> Floats:
         """The sum over all rows, and then with each block of policyholders left out."""
-        blocks = np.bincount((self.sample.second_draw * _BLOCKS).astype(np.intp), values, _BLOCKS)
-        return leaving_out(blocks.astype(np.float64))
+        return leaving_out(np.bincount(self._blocks, values, _BLOCKS).astype(np.float64))
+
+    @cached_property
+    def _blocks(self) -> Codes:
+        return (self.sample.second_draw * _BLOCKS).astype(np.intp)
 
     def _measure(self, values: Floats | None) -> tuple[Floats, Floats]:
         """The widest gap between a group and its reference, and the loss. None stands for ignoring every factor."""
@@ -172,10 +176,7 @@ class _Trial:
             selected = _top(values, weight, float(weight @ sample["decision"]))
             loss = sample.checked_weight * np.nan_to_num(np.abs(selected - outcome))
             treated = 1 - selected if sample.book.roles.adverse else selected
-        means = [
-            [divide(self._totals(weight * side * treated), self._totals(weight * side)) for side in sides]
-            for sides in self._sides
-        ]
+        means = [[divide(self._totals(own * treated), whole) for own, whole in sides] for sides in self._sides]
         return np.max([divide(np.maximum(*pair), np.minimum(*pair)) - 1 for pair in means], axis=0), self._totals(loss)
 
 

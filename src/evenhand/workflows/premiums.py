@@ -34,8 +34,8 @@ class Benchmarks:
         groups = self.transport.groups.encode(rows)
         return {
             "best_estimate": fitting.own(costs, groups),
-            "unaware": (costs * chances).sum(axis=1),
-            "aware": (costs * self.shares).sum(axis=1),
+            "unaware": fitting.mixed(costs, chances),
+            "aware": fitting.mixed(costs, self.shares),
             "corrective": self.transport.own(costs, groups),
             "hyperaware": self.transport.averaged(costs, chances),
         }
