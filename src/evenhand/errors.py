@@ -36,7 +36,9 @@ def missing_extra(task: str, extra: str) -> EvenhandError:
 def require(holds: bool, name: str, kind: str, value: object) -> None:
     """Refuse a setting of the wrong form."""
     if not holds:
-        shown = repr(value) if isinstance(value, str | int | float | list | tuple) else type(value).__name__
+        shown = (
+            repr(value) if isinstance(value, str | int | float | list | tuple | dict | None) else type(value).__name__
+        )
         raise InputError(f"{name} must be {kind}, not {shown[:80]}.")
 
 

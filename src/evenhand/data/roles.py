@@ -1,16 +1,16 @@
 """Which column plays which part. The same words are keywords, options and keys of a config file."""
 
-import itertools
-import math
 import re
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from numbers import Real
 from string import digits
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Annotated, Any, Literal, NamedTuple, get_args
+
+from msgspec import Meta
 
 from evenhand.data.outcomes import KINDS
-from evenhand.data.settings import refuse_unknown
+from evenhand.data.settings import convert_fields, converted, refuse_unknown
 from evenhand.data.text import YES_WORDS, fold
 from evenhand.errors import InputError, require
 from evenhand.wording import listing
@@ -33,72 +33,74 @@ MOST_FACTORS = 200
 
 Missing = Literal["stop", "zero", "drop", "unknown", "random"]
 
+_Name = Annotated[str, Meta(pattern=r"\S")]
+_Finite = Annotated[float, Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
+_Column = Annotated[_Name | None, "one column name"]
+_ColumnOfEach = Annotated[Mapping[str, str], "a table of names and their columns"]
+_Number = Annotated[_Finite | None, "one number"]
+_Switch = Annotated[bool, "true or false"]
+_Table = Annotated[Mapping[str, Any], "a table of names and values"]
+_RISING, _SHARES = "rising numbers, such as 25,40,60", "a share for each group, adding up to 1"
+_Edges = Annotated[Sequence[_Finite], Meta(min_length=1, max_length=99)]
+_Shares = Mapping[Any, Annotated[float, Meta(ge=0)]]
+_STATEMENT = {
+    "status": Annotated[Literal["charged", "pooled", "undecided"], "charged, pooled or undecided"],
+    "causal": Annotated[bool | None, "true or false"],
+    "controllable": Annotated[bool | None, "true or false"],
+    "why": Annotated[_Name, "a reason"],
+}
+
 
 @dataclass(frozen=True, kw_only=True)
 class Roles:
     """The roles and settings of a `Portfolio`, checked for form. `Portfolio` describes each."""
 
-    price: str | None = None
-    earned: str | None = None
-    exposure: str | None = None
-    outcome: str | None = None
+    price: _Column = None
+    earned: _Column = None
+    exposure: _Column = None
+    outcome: _Column = None
     outcome_kind: str | None = None
-    claim_count: str | None = None
-    expected_loss: str | None = None
-    score: str | None = None
-    decision: str | None = None
-    chance_checked: str | None = None
-    threshold: float | None = None
-    top_k: float | None = None
+    claim_count: _Column = None
+    expected_loss: _Column = None
+    score: _Column = None
+    decision: _Column = None
+    chance_checked: _Column = None
+    threshold: _Number = None
+    top_k: _Number = None
     positive: Sequence[object] | Mapping[str, object] = ()
-    adverse: bool = False
-    id: str | None = None
+    adverse: _Switch = False
+    id: _Column = None
     protected: Sequence[str] = ()
-    protected_share: Mapping[str, str] = field(default_factory=dict)
-    area: str | None = None
-    controls: Mapping[str, str] = field(default_factory=dict)
+    protected_share: _ColumnOfEach = field(default_factory=dict)
+    area: _Column = None
+    controls: _ColumnOfEach = field(default_factory=dict)
     external: Sequence[str] = ()
     factors: Sequence[str] = ()
     accountable: Sequence[str] = ()
     categorical: Sequence[str] = ()
-    bands: Mapping[str, Sequence[float]] = field(default_factory=dict)
-    reference: Mapping[str, object] = field(default_factory=dict)
-    groups: Mapping[str, str] = field(default_factory=dict)
-    best_estimate: Mapping[str, str] = field(default_factory=dict)
-    propensity: Mapping[str, str] = field(default_factory=dict)
-    population: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
-    responsibility: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
-    figures: Mapping[str, str] = field(default_factory=dict)
-    missing: Missing = "stop"
-    as_given: bool = False
+    bands: Annotated[Mapping[str, _Edges], f"a table of {_RISING}"] = field(default_factory=dict)
+    reference: _Table = field(default_factory=dict)
+    groups: Annotated[Mapping[str, str], 'a table of names and texts such as "age < 25"'] = field(default_factory=dict)
+    best_estimate: _ColumnOfEach = field(default_factory=dict)
+    propensity: _ColumnOfEach = field(default_factory=dict)
+    population: Annotated[Mapping[str, _Shares], f"a table of columns with {_SHARES}"] = field(default_factory=dict)
+    responsibility: _Table = field(default_factory=dict)
+    figures: _ColumnOfEach = field(default_factory=dict)
+    missing: Annotated[Missing, listing(get_args(Missing), last="or")] = "stop"
+    as_given: _Switch = False
 
     def __post_init__(self) -> None:
-        for role in (*NUMBER_ROLES, "id", "area"):
-            name = getattr(self, role)
-            require(name is None or (isinstance(name, str) and bool(fold(name))), role, "one column name", name)
         for role in ("protected", "factors", "accountable", "external", "categorical"):
-            object.__setattr__(self, role, _names(role, getattr(self, role)))
+            vars(self)[role] = _names(role, getattr(self, role))
         for role in ("controls", "protected_share"):
             if not isinstance(getattr(self, role), Mapping):
-                object.__setattr__(self, role, {name: name for name in _names(role, getattr(self, role))})
-        for role in ("bands", "reference", "groups", "population", "responsibility", "figures", *PREDICTIONS):
-            value = {} if getattr(self, role) is None else getattr(self, role)
-            is_table = isinstance(value, Mapping) and all(isinstance(key, str) for key in value)
-            require(is_table, role, "a table of names and values", value)
-            object.__setattr__(self, role, dict(value))
-        object.__setattr__(self, "bands", {name: _edges(name, edges) for name, edges in self.bands.items()})
-        for role, name in self.numbers.items():
-            require(isinstance(name, str), option(role), "a column name for each group", name)
-        _names("controls", list(self.controls.values()))
-        for name, condition in self.groups.items():
-            require(isinstance(condition, str), f'group "{name}"', 'text such as "age < 25"', condition)
-        choices = get_args(Missing)
-        require(self.missing in choices, "missing", listing(choices, last="or"), self.missing)
+                vars(self)[role] = {name: name for name in _names(role, getattr(self, role))}
+        convert_fields(self)
+        for name, edges in self.bands.items():
+            require(edges == sorted(set(edges)), f'The bands of "{name}"', _RISING, edges)
         if self.outcome_kind is not None:
             require(self.outcome_kind in list(KINDS), "outcome_kind", listing(KINDS, last="or"), self.outcome_kind)
             require(self.outcome is not None, "--outcome-kind", "given with --outcome", "alone")
-        for switch in ("as_given", "adverse"):
-            require(isinstance(getattr(self, switch), bool), switch, "true or false", getattr(self, switch))
         if self.price and self.earned:
             raise InputError("Give --price (a rate per unit of exposure) or --earned (the row's amount), but not both.")
         self._check_decision()
@@ -110,11 +112,15 @@ class Roles:
     def _apply_statement(self) -> None:
         """The factors of the responsibility statement are rating factors, and those it charges are accountable."""
         for name, entry in self.responsibility.items():
-            _check_entry(name, entry)
+            place = f'the responsibility statement for "{name}"'
+            require(isinstance(entry, Mapping), place, f"a table of {listing(_STATEMENT)}", entry)
+            refuse_unknown(entry, _STATEMENT, place)
+            for word, form in _STATEMENT.items():
+                converted(entry.get(word), form, f"{word} in {place}")
             if entry["status"] != "charged" and name in self.accountable:
                 raise InputError(f'"{name}" is accountable, but the responsibility statement has it {entry["status"]}.')
-        object.__setattr__(self, "factors", tuple(dict.fromkeys([*self.factors, *self.responsibility, *self.external])))
-        object.__setattr__(self, "accountable", tuple(dict.fromkeys([*self.accountable, *self.stated("charged")])))
+        vars(self)["factors"] = tuple(dict.fromkeys([*self.factors, *self.responsibility, *self.external]))
+        vars(self)["accountable"] = tuple(dict.fromkeys([*self.accountable, *self.stated("charged")]))
 
     def stated(self, status: str) -> list[str]:
         """The factors that the responsibility statement gives a status."""
@@ -123,26 +129,19 @@ class Roles:
     def _check_decision(self) -> None:
         if isinstance(self.positive, Mapping):
             is_table = all(isinstance(name, str) and listed(value) for name, value in self.positive.items())
-            require(is_table, "positive", "values, or a table of columns and their values", str(self.positive))
-            object.__setattr__(self, "positive", dict(self.positive))
-        else:
-            object.__setattr__(self, "positive", listed(self.positive))
+            require(is_table, "positive", "values, or a table of columns and their values", self.positive)
+        vars(self)["positive"] = dict(self.positive) if isinstance(self.positive, Mapping) else listed(self.positive)
         ways = [option(role) for role in ("decision", "threshold", "top_k") if getattr(self, role) is not None]
         if len(ways) > 1:
             raise InputError(
                 f"{listing(ways)} each say who is selected. Give one, and run another audit for the other."
             )
-        for role in ("threshold", "top_k"):
-            if (value := getattr(self, role)) is not None:
-                require(isinstance(value, Real) and math.isfinite(value), role, "one number", value)
-                require(self.score is not None, option(role), "given with --score", "alone")
-                object.__setattr__(self, role, float(value))
+        if ways and not self.decision:
+            require(self.score is not None, ways[0], "given with --score", "alone")
         is_budget = self.top_k is None or 0 < self.top_k < 1 or (self.top_k >= 1 and self.top_k % 1 == 0)
         require(is_budget, "top_k", "a number of rows, or a share between 0 and 1", self.top_k)
         for name, shares in self.population.items():
-            is_shares = isinstance(shares, Mapping) and all(isinstance(s, Real) and s >= 0 for s in shares.values())
-            is_shares = is_shares and abs(sum(shares.values()) - 1) < 0.011
-            require(is_shares, f'The population of "{name}"', "a share for each group, adding up to 1", str(shares))
+            require(abs(sum(shares.values()) - 1) < 0.011, f'The population of "{name}"', _SHARES, shares)
 
     def _check_checking(self) -> None:
         if not self.is_partly_checked:
@@ -219,30 +218,11 @@ def listed(values: object) -> tuple[object, ...]:
     return tuple(value for value in (values if isinstance(values, list | tuple) else [values]) if value is not None)
 
 
-def _check_entry(name: str, entry: Any) -> None:
-    place = f'the responsibility statement for "{name}"'
-    require(isinstance(entry, Mapping), place, "a table of status, causal, controllable and why", entry)
-    refuse_unknown(entry, ("status", "causal", "controllable", "why"), place)
-    status, why = entry.get("status"), entry.get("why")
-    require(status in ("charged", "pooled", "undecided"), f"status in {place}", "charged, pooled or undecided", status)
-    require(isinstance(why, str) and bool(why.strip()), f"why in {place}", "a reason", why)
-    for word in ("causal", "controllable"):
-        require(isinstance(entry.get(word), bool | None), f"{word} in {place}", "true or false", entry.get(word))
-
-
-def _names(role: str, value: Any) -> tuple[str, ...]:
-    names = [value] if isinstance(value, str) else [] if value is None else value
-    is_names = isinstance(names, list | tuple) and all(isinstance(name, str) for name in names)
-    require(is_names, role, "a list of column names", value)
-    return tuple(dict.fromkeys(names))
-
-
-def _edges(name: str, edges: Any) -> list[float]:
-    valid = isinstance(edges, list | tuple) and 0 < len(edges) < 100
-    valid = valid and all(isinstance(edge, int | float) and math.isfinite(edge) for edge in edges)
-    valid = valid and all(low < high for low, high in itertools.pairwise(edges))
-    require(valid, f'The bands of "{name}"', "rising numbers, such as 25,40,60", edges)
-    return [float(edge) for edge in edges]
+def _names(role: str, given: object) -> tuple[str, ...]:
+    # A set would leave the order of the results to chance.
+    require(not isinstance(given, set | frozenset), role, "a list of column names", given)
+    names = [given] if isinstance(given, str) else [] if given is None else given
+    return tuple(dict.fromkeys(converted(names, Annotated[list[str], "a list of column names"], role)))
 
 
 def _at_most(limit: int, names: Sequence[str], what: str) -> None:

@@ -1,15 +1,16 @@
 """A user's rows, opened but not yet interpreted."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 import narwhals as nw
 import polars as pl
+from msgspec import Meta
 
+from evenhand.data.settings import convert_fields
 from evenhand.data.text import fold
 from evenhand.engine.backends import Frame, Scratch, collect, count_rows, float_text, summarise
 from evenhand.errors import InputError, require
@@ -20,26 +21,23 @@ LINE = "line"
 _MOST_TOTALS = 5
 
 Mark = Literal[".", ","]
+_Sign = Annotated[str, Meta(pattern=r"^[\t !#-/:-@^|~]\Z")]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Reading:
     """How to read a file, where the file itself does not settle it."""
 
-    sheet: str | None = None
-    decimal: str | None = None
-    separator: str | None = None
-    encoding: str | None = None
-    spark: str | None = None
+    sheet: Annotated[str | None, "text"] = None
+    decimal: Annotated[Annotated[str, Meta(pattern="^(point|comma|[.,])$")] | None, "point or comma"] = None
+    separator: Annotated[_Sign | None, 'one sign, or "tab"'] = None
+    encoding: Annotated[str | None, "text"] = None
+    spark: Annotated[str | None, "text"] = None
 
     def __post_init__(self) -> None:
-        for name, value in asdict(self).items():
-            require(isinstance(value, str | None), name, "text", value)
-        require(self.decimal in (None, "point", "comma", ".", ","), "decimal", "point or comma", self.decimal)
         if self.separator in ("tab", "\\t"):
             object.__setattr__(self, "separator", "\t")
-        is_sign = self.separator is None or re.fullmatch(r"[\t !#-/:-@^|~]", self.separator)
-        require(bool(is_sign), "separator", 'one sign, or "tab"', self.separator)
+        convert_fields(self)
         try:
             "".encode(self.encoding or "utf-8")
         except LookupError:
