@@ -1,6 +1,7 @@
 """Reads text as numbers, strictly. Every cell of a column has a say in how the column is read."""
 
 import functools
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
@@ -23,6 +24,7 @@ _GAP = f"[{_SPACES}]*"
 _ACCOUNTING_ZERO = rf"^(?:{_CURRENCY}{_GAP}-|-{_GAP}{_CURRENCY})$"
 # SAS writes a point for no value. A spreadsheet's dash may mean zero or nothing, so the user decides.
 _NO_NUMBER = (*MISSING_WORDS, ".", "-")
+_HEAD = 200
 _PLAIN_WHOLE = "-?(?:0|[1-9][0-9]*)"
 
 
@@ -117,7 +119,7 @@ def read_numbers(
         else:
             texts.append(at)
     # One word rules a column out, so its first rows can spare the full pass. They never rule one in.
-    head = _weigh(table.frame.head(200), texts)
+    head = _weigh(table.frame.head(_HEAD), texts)
     evidence = _weigh_all(table.frame, {at: seen for at, seen in head.items() if at in required or seen.marks})
     shown = {seen.marks[0] for at, seen in evidence.items() if len(seen.marks) == 1 and at in required}
     shown |= {mark for at, mark in table.marks.items() if at in required}
@@ -144,13 +146,18 @@ def has_decimal_commas(table: Table) -> bool:
     if not table.may_hold_commas:
         return False
     texts = [at for at in range(len(table.names)) if table.dtype(at) == nw.String]
-    numeric = {at: seen for at, seen in _weigh(table.frame.head(200), texts).items() if seen.marks}
+    numeric = {at: seen for at, seen in _weigh(table.frame.head(_HEAD), texts).items() if seen.marks}
     # Weighing a column is slow, and most files have no comma in any number.
     commas = {key(at): nw.col(key(at)).str.contains(",", literal=True).any() for at in numeric}
     if not (commas and any(summarise(table.frame, **commas).values())):
         return False
     proved = [seen.marks for seen in _weigh_all(table.frame, numeric).values() if not seen.zero_led]
     return proved.count([","]) > proved.count(["."])
+
+
+def _units(frame: Frame, cells: nw.Expr) -> list[str]:
+    signs = cells.str.replace_all(f"[-+0-9.,()'’\u2212\u2013{_SPACES}]", "").str.replace_all("^e$", "")
+    return sorted(filter(None, collect(frame.select(sign=signs).unique())["sign"]))
 
 
 def _yes_no(cells: nw.Expr) -> nw.Expr:
@@ -217,11 +224,25 @@ class _Column:
         cells = _cells(self.raw)
         if not self.seen.decorated and mark == ".":
             return cells.cast(nw.Float64)
-        signs = cells.str.replace_all(f"[-+0-9.,()'’\u2212\u2013{_SPACES}]", "").str.replace_all("^e$", "")
-        found = collect(self.table.frame.select(sign=signs).unique())["sign"].drop_nulls().sort().to_list()
-        if len(found := [sign for sign in found if sign]) > 1:
-            raise InputError(f"{self.title} mixes the units {quoted(found, most=5)}. Convert it to one.")
+        if (simple := self._without_ornaments(cells, mark)) is not None:
+            return simple
+        if len(units := _units(self.table.frame, cells)) > 1:
+            raise InputError(f"{self.title} mixes the units {quoted(units, most=5)}. Convert it to one.")
         return _parse(cells, mark)
+
+    def _without_ornaments(self, cells: nw.Expr, mark: Mark) -> nw.Expr | None:
+        """Most money has only the currency and the thousands marks of its first rows, which are quick to take off."""
+        head = self.table.frame.head(_HEAD)
+        unit = next((unit for unit in _units(head, cells) if unit != "%"), "")
+        shown = "".join(collect(head.select(text=cells))["text"].drop_nulls())
+        signs = "".join(sign for sign in f".,'’{_SPACES}" if sign != mark and sign in shown)
+        currency = f"(?:{re.escape(unit)})?"
+        simple = f"^-?{currency}{' ?' * (' ' in signs)}-?[0-9][0-9{mark}{signs}]*{currency}$"
+        if summarise(self.table.frame, found=(~cells.str.contains(simple)).any())["found"]:
+            return None
+        for ornament in filter(None, [unit, *signs]):
+            cells = cells.str.replace_all(ornament, "", literal=True)
+        return (cells.str.replace_all(",", ".", literal=True) if mark == "," else cells).cast(nw.Float64)
 
     def _any(self, pattern: str) -> bool:
         return bool(summarise(self.table.frame, found=_cells(self.raw).str.contains(pattern).any())["found"])
