@@ -1,26 +1,27 @@
 """Loss ratios that allow for the innocent explanations of a gap: uneven covers, and shocks that levels share."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import narwhals as nw
 import numpy as np
 
-from evenhand.checks.covers import cover_size
+from evenhand.checks.covers import cover_size, size_on_premium
 from evenhand.checks.experience import (
     RELATIVE,
     Cells,
     Experience,
     Tally,
     absolute_findings,
-    claim_sizes,
     relative_findings,
     whole_book,
 )
-from evenhand.checks.levels import Division, divide_segments, shocked
+from evenhand.checks.levels import Division, by_levels, divide_segments, level_sums, shocked
+from evenhand.data.attributes import Attribute
 from evenhand.data.portfolio import Portfolio
 from evenhand.data.sides import others
+from evenhand.engine.query import Query
 from evenhand.engine.totals import Dimension
 from evenhand.findings import Finding
 from evenhand.stats.claims import Covers, relative_ratio
@@ -37,21 +38,44 @@ NOTABLE = 1.05
 
 @dataclass(frozen=True)
 class Allowances:
-    """For the `experience` of the segments `by` a dimension, of the rows `where` a condition holds, or of the book."""
+    """For an attribute in the segments `by` a dimension, in the rows `where` a condition holds, or in the book."""
 
     book: Portfolio
-    experience: Experience
-    by: Dimension | None = None
+    attribute: Attribute
+    by: Sequence[Dimension] = ()
     where: nw.Expr | None = None
+
+    @staticmethod
+    def binning(book: Portfolio) -> list[Query]:
+        """What any need of the second pass."""
+        return [*book.binning, *size_on_premium(book)]
+
+    @property
+    def needs(self) -> list[Query]:
+        """Those of the third pass."""
+        whole = *Tally.of(self.book, self.attribute), *by_levels(self.book, self.attribute)
+        return [*whole, *self.tally, *self._cover_needs]
+
+    @cached_property
+    def follow_up(self) -> list[Query]:
+        """Segments need one more pass, if the third has shown that the levels of some factor share shocks."""
+        factors = shocked(self.book, self.attribute) if self.by or self.where is not None else []
+        return [level_sums(self.book, each.factor, self.attribute, self.by, self.where) for each in factors]
+
+    @cached_property
+    def tally(self) -> Tally:
+        return Tally.of(self.book, self.attribute, self.by, self.where)
+
+    @cached_property
+    def experience(self) -> Experience:
+        return self.tally.experience()
 
     @cached_property
     def shocked(self) -> list[Division]:
         """These segments by each factor whose levels share shocks in the whole book."""
-        attribute = self.experience.attribute
-        whole = shocked(self.book, attribute)
-        if self.by is None and self.where is None:
-            return whole
-        return [divide_segments(self.book, attribute, each.factor, self.by, self.where) for each in whole]
+        whole = shocked(self.book, self.attribute)
+        within = zip(whole, map(self.book.answer, self.follow_up), strict=False)
+        return [divide_segments(each.factor, self.attribute, sums) for each, sums in within] or whole
 
     def relative(self, cells: Cells) -> Estimates:
         """θ for some cells, with every allowance."""
@@ -81,14 +105,14 @@ class Allowances:
 
     def absolute_findings(self, check: str, segments: Sequence[str | None] = (None,)) -> list[Finding]:
         """Actual over expected for every group in every segment."""
-        cells = self.experience.cells(self.experience.attribute.listed)
+        cells = self.experience.cells(self.attribute.listed)
         added = [(each.shocks.own_variance[cells], each.shocks.freedom[cells]) for each in self.shocked]
         ratios = widened(self.experience.absolute(cells, self.book), added)
         return absolute_findings(check, self.experience, cells, ratios, segments)
 
     def _steps(self, cells: Cells) -> tuple[Estimates, Estimates, Estimates]:
         """θ with no allowance, then with that for covers, then also with that for shocks."""
-        whole = whole_book(self.book, self.experience.attribute)
+        whole = whole_book(self.book, self.attribute)
         plain = covered = self.experience.relative(cells, whole)
         if self._covers is not None:
             sizes, even = self._covers
@@ -99,24 +123,32 @@ class Allowances:
         return plain, covered, surviving(covered, self.with_shocks(covered, cells), within)
 
     @cached_property
-    def _covers(self) -> tuple[Covers, Experience] | None:
-        """The mean sizes of cover, and the experience with each row's premium and claims divided by its own."""
-        size = cover_size(self.book)
+    def _per_cover(self) -> tuple[Query, Tally] | None:
+        """The sums for the mean sizes of cover, and the tally with each row's premium and claims divided by its own."""
+        size, expected, outcome = cover_size(self.book), nw.col("expected"), nw.col("outcome")
         if size is None:
             return None
-        attribute, expected, outcome = self.experience.attribute, nw.col("expected"), nw.col("outcome")
-        cells = [*filter(None, [self.by]), attribute]
         terms = {"covered": expected * size.likely, "claimed": outcome.abs() * size.likely, "gross": outcome.abs()}
-        sums = self.book.totals(cells, self.where, per_cover=expected / size.most, **terms)
-        covered, claimed, gross = (sums.array(name).reshape(-1, len(attribute.labels)) for name in terms)
+        even = self.tally.with_premium(expected / size.most).with_claims(outcome / size.most)
+        return self.book.query([*self.by, self.attribute], self.where, sums=terms), even
+
+    @property
+    def _cover_needs(self) -> list[Query]:
+        return [self._per_cover[0], *self._per_cover[1]] if self._per_cover else []
+
+    @cached_property
+    def _covers(self) -> tuple[Covers, Experience] | None:
+        if self._per_cover is None:
+            return None
+        (query, even), attribute = self._per_cover, self.attribute
+        sums = self.book.answer(query)
+        covered, claimed, gross = (sums.array(name).reshape(-1, len(attribute.labels)) for name in query.sums)
         sizes = Covers(
             divide(covered, self.experience.claims.expected),
             divide(others(attribute, covered), self.experience.others.expected),
             divide(claimed + others(attribute, claimed), gross + others(attribute, gross)),
         )
-        premium = replace(sums, sums={**sums.sums, "expected": sums.sums["per_cover"]})
-        claims = claim_sizes(self.book, cells, outcome / size.most, where=self.where)
-        return sizes, Tally(attribute, premium, claims).by(range(len(cells) - 1))
+        return sizes, even.experience()
 
 
 def _width(ratios: Estimates) -> Floats:

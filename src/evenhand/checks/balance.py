@@ -5,13 +5,13 @@ from typing import Any
 
 import narwhals as nw
 
-from evenhand.checks.experience import ABSOLUTE, absolute_findings, by_price_band, whole_book
-from evenhand.checks.price_bands import BANDS, EVERYONE, PriceBands
+from evenhand.checks.experience import ABSOLUTE, Tally, absolute_findings
+from evenhand.checks.price_bands import BANDS, EVERYONE, PriceBands, by_price
 from evenhand.checks.registry import register
 from evenhand.data.portfolio import Portfolio
-from evenhand.engine.backends import count_true, summarise
-from evenhand.engine.histogram import fine_bin
-from evenhand.engine.totals import Dimension, totals
+from evenhand.engine.fold import NO_BIN
+from evenhand.engine.planner import Steps
+from evenhand.engine.query import Query
 from evenhand.findings import Finding
 from evenhand.stats.distributions import gini
 from evenhand.stats.estimates import divide
@@ -19,15 +19,19 @@ from evenhand.wording import count
 
 
 @register(ABSOLUTE, needs=("forecast", "outcome"))
-def balance(book: Portfolio, *, bands: int = BANDS) -> list[Finding]:
+def balance(book: Portfolio, *, bands: int = BANDS) -> Steps[list[Finding]]:
     """Claims over premium for the book and each price band, with the price's deviance and Gini index.
 
     1.10 means that claims ran 10% above the price. A loaded premium is below 1 throughout.
     """
     book = book.forecast
+    yield [by_price(book)]
+
     priced = PriceBands.of(book, bands)
-    segments = priced.segments
-    whole, banded = whole_book(book, EVERYONE), by_price_band(priced, EVERYONE).by([0])
+    tallies = Tally.of(book, EVERYONE), Tally.of(book, EVERYONE, [priced.dimension])
+    yield [*tallies[0], *tallies[1], _deviances(book)]
+
+    segments, (whole, banded) = priced.segments, (tally.experience() for tally in tallies)
     ratios = []
     for experience, names in ((whole, [None]), (banded, segments)):
         cells = experience.cells(EVERYONE.listed)
@@ -42,32 +46,37 @@ def balance(book: Portfolio, *, bands: int = BANDS) -> list[Finding]:
     return [*priced.placed(findings), _deviance(book, blank), _gini(book, blank)]
 
 
+def _deviances(book: Portfolio) -> Query:
+    kind, exposure = book.outcome, nw.col("exposure")
+    trials = exposure if book.is_weighted_forecast else nw.lit(1.0)
+    sums = {
+        "total": kind.deviance(trials),
+        "impossible": kind.is_ruled_out(trials),
+        "recoveries": nw.col("outcome") < 0,
+    }
+    return book.query(where=exposure > 0, sums=sums)
+
+
 def _deviance(book: Portfolio, blank: Finding) -> Finding:
     """The mean deviance per unit of exposure, or per row for probabilities."""
-    kind, w, y = book.outcome, nw.col("exposure"), nw.col("outcome")
-    trials = w if book.is_weighted_forecast else nw.lit(1.0)
-    terms, impossible = kind.deviance(trials), kind.is_ruled_out(trials)
-    exposed = book.frame.filter(w > 0)
-    sums = summarise(exposed, impossible=count_true(exposed, impossible))
+    kind, sums = book.outcome, book.answer(_deviances(book))
     finding = replace(blank, metric="deviance", note=f"{kind.deviance_name} deviance; lower is better.")
     if sums["impossible"]:
         return finding.noting(
-            f"It is infinite: the price rules out what happened in {count(sums['impossible'], 'row')}."
+            f"It is infinite: the price rules out what happened in {count(int(sums['impossible']), 'row')}."
         )
-    sums = summarise(exposed, total=terms.sum(), rows=nw.len(), least=y.min())
     finding = replace(
         finding,
         estimate=sums["total"]
         / (sums["rows"] if kind.is_yes_no and not book.is_weighted_forecast else book.survey.exposure),
     )
-    return finding.noting("Recoveries count as no claim.") if sums["least"] < 0 else finding
+    return finding.noting("Recoveries count as no claim.") if sums["recoveries"] else finding
 
 
 def _gini(book: Portfolio, blank: Finding) -> Finding:
-    price = nw.col("price")
-    order = Dimension("price", fine_bin(price, *book.survey.price_span))
-    sums = totals(book.frame.filter(~price.is_null()), [order], w=nw.col("exposure"), y=nw.col("outcome"))
-    if sums.sums["y"].sum() <= 0:
+    bins = book.answer(by_price(book))
+    exposure, claims = (bins.sums[name][bins.keys(0) != NO_BIN] for name in ("exposure", "outcome"))
+    if claims.sum() <= 0:
         return replace(blank, metric="gini", note="There are no claims to rank.")
     note = "How well the price ranks risks, from the Lorenz curve of claims: 0 is no better than chance."
-    return replace(blank, metric="gini", estimate=gini(sums.array("w"), sums.array("y")), note=note)
+    return replace(blank, metric="gini", estimate=gini(exposure, claims), note=note)

@@ -10,16 +10,17 @@ from evenhand.checks.experience import (
     Experience,
     Tally,
     are_few_above,
-    claim_sizes,
+    by_claim,
     claimants,
     relative_findings,
     usual_cap,
-    whole_tally,
 )
 from evenhand.checks.origins import origin_findings
+from evenhand.checks.price_bands import PriceBands, by_price
 from evenhand.checks.registry import register
 from evenhand.data.head_counts import shared_value
 from evenhand.data.portfolio import Portfolio
+from evenhand.engine.planner import Steps
 from evenhand.errors import require
 from evenhand.findings import Finding
 from evenhand.stats.claims import relative_ratio
@@ -28,7 +29,7 @@ from evenhand.wording import amount
 
 
 @register(RELATIVE, needs=("forecast", "outcome"))
-def calibration(book: Portfolio, *, cap: float | None = None) -> list[Finding]:
+def calibration(book: Portfolio, *, cap: float | None = None) -> Steps[list[Finding]]:
     """Claims over premium for each group, alone and divided by the same ratio for the rest.
 
     A relative figure of 0.80 means that the group claims 20% less per unit of premium than the rest, and so
@@ -43,18 +44,26 @@ def calibration(book: Portfolio, *, cap: float | None = None) -> list[Finding]:
     """
     book = book.forecast
     require(cap is None or cap > 0, "cap", "a positive amount", cap)
-    is_amount = book.outcome.has_sizes
-    given, cap = cap, (cap or usual_cap(book)) if is_amount else None
+    has_sizes = book.outcome.has_sizes
+    yield [*Allowances.binning(book), by_price(book), *([by_claim(book)] if has_sizes else [])]
+
+    given, cap = cap, (cap or usual_cap(book)) if has_sizes else None
+    bands, has_counts = PriceBands.of(book).dimension, has_sizes and book.has("claim_count")
+    attributes = [Allowances(book, attribute) for attribute in (*book.attributes, *book.defined_groups)]
+    needs = []
+    for allowances in attributes:
+        whole = allowances.tally
+        needs += [*allowances.needs, *Tally.of(book, whole.attribute, [bands]), *(_capped(whole, cap) if cap else ())]
+        needs += [query for tally in _by_number(whole) for query in tally] if has_counts else []
+    yield needs
+
     findings = []
-    for attribute in (*book.attributes, *book.defined_groups):
-        whole = whole_tally(book, attribute)
-        allowances = Allowances(book, whole.by([]))
-        findings += allowances.absolute_findings("calibration")
-        findings += allowances.relative_findings("calibration", allowances.experience.cells(attribute.compared))
-        if is_amount and book.has("claim_count"):
-            findings += _frequency_and_severity(allowances, whole)
+    for allowances in attributes:
+        findings += allowances.absolute_findings("calibration") + _relative(allowances)
+        if has_counts:
+            findings += _frequency_and_severity(allowances)
         if cap:
-            capped = _view(f"capped_{RELATIVE}", _capped(book, whole, cap), allowances)
+            capped = _view(f"capped_{RELATIVE}", _capped(allowances.tally, cap).experience(), allowances)
             note = _cap_note(given or shared_value(cap, claimants(book), digits=2))
             findings += [replace(each, reveals_few=are_few_above(book, cap)).noting(note) for each in capped]
         findings += origin_findings(allowances)
@@ -63,11 +72,15 @@ def calibration(book: Portfolio, *, cap: float | None = None) -> list[Finding]:
 
 def relative_calibration(book: Portfolio) -> list[Finding]:
     """The main figure of `calibration` alone, for comparing many prices."""
-    book, findings = book.forecast, []
-    for attribute in (*book.attributes, *book.defined_groups):
-        allowances = Allowances(book, whole_tally(book, attribute).by([]))
-        findings += allowances.relative_findings("calibration", allowances.experience.cells(attribute.compared))
-    return findings
+    book = book.forecast
+    book.planner.fill(Allowances.binning(book))
+    attributes = [Allowances(book, attribute) for attribute in (*book.attributes, *book.defined_groups)]
+    book.planner.fill(query for allowances in attributes for query in allowances.needs)
+    return [finding for allowances in attributes for finding in _relative(allowances)]
+
+
+def _relative(allowances: Allowances) -> list[Finding]:
+    return allowances.relative_findings("calibration", allowances.experience.cells(allowances.attribute.compared))
 
 
 def _cap_note(cap: float | None) -> str:
@@ -83,16 +96,19 @@ def _view(metric: str, experience: Experience, allowances: Allowances) -> list[F
     return relative_findings("calibration", metric, experience, cells, ratios)
 
 
-def _capped(book: Portfolio, whole: Tally, cap: float) -> Experience:
-    if cap == usual_cap(book) and not book.unit:
-        return whole.by([], capped=True)
-    return replace(whole, sizes=claim_sizes(book, [whole.attribute], nw.col("outcome").clip(upper_bound=cap))).by([])
+def _capped(whole: Tally, cap: float) -> Tally:
+    return whole.with_claims(nw.col("outcome").clip(upper_bound=cap))
 
 
-def _frequency_and_severity(allowances: Allowances, whole: Tally) -> list[Finding]:
-    book, attribute, number = allowances.book, whole.attribute, nw.col("claim_count")
-    frequency = replace(whole, sizes=claim_sizes(book, [attribute], number, scale=1.0)).by([])
-    severity = replace(whole, sums=book.totals([attribute], expected=number)).by([])
+def _by_number(whole: Tally) -> tuple[Tally, Tally]:
+    """The number of claims against premium, and their amount against their number."""
+    number = nw.col("claim_count")
+    return whole.with_claims(number, scale=1.0), whole.with_premium(number)
+
+
+def _frequency_and_severity(allowances: Allowances) -> list[Finding]:
+    attribute = allowances.attribute
+    frequency, severity = (tally.experience() for tally in _by_number(allowances.tally))
     cells = severity.cells(attribute.compared)
     sizes = relative_ratio(severity.claims[cells], severity.others[cells], fixed_number=True)
     by_size = relative_findings("calibration", "relative_severity", severity, cells, sizes)

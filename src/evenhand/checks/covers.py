@@ -6,13 +6,14 @@ from typing import NamedTuple
 import narwhals as nw
 
 from evenhand.data.portfolio import Portfolio
-from evenhand.engine.backends import summarise
+from evenhand.engine.query import Query
 from evenhand.stats.estimates import LEVEL
 from evenhand.stats.means import slope_interval
 
 _LEAST_SLOPE = 0.15
-"""Rows with two claims give a motor book a slope of a few hundredths, which is not worth any passes."""
+"""Rows with two claims give a motor book a slope of a few hundredths, which is not worth an allowance."""
 _FAR_BEYOND = 2.0
+_PAIRS = (("x", "x"), ("x", "y"), ("y", "y"))
 
 
 class CoverSize(NamedTuple):
@@ -33,18 +34,22 @@ def cover_size(book: Portfolio) -> CoverSize | None:
     return book.remember("cover size", lambda: _fit(book)) if book.outcome.has_sizes else None
 
 
-def _fit(book: Portfolio) -> CoverSize | None:
+def size_on_premium(book: Portfolio) -> list[Query]:
+    """The sums for a regression of log claim on log premium, if claims have sizes."""
     premium, outcome = nw.col("expected"), nw.col("outcome")
-    x, y = nw.col("x"), nw.col("y")
-    claimed = book.frame.filter(outcome > 0, premium > 0).select(x=premium.log(), y=outcome.log())
-    added = {name: term.sum() for name, term in {"x": x, "y": y, "xx": x * x, "xy": x * y, "yy": y * y}.items()}
-    sums = summarise(claimed, n=nw.len(), top=x.max(), **added)
-    if not sums["n"]:
+    logs, products = {"x": premium.log(), "y": outcome.log()}, {a + b: (a, b) for a, b in _PAIRS}
+    query = book.query(where=(outcome > 0) & (premium > 0), sums=logs, products=products, ends={"premium": premium})
+    return [query] if book.outcome.has_sizes else []
+
+
+def _fit(book: Portfolio) -> CoverSize | None:
+    premium, sums = nw.col("expected"), book.answer(*size_on_premium(book))
+    if not (span := sums.span("premium")):
         return None
-    typical, top = math.exp(sums["x"] / sums["n"]), math.exp(sums.pop("top"))
-    line = slope_interval(**sums, level=LEVEL)
+    typical, top = math.exp(sums["x"] / sums["rows"]), span[1]
+    line = slope_interval(n=sums["rows"], **{name: sums[name] for name in ("x", "y", "xx", "xy", "yy")}, level=LEVEL)
     slope = min(line[0], 1.0) if line and line[0] > _LEAST_SLOPE and line[1] > 0 else 0.0
-    if not slope and summarise(book.frame, most=premium.max())["most"] < _FAR_BEYOND * top:
+    if not slope and book.survey.largest_premium < _FAR_BEYOND * top:
         return None
     # The line is that of the usual policy. Among the largest, more of the premium is cover, so the slope is raised.
     as_seen = (premium / typical).clip(1.0, max(top / typical, 1.0)) ** math.sqrt(slope)

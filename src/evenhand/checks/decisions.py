@@ -13,7 +13,8 @@ from evenhand.checks.sides import about, against, nobody_to_compare
 from evenhand.data.attributes import Attribute
 from evenhand.data.checked import Checking
 from evenhand.data.portfolio import Portfolio
-from evenhand.engine.totals import Dimension, Totals, per_unit, totals
+from evenhand.engine.query import Query
+from evenhand.engine.totals import Dimension, Totals
 from evenhand.findings import Finding
 from evenhand.stats import rates
 from evenhand.stats.confusion import CELLS, KNOWN, RATES, rates_of, weighted_rates_of
@@ -100,40 +101,37 @@ class PartlyChecked(Confusion):
         return np.asarray(is_hidden[:, needed].any(axis=1))
 
 
-def decision_totals(book: Portfolio, by: Sequence[Dimension]) -> Totals:
+def by_decision(book: Portfolio, by: Sequence[Dimension]) -> Query:
+    """The sums of the confusion table in each cell of some dimensions."""
     is_known, checking = book.outcome.is_yes_no, Checking.of(book)
     outcome = nw.col("outcome").fill_null(2.0) if is_known else nw.lit(2.0)
     cell, weight = (3 * nw.col("decision") + outcome).cast(nw.Int32), nw.col("exposure")
-    frame, weighted, unseen = book.frame, nw.col("weighted"), nw.col("unseen")
-    if checking.is_partial:
-        frame = frame.with_columns(weighted=checking.weight, unseen=checking.is_unseen)
+    weighted, unseen = checking.weight, checking.is_unseen
     if book.unit is None:
         sums = {"weight": weight, "square": weight * weight}
         if checking.is_partial:
             sums |= {"weighted": weighted, "both": weight * weighted, "weighted_square": weighted * weighted}
             sums |= {"unseen": unseen}
-        return totals(frame, [*by, Dimension("cell", cell, ("",) * len(CELLS))], **sums)
+        return book.query([*by, Dimension("cell", cell, ("",) * len(CELLS))], sums=sums)
     # One person's rows may fall in several cells, so the cells' weights vary together.
     parts, counts = {i: weight * (cell == i).cast(nw.Float64) for i in CELLS}, {}
     if checking.is_partial:
         parts |= {i: weighted * (cell == known).cast(nw.Float64) for i, known in zip(_WEIGHTED, KNOWN, strict=True)}
         counts = {f"unseen{side}": unseen * (nw.col("decision") == side).cast(nw.Float64) for side in (0, 1)}
-    units, cells = per_unit(frame, book.unit, by, **{f"w{i}": part for i, part in parts.items()}, **counts)
-    pairs = itertools.combinations_with_replacement(parts, 2)
-    sums = {name: nw.col(name) for name in (*(f"w{i}" for i in parts), *counts)}
-    sums |= {f"w{i}{j}": nw.col(f"w{i}") * nw.col(f"w{j}") for i, j in pairs}
-    return totals(units, cells, **sums, **{f"n{i}": (nw.col(f"w{i}") > 0).cast(nw.Float64) for i in CELLS})
+    sums = {f"w{i}": part for i, part in parts.items()} | counts
+    products = {f"w{i}{j}": (f"w{i}", f"w{j}") for i, j in itertools.combinations_with_replacement(parts, 2)}
+    return book.query(by, sums=sums, products=products, positives={f"n{i}": f"w{i}" for i in CELLS}, per_holder=True)
 
 
-def confusion_of(book: Portfolio, sums: Totals, axes: Sequence[int]) -> Confusion:
-    """From `decision_totals`, for the combinations of some of its dimensions."""
+def confusion_of(book: Portfolio, by: Sequence[Dimension]) -> Confusion:
+    """For each combination of levels."""
     read = _of_rows if book.unit is None else _of_people
-    parts = read(sums, axes, (checking := Checking.of(book)).is_partial)
+    parts = read(book.answer(by_decision(book, by)), (checking := Checking.of(book)).is_partial)
     return PartlyChecked(**parts, checking=checking) if checking.is_partial else Confusion(**parts)
 
 
-def _of_rows(sums: Totals, axes: Sequence[int], is_partial: bool) -> dict[str, Any]:
-    found = {name: sums.array(name, [*axes, -1]).reshape(-1, len(CELLS)) for name in sums.sums}
+def _of_rows(sums: Totals, is_partial: bool) -> dict[str, Any]:
+    found = {name: sums.array(name).reshape(-1, len(CELLS)) for name in sums.sums}
     parts = {"weight": found["weight"], "people": found["rows"].sum(axis=1), "heads": found["rows"]}
     if not is_partial:
         return parts | {"products": found["square"][:, :, None] * np.eye(len(CELLS))}
@@ -143,16 +141,16 @@ def _of_rows(sums: Totals, axes: Sequence[int], is_partial: bool) -> dict[str, A
     return parts | {"products": products, "weighted": found["weighted"][:, KNOWN], "unseen": unseen}
 
 
-def _of_people(sums: Totals, axes: Sequence[int], is_partial: bool) -> dict[str, Any]:
+def _of_people(sums: Totals, is_partial: bool) -> dict[str, Any]:
     def columns(names: Iterable[str]) -> Floats:
-        return np.column_stack([sums.array(name, axes).ravel() for name in names])
+        return np.column_stack([sums.array(name).ravel() for name in names])
 
     cells = range(_WEIGHTED.stop) if is_partial else CELLS
     products = columns(f"w{min(i, j)}{max(i, j)}" for i in cells for j in cells).reshape(-1, len(cells), len(cells))
     parts = {"weight": columns(f"w{i}" for i in CELLS), "heads": columns(f"n{i}" for i in CELLS)}
     if is_partial:
         parts |= {"weighted": columns(f"w{i}" for i in _WEIGHTED), "unseen": columns(["unseen0", "unseen1"])}
-    return parts | {"products": products, "people": sums.array("rows", axes).ravel()}
+    return parts | {"products": products, "people": sums.array("rows").ravel()}
 
 
 def as_far_as_checked(book: Portfolio, findings: list[Finding]) -> list[Finding]:
@@ -170,15 +168,7 @@ def as_far_as_checked(book: Portfolio, findings: list[Finding]) -> list[Finding]
 
 def confusion(book: Portfolio, attribute: Attribute) -> tuple[Attribute, Confusion]:
     """An attribute's sums, and the attribute with a reference group: the one named, or else the largest."""
-
-    def compute() -> Confusion:
-        joint = book.attributes[-1]
-        if attribute is joint or book.unit or attribute not in book.attributes:
-            return confusion_of(book, decision_totals(book, [attribute]), [0])
-        members = np.equal.outer(np.arange(len(attribute.labels)), joint.groups_in(attribute)) * 1.0
-        return confusion(book, joint)[1].map(lambda sums: np.tensordot(members, sums, 1))
-
-    sums = book.remember(("confusion", attribute), compute)
+    sums = book.remember(("confusion", attribute), lambda: confusion_of(book, [attribute]))
     largest = 1 if attribute.only is not None else int(np.argmax(sums.weight.sum(axis=1).round(9)))
     return replace(attribute, reference=largest if attribute.reference is None else attribute.reference), sums
 

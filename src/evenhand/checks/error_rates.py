@@ -4,13 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from evenhand.checks.decisions import UNSEEN, Confusion, confusion, gap_findings, rate_findings
+from evenhand.checks.decisions import UNSEEN, Confusion, by_decision, confusion, gap_findings, rate_findings
 from evenhand.checks.registry import register
 from evenhand.checks.sides import about
 from evenhand.checks.telling_tables import telling_tables
 from evenhand.data.attributes import Attribute
 from evenhand.data.checked import Checking
 from evenhand.data.portfolio import Portfolio
+from evenhand.engine.planner import Steps
 from evenhand.findings import Finding
 from evenhand.stats import rates
 from evenhand.stats.confusion import RATES
@@ -22,12 +23,15 @@ METRICS = [name for name in RATES if name not in _NOT_HERE]
 
 
 @register("false_positive_rate_ratio", needs=("decision", "outcome", "protected"))
-def error_rates(book: Portfolio) -> list[Finding]:
+def error_rates(book: Portfolio) -> Steps[list[Finding]]:
     """Every rate of the confusion table for each group, with its ratio and difference to the reference group.
 
     Where only some outcomes were checked, those rows stand for the others if they can. A rate that needs outcomes
     which are out of sight, or has no denominator, is None, with its reason.
     """
+    yield []
+    yield [by_decision(book, [attribute]) for attribute in (*book.attributes, *book.defined_groups)]
+
     names = METRICS + ["unknown_outcome_rate"] * book.roles.is_partly_checked
     if obstacle := Checking.of(book).obstacle:
         book.caution(f"{UNSEEN} {obstacle}")

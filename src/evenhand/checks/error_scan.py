@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from evenhand.checks.decisions import confusion_of, decision_totals
+from evenhand.checks.decisions import by_decision, confusion_of
 from evenhand.checks.registry import register
-from evenhand.checks.segments import as_level, reduce_splits, segment_text, splits_of
+from evenhand.checks.segments import as_level, segment_text, splits_of
 from evenhand.checks.telling_tables import telling_tables
 from evenhand.data.checked import Checking
 from evenhand.data.portfolio import Portfolio
+from evenhand.engine.planner import Steps
 from evenhand.findings import REST, Finding
 from evenhand.stats import rates
 from evenhand.stats.multiplicity import FAMILY_ERROR
@@ -18,20 +19,21 @@ LEAST_PEOPLE = 30
 
 
 @register("error_rate_ratio", needs=("decision", "outcome"))
-def error_scan(book: Portfolio, *, depth: int = 2, top: int = 5) -> list[Finding]:
+def error_scan(book: Portfolio, *, depth: int = 2, top: int = 5) -> Steps[list[Finding]]:
     """The `top` segments of up to `depth` columns with the strongest evidence of more errors than everyone else.
 
     Protected attributes and factors are searched alike. Each p-value is multiplied by the number of segments tried.
     """
     if obstacle := Checking.of(book).obstacle:
         return [Finding("error_scan", "error_rate_ratio", note=obstacle)]
+    yield book.binning
+
     splits = splits_of(book, list(dict.fromkeys([*book.roles.protected, *book.roles.factors])), depth)
-    leads, tests = [], 0
-    reduced = reduce_splits(book, splits, lambda block: decision_totals(book, block))
-    confusions = {split: confusion_of(book, sums, axes) for split, sums, axes in reduced}
-    telling = telling_tables(book)
+    yield [by_decision(book, by) for by in (*splits, *([attribute] for attribute in book.attributes), [])]
+
+    leads, tests, telling = [], 0, telling_tables(book)
     for split in splits:
-        inside = confusions[split]
+        inside = confusion_of(book, split)
         outside = inside.map(lambda sums: sums.sum(axis=0) - sums)
         own, theirs = (side.rates(["error_rate"]).take(0) for side in (inside, outside))
         tried = np.flatnonzero(np.minimum(own.size, theirs.size) >= LEAST_PEOPLE)

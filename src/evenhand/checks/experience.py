@@ -1,21 +1,21 @@
 """Actual against expected claims by segment and group: the sums, and the findings made from them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
 
 import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 
-from evenhand.checks.price_bands import PriceBands, premium_sums
 from evenhand.checks.sides import about, against, nobody_to_compare
 from evenhand.data.attributes import Attribute
-from evenhand.data.head_counts import people_by_value
 from evenhand.data.portfolio import Portfolio
 from evenhand.data.sides import others
-from evenhand.engine.histogram import Histogram, log_bin
-from evenhand.engine.totals import Dimension, Totals, per_unit, totals
+from evenhand.engine.fold import LogScale
+from evenhand.engine.histogram import Histogram, binned
+from evenhand.engine.query import Query
+from evenhand.engine.totals import Dimension
 from evenhand.findings import Finding
 from evenhand.stats.claims import Claims, Covers, relative_ratio
 from evenhand.stats.disclosure import LEAST_PEOPLE, is_few
@@ -26,6 +26,8 @@ RELATIVE = "relative_actual_to_expected"
 CAP_QUANTILE = 0.99
 _SIZE_BINS = 8
 """Per unit of log size. Finer bins do not change the intervals."""
+_EXPOSURE, _EXPECTED, _OUTCOME = nw.col("exposure"), nw.col("expected"), nw.col("outcome")
+_CLAIMED = _OUTCOME != 0
 
 Cells = tuple[NDArray[np.intp], NDArray[np.intp]]
 """The segment and the group of each of some cells."""
@@ -86,10 +88,6 @@ class Experience:
         exposure, people = np.concatenate([[part.exposure, part.people] for part in parts], axis=1)
         return cls(parts[0].attribute, Claims(*claims), exposure, people)
 
-    def segment(self, at: int) -> "Experience":
-        """One segment alone."""
-        return Experience(self.attribute, self.claims[[at]], self.exposure[[at]], self.people[[at]])
-
     def established_gaps(self) -> Floats:
         """Each group's θ in the first segment where it is clearly not 1, and otherwise 1."""
         groups = np.arange(len(self.attribute.labels))
@@ -99,105 +97,98 @@ class Experience:
 
 @dataclass(frozen=True)
 class Tally:
-    """The engine's sums by some dimensions and an attribute, to be added down to any of those dimensions."""
+    """The two queries for an attribute's experience in some segments. Iterating gives both, to declare them."""
 
+    book: Portfolio
     attribute: Attribute
-    sums: Totals
-    sizes: Totals
+    premium: Query
+    claims: Query
 
-    def by(self, axes: Sequence[int], *, capped: bool = False) -> Experience:
-        """The experience of the segments that some of the dimensions form."""
-        group = len(self.sums.sizes) - 1
-        shape = (-1, len(self.attribute.labels))
-        plain = {name: self.sums.array(name, [*axes, group]).reshape(shape) for name in self.sums.sums}
-        counts, amounts = (
-            self.sizes.array(name, [*axes, group, group + 1]).reshape(*shape, self.sizes.sizes[-1])
-            for name in ("rows", "capped" if capped else "amount")
+    @classmethod
+    def of(
+        cls, book: Portfolio, attribute: Attribute, by: Sequence[Dimension] = (), where: nw.Expr | None = None
+    ) -> "Tally":
+        """In the segments `by` some dimensions, of all the rows or those `where` a condition holds."""
+        cells, sums = [*by, attribute], {"exposure": _EXPOSURE, "expected": _EXPECTED, **_squares(book)}
+        premium = book.query(cells, where, sums=sums, per_holder=True)
+        sizes = LogScale(book.survey.gross_outcome, _SIZE_BINS)
+        claims = Query(premium.view.narrowed(_CLAIMED), cells, {"amount": _OUTCOME}, per_holder=True, sizes=sizes)
+        return cls(book, attribute, premium, claims)
+
+    def __iter__(self) -> Iterator[Query]:
+        return iter((self.premium, self.claims))
+
+    def with_premium(self, expected: nw.Expr) -> "Tally":
+        return replace(self, premium=replace(self.premium, sums={"exposure": _EXPOSURE, "expected": expected}))
+
+    def with_claims(self, amount: nw.Expr, *, scale: float | None = None) -> "Tally":
+        """With another measure of each row's claims. If that is in another unit, give its `scale`."""
+        sizes = LogScale(scale, _SIZE_BINS) if scale else self.claims.sizes
+        claims = replace(
+            self.claims, view=self.premium.view.narrowed(amount != 0), sums={"amount": amount}, sizes=sizes
         )
+        return replace(self, claims=claims)
+
+    @property
+    def sizes(self) -> NDArray[np.intp]:
+        """The bins of size that hold a claim."""
+        return self.book.answer(self.claims).values[len(self.claims.by)]
+
+    def experience(self, sizes: NDArray[np.intp] | None = None) -> Experience:
+        """Its claims are in the given bins of size, if it is to be joined to others."""
+        premium, claims = map(self.book.answer, self)
+        shape, last = (-1, len(self.attribute.labels)), len(self.claims.by)
+        if sizes is not None:
+            codes = *claims.codes[:last], np.searchsorted(sizes, claims.keys(last))
+            claims = replace(claims, codes=codes, sizes=(*claims.sizes[:last], max(len(sizes), 1)))
+        plain = {name: premium.array(name).reshape(shape) for name in premium.sums}
+        counts, amounts = (claims.array(name).reshape(*shape, claims.sizes[last]) for name in ("rows", "amount"))
         squares = np.empty((*plain["rows"].shape, 0))
         if "ee" in plain:
             squares = np.stack([plain[name] for name in ("ee", "ex", "ey", "yy")], axis=-1)
-        claims = Claims(plain["expected"], counts, amounts, squares)
-        return Experience(self.attribute, claims, plain["exposure"], plain["rows"])
+        return Experience(
+            self.attribute, Claims(plain["expected"], counts, amounts, squares), plain["exposure"], plain["rows"]
+        )
 
 
-def tally(book: Portfolio, attribute: Attribute, by: Sequence[Dimension] = (), where: nw.Expr | None = None) -> Tally:
-    """Sum a book's experience, or that of the rows `where` a condition holds."""
-    cells = [*by, attribute]
-    return Tally(attribute, book.totals(cells, where, **premium_sums(book)), claim_sizes(book, cells, where=where))
+def _squares(book: Portfolio) -> dict[str, nw.Expr]:
+    """What the variance of yes/no outcomes needs."""
+    e, y = _EXPECTED, _OUTCOME
+    # The rows of one policyholder are not independent events, so with an id the cautious variance stays.
+    if not book.outcome.is_yes_no or book.unit:
+        return {}
+    return {"ee": e * e, "ex": e * _EXPOSURE if book.is_weighted_forecast else e, "ey": e * y, "yy": y * y}
 
 
-def claim_sizes(
-    book: Portfolio,
-    by: Sequence[Dimension],
-    outcome: nw.Expr | None = None,
-    *,
-    scale: float | None = None,
-    cap: float | None = None,
-    where: nw.Expr | None = None,
-) -> Totals:
-    """Claims by cell and then size, or another `outcome` likewise. If that is in another unit, give its `scale`.
+def whole_book(book: Portfolio, attribute: Attribute) -> Experience:
+    return book.remember(("experience", attribute), lambda: Tally.of(book, attribute).experience())
 
-    With a `cap`, the same claims are also summed as `capped`, with each row's cut off there.
-    """
-    outcome, amount = nw.col("outcome") if outcome is None else outcome, nw.col("amount")
-    rows = book.frame if where is None else book.frame.filter(where)
-    sums = {"amount": outcome} | ({"capped": outcome.clip(upper_bound=cap)} if cap else {})
-    claims, cells = per_unit(rows.filter(outcome != 0), book.unit, by, **sums)
-    size = Dimension("size", log_bin(amount, scale or book.survey.gross_outcome, _SIZE_BINS))
-    return totals(claims.filter(amount != 0), [*cells, size], **{name: nw.col(name) for name in sums})
+
+def by_claim(book: Portfolio) -> Query:
+    """The rows and the people with a claim, by its size."""
+    claimed = book.view.narrowed(_OUTCOME > 0)
+    return binned(claimed, _OUTCOME, (0.0, book.survey.gross_outcome), heads=True, claims=nw.lit(1.0))
 
 
 def usual_cap(book: Portfolio) -> float | None:
-    """Where large losses are cut off by default. None unless there are claim amounts."""
-
-    def quantile() -> float | None:
-        if not len((people := claimants(book)).weight):
-            return None
-        cap = (_by_claim(book, None) if book.unit else people).quantile(CAP_QUANTILE)
-        # The claims above the cap are the difference between two views, so they must not be those of a few people.
-        lower = people.highest[people.weight.sum() - np.cumsum(people.weight) >= LEAST_PEOPLE]
-        return float(lower[-1]) if are_few_above(book, cap) and len(lower) else cap
-
-    return book.remember("cap", quantile) if book.outcome.has_sizes else None
+    """Where large claim amounts are cut off by default. None if there are no claims."""
+    if not len((people := claimants(book)).weight):
+        return None
+    cap = Histogram.binned(book.answer(by_claim(book)), "claims").quantile(CAP_QUANTILE)
+    # The claims above the cap are the difference between two views, so they must not be those of a few people.
+    lower = people.highest[people.weight.sum() - np.cumsum(people.weight) >= LEAST_PEOPLE]
+    return float(lower[-1]) if are_few_above(book, cap) and len(lower) else cap
 
 
 def claimants(book: Portfolio) -> Histogram:
     """The people with a claim, by its size."""
-    return book.remember("claimants", lambda: _by_claim(book, book.unit))
+    return Histogram.binned(book.answer(by_claim(book)), "people")
 
 
 def are_few_above(book: Portfolio, cap: float) -> bool:
     """Whether a cap cuts off the claims of only a few people."""
     people = claimants(book)
     return is_few(people.weight[people.highest > cap].sum())
-
-
-def _by_claim(book: Portfolio, unit: str | None) -> Histogram:
-    outcome = nw.col("outcome")
-    return people_by_value(book.frame.filter(outcome > 0), unit, outcome, (0.0, book.survey.gross_outcome))
-
-
-def by_price_band(bands: PriceBands, attribute: Attribute) -> Tally:
-    """An attribute's experience in each band, with the usual cap."""
-    book, cells = bands.book, [bands.dimension, attribute]
-    return book.remember(
-        ("tally", attribute, *bands.edges),
-        lambda: Tally(attribute, bands.premium(attribute), claim_sizes(book, cells, cap=usual_cap(book))),
-    )
-
-
-def whole_tally(book: Portfolio, attribute: Attribute) -> Tally:
-    """An attribute's sums with the book as one segment."""
-    if book.unit:
-        # A policyholder's rows may fall in several bands, so those cannot be added up.
-        return book.remember(("whole tally", attribute), lambda: tally(book, attribute))
-    banded = by_price_band(PriceBands.of(book), attribute)
-    return Tally(attribute, banded.sums.after(1), banded.sizes.after(1))
-
-
-def whole_book(book: Portfolio, attribute: Attribute) -> Experience:
-    return whole_tally(book, attribute).by([])
 
 
 def absolute_findings(

@@ -9,15 +9,16 @@ import narwhals as nw
 import numpy as np
 
 from evenhand.checks.allowances import Allowances
-from evenhand.checks.experience import whole_book
-from evenhand.checks.price_bands import PriceBands
+from evenhand.checks.price_bands import by_price, fine_bands
 from evenhand.checks.registry import register
 from evenhand.checks.sides import about, against, nobody_to_compare
-from evenhand.checks.strata import LEAST_OVERLAP, accountable_strata, moments, overlap_note, overlap_of
+from evenhand.checks.strata import LEAST_OVERLAP, accountable_strata, by_stratum, moments, overlap_note, overlap_of
 from evenhand.data.attributes import Attribute
 from evenhand.data.portfolio import Portfolio
 from evenhand.data.sides import others
-from evenhand.engine.totals import Dimension, totals
+from evenhand.engine.planner import Steps
+from evenhand.engine.query import Query
+from evenhand.engine.totals import Dimension, Values
 from evenhand.findings import STAKES, Finding
 from evenhand.stats.disclosure import are_few
 from evenhand.stats.distributions import distances
@@ -25,35 +26,41 @@ from evenhand.stats.estimates import Estimates, Floats, divide
 from evenhand.stats.means import Contrast, Moments, common_mix, contrast
 
 NET_OF_LOSS = "price_ratio_net_of_loss"
+_EXPOSURE, _EXPECTED = nw.col("exposure"), nw.col("expected")
+_EXPECTED_LOSS = nw.col("expected_loss") * _EXPOSURE
 
 
 @register("price_ratio", needs=("price", "protected"))
-def independence(book: Portfolio) -> list[Finding]:
+def independence(book: Portfolio) -> Steps[list[Finding]]:
     """Each group's mean price, and its ratio, difference and distance to the prices of the rest.
 
     `price_ratio_net_of_loss` is the ratio of prices per unit of loss: 1 if losses explain the whole gap.
     """
-    return [
-        finding for attribute in book.attributes for finding in _Gaps(book, "independence", attribute, []).findings()
-    ]
+    yield [by_price(book), *(Allowances.binning(book) if book.has("outcome") else ())]
+
+    attributes = [_Gaps(book, "independence", attribute, []) for attribute in book.attributes]
+    yield [query for gaps in attributes for query in gaps.needs]
+
+    return [finding for gaps in attributes for finding in gaps.findings()]
 
 
 @register("price_ratio", needs=("price", "accountable"))
-def conditional_independence(book: Portfolio) -> list[Finding]:
+def conditional_independence(book: Portfolio) -> Steps[list[Finding]]:
     """The figures of `independence`, comparing only people who are alike in the accountable factors.
 
     The factors that the responsibility statement pools are tested like protected attributes.
     """
+    yield [by_price(book), *(Allowances.binning(book) if book.has("outcome") else book.binning)]
+
     pooled = [book.column(name).levels(10) for name in book.roles.stated("pooled") if name not in book.roles.protected]
-    findings = []
-    for attribute in (
-        *book.attributes,
-        *(Attribute(each.name, each.code, each.labels, (each.name,)) for each in pooled),
-    ):
+    tested = [Attribute(each.name, each.code, each.labels, (each.name,), pooling=each.pooling) for each in pooled]
+    attributes = []
+    for attribute in (*book.attributes, *tested):
         levels, given = accountable_strata(book, attribute)
-        gaps = _Gaps(book, "conditional_independence", attribute, levels)
-        findings += [finding.noting(given) for finding in gaps.findings()]
-    return findings
+        attributes.append((_Gaps(book, "conditional_independence", attribute, levels), given))
+    yield [query for gaps, _ in attributes for query in gaps.needs]
+
+    return [finding.noting(given) for gaps, given in attributes for finding in gaps.findings()]
 
 
 @dataclass(frozen=True)
@@ -64,6 +71,14 @@ class _Gaps:
     check: str
     attribute: Attribute
     strata: Sequence[Dimension]
+
+    @property
+    def needs(self) -> list[Query]:
+        needs = [self._per_unit_of(_EXPOSURE), self._totals, self._spread]
+        if self.book.has("expected_loss"):
+            return [*needs, self._per_unit_of(_EXPECTED_LOSS)]
+        is_allowed_for = self.book.has("outcome") and not self.strata
+        return [*needs, *(Allowances(self.book, self.attribute).needs if is_allowed_for else ())]
 
     def findings(self) -> list[Finding]:
         own, theirs = self._prices
@@ -112,7 +127,7 @@ class _Gaps:
 
     @cached_property
     def _prices(self) -> tuple[Moments, Moments]:
-        return self._moments(nw.col("exposure"))
+        return self._moments(_EXPOSURE)
 
     @cached_property
     def _exposure(self) -> Floats:
@@ -122,14 +137,30 @@ class _Gaps:
     def _mix(self) -> Floats:
         return common_mix(*(side.weight for side in self._prices))
 
+    def _per_unit_of(self, weight: nw.Expr) -> Query:
+        return by_stratum(self.book, self.attribute, self.strata, weight, _EXPECTED)
+
+    @cached_property
+    def _totals(self) -> Query:
+        outcome = {"outcome": nw.col("outcome")} if self.book.has("outcome") else {}
+        return self.book.query([*self.strata, self.attribute], sums={"squares": _EXPECTED * nw.col("price"), **outcome})
+
+    @cached_property
+    def _bands(self) -> tuple[list[float], Values]:
+        return fine_bands(self.book, 100 if self.strata else 1000)
+
+    @cached_property
+    def _spread(self) -> Query:
+        by: list[Dimension | Values] = [*self.strata, self._bands[1], self.attribute]
+        return self.book.query(by, sums={"exposure": _EXPOSURE, "expected": _EXPECTED})
+
     def _moments(self, weight: nw.Expr) -> tuple[Moments, Moments]:
         """The sums for premium per unit of `weight`."""
-        return moments(self.book, self.attribute, self.strata, weight, nw.col("expected"))
+        return moments(self.attribute, self.book.answer(self._per_unit_of(weight)))
 
-    def _by_stratum(self, value: nw.Expr) -> tuple[Floats, Floats]:
-        """The mean of a row total per unit of exposure, for each group and for its other side."""
-        sums = totals(self.book.frame, [*self.strata, self.attribute], value=value)
-        own = sums.merged(len(self.strata)).array("value")
+    def _by_stratum(self, name: str) -> tuple[Floats, Floats]:
+        """The mean of one of the `_totals` per unit of exposure, for each group and for its other side."""
+        own = self.book.answer(self._totals).merged(len(self.strata)).array(name)
         group, rest = (
             (self._mix * divide(total, side.weight, 0.0)).sum(axis=0)
             for total, side in zip((own, others(self.attribute, own)), self._prices, strict=True)
@@ -138,21 +169,14 @@ class _Gaps:
 
     def _standard_deviation(self) -> Floats:
         """The root of the mean of the two sides' variances."""
-        squares = self._by_stratum(nw.col("expected") * nw.col("price"))
+        squares = self._by_stratum("squares")
         means = [(self._mix * side.mean).sum(axis=0) for side in self._prices]
         variance = (squares[0] + squares[1] - means[0] ** 2 - means[1] ** 2) / 2
         return np.sqrt(np.where(variance > 1e-12 * squares[0], variance, 0.0))
 
     def _distances(self) -> dict[str, Estimates]:
-        bands = PriceBands.of(self.book, 100 if self.strata else 1000)
-        edges = np.array(bands.edges)
-        if self.strata:
-            by = [*self.strata, bands.dimension, self.attribute]
-            sums = totals(self.book.frame, by, exposure=nw.col("exposure"), expected=nw.col("expected"))
-        else:
-            sums = bands.premium(self.attribute)
-        sums = sums.merged(len(self.strata))
-        stratum, band, member = sums.codes
+        edges, sums = np.array(self._bands[0]), self.book.answer(self._spread).merged(len(self.strata))
+        stratum, band, member = sums.codes[0], sums.keys(1).astype(np.intp), sums.codes[2]
         own, theirs = (divide(self._mix, side.weight, 0.0) for side in self._prices)
         found = np.full((2, len(self.attribute.labels)), np.nan)
         for group in self.attribute.compared:
@@ -167,15 +191,15 @@ class _Gaps:
 
     def _net_of_loss(self) -> dict[str, Estimates]:
         if self.book.has("expected_loss"):
-            return {NET_OF_LOSS: contrast(*self._moments(nw.col("expected_loss") * nw.col("exposure"))).ratio}
+            return {NET_OF_LOSS: contrast(*self._moments(_EXPECTED_LOSS)).ratio}
         if not self.book.has("outcome"):
             return {}
         if self.strata:
             # Claims within fine strata are too few for any interval that would hold.
-            losses = divide(*self._by_stratum(nw.col("outcome")))
+            losses = divide(*self._by_stratum("outcome"))
             return {NET_OF_LOSS: _bare(divide(contrast(*self._prices).ratio.estimate, losses))}
-        experience = whole_book(self.book, self.attribute)
-        loss = Allowances(self.book, experience).relative(experience.cells(range(len(self.attribute.labels))))
+        allowances = Allowances(self.book, self.attribute)
+        loss = allowances.relative(allowances.experience.cells(range(len(self.attribute.labels))))
         return {NET_OF_LOSS: loss.map(lambda ratio: divide(1, ratio, np.inf))}
 
 

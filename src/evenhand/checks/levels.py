@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 import narwhals as nw
 import numpy as np
 
-from evenhand.checks.segments import reduce_splits
 from evenhand.data.attributes import Attribute
 from evenhand.data.columns import MOST_LABELS, Labels
+from evenhand.data.grouping import MOST_NUMBERS
 from evenhand.data.portfolio import Portfolio
 from evenhand.engine.backends import lookup
-from evenhand.engine.totals import Dimension, Totals, count_values, per_unit, totals
+from evenhand.engine.query import Query
+from evenhand.engine.totals import Dimension, Totals
 from evenhand.errors import InputError
 from evenhand.stats.estimates import Floats
 from evenhand.stats.shocks import CLEAR, Levels, Parts, Shocks, are_few, parts, shocks
@@ -34,9 +35,31 @@ class Division:
 
 def divisions(book: Portfolio, attribute: Attribute) -> list[Division]:
     """The whole book by each factor beside an attribute, and by area."""
-    # The last attribute is the intersection of the others, so its passes serve them all.
-    family = book.attributes if attribute in book.attributes else [attribute]
-    return book.remember(("divisions", family[-1]), lambda: _divide(book, family))[attribute]
+
+    def divide() -> Iterator[Division]:
+        finest = _finest(book, attribute)
+        for factor, query in zip(_factors(book), by_levels(book, attribute), strict=True):
+            if factor.name not in attribute.columns or _is_area(book, factor.name):
+                sums = book.answer(query)
+                codes = sums.codes[0], finest.groups_in(attribute)[sums.codes[1]]
+                table = replace(sums, codes=codes, sizes=(sums.sizes[0], len(attribute.labels)))
+                yield _division(factor, attribute, [table])
+
+    return book.remember(("divisions", attribute), lambda: list(divide()))
+
+
+def by_levels(book: Portfolio, attribute: Attribute) -> list[Query]:
+    """What `divisions` needs."""
+    return [level_sums(book, factor, _finest(book, attribute)) for factor in _factors(book)]
+
+
+def level_sums(
+    book: Portfolio, factor: Dimension, attribute: Attribute, by: Sequence[Dimension] = (), where: nw.Expr | None = None
+) -> Query:
+    """Premium, claims and their noise in each level and group: in segments `by` a dimension, or `where` it holds."""
+    sums = {"expected": nw.col("expected"), "actual": nw.col("outcome"), "surprise": book.outcome.surprise}
+    noise = {"noise": ("surprise", "surprise")}
+    return book.query([factor, attribute, *by], where, sums=sums, products=noise, per_holder=True)
 
 
 def shocked(book: Portfolio, attribute: Attribute) -> list[Division]:
@@ -53,32 +76,27 @@ def shocked(book: Portfolio, attribute: Attribute) -> list[Division]:
     return sorted(found, key=lambda each: -float(f"{each.shocks.variance.sum():.6g}"))[:_MOST_SHOCKED]
 
 
-def divide_segments(
-    book: Portfolio, attribute: Attribute, factor: Dimension, by: Dimension | None, where: nw.Expr | None
-) -> Division:
-    """The segments `by` a dimension, or the rows `where` a condition holds, each by the levels of a factor."""
-    sums = _sums(book, [factor, attribute, *filter(None, [by])], where)
-    segment = sums.codes[2] if by else np.zeros_like(sums.codes[0])
+def divide_segments(factor: Dimension, attribute: Attribute, sums: Totals) -> Division:
+    """Each segment by the levels of a factor, from the answer to `level_sums`."""
+    segment, number = (sums.codes[2], sums.sizes[2]) if len(sums.sizes) > 2 else (np.zeros_like(sums.codes[0]), 1)
     segments = [
         Totals(tuple(code[rows] for code in sums.codes[:2]), sums.sizes[:2], {k: v[rows] for k, v in sums.sums.items()})
-        for rows in (segment == at for at in range(len(by.labels) if by else 1))
+        for rows in (segment == at for at in range(number))
     ]
     return _division(factor, attribute, segments)
 
 
-def _divide(book: Portfolio, family: Sequence[Attribute]) -> dict[Attribute, list[Division]]:
-    finest = family[-1]
-    factors = [_levels_of(book, name) for name in dict.fromkeys(filter(None, [*book.roles.factors, book.roles.area]))]
-    splits = [(factor,) for factor in factors if len(factor.labels) > 1]
-    found: dict[Attribute, list[Division]] = {attribute: [] for attribute in family}
-    passes = reduce_splits(book, splits, lambda block: _sums(book, [*block, finest]), len(finest.labels))
-    for (factor,), sums, (axis,) in passes:
-        for attribute in family:
-            if factor.name not in attribute.columns or _is_area(book, factor.name):
-                codes = sums.codes[axis], finest.groups_in(attribute)[sums.codes[-1]]
-                table = replace(sums, codes=codes, sizes=(sums.sizes[axis], len(attribute.labels)))
-                found[attribute].append(_division(factor, attribute, [table]))
-    return {key: sorted(each, key=lambda one: factors.index(one.factor)) for key, each in found.items()}
+def _finest(book: Portfolio, attribute: Attribute) -> Attribute:
+    """The last of a book's attributes is the intersection of the others, so its tables serve them all."""
+    return book.attributes[-1] if attribute in book.attributes else attribute
+
+
+def _factors(book: Portfolio) -> list[Dimension]:
+    def find() -> list[Dimension]:
+        names = dict.fromkeys(filter(None, [*book.roles.factors, book.roles.area]))
+        return [factor for name in names if len((factor := _levels_of(book, name)).labels) > 1]
+
+    return book.remember("factors with levels", find)
 
 
 def _is_area(book: Portfolio, name: str) -> bool:
@@ -93,23 +111,14 @@ def _levels_of(book: Portfolio, name: str) -> Dimension:
     bins, is_area = len(column.histogram.weight), _is_area(book, column.name)
     are_listed = column.histogram.values is not None and bins <= _MOST_VALUES
     if is_area or (not are_listed and column.edges is None and bins <= _MOST_CODES):
-        most = MOST_LABELS if is_area else min(book.survey.rows // _ROWS_PER_CODE, MOST_LABELS)
-        counted = count_values(book.frame.select(value=column.value), ["value"], most)
-        if counted is not None:
-            codes = {value: at for at, value in enumerate(counted["value"].drop_nulls().sort())}
+        most = MOST_LABELS if is_area else min(book.survey.rows // _ROWS_PER_CODE, MOST_NUMBERS)
+        if (values := book.grouping.values(name, most)) is not None:
+            codes = {value: at for at, value in enumerate(values[~np.isnan(values)].tolist())}
             code = lookup(book.frame, column.value, codes, len(codes))
             return Dimension(column.name, code, (*map(str, codes), ""))
         if is_area:
             raise InputError(f'Column "{name}" (--area) has more than {most:,} different values. Name larger areas.')
     return column.levels(_MOST_VALUES, _BANDS)
-
-
-def _sums(book: Portfolio, by: Sequence[Dimension], where: nw.Expr | None = None) -> Totals:
-    expected, outcome = nw.col("expected"), nw.col("outcome")
-    rows = book.frame if where is None else book.frame.filter(where)
-    units, cells = per_unit(rows, book.unit, by, expected=expected, outcome=outcome)
-    surprise = book.outcome.surprise
-    return totals(units, cells, expected=expected, actual=outcome, noise=surprise * surprise)
 
 
 def _division(factor: Dimension, attribute: Attribute, segments: Sequence[Totals]) -> Division:

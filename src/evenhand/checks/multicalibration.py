@@ -3,27 +3,35 @@
 from dataclasses import replace
 
 from evenhand.checks.allowances import Allowances
-from evenhand.checks.experience import RELATIVE, by_price_band, whole_book
-from evenhand.checks.price_bands import BANDS, PriceBands
-from evenhand.checks.registry import register
+from evenhand.checks.experience import RELATIVE, whole_book
+from evenhand.checks.price_bands import BANDS, PriceBands, by_price
+from evenhand.checks.registry import Reports, register
 from evenhand.data.portfolio import Portfolio
+from evenhand.engine.planner import Steps
 from evenhand.findings import Finding
 from evenhand.stats.multiplicity import FAMILY_ERROR
 
 
 @register(RELATIVE, needs=("forecast", "outcome", "protected"))
-def multicalibration(book: Portfolio, *, bands: int = BANDS) -> list[Finding]:
+def multicalibration(book: Portfolio, *, bands: int = BANDS) -> Steps[list[Finding]]:
     """The figures of `calibration` within price bands of equal exposure.
 
     A group can be overcharged among cheap policies and undercharged among dear ones, and look right overall.
     """
     book = book.forecast
+    yield [*Allowances.binning(book), by_price(book)]
+
     priced = PriceBands.of(book, bands)
-    segments = priced.segments
-    findings = []
-    for attribute in book.attributes:
-        whole, banded = whole_book(book, attribute), by_price_band(priced, attribute).by([0])
-        allowances = Allowances(book, banded, priced.dimension)
+    attributes = [Allowances(book, attribute, [priced.dimension]) for attribute in book.attributes]
+    yield [query for allowances in attributes for query in allowances.needs]
+
+    if follow_up := [query for allowances in attributes for query in allowances.follow_up]:
+        yield [*follow_up, Reports(book.view, [*book.attributes, priced.dimension])]
+
+    segments, findings = priced.segments, []
+    for allowances in attributes:
+        attribute, banded = allowances.attribute, allowances.experience
+        whole = whole_book(book, attribute)
         findings += allowances.absolute_findings("multicalibration", segments)
         cells = banded.cells(attribute.compared)
         gaps = allowances.relative_findings("multicalibration", cells, segments)

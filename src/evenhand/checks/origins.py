@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from evenhand.checks.allowances import Allowances
-from evenhand.checks.experience import Experience, by_price_band
+from evenhand.checks.experience import Experience, Tally
 from evenhand.checks.levels import divisions
 from evenhand.checks.price_bands import PriceBands
 from evenhand.checks.sides import against
@@ -29,7 +29,7 @@ def origin_findings(allowances: Allowances) -> list[Finding]:
     """
     book, whole = allowances.book, allowances.experience
     attribute, bands = whole.attribute, PriceBands.of(book)
-    banded = by_price_band(bands, attribute).by([0])
+    banded = Tally.of(book, attribute, [bands.dimension]).experience()
     cells = whole.cells(attribute.compared)
     ratios, factors = allowances.with_covers(cells), divisions(book, attribute)
     names = [bands.dimension.name, *(each.factor.name for each in factors)]

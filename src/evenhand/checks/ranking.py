@@ -1,54 +1,63 @@
 """Does a score rank each group equally well, and mean the same for each?"""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 
-from evenhand.checks.price_bands import PriceBands
+from evenhand.checks.price_bands import PriceBands, by_price
 from evenhand.checks.registry import register
 from evenhand.checks.sides import about
 from evenhand.data.attributes import Attribute
 from evenhand.data.checked import Checking
-from evenhand.data.columns import profile_numbers
-from evenhand.data.head_counts import people_by_value, shared_ranges, shared_value
+from evenhand.data.columns import Numbers
+from evenhand.data.head_counts import shared_ranges, shared_value
 from evenhand.data.portfolio import Portfolio
-from evenhand.engine.backends import Frame
-from evenhand.engine.histogram import fine_bin
-from evenhand.engine.totals import Dimension, per_unit, totals
-from evenhand.findings import Finding, Level
+from evenhand.engine.histogram import Histogram, binned, fine_scale
+from evenhand.engine.planner import Steps
+from evenhand.engine.query import Query
+from evenhand.engine.totals import Dimension, Values
+from evenhand.findings import Clause, Finding, Level, Segment
 from evenhand.stats.confusion import ranking_inflation
 from evenhand.stats.disclosure import are_few
 from evenhand.stats.estimates import Floats, divide
 from evenhand.stats.fairness import auc, auc_interval
 from evenhand.stats.rates import Rates, wilson
 
+_SCORE, _OUTCOME = nw.col("score"), nw.col("outcome")
+_SQUARES = {f"{side}_squared": (side, side) for side in ("hits", "misses")}
+
 
 @register("auc", needs=("score", "outcome", "protected"))
-def ranking(book: Portfolio, *, bands: int = 10) -> list[Finding]:
+def ranking(book: Portfolio, *, bands: int = 10) -> Steps[list[Finding]]:
     """Each group's AUC, and its rate of positive outcomes in each band of the score. Any score will do."""
+    yield [by_score(book), *([by_price(book.forecast)] if _follows_calibration(book) else [])]
+
+    band, needs = score_bands(book, bands), []
+    for attribute in book.attributes:
+        needs.append(_in_order(book, attribute))
+        needs += [query(book, by) for query in (_outcomes, _unchecked) for by in ((attribute,), (attribute, band))]
+    yield needs
+
+    return [f for attribute in book.attributes for f in (*_areas(book, attribute), *_by_band(book, attribute, band))]
+
+
+def by_score(book: Portfolio) -> Query:
+    """The exposure and the people in each fine bin of the score."""
     assert book.survey.score_span is not None
-    score = nw.col("score")
-    band = score_bands(book, bands)
-    order = Dimension("score", fine_bin(score, *book.survey.score_span))
-    return [
-        f for attribute in book.attributes for f in (*_areas(book, attribute, order), *_by_band(book, attribute, band))
-    ]
+    return binned(book.view, _SCORE, book.survey.score_span, heads=True, exposure=nw.col("exposure"))
 
 
 def score_bands(book: Portfolio, bands: int) -> Dimension:
     """Named by their scores where ten people share each edge, and otherwise by number, with a rough range."""
-    assert book.survey.score_span is not None
-    column = profile_numbers(book.frame, "score", nw.col("score"))
-    values = column.histogram.values
+    scores, people = (Histogram.binned(book.answer(by_score(book)), weight) for weight in ("exposure", "people"))
+    column, values = Numbers(book.frame, "score", _SCORE, scores), scores.values
     listed = values if values is not None and len(values) <= bands else None
-    is_calibrated = book.has("forecast") and book.has("outcome") and not book.has("price")
-    if listed is None and is_calibrated and book.roles.is_partly_checked and Checking.of(book).obstacle is None:
-        # Bands that are nearly those of the calibration would differ from them by a few people, and be withheld.
+    if listed is None and _follows_calibration(book):
         column = replace(column, edges=PriceBands.of(book.forecast, bands).edges)
     levels, (edges, _) = column.levels(bands, bands), column.bands(bands, bands)
-    people = people_by_value(book.frame, book.unit, column.value, book.survey.score_span)
     if all(shared_value(edge, people) == edge for edge in listed or edges):
         return levels
     ranges = enumerate(shared_ranges(edges, people), start=1)
@@ -56,32 +65,47 @@ def score_bands(book: Portfolio, bands: int) -> Dimension:
     return replace(levels, labels=(*labels, *levels.labels[len(labels) :]))
 
 
-def _known(book: Portfolio) -> tuple[Frame, dict[str, nw.Expr]]:
-    weight, outcome = Checking.of(book).weight, nw.col("outcome")
-    return book.frame.filter(~outcome.is_null()), {"hits": weight * outcome, "misses": weight * (1 - outcome)}
+def _follows_calibration(book: Portfolio) -> bool:
+    """Bands that are nearly those of the calibration would differ from them by a few people, and be withheld."""
+    is_calibrated = book.has("forecast") and book.has("outcome") and not book.has("price")
+    return is_calibrated and book.roles.is_partly_checked and Checking.of(book).obstacle is None
 
 
-def _rates(book: Portfolio, by: list[Dimension]) -> dict[str, Floats]:
-    rows, sides = _known(book)
-    units, cells = per_unit(rows, book.unit, by, **sides)
-    hits, misses = nw.col("hits"), nw.col("misses")
-    products = {"hits_squared": hits * hits, "product": hits * misses, "misses_squared": misses * misses}
-    sums = totals(units, cells, hits=hits, misses=misses, **products)
+def _sides(book: Portfolio) -> dict[str, nw.Expr]:
+    weight = Checking.of(book).weight
+    return {"hits": weight * _OUTCOME, "misses": weight * (1 - _OUTCOME)}
+
+
+def _outcomes(book: Portfolio, by: Sequence[Dimension]) -> Query:
+    products = {**_SQUARES, "product": ("hits", "misses")}
+    return book.query(by, ~_OUTCOME.is_null(), sums=_sides(book), products=products, per_holder=True)
+
+
+def _unchecked(book: Portfolio, by: Sequence[Dimension]) -> Query:
+    checking = Checking.of(book)
+    return book.query(by, sums={"unseen": checking.is_unseen if checking.obstacle else nw.lit(0.0)})
+
+
+def _in_order(book: Portfolio, attribute: Attribute) -> Query:
+    assert book.survey.score_span is not None
+    by = attribute, Values(_SCORE, fine_scale(*book.survey.score_span))
+    squares = _SQUARES if Checking.of(book).is_weighted else {}
+    return book.query(by, ~_OUTCOME.is_null(), sums=_sides(book), products=squares)
+
+
+def _rates(book: Portfolio, by: Sequence[Dimension]) -> dict[str, Floats]:
+    sums = book.answer(_outcomes(book, by))
     return {name: sums.array(name) for name in sums.sums}
 
 
-def _unseen(book: Portfolio, by: list[Dimension]) -> NDArray[np.bool_]:
+def _unseen(book: Portfolio, by: Sequence[Dimension]) -> NDArray[np.bool_]:
     """The cells with rows that no checked row stands for."""
-    checking = Checking.of(book)
-    if checking.obstacle is None:
-        return np.zeros([len(dimension.labels) for dimension in by], bool)
-    return totals(book.frame, by, unseen=checking.is_unseen).array("unseen") > 0
+    return book.answer(_unchecked(book, by)).array("unseen") > 0
 
 
-def _areas(book: Portfolio, attribute: Attribute, order: Dimension) -> list[Finding]:
-    rows, sides = _known(book)
-    squares = {f"{side}_squared": part * part for side, part in sides.items() if Checking.of(book).is_weighted}
-    sums, whole = totals(rows, [attribute, order], **sides, **squares), _rates(book, [attribute])
+def _areas(book: Portfolio, attribute: Attribute) -> list[Finding]:
+    query = _in_order(book, attribute)
+    sides, squares, sums, whole = query.sums, query.products, book.answer(query), _rates(book, [attribute])
     sizes = np.array([divide(whole[side] ** 2, whole[f"{side}_squared"], 0.0) for side in sides])
     if squares:
         by_group = (np.stack([sums.array(name) for name in names], axis=1) for names in (sides, squares))
@@ -107,7 +131,7 @@ def _by_band(book: Portfolio, attribute: Attribute, band: Dimension) -> list[Fin
         Finding(
             "ranking",
             "outcome_rate",
-            segment=f"score = {band.labels[at]}",
+            segment=Segment.of(Clause("score", band.labels[at])),
             **about(attribute, group, exposure[group, at], people[group, at]),
             **({"note": Checking.of(book).obstacle} if unseen[group, at] else found.at((group, at))),
         ).within(Level(band, at))

@@ -1,22 +1,43 @@
 """The list of checks that the command line, profiles and reports read."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial, wraps
-from typing import Any, TypeAlias, TypeVar, cast
+from functools import cached_property, partial, wraps
+from typing import Any, Concatenate, ParamSpec, TypeAlias, cast
 
 from evenhand.checks.decisions import as_far_as_checked
 from evenhand.data.plain import plain
 from evenhand.data.portfolio import Portfolio, start_run
 from evenhand.data.roles import option
+from evenhand.data.sample import Sample
+from evenhand.engine.planner import Steps
+from evenhand.engine.query import Need
 from evenhand.engine.threads import one_thread
+from evenhand.engine.totals import Dimension
 from evenhand.errors import InputError, require
 from evenhand.findings import Finding
 from evenhand.wording import listing, nearest
 
 CheckFunction: TypeAlias = Callable[[Portfolio], list[Finding]]
-F = TypeVar("F", bound=CheckFunction)
+Options = ParamSpec("Options")
+Measuring: TypeAlias = Callable[Concatenate[Portfolio, Options], Steps[list[Finding]] | list[Finding]]
+
+
+@dataclass(frozen=True, eq=False)
+class Reports(Need):
+    """Says in a follow-up pass whose levels a check's findings will be about, so that it can count their people too."""
+
+    dimensions: Sequence[Dimension]
+
+    @cached_property
+    def identity(self) -> int:
+        return id(self)
+
+
+def sampling(book: Portfolio) -> Steps[None]:
+    """The needs of a check that works on the sample."""
+    yield [*book.binning, *Sample.needs(book)]
 
 
 @dataclass(frozen=True)
@@ -27,7 +48,8 @@ class Check:
         metric: Its main one.
         needs: The roles that it cannot do without.
         only_if: The books on which an audit runs it unasked, if not all.
-        goes_first: Its tables are large, and should be gone before a model's sample takes up memory too.
+        steps: The same as `run`, but it yields its needs for each pass, so that checks can share the passes.
+        prepare: For a check without `steps`, what it needs of the shared passes. It runs when they are over.
     """
 
     name: str
@@ -35,12 +57,24 @@ class Check:
     metric: str = ""
     needs: tuple[str, ...] = ()
     only_if: Callable[[Portfolio], bool] | None = None
-    goes_first: bool = False
+    steps: Callable[..., Steps[list[Finding]]] | None = None
+    prepare: Callable[[Portfolio], Steps[None]] | None = None
 
-    def findings(self, book: Portfolio) -> list[Finding]:
-        """What it finds, or why it cannot run."""
-        obstacle = self.obstacle(book)
-        found = [Finding(self.name, self.metric, verdict="not_assessed", note=obstacle)] if obstacle else self.run(book)
+    def in_step(self, book: Portfolio) -> Steps[list[Finding] | None]:
+        """Its part in the shared passes. Returns what it finds, if that is then done."""
+        if self.obstacle(book):
+            return None
+        if self.steps:
+            return (yield from self.steps(book, **getattr(self.run, "keywords", {})))
+        if self.prepare:
+            yield from self.prepare(book)
+        return None
+
+    def findings(self, book: Portfolio, found: list[Finding] | None = None) -> list[Finding]:
+        """What it finds, unless that is `found` already, or why it cannot run."""
+        if obstacle := self.obstacle(book):
+            found = [Finding(self.name, self.metric, verdict="not_assessed", note=obstacle)]
+        found = self.run(book) if found is None else found
         if "forecast" in self.needs and not obstacle:
             found = as_far_as_checked(book, found)
         return [replace(finding, of_decisions=True) for finding in found] if "decision" in self.needs else found
@@ -91,17 +125,27 @@ _NAMES = {
 CHECKS: dict[str, Check] = {}
 
 
-def register(metric: str, needs: tuple[str, ...], **more: Any) -> Callable[[F], F]:
-    """Add a check under the name of its function. The arguments are fields of `Check`."""
+def register(
+    metric: str, needs: tuple[str, ...], **more: Any
+) -> Callable[[Measuring[Options]], Callable[Concatenate[Portfolio, Options], list[Finding]]]:
+    """Add a check under the name of its function. The arguments are fields of `Check`.
 
-    def add(function: F) -> F:
+    A function that sums the book yields its queries for each pass, and any other is taken to work on the sample.
+    """
+
+    def add(function: Any) -> Any:
+        in_steps = inspect.isgeneratorfunction(function)
+
         @wraps(function)
         @one_thread()
         def run(book: Portfolio, **options: Any) -> list[Finding]:
-            return function(start_run(book), **options)
+            book = start_run(book)
+            found = function(book, **options)
+            return book.planner.run(found) if in_steps else cast("list[Finding]", found)
 
-        CHECKS[function.__name__] = Check(function.__name__, run, metric, needs, **more)
-        return cast("F", run)
+        how: dict[str, Any] = {"steps": function} if in_steps else {"prepare": sampling}
+        CHECKS[function.__name__] = Check(function.__name__, run, metric, needs, **how | more)
+        return run
 
     return add
 

@@ -11,6 +11,7 @@ from evenhand.data.attributes import Attribute
 from evenhand.data.columns import Labels, find_label
 from evenhand.data.portfolio import Portfolio
 from evenhand.data.text import MISSING
+from evenhand.engine.planner import Steps
 from evenhand.errors import InputError
 from evenhand.findings import Finding
 from evenhand.stats.estimates import Floats, divide
@@ -19,13 +20,18 @@ from evenhand.wording import quoted
 
 
 @register("share", needs=("protected",), only_if=lambda book: any(map(book.has, ("decision", "score", "population"))))
-def representation(book: Portfolio) -> list[Finding]:
+def representation(book: Portfolio) -> Steps[list[Finding]]:
     """Each group's share of the people, against any stated population; and how often each factor is missing in it."""
+    yield book.binning
+
     gaps = {name: test for name in book.roles.factors if (test := _is_missing(book, name)) is not None}
+    counted = {"exposure": nw.col("exposure"), "records": nw.lit(1.0)}
+    counted |= {f"gap{at}": test for at, test in enumerate(gaps.values())}
+    queries = [book.query([attribute], sums=counted, per_holder=True) for attribute in book.attributes]
+    yield queries
+
     findings = []
-    for attribute in book.attributes:
-        counted = {f"gap{at}": test.cast(nw.Float64) for at, test in enumerate(gaps.values())}
-        sums = book.totals([attribute], records=nw.lit(1.0), **counted)
+    for attribute, sums in zip(book.attributes, map(book.answer, queries), strict=True):
         people, exposure = sums.array("rows"), sums.array("exposure")
         shares = wilson(Rates(people / people.sum(), np.full_like(people, people.sum())))
         measures = {("share", None): shares} | {
@@ -72,7 +78,7 @@ def _is_missing(book: Portfolio, name: str) -> nw.Expr | None:
     column = book.column(name)
     if not isinstance(column, Labels):
         return column.value.is_null() if column.histogram.has_missing else None
-    return column.levels().code == len(column.labels) - 1 if column.labels[-1] == MISSING else None
+    return column.levels().holds(len(column.labels) - 1) if column.labels[-1] == MISSING else None
 
 
 def _population(book: Portfolio, attribute: Attribute) -> tuple[Floats, list[str]]:

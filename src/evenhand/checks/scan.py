@@ -2,53 +2,48 @@
 
 import heapq
 import itertools
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import narwhals as nw
 import numpy as np
 
 from evenhand.checks.allowances import Allowances
-from evenhand.checks.experience import RELATIVE, Experience, tally, whole_book
-from evenhand.checks.registry import register
-from evenhand.checks.segments import Split, as_level, levels_of, passes_for, segment_text, splits_of
+from evenhand.checks.experience import RELATIVE, Experience, Tally, whole_book
+from evenhand.checks.registry import Reports, register
+from evenhand.checks.segments import Split, as_level, inside, segment_text, splits_of
 from evenhand.data.attributes import Attribute
 from evenhand.data.portfolio import Portfolio
+from evenhand.engine.planner import Steps, together
 from evenhand.errors import require
 from evenhand.findings import Finding
 from evenhand.stats.multiplicity import FAMILY_ERROR
 
 LEAST_CLAIMS = 10
 """A segment with fewer claims could reveal little, and testing it would cost the others power."""
+_MOST_ENTRIES = 6_000_000
+"""The tables of one pass have no more, which is about 300 MB. Beyond that the search takes further passes."""
+_SIZES, _CELLS_PER_TEST = 60, 20_000
 
 
 @dataclass(frozen=True)
 class _Lead:
-    """A group in a segment, with the p-value that led to it and the ratio that was tested.
-
-    `experience` is that of the lead's segment, if it was found among all the rows.
-    """
+    """A group in a segment, with the p-value that led to it and the ratio that was tested."""
 
     p_value: float
     split: Split
     segment: int
     group: int
     null: float
-    experience: Experience | None
 
     @property
-    def text(self) -> str:
-        return segment_text(self.split, self.segment)
-
-    @property
-    def outside(self) -> nw.Expr:
-        return nw.any_horizontal(
-            (factor.code != code for factor, code in levels_of(self.split, self.segment)), ignore_nulls=False
-        )
+    def rows(self) -> nw.Expr:
+        return inside(self.split, self.segment)
 
 
-@register(RELATIVE, needs=("forecast", "outcome", "protected", "factors"), goes_first=True)
-def scan(book: Portfolio, *, depth: int = 2, top: int = 5) -> list[Finding]:
+@register(RELATIVE, needs=("forecast", "outcome", "protected", "factors"))
+def scan(book: Portfolio, *, depth: int = 2, top: int = 5) -> Steps[list[Finding]]:
     """The `top` segments with the strongest evidence of mispricing for each attribute, by money at stake.
 
     Every segment of up to `depth` factors is tested, and every test counts towards multiplicity. One cause is
@@ -57,13 +52,15 @@ def scan(book: Portfolio, *, depth: int = 2, top: int = 5) -> list[Finding]:
     """
     book = book.forecast
     require(isinstance(top, int) and top >= 1, "top", "a positive whole number", top)
-    return [finding for attribute in book.attributes for finding in _scan(book, attribute, depth, top)]
+    yield Allowances.binning(book)
+
+    searches = yield from together(_scan(book, attribute, depth, top) for attribute in book.attributes)
+    return list(itertools.chain.from_iterable(searches))
 
 
-def _scan(book: Portfolio, attribute: Attribute, depth: int, top: int) -> list[Finding]:
+def _scan(book: Portfolio, attribute: Attribute, depth: int, top: int) -> Steps[list[Finding]]:
     splits = splits_of(book, book.factors_beside(attribute), depth)
-    whole = whole_book(book, attribute)
-    leads, tests = _leads(book, splits, None, whole, top)
+    leads, tests = yield from _leads(Allowances(book, attribute), splits, top)
     if not leads:
         reason = f"No segment has both sides of a comparison and {LEAST_CLAIMS} claims."
         reason = reason if splits else "There is no rating factor beside the attribute itself."
@@ -71,48 +68,78 @@ def _scan(book: Portfolio, attribute: Attribute, depth: int, top: int) -> list[F
     causes: list[_Lead] = []
     while leads and leads[0].p_value * tests < FAMILY_ERROR and len(causes) < top - 1:
         causes.append(leads[0])
-        remaining = nw.all_horizontal((cause.outside for cause in causes), ignore_nulls=False)
-        rest = tally(book, attribute, where=remaining).by([])
-        leads, _ = _leads(book, splits, remaining, rest, top)
-    listed = [_report(book, lead, whole, len(causes[:at])) for at, lead in enumerate([*causes, *leads][:top])]
+        remaining = nw.all_horizontal((~cause.rows for cause in causes), ignore_nulls=False)
+        leads, _ = yield from _leads(Allowances(book, attribute, where=remaining), splits, top)
+
+    # Allowances only weaken evidence, so the search itself goes without them.
+    leads = [*causes, *leads][:top]
+    segments = [Allowances(book, attribute, where=lead.rows) for lead in leads]
+    reported = Reports(book.view, [attribute, *(as_level(lead.split, lead.segment).dimension for lead in leads)])
+    yield [reported, *(query for segment in segments for query in (*segment.needs, *segment.follow_up))]
+
+    listed = [_report(lead, segments[at], len(causes[:at])) for at, lead in enumerate(leads)]
     listed.sort(key=lambda sides: -abs(sides[0].at_stake or 0))
     first, *others = itertools.chain.from_iterable(listed)
     return [replace(first, unlisted=max(tests - len(listed), 0)), *others]
 
 
-def _leads(
-    book: Portfolio, splits: Sequence[Split], where: nw.Expr | None, whole: Experience, top: int
-) -> tuple[list[_Lead], int]:
-    """The cells with the least p-values, in order, and the number of tests made."""
-    attribute = whole.attribute
-    usual = whole.established_gaps()
+def _leads(among: Allowances, splits: Sequence[Split], top: int) -> Steps[tuple[list[_Lead], int]]:
+    """The cells with the least p-values `among` some rows, in order, and the number of tests made."""
+    book, attribute, survey = among.book, among.attribute, among.book.survey
     leads: list[_Lead] = []
     tests, order = 0, {split: at for at, split in enumerate(splits)}
+
+    def cells(split: Split) -> int:
+        return math.prod(len(dimension.labels) for dimension in (*split, attribute))
+
+    def entries(split: Split) -> int:
+        return min(cells(split), survey.rows) + min(cells(split) * _SIZES, survey.claims)
 
     def rank(p_value: float, split: Split) -> tuple[float, int, float]:
         # Segments with the same rows tie but for rounding; the one with fewer factors, listed earlier, wins.
         return float(f"{p_value:.6g}"), order[split], p_value
 
-    for block, covered in passes_for(book, splits, len(attribute.labels)):
-        # A test costs little more for many cells than for one, so those of a pass are tested together.
-        parts = list(map(tally(book, attribute, block, where).by, covered.values()))
-        places = [(split, at) for split, part in zip(covered, parts, strict=True) for at in range(len(part.people))]
-        experience = Experience.joined(parts)
-        segment, group = experience.cells(_pair(whole)[:1] or attribute.compared)
-        enough = (experience.claims.number + experience.others.number)[segment, group] >= LEAST_CLAIMS
-        segment, group = cells = segment[enough], group[enough]
-        p_values = experience.relative(cells, whole, intervals=False).p_value
-        if (usual[group] != 1).any():
-            unlike_book = experience.relative(cells, whole, null=usual[group], intervals=False).p_value
-            p_values = np.maximum(p_values, unlike_book)
-        tested = np.flatnonzero(~np.isnan(p_values)).tolist()
-        tests += len(tested)
-        for at in heapq.nsmallest(top, tested, key=lambda at: rank(p_values.item(at), places[segment[at]][0])):
-            known = experience.segment(segment[at]) if where is None else None
-            split, within = places[segment[at]]
-            leads.append(_Lead(p_values[at], split, within, group[at], usual[group[at]], known))
-        leads = sorted(leads, key=lambda lead: rank(lead.p_value, lead.split))[:top]
+    for of_pass in _runs(splits, entries, _MOST_ENTRIES // len(book.attributes)):
+        tallies = {split: _searched(Tally.of(book, attribute, split, among.where)) for split in of_pass}
+        tables = [query for tally in tallies.values() for query in tally]
+        yield [*(among.needs if among.where is None else among.tally), *tables]
+
+        # A test costs little more for many cells than for one.
+        for of_test in _runs(of_pass, cells, _CELLS_PER_TEST):
+            found = _tested(among.experience, {split: tallies[split] for split in of_test})
+            best = heapq.nsmallest(top, found, key=lambda lead: rank(*lead[:2]))
+            leads = sorted([*leads, *itertools.starmap(_Lead, best)], key=lambda lead: rank(lead.p_value, lead.split))
+            leads, tests = leads[:top], tests + len(found)
+        book.planner.forget(tables)
     return leads, tests
+
+
+def _runs(splits: Sequence[Split], size: Callable[[Split], int], most: int) -> Iterator[list[Split]]:
+    """The splits in order, as many at a time as have about the `most` size in all."""
+    reached = itertools.accumulate(map(size, splits))
+    for _, run in itertools.groupby(zip(splits, reached, strict=True), lambda pair: pair[1] // most):
+        yield [split for split, _ in run]
+
+
+def _searched(tally: Tally) -> Tally:
+    """The search counts no people, so the premium of many splits can be summed in one table."""
+    return replace(tally, premium=replace(tally.premium, per_holder=False))
+
+
+def _tested(whole: Experience, tallies: dict[Split, Tally]) -> list[tuple[float, Split, int, int, float]]:
+    """The fields of a lead for every cell that can be tested."""
+    usual, sizes = whole.established_gaps(), np.unique(np.concatenate([tally.sizes for tally in tallies.values()]))
+    parts = [tally.experience(sizes) for tally in tallies.values()]
+    places = [(split, at) for split, part in zip(tallies, parts, strict=True) for at in range(len(part.people))]
+    experience = Experience.joined(parts)
+    segment, group = experience.cells(_pair(whole)[:1] or whole.attribute.compared)
+    enough = (experience.claims.number + experience.others.number)[segment, group] >= LEAST_CLAIMS
+    segment, group = cells = segment[enough], group[enough]
+    p_values = experience.relative(cells, whole, intervals=False).p_value
+    if (usual[group] != 1).any():
+        p_values = np.maximum(p_values, experience.relative(cells, whole, null=usual[group], intervals=False).p_value)
+    found: Iterable[tuple[float, int, int]] = zip(p_values.tolist(), segment.tolist(), group.tolist(), strict=True)
+    return [(p_value, *places[at], own, usual.item(own)) for p_value, at, own in found if not math.isnan(p_value)]
 
 
 def _pair(whole: Experience) -> list[int]:
@@ -124,16 +151,13 @@ def _pair(whole: Experience) -> list[int]:
     return peopled if len(peopled) == 2 and attribute.reference is None else []
 
 
-def _report(book: Portfolio, lead: _Lead, whole: Experience, set_aside: int) -> list[Finding]:
+def _report(lead: _Lead, allowances: Allowances, set_aside: int) -> list[Finding]:
     """The findings for all the rows of a lead's segment: for both groups, if they are one test."""
-    axes = range(len(lead.split))
-    experience = lead.experience or tally(book, whole.attribute, lead.split).by(axes).segment(lead.segment)
-    groups = np.array(_pair(whole) or [lead.group])
-    # Allowances take passes of their own and only weaken evidence, so the search itself goes without them.
-    allowances = Allowances(book, experience, where=~lead.outside)
+    groups = np.array(_pair(whole_book(allowances.book, allowances.attribute)) or [lead.group])
+    text = segment_text(lead.split, lead.segment)
     findings = [
         each if each.p_value is None else replace(each, p_value=max(each.p_value, lead.p_value))
-        for each in allowances.relative_findings("scan", (np.zeros_like(groups), groups), [lead.text])
+        for each in allowances.relative_findings("scan", (np.zeros_like(groups), groups), [text])
     ]
     if lead.null != 1:
         findings = [each.noting("Its p-value also allows for the gap across the book.") for each in findings]

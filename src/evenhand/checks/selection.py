@@ -6,12 +6,14 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from evenhand.checks.decisions import Confusion, confusion, gap_findings, rate_findings
+from evenhand.checks.decisions import Confusion, by_decision, confusion, gap_findings, rate_findings
 from evenhand.checks.registry import register
 from evenhand.checks.sides import about, against
-from evenhand.checks.strata import LEAST_OVERLAP, accountable_strata, moments, overlap_note, overlap_of
+from evenhand.checks.strata import LEAST_OVERLAP, accountable_strata, by_stratum, moments, overlap_note, overlap_of
 from evenhand.data.attributes import Attribute
 from evenhand.data.portfolio import Portfolio
+from evenhand.engine.planner import Steps
+from evenhand.engine.query import Query
 from evenhand.findings import Finding
 from evenhand.stats import rates
 from evenhand.stats.confusion import RATES
@@ -23,19 +25,25 @@ LEAST_FOR_HIGHEST = 30
 
 
 @register("selection_rate_ratio", needs=("decision", "protected"))
-def selection(book: Portfolio) -> list[Finding]:
+def selection(book: Portfolio) -> Steps[list[Finding]]:
     """Each group's selection rate, against that of the reference group: the largest, unless one is named.
 
     `adverse_impact_ratio` is of favourable decisions, against the group with the highest rate. With accountable
     factors, `conditional_selection_rate_ratio` compares only people who are alike in them.
     """
+    attributes, is_conditional = (*book.attributes, *book.defined_groups), book.has("accountable")
+    yield book.binning if is_conditional else []
+
+    alike = [_among_alike(book, attribute) for attribute in attributes] if is_conditional else []
+    yield [*(by_decision(book, [attribute]) for attribute in attributes), *alike]
+
     findings = []
-    for given in (*book.attributes, *book.defined_groups):
+    for given in attributes:
         attribute, sums = confusion(book, given)
         findings += rate_findings("selection", attribute, sums, ["selection_rate"])
         if attribute.only is None:
             findings += _other_views(attribute, sums) + _impact(attribute, sums, is_adverse=book.roles.adverse)
-        if book.has("accountable"):
+        if is_conditional:
             findings += _conditional(book, attribute)
     return findings
 
@@ -72,10 +80,14 @@ def _impact(attribute: Attribute, sums: Confusion, *, is_adverse: bool) -> list[
     ]
 
 
-def _conditional(book: Portfolio, attribute: Attribute) -> list[Finding]:
-    strata, given = accountable_strata(book, attribute)
+def _among_alike(book: Portfolio, attribute: Attribute) -> Query:
     weight = nw.col("exposure")
-    own, theirs = moments(book, attribute, strata, weight, weight * nw.col("decision"))
+    return by_stratum(book, attribute, accountable_strata(book, attribute)[0], weight, weight * nw.col("decision"))
+
+
+def _conditional(book: Portfolio, attribute: Attribute) -> list[Finding]:
+    given = accountable_strata(book, attribute)[1]
+    own, theirs = moments(attribute, book.answer(_among_alike(book, attribute)))
     gaps, overlap = contrast(own, theirs, skewed=False), overlap_of(own, theirs)
     findings = []
     for kind, estimates in (("ratio", gaps.ratio), ("difference", gaps.difference)):

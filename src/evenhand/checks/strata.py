@@ -10,7 +10,8 @@ from evenhand.data.attributes import Attribute
 from evenhand.data.columns import Labels
 from evenhand.data.portfolio import Portfolio
 from evenhand.data.sides import others
-from evenhand.engine.totals import Dimension, per_unit, totals
+from evenhand.engine.query import Query
+from evenhand.engine.totals import Dimension, Totals
 from evenhand.stats.estimates import Floats, divide
 from evenhand.stats.means import Moments
 from evenhand.wording import percent, quoted
@@ -28,14 +29,17 @@ def accountable_strata(book: Portfolio, attribute: Attribute) -> tuple[list[Dime
     return levels, f"Compared within levels of {quoted(column.name for column in columns)}."
 
 
-def moments(
+def by_stratum(
     book: Portfolio, attribute: Attribute, strata: Sequence[Dimension], weight: nw.Expr, total: nw.Expr
-) -> tuple[Moments, Moments]:
-    """The sums for `total` per unit of `weight`, by stratum, for each group and for its other side."""
-    units, cells = per_unit(book.frame, book.unit, [*strata, attribute], w=weight, t=total)
-    w, t = nw.col("w"), nw.col("t")
-    sums = totals(units, cells, weight=w, total=t, weight_squared=w * w, product=w * t, total_squared=t * t)
-    sums = sums.merged(len(strata))
+) -> Query:
+    """The sums for `total` per unit of `weight`, in each stratum and group."""
+    products = {"weight_squared": ("weight",) * 2, "product": ("weight", "total"), "total_squared": ("total",) * 2}
+    return book.query([*strata, attribute], sums={"weight": weight, "total": total}, products=products, per_holder=True)
+
+
+def moments(attribute: Attribute, sums: Totals) -> tuple[Moments, Moments]:
+    """For each group and for its other side, from the answer to `by_stratum`."""
+    sums = sums.merged(len(sums.sizes) - 1)
     own = [sums.array("rows"), *(sums.array(spec.name) for spec in fields(Moments)[1:])]
     return Moments(*own), Moments(*(others(attribute, array) for array in own))
 

@@ -5,7 +5,7 @@ import numpy as np
 
 from evenhand.data.checked import Checking
 from evenhand.data.portfolio import Portfolio
-from evenhand.engine.totals import Dimension, combined_code, totals
+from evenhand.engine.totals import Dimension, combined_code
 from evenhand.errors import InputError
 from evenhand.models import fitting
 from evenhand.stats.estimates import Floats, divide
@@ -23,7 +23,7 @@ def label_weights(book: Portfolio) -> tuple[Floats, float]:
     checking = Checking.of(book)
     checking.require_whole("Weighing the labels")
     by = [attribute, Dimension("outcome", nw.col("outcome").fill_null(2.0).cast(nw.Int32), ("no", "yes", "unknown"))]
-    joint = totals(book.frame, by, weight=checking.weight).array("weight") * [1, 1, 0]
+    joint = book.totals(by, weight=checking.weight).array("weight") * [1, 1, 0]
     table = divide(np.outer(joint.sum(axis=1), joint.sum(axis=0)) / joint.sum(), joint, 0.0)
     weights = table.ravel()[book.every_row(combined_code(by)).to_numpy()] * book.every_row(checking.weight).to_numpy()
     return weights, float(weights.sum() ** 2 / (weights @ weights))

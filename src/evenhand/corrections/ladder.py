@@ -7,14 +7,12 @@ from typing import NamedTuple
 
 import narwhals as nw
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
 from evenhand.data.checked import Checking
 from evenhand.data.portfolio import Portfolio
-from evenhand.engine.backends import collect
-from evenhand.engine.histogram import fine_bin
-from evenhand.engine.totals import Dimension, per_unit, totals
+from evenhand.engine.histogram import fine_scale
+from evenhand.engine.totals import Dimension, Totals, Values
 from evenhand.errors import InputError
 from evenhand.models import fitting
 from evenhand.stats.disclosure import LEAST_PEOPLE
@@ -68,15 +66,15 @@ class Ladder:
     def of(cls, book: Portfolio) -> "Ladder":
         attribute = fitting.joint_attribute(book)
         found, size = _cells(book, attribute), len(attribute.labels)
-        rest, group = np.divmod(found["cell"].to_numpy(), size)
-        outcome, rung = rest % 3, np.unique(-(rest // 3), return_inverse=True)[1] + 1
+        (order, outcome, group), cells = found.codes, found.sums
+        rung = found.sizes[0] - order
         lowest, highest = np.full(rung.max() + 1, np.inf), np.full(rung.max() + 1, -np.inf)
-        np.minimum.at(lowest, rung, found["lowest"].to_numpy())
-        np.maximum.at(highest, rung, found["highest"].to_numpy())
+        np.minimum.at(lowest, rung, found.least["score"])
+        np.maximum.at(highest, rung, found.most["score"])
         holders = np.zeros(len(lowest))
         # One policyholder's rows may lie in several cells of a rung.
-        (np.maximum if book.unit else np.add).at(holders, rung, found["holders"].to_numpy())
-        exposure, weight = found["exposure"].to_numpy(), found["weight"].to_numpy()
+        (np.maximum if book.unit else np.add).at(holders, rung, cells["rows"])
+        exposure, weight = cells["exposure"], cells["weight"]
         sums = np.stack([exposure, weight * (outcome == 1), weight * (outcome == 0)])
         members = np.split(np.argsort(group, kind="stable"), np.cumsum(np.bincount(group, minlength=size))[:-1])
         people = _people(found, outcome, group, size)
@@ -85,9 +83,9 @@ class Ladder:
             highest,
             (lowest == highest) & (holders >= LEAST_PEOPLE),
             np.cumsum(np.bincount(rung, exposure)),
-            [_steps(rung[cells], sums[:, cells]) for cells in members],
+            [_steps(rung[own], sums[:, own]) for own in members],
             people,
-            (_holders(book, attribute) if book.unit else people["selection_rate"]).astype(np.intp),
+            (book.totals([attribute]).array("rows") if book.unit else people["selection_rate"]).astype(np.intp),
         )
 
     @property
@@ -123,21 +121,18 @@ class Ladder:
         return {*self.lowest[~self.is_shared].tolist(), *self.highest[~self.is_shared].tolist()}
 
 
-def _cells(book: Portfolio, attribute: Dimension) -> pl.DataFrame:
-    """Sums by bin of the score, outcome and group, which are the digits of `cell`. An unknown outcome is 2."""
+def _cells(book: Portfolio, attribute: Dimension) -> Totals:
+    """Sums by bin of the score, outcome and group. An unknown outcome is 2."""
     if book.survey.score_span is None or not book.outcome.is_yes_no:
         raise InputError("Thresholds need --score, and an --outcome of yes or no.")
     checking = Checking.of(book)
     checking.require_whole("Choosing thresholds")
-    score, outcome = nw.col("score"), nw.col("outcome").fill_null(2.0).cast(nw.Int64)
-    cell = fine_bin(score, *book.survey.score_span).cast(nw.Int64) * 3 + outcome
-    stands_for = checking.stands_for.fill_null(0.0)
-    wanted = {"weight": checking.weight, "heads": stands_for, "squares": stands_for * stands_for}
-    rows = book.frame.with_columns(cell=cell * len(attribute.labels) + attribute.code, **wanted)
-    holders = nw.col(book.unit).n_unique() if book.unit else nw.len()
-    sums = nw.col("exposure", *wanted).sum()
-    found = rows.group_by("cell").agg(sums, nw.len(), lowest=score.min(), highest=score.max(), holders=holders)
-    return collect(found).sort("cell")
+    score, stands_for = nw.col("score"), checking.stands_for.fill_null(0.0)
+    outcome = Dimension("outcome", nw.col("outcome").fill_null(2.0).cast(nw.Int32), ("no", "yes", "unknown"))
+    sums = {"exposure": nw.col("exposure"), "weight": checking.weight, "records": nw.lit(1.0)}
+    sums |= {"heads": stands_for, "squares": stands_for * stands_for}
+    by = Values(score, fine_scale(*book.survey.score_span)), outcome, attribute
+    return book.answer(book.query(by, sums=sums, ends={"score": score}, per_holder=True))
 
 
 def _steps(rung: Counts, sums: Floats) -> Steps:
@@ -146,15 +141,11 @@ def _steps(rung: Counts, sums: Floats) -> Steps:
     return Steps(np.append(0, rungs), *running)
 
 
-def _holders(book: Portfolio, attribute: Dimension) -> Floats:
-    return totals(*per_unit(book.frame, book.unit, [attribute], exposure=nw.col("exposure"))).array("rows")
-
-
-def _people(found: pl.DataFrame, outcome: Counts, group: Counts, groups: int) -> dict[str, Floats]:
+def _people(found: Totals, outcome: Counts, group: Counts, groups: int) -> dict[str, Floats]:
     """How many people each group's rates rest on. Where one checked row stands for many, they count as one."""
     rows, heads, squares = (
-        np.bincount(outcome * groups + group, found[name].to_numpy(), 3 * groups).reshape(3, groups)
-        for name in ("len", "heads", "squares")
+        np.bincount(outcome * groups + group, found.sums[name], 3 * groups).reshape(3, groups)
+        for name in ("records", "heads", "squares")
     )
     # A small group may have none of the heavily weighted rows, which makes its rates no surer.
     usual = np.fmax(divide(squares.sum(axis=0), heads.sum(axis=0)), divide(squares.sum(), heads.sum(), 1.0))

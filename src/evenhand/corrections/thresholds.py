@@ -13,7 +13,6 @@ from evenhand.corrections.base import Correction, Fitted
 from evenhand.corrections.ladder import Ladder
 from evenhand.data.portfolio import Portfolio
 from evenhand.data.rows import Rows
-from evenhand.engine.backends import summarise
 from evenhand.errors import InputError, RowsError, is_between, require
 from evenhand.models import fitting
 from evenhand.models.coding import Groups, inputs_of
@@ -171,7 +170,7 @@ class Thresholds(Correction):
             return float(self.budget)
         if not book.has("decision"):
             raise InputError("Give --budget, or today's decision as --decision or --threshold to take it from.")
-        selected = summarise(book.frame, total=(nw.col("decision") * nw.col("exposure")).sum())["total"]
+        selected = book.answer(book.query(sums={"total": nw.col("decision") * nw.col("exposure")}))["total"]
         if not selected:
             raise InputError("Nobody is selected today, so there is no budget to keep. Give --budget.")
         return float(selected / book.survey.exposure)

@@ -17,7 +17,7 @@ from evenhand.data.foot import is_subtotal_label
 from evenhand.data.roles import Condition
 from evenhand.data.text import fold
 from evenhand.engine.backends import Frame, lookup
-from evenhand.engine.totals import Dimension, combined_code, totals
+from evenhand.engine.totals import Dimension, Totals, combined_code
 from evenhand.errors import InputError
 from evenhand.wording import exact, nearest, quoted
 
@@ -147,11 +147,11 @@ def protected_attribute(column: Column, reference: object = None) -> Attribute:
     )
 
 
-def intersection(frame: Frame, parts: Sequence[Attribute], distinct: Frame | None = None) -> Attribute:
-    """The combinations of groups that occur. Their `distinct` rows, if known, spare a pass over the frame."""
+def intersection(frame: Frame, parts: Sequence[Attribute], counted: Totals) -> Attribute:
+    """The combinations of groups that occur, which are the cells of a table that was `counted` by the parts."""
     name = " × ".join(part.name for part in parts)
     sizes = [len(part.labels) for part in parts]
-    cells = np.unique(np.stack(totals(frame if distinct is None else distinct, parts).codes, axis=1), axis=0).tolist()
+    cells = np.unique(np.stack(counted.codes, axis=1), axis=0).tolist()
     if len(cells) > MOST_INTERSECTIONS or math.prod(sizes) >= 2**62:
         raise InputError(
             f"The protected attributes combine into {len(cells):,} groups ({name}), and the limit is "

@@ -1,4 +1,4 @@
-"""The one pass over a book's figures from which the checks of its input start."""
+"""The figures of a book's columns as they were given, from which the checks of its input start."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -6,8 +6,13 @@ from typing import NamedTuple
 
 import narwhals as nw
 
+from evenhand.data.outcomes import KINDS
 from evenhand.data.roles import Roles
-from evenhand.engine.backends import Frame, count_true, summarise
+from evenhand.engine.query import Query, View
+from evenhand.engine.totals import Totals
+
+UNFORESEEN = (nw.col("chance_checked") == 0) & ~nw.col("outcome").is_null()
+"""The rows that had no chance of a check, and yet have an outcome."""
 
 
 class Extent(NamedTuple):
@@ -24,63 +29,41 @@ class Extent(NamedTuple):
 
 @dataclass(frozen=True)
 class Census:
-    """What nearly every book needs to have counted. Rarer things are counted only if this shows that they occur.
+    """By role, for every row that was read.
 
     Attributes:
-        claims: The rows whose outcome is not zero.
-        logs: The sums for a regression of log price on log exposure, if that test applies. They are centred within
-            the rows with a claim and within the others.
+        misfits: The outcomes that are not of the kind that was stated.
+        unforeseen: The rows that are `UNFORESEEN`.
     """
 
     rows: int
     extents: Mapping[str, Extent]
     missing: Mapping[str, int]
-    claims: int
-    logs: Mapping[str, float]
+    misfits: int
+    unforeseen: int
+
+    @staticmethod
+    def query(roles: Roles) -> Query:
+        figures = {role: nw.col(role) for role in roles.numbers}
+        sums = {f"missing {role}": nw.col(role).is_null() for role in _given(roles)}
+        if roles.outcome and roles.outcome_kind:
+            sums["misfit outcomes"] = KINDS[roles.outcome_kind].misfits
+        if roles.outcome and roles.chance_checked:
+            sums["unforeseen outcomes"] = UNFORESEEN
+        return Query(View(), sums={f"total {role}": value for role, value in figures.items()} | sums, ends=figures)
+
+    @classmethod
+    def of(cls, sums: Totals, roles: Roles) -> "Census":
+        """From the answer to `query`."""
+        misfits, unforeseen = (f"{kind} outcomes" for kind in ("misfit", "unforeseen"))
+        return cls(
+            rows=int(sums["rows"]),
+            extents={role: Extent(*sums.span(role) or (0.0, 0.0), sums[f"total {role}"]) for role in roles.numbers},
+            missing={role: int(sums[f"missing {role}"]) for role in _given(roles)},
+            misfits=int(sums[misfits]) if misfits in sums.sums else 0,
+            unforeseen=int(sums[unforeseen]) if unforeseen in sums.sums else 0,
+        )
 
 
-def take_census(frame: Frame, roles: Roles) -> Census:
-    """Count the columns that hold the roles' figures, and `exposure` and `price` if the frame has made its own."""
-    figures = [name for name in dict.fromkeys([*roles.numbers, "exposure", "price"]) if name in frame.collect_schema()]
-    columns = [*figures, *["id"] * bool(roles.id)]
-    wanted = {f"missing_{name}": nw.col(name).null_count() for name in columns}
-    for name in figures:
-        column = nw.col(name)
-        wanted |= {f"least_{name}": column.min(), f"most_{name}": column.max(), f"total_{name}": column.sum()}
-    if roles.outcome:
-        wanted["claims"] = count_true(frame, nw.col("outcome") != 0)
-    frame, logs = _with_logs(frame, roles)
-    found = {name: value or 0 for name, value in summarise(frame, rows=nw.len(), **wanted, **logs).items()}
-    return Census(
-        rows=found["rows"],
-        extents={name: Extent(*(float(found[f"{fact}_{name}"]) for fact in Extent._fields)) for name in figures},
-        missing={name: found[f"missing_{name}"] for name in columns},
-        claims=found.get("claims", 0),
-        logs=_centred(found) if logs else {},
-    )
-
-
-def _with_logs(frame: Frame, roles: Roles) -> tuple[Frame, dict[str, nw.Expr]]:
-    if roles.as_given or not roles.exposure or not roles.has_price:
-        return frame, {}
-    exposure, price = nw.col("exposure"), nw.col("price" if roles.price else "earned")
-    usable = nw.when(exposure > 0, price > 0)
-    x, y = nw.col("x"), nw.col("y")
-    sums = {"n": x.count(), "x": x.sum(), "y": y.sum(), "xx": (x * x).sum(), "xy": (x * y).sum(), "yy": (y * y).sum()}
-    claimed = nw.when(nw.col("outcome") != 0 if roles.outcome else x.is_null())
-    sums |= {
-        "claimed_n": claimed.then(x).count(),
-        "claimed_x": claimed.then(x).sum(),
-        "claimed_y": claimed.then(y).sum(),
-    }
-    return frame.with_columns(x=usable.then(exposure).log(), y=usable.then(price).log()), sums
-
-
-def _centred(found: Mapping[str, float]) -> dict[str, float]:
-    """A death or a total loss ends the exposure, and the dearest risks have most, which hides how amounts rise."""
-    claimed = {name: found[f"claimed_{name}"] for name in "nxy"}
-    parts = [part for part in (claimed, {name: found[name] - claimed[name] for name in "nxy"}) if part["n"]]
-    products = {
-        a + b: found[a + b] - sum(part[a] * part[b] / part["n"] for part in parts) for a, b in ("xx", "xy", "yy")
-    }
-    return {"n": found["n"] + 1 - len(parts), "x": 0.0, "y": 0.0, **products}
+def _given(roles: Roles) -> list[str]:
+    return [*roles.numbers, *(["id"] if roles.id else [])]

@@ -1,6 +1,5 @@
 """Outcomes that were seen for only some of the rows, and the weights by which those stand for the others."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -9,8 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evenhand.data.roles import Roles
-from evenhand.engine.backends import Frame, lookup, summarise
-from evenhand.engine.totals import Dimension, combined_code, totals
+from evenhand.engine.backends import Frame, lookup
+from evenhand.engine.planner import Planner
+from evenhand.engine.query import Query, View
+from evenhand.engine.totals import Dimension, combined_code
 from evenhand.errors import InputError
 from evenhand.stats import checking
 from evenhand.stats.estimates import Floats, divide
@@ -49,7 +50,7 @@ class Checking:
     def of(book: "Portfolio") -> "Checking":
         if not book.survey.unchecked:
             return Checking(nw.lit(1.0), is_partial=False)
-        return book.remember("checking", lambda: _weigh(book.frame, book.roles, book.attributes))
+        return book.remember("checking", lambda: _weigh(book))
 
     @property
     def weight(self) -> nw.Expr:
@@ -67,23 +68,21 @@ class Checking:
             raise InputError(f"{job} needs outcomes that were not seen. {self.obstacle}")
 
 
-def as_forecast(frame: Frame, roles: Roles, attributes: Sequence[Dimension]) -> tuple[Frame, dict[str, Any]]:
+def as_forecast(book: "Portfolio") -> tuple[View, dict[str, Any]]:
     """The rows whose outcome is known, weighted and with the score as their price, and the roles that this changes."""
-    weight, score = nw.col("exposure"), nw.col("score")
-    known = frame.filter(~nw.col("outcome").is_null())
-    if roles.weighs_checks:
-        known = known.with_columns(exposure=_weigh(frame, roles, attributes).weight)
-    known = known.with_columns(price=score, expected=score * weight, outcome=nw.col("outcome") * weight)
-    return known, {"price": roles.score, "missing": "stop", "chance_checked": None}
+    weight, score = Checking.of(book).weight if book.roles.weighs_checks else nw.col("exposure"), nw.col("score")
+    columns = {"exposure": weight, "price": score, "expected": score * weight, "outcome": nw.col("outcome") * weight}
+    known = View(book.view.where, columns).narrowed(~nw.col("outcome").is_null())
+    return known, {"price": book.roles.score, "missing": "stop", "chance_checked": None}
 
 
-def refuse_uneven_drop(frame: Frame, roles: Roles) -> None:
+def refuse_uneven_drop(frame: Frame, roles: Roles, rows: int) -> None:
     """Stop if the rows that lack an outcome, which are to be left out, are not alike in their decision."""
     frame = frame.filter(~nw.col("decision" if roles.decision else "score").is_null())
     frame = frame.with_columns(exposure=nw.lit(1.0))
     if roles.threshold is not None:
         frame = frame.with_columns(decision=(nw.col("score") >= roles.threshold).cast(nw.Float64))
-    counts = _Counts.of(frame, roles, _EVERYONE)
+    counts = _Counts.of(Planner(frame, "id" if roles.id else None, rows), View(), roles, _EVERYONE)
     # Who is among the top scores is settled only after rows are dropped, so there the score itself is tested.
     if cause := counts.by_score()[1] if roles.top_k else counts.by_decision():
         raise InputError(
@@ -102,8 +101,8 @@ class _Counts:
     sides: tuple[str, ...]
 
     @classmethod
-    def of(cls, frame: Frame, roles: Roles, groups: Dimension) -> "_Counts":
-        is_decided = "decision" in frame.collect_schema()
+    def of(cls, planner: Planner, view: View, roles: Roles, groups: Dimension) -> "_Counts":
+        is_decided = "decision" in planner.frame.collect_schema()
         by = [
             groups,
             Dimension("decision", nw.col("decision").cast(nw.Int32) if is_decided else _EVERYONE.code, _SIDES),
@@ -116,12 +115,11 @@ class _Counts:
         elif roles.score:
             score = nw.col("score")
             wanted |= {"scores": score, "squares": score * score, "checked_scores": checked * score}
-        exposed = frame.filter(exposure > 0)
-        found = totals(exposed, by, **wanted)
-        sums = {name: found.array(name) for name in found.sums}
-        people = sums["rows"].sum()
-        if "id" in frame.collect_schema():
-            people = summarise(exposed, people=nw.col("id").n_unique())["people"]
+        exposed = view.narrowed(exposure > 0)
+        queries = Query(exposed, by, wanted), Query(exposed, per_holder=True)
+        planner.fill(queries)
+        found, everyone = map(planner.answer, queries)
+        sums, people = {name: found.array(name) for name in found.sums}, everyone["rows"]
         sides = tuple(f"those {side}" for side in _SIDES) if is_decided else ("the rows", "")
         return cls(combined_code(by), sums, float(divide(sums["rows"].sum(), people, 1.0)), sides)
 
@@ -178,9 +176,9 @@ def _inverse_chance(roles: Roles) -> nw.Expr:
     return (1.0 / nw.when(is_checked).then(nw.col("chance_checked"))).fill_null(0.0)
 
 
-def _weigh(frame: Frame, roles: Roles, attributes: Sequence[Dimension]) -> Checking:
-    """The last of `attributes` has the finest groups."""
-    counts = _Counts.of(frame, roles, attributes[-1] if attributes else _EVERYONE)
+def _weigh(book: "Portfolio") -> Checking:
+    frame, roles = book.frame, book.roles
+    counts = _Counts.of(book.planner, book.view, roles, book.attributes[-1] if book.attributes else _EVERYONE)
     unseen, nobody = counts.passed_by()
     if not roles.chance_checked:
         (doubted, doubt), way_out = counts.by_score(), f"Give {_GIVE_CHANCES}."

@@ -11,12 +11,11 @@ from typing import TypeAlias
 
 import narwhals as nw
 import numpy as np
-import polars as pl
 
 from evenhand.data.text import MISSING, MISSING_WORDS, NO_WORDS, YES_WORDS, fold, trim
-from evenhand.engine.backends import Frame, collect, cut, lookup, summarise
-from evenhand.engine.histogram import Histogram, histogram
-from evenhand.engine.totals import Dimension, totals
+from evenhand.engine.backends import Frame, cut, lookup
+from evenhand.engine.histogram import Histogram
+from evenhand.engine.totals import Dimension, Totals
 from evenhand.errors import InputError
 from evenhand.wording import exact, quoted
 
@@ -39,7 +38,7 @@ class Labels:
     Attributes:
         labels: Each by its commonest spelling, in order, with `(missing)` last if it occurs.
         spellings: The position in `labels` of every spelling that occurs.
-        weighed: Each label's exposure, if the pass that found the labels added it up.
+        exposure: Of each label.
     """
 
     frame: Frame
@@ -47,22 +46,19 @@ class Labels:
     value: nw.Expr
     labels: tuple[str, ...]
     spellings: dict[str, int]
-    weighed: Sequence[float] | None
+    exposure: Sequence[float]
 
     @cached_property
-    def exposure(self) -> Sequence[float]:
-        return self.weighed or totals(self.frame, [self.levels()], w=nw.col("exposure")).array("w").tolist()
+    def _code(self) -> nw.Expr:
+        return lookup(self.frame, self.value, self.spellings, len(self.labels) - 1)
 
     def levels(self, most: int | None = None) -> Dimension:
         """A level for each label. Beyond `most`, those with the least exposure are pooled."""
-        last = len(self.labels) - 1
         if most is None or len(self.labels) <= most:
-            return Dimension(self.name, lookup(self.frame, self.value, self.spellings, last), self.labels)
+            return Dimension(self.name, self._code, self.labels)
         kept = {old: new for new, old in enumerate(self.largest(most - 1))}
-        codes = {text: kept[at] for text, at in self.spellings.items() if at in kept}
-        absent = kept.get(last, len(kept)) if self.labels[last] == MISSING else len(kept)
-        code = nw.when(self.value.is_null()).then(absent).otherwise(lookup(self.frame, self.value, codes, len(kept)))
-        return Dimension(self.name, code, (*(self.labels[at] for at in kept), OTHER))
+        pooling = tuple(kept.get(at, len(kept)) for at in range(len(self.labels)))
+        return Dimension(self.name, self._code, (*(self.labels[at] for at in kept), OTHER), pooling=pooling)
 
     def largest(self, number: int) -> list[int]:
         """The positions of the labels with the most exposure, in their own order."""
@@ -193,34 +189,25 @@ def band_ends(label: str) -> tuple[float, float] | None:
     return ends[0], ends[1] if "under" in label else ends[1] + 1
 
 
-def profile_numbers(frame: Frame, name: str, value: nw.Expr, edges: Sequence[float] | None = None) -> Numbers:
-    span = summarise(frame, low=value.min(), high=value.max())
-    low, high = span["low"] or 0.0, span["high"] or 0.0
-    if not np.isfinite([low, high]).all():
-        raise InputError(f'Column "{name}" holds an infinite value. Correct it, or empty the cell.')
-    return Numbers(frame, name, value, histogram(frame, value, nw.col("exposure"), (low, high)), edges)
-
-
-def profile_labels(
-    frame: Frame, name: str, column: str, most: int, counted: pl.DataFrame | None = None, *, are_codes: bool = False
+def counted_labels(
+    frame: Frame, name: str, value: nw.Expr, counted: Totals | None, most: int, *, are_codes: bool
 ) -> Labels:
-    """`counted` spares a pass, if it has the `len` of every text of the column. Codes are kept apart as spelt."""
-    value, is_weighed = nw.col(column), counted is None
+    """From the rows and exposure of each text, which is None if there are far too many. Codes stay apart as spelt."""
+    too_many = InputError(
+        f'Column "{name}" has more than {most:,} different labels, which is the limit for its role. '
+        "If it identifies policyholders, give it as --id. Otherwise group its labels first."
+    )
     if counted is None:
-        counted = collect(frame.group_by(column).agg(nw.len(), nw.col("exposure").sum()).head(10 * most + 1))
-    weights = counted["exposure"] if is_weighed else itertools.repeat(0.0)
-    texts = counted[column].unique().to_list()
+        raise too_many
+    texts = counted.keys(0).tolist()
     identity = {text: code_identity(text) for text in texts} if are_codes else _identities(texts)
     spelt: defaultdict[str, Counter[str]] = defaultdict(Counter)
     exposure: defaultdict[str, float] = defaultdict(float)
-    for text, rows, weight in zip(counted[column], counted["len"], weights, strict=False):
+    for text, rows, weight in zip(texts, *(counted.sums[name].tolist() for name in ("rows", "exposure")), strict=True):
         spelt[identity[text]][MISSING if identity[text] == MISSING else _in_full(trim(text))] += rows
         exposure[identity[text]] += weight
-    if len(spelt) > most or len(identity) > 10 * most:
-        raise InputError(
-            f'Column "{name}" has more than {most:,} different labels, which is the limit for its role. '
-            "If it identifies policyholders, give it as --id. Otherwise group its labels first."
-        )
+    if len(spelt) > most:
+        raise too_many
     order = sorted(spelt, key=lambda label: (label == MISSING, label.casefold(), label))
     position = {label: at for at, label in enumerate(order)}
     return Labels(
@@ -228,8 +215,8 @@ def profile_labels(
         name,
         value,
         tuple(min(spelt[label], key=lambda text: (-spelt[label][text], text)) for label in order),
-        {text: position[label] for text, label in identity.items() if text is not None},
-        [exposure[label] for label in order] if is_weighed else None,
+        {text: position[label] for text, label in identity.items()},
+        [exposure[label] for label in order],
     )
 
 
@@ -278,6 +265,6 @@ def label_finder(labels: Sequence[str]) -> Callable[[str], int | None]:
     return find
 
 
-def _identities(texts: Sequence[str | None]) -> dict[str | None, str]:
+def _identities(texts: Sequence[str]) -> dict[str, str]:
     yes_no = is_yes_no(texts)
     return {text: label_identity(text, yes_no=yes_no) for text in texts}

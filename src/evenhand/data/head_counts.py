@@ -1,26 +1,38 @@
 """Counts of people that add up over cells, and values rounded until they are no one person's."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Sequence
+from typing import NamedTuple
 
 import narwhals as nw
 
-from evenhand.engine.backends import Frame
-from evenhand.engine.histogram import Histogram, histogram
-from evenhand.engine.totals import Dimension, Totals, per_unit, totals
+from evenhand.engine.histogram import Histogram
+from evenhand.engine.planner import Planner
+from evenhand.engine.query import Query, View
+from evenhand.engine.totals import Dimension
 from evenhand.stats.disclosure import shared_rounding
 from evenhand.wording import exact
 
 
-def head_counts(frame: Frame, unit: str | None, by: Sequence[Dimension]) -> Totals:
-    """The `people` in each cell. One who is in several is shared among them, so no sum of cells counts anyone twice."""
-    units, cells = per_unit(frame, unit, by, records=nw.lit(1.0))
-    return totals(_with_heads(units, unit), cells, people=nw.col("heads"))
+class People(NamedTuple):
+    """The people whom some findings sum over."""
+
+    planner: Planner
+    view: View
+
+    def query(self, dimensions: Iterable[Dimension]) -> Query:
+        """How many are in each combination of levels. Each dimension is taken once, in an order of their own."""
+        by = {known_as(dimension): dimension for dimension in dimensions}
+        # A row with neither exposure nor an outcome adds nothing to any sum, so it hides nobody.
+        counts = nw.col("exposure") > 0
+        if "outcome" in self.planner.frame.collect_schema():
+            counts |= nw.col("outcome").fill_null(0.0) != 0
+        return Query(self.view.narrowed(counts), [by[key] for key in sorted(by, key=str)], per_holder=True, heads=True)
 
 
-def people_by_value(frame: Frame, unit: str | None, value: nw.Expr, span: tuple[float, float]) -> Histogram:
-    """A fine histogram whose weights are people, each shared among their rows."""
-    return histogram(_with_heads(frame, unit), value, nw.col("heads"), span)
+def known_as(dimension: Dimension) -> Hashable:
+    """Checks make their own copies of a dimension, so it is known by its name and the size and ends of its labels."""
+    return dimension.name, len(dimension.labels), dimension.labels[0], dimension.labels[-1]
 
 
 def shared_value(value: float, people: Histogram, digits: int = 15) -> float | None:
@@ -40,7 +52,3 @@ def _range(low: float | None, high: float | None) -> str | None:
     if high is None:
         return f"from about {exact(low)}"
     return f"about {exact(low)}" if low >= high else f"about {exact(low)} to {exact(high)}"
-
-
-def _with_heads(frame: Frame, unit: str | None) -> Frame:
-    return frame.with_columns(heads=nw.lit(1.0) if unit is None else 1.0 / nw.len().over(unit))

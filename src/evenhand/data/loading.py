@@ -1,6 +1,5 @@
 """Gives each named column its type: figures as floats, and groups as floats or text."""
 
-import math
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -8,8 +7,7 @@ from typing import Any, NamedTuple
 import narwhals as nw
 
 from evenhand.data.answers import read_answers
-from evenhand.data.census import Census, take_census
-from evenhand.data.foot import refuse_grand_total, refuse_totals, without_foot
+from evenhand.data.foot import refuse_totals, without_foot
 from evenhand.data.numbers import as_written, read_numbers
 from evenhand.data.readers import open_table
 from evenhand.data.roles import NUMBER_ROLES, Roles, option
@@ -32,7 +30,6 @@ class Loaded(NamedTuple):
     table: Table
     typed: Table
     roles: Roles
-    census: Census
 
 
 def load(source: object, roles: Roles, reading: Reading, *, whole: bool) -> Loaded:
@@ -51,9 +48,7 @@ def load(source: object, roles: Roles, reading: Reading, *, whole: bool) -> Load
     table = table.with_words(table.find(name, "--categorical") for name in roles.categorical)
     table = without_foot(table, [position[role] for role in roles.numbers], list(groups), is_priced=roles.has_price)
     table.refuse_uncalculated([*position.values(), *groups])
-    typed, census = _counted(_typed(table, roles, position, groups, reading.mark), roles)
-    refuse_grand_total(typed, census)
-    return Loaded(table, typed, roles, census)
+    return Loaded(table, _typed(table, roles, position, groups, reading.mark), roles)
 
 
 def _typed(
@@ -71,25 +66,13 @@ def _typed(
     # One claim may dwarf all others, so claims say little about whether a row is a total.
     refuse_totals(table, [numbers[position[role]] for role in roles.numbers if role not in _CLAIMS], list(groups))
 
-    # The census shows whether these hold NaN. Where none does, no later pass need look for it.
-    plain = {at: nw.col(key(at)).cast(nw.Float64) for at in figures.keys() - narrow if table.dtype(at).is_numeric()}
-    columns = {role: (numbers | plain)[position[role]] for role in roles.numbers}
+    columns = {role: numbers[position[role]] for role in roles.numbers}
     columns |= {key(at): numbers[at] if at in numbers and at not in codes else table.text(at) for at in groups}
     if roles.id:
         columns["id"] = _identifier(table, position["id"])
     frame = table.frame.select(*([LINE] if LINE in table.frame.collect_schema() else []), **columns)
     is_costly = narrow or any(not table.dtype(at).is_numeric() for at in numbers)
     return replace(table, frame=table.scratch.keep(frame) if is_costly else frame)
-
-
-def _counted(typed: Table, roles: Roles) -> tuple[Table, Census]:
-    """The census, and the rows with NaN as null in every column of figures."""
-    census = take_census(typed.frame, roles)
-    gaps = [nw.col(role).fill_nan(None) for role, extent in census.extents.items() if math.isnan(extent.total)]
-    if not gaps:
-        return typed, census
-    typed = replace(typed, frame=typed.frame.with_columns(gaps))
-    return typed, take_census(typed.frame, roles)
 
 
 def _identifier(table: Table, position: int) -> nw.Expr:

@@ -2,45 +2,46 @@
 
 import copy
 from collections.abc import Mapping, Sequence
-from dataclasses import fields, replace
-from functools import cached_property
-from typing import Any, Self
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, NoReturn, Self
 
 import narwhals as nw
 import polars as pl
 
-from evenhand.data.attributes import (
-    MOST_GROUPS,
-    MOST_INTERSECTIONS,
-    Attribute,
-    defined_group,
-    intersection,
-    protected_attribute,
-    refuse_mixed_codes,
-)
-from evenhand.data.census import take_census
+from evenhand.data.attributes import Attribute
 from evenhand.data.checked import as_forecast
-from evenhand.data.columns import MOST_LABELS, Column, profile_labels, profile_numbers
+from evenhand.data.columns import Column
 from evenhand.data.doubts import doubts
-from evenhand.data.holders import NO_KEY, find_holders
-from evenhand.data.loading import load
+from evenhand.data.grouping import Grouping
 from evenhand.data.memory import Memory
+from evenhand.data.opening import open_book
 from evenhand.data.outcomes import OutcomeKind
 from evenhand.data.plain import plain
 from evenhand.data.provenance import Provenance
-from evenhand.data.roles import Missing, Roles, parse_group
-from evenhand.data.survey import survey
-from evenhand.data.table import Reading, key
-from evenhand.data.validation import complete_rows, refuse_mixed_up_price
+from evenhand.data.roles import Missing, Roles
+from evenhand.data.survey import Survey
+from evenhand.data.table import Reading, Table
 from evenhand.engine.backends import Frame, collect, refuse_distributed
 from evenhand.engine.histogram import least_of_top
-from evenhand.engine.totals import Dimension, Totals, count_values, per_unit, totals
+from evenhand.engine.planner import Planner
+from evenhand.engine.query import Query, View
+from evenhand.engine.totals import Dimension, Totals, Values
 from evenhand.errors import InputError, require
 from evenhand.wording import count, exact
 
 
+@dataclass(frozen=True)
+class _Run:
+    """What one job learns of a book as it goes. It ends with the job."""
+
+    planner: Planner
+    grouping: Grouping
+    cautions: list[str]
+    remember: Memory = field(default_factory=Memory)
+
+
 class Portfolio:
-    """A book of policies, and the part that each column plays.
+    """A book of policies, and the part that each column plays. It never changes once it is made.
 
     Args:
         source: A path, or a Polars, pandas, Arrow, DuckDB or Spark frame. It is never changed, and a file is never
@@ -97,6 +98,28 @@ class Portfolio:
         InputError: The data or the roles cannot be used. The message says why, and what to do.
     """
 
+    table: Table
+    roles: Roles
+    reading: Reading
+    pandas_columns: Mapping[int, Any]
+    provenance: Provenance
+    rows_read: int
+    survey: Survey
+    view: View
+    """Which of the planner's rows are the book's."""
+    unit: str | None
+    """The column whose values are independent of each other. None if rows are."""
+    threshold: float | None
+    attributes: Sequence[Attribute]
+    defined_groups: Sequence[Attribute]
+    dropped: Mapping[str, Mapping[str, int]]
+    """The rows left out for a missing value, by attribute and group."""
+    is_weighted_forecast: bool = False
+    _all_rows: Frame
+    _grouping: Grouping
+    _cautions: Sequence[str]
+    _started: _Run | None = None
+
     def __init__(
         self,
         source: Any,
@@ -143,41 +166,37 @@ class Portfolio:
     ) -> None:
         given = locals()
         roles = Roles(**{spec.name: plain(given[spec.name]) for spec in fields(Roles)})
-        self.reading = Reading(sheet=sheet, decimal=decimal, separator=separator, encoding=encoding)
+        reading = Reading(sheet=sheet, decimal=decimal, separator=separator, encoding=encoding)
         # Results record `reading`, and the URL may hold a token.
-        reading = replace(self.reading, spark=spark)
-        roles = replace(roles, id=None) if id == NO_KEY else roles
-        self.table, typed, self.roles, census = load(source, roles, reading, whole=whole)
+        opened = open_book(source, roles, replace(reading, spark=spark), whole=whole)
+        table, roles, grouping = opened.table, opened.roles, opened.grouping
         # Categories, their order and Python's own objects are lost in reading, and a model of the user's needs them.
-        found = [self.table.find(name, "") for name in self.roles.grouping] if self.table.is_pandas else []
-        self.pandas_columns = {at: source.iloc[:, at] for at in found if at < len(getattr(source, "columns", ()))}
-        self.provenance = Provenance(self.table)
-        self.rows_read = census.rows
-        self._cautions = [f"As --id {NO_KEY} says, all rows were taken as independent."] if id == NO_KEY else []
-        # Jobs that bring figures of their own, such as `allocate`, take each row for a person.
-        if id is None and not roles.figures and census.rows:
-            holders, self._cautions = find_holders(self.table, self.roles, census.rows)
-            if holders:
-                keyed = holders.added_to(self.table)
-                typed = load(keyed, replace(roles, id=keyed.names[-1]), reading, whole=whole).typed
-        frame, self._dropped, cautions = complete_rows(typed, self.roles, census)
-        self._cautions += cautions
-        self._unit = "id" if "id" in frame.collect_schema() else None
-        self._all_rows = _with_amounts(frame, self.roles, self._dropped)
-        self.frame = self._all_rows if self._dropped is None else self._all_rows.filter(~nw.col("dropped"))
-        if self._dropped is not None or self.roles.earned:
-            census = take_census(self.frame, self.roles)
-        self.survey = survey(self.frame, self.roles, census)
-        refuse_mixed_up_price(census, self.roles)
-        self.threshold = self._threshold()
-        if self.threshold is not None:
-            selected = (nw.col("score") >= self.threshold).cast(nw.Float64)
-            self._all_rows, self.frame = (rows.with_columns(decision=selected) for rows in (self._all_rows, self.frame))
-        self.is_weighted_forecast = False
-        self._columns: dict[str, Column] = {}
-        self.remember = Memory()
-        self.attributes, self.defined_groups = self._attributes(), self._defined_groups()
-        self._as_opened: tuple[dict[str, Column], list[str]] | None = dict(self._columns), list(self._cautions)
+        found = [table.find(name, "") for name in roles.grouping] if table.is_pandas else []
+        threshold, cautions = _threshold(Planner(opened.rows), opened.view, roles, opened.survey), opened.cautions
+        if roles.top_k is not None and threshold is not None:
+            cautions.append(f"--top-k {exact(roles.top_k)} selects those with a score of {exact(threshold)} or more.")
+        attributes = grouping.attributes()
+        vars(self).update(
+            table=table,
+            roles=roles,
+            reading=reading,
+            pandas_columns={at: source.iloc[:, at] for at in found if at < len(getattr(source, "columns", ()))},
+            provenance=opened.provenance,
+            rows_read=opened.rows_read,
+            survey=opened.survey,
+            view=opened.view,
+            unit="id" if "id" in opened.rows.collect_schema() else None,
+            threshold=threshold,
+            attributes=attributes,
+            defined_groups=grouping.defined_groups(),
+            dropped=grouping.dropped(attributes) if opened.survey.rows < opened.rows_read else {},
+            _all_rows=_deciding(opened.rows, threshold),
+            _grouping=grouping,
+            _cautions=tuple(cautions),
+        )
+
+    def __setattr__(self, name: str, value: object) -> NoReturn:
+        raise AttributeError(f'A Portfolio cannot be changed. Make another with the "{name}" that you want.')
 
     def __repr__(self) -> str:
         roles = ", ".join(f"{name}={value!r}" for name, value in self.roles.as_dict().items())
@@ -211,106 +230,98 @@ class Portfolio:
         """The book to calibrate: this one if it has a price, and else its known outcomes with the score as price."""
 
         def scored() -> "Portfolio":
-            rows, roles = as_forecast(self.frame, self.roles, self.attributes)
-            book = self.with_rows(rows, **roles)
-            book.is_weighted_forecast = True
-            return book
+            view, roles = as_forecast(self)
+            return self._seeing(view, **roles)._with(is_weighted_forecast=True)
 
         return self if self.has("price") else self.remember("forecast", scored)
 
+    @property
+    def planner(self) -> Planner:
+        return self._run.planner
+
+    @property
+    def remember(self) -> Memory:
+        return self._run.remember
+
+    @property
+    def grouping(self) -> Grouping:
+        return self._run.grouping
+
+    @property
+    def frame(self) -> Frame:
+        return self.view.of(self.planner.frame)
+
     def column(self, name: str) -> Column:
-        """A protected attribute or factor, profiled when it is first needed."""
-        position = self.table.find(name, "factor")
-        name = next((known for known in self.roles.grouping if self.table.find(known, "") == position), name)
-        if name not in self._columns:
-            value = nw.col(key(position))
-            if self.frame.collect_schema()[key(position)].is_numeric():
-                self._columns[name] = profile_numbers(self._all_rows, name, value, self.roles.bands.get(name))
-            else:
-                most = MOST_GROUPS if name in self.roles.protected else MOST_LABELS
-                counted = self._protected_labels if name in self.roles.protected else None
-                are_codes = name in self.roles.categorical
-                labels = profile_labels(self._all_rows, name, key(position), most, counted, are_codes=are_codes)
-                if not are_codes:
-                    labels.refuse_dates()
-                self._columns[name] = labels
-        return self._columns[name]
+        """A protected attribute or factor."""
+        return self.grouping.column(name)
+
+    @property
+    def binning(self) -> list[Query]:
+        """What the second pass must find before every factor can be cut into bands."""
+        return self.grouping.needs(self.planner)
 
     def factors_beside(self, attribute: Attribute) -> list[str]:
         """The rating factors, less those that the attribute is made of."""
         return [name for name in self.roles.factors if name not in attribute.columns]
 
-    def totals(self, by: Sequence[Dimension], where: nw.Expr | None = None, **sums: nw.Expr) -> Totals:
+    def query(self, by: Sequence[Dimension | Values] = (), where: nw.Expr | None = None, **more: Any) -> Query:
+        """A query of the book's rows, or of those `where` a condition holds."""
+        return Query(self.view.narrowed(where), by, **more)
+
+    def answer(self, query: Query) -> Totals:
+        return self.planner.answer(query)
+
+    def totals(self, by: Sequence[Dimension], **sums: nw.Expr) -> Totals:
         """Sums by cell, always with `exposure`. Their `rows` count people, where there is an `id`."""
-        sums = {"exposure": nw.col("exposure"), **sums}
-        units, cells = per_unit(self.frame if where is None else self.frame.filter(where), self.unit, by, **sums)
-        return totals(units, cells, **{name: nw.col(name) for name in sums})
+        return self.answer(self.query(by, sums={"exposure": nw.col("exposure"), **sums}, per_holder=True))
 
     def for_run(self) -> Self:
-        """The book as it was opened, with caches and cautions of its own, so that no run can affect another.
+        """The book with caches and cautions of its own, so that no run can affect another.
 
         A book that a run has made already is returned as it is: the steps of one run share their work.
         """
-        if self._as_opened is None:
-            return self
-        other, (columns, cautions) = copy.copy(self), self._as_opened
-        other._columns, other._cautions, other.remember = dict(columns), list(cautions), Memory()
-        other._as_opened = None
-        return other
+        return self if self._started else self._with(_started=self._run)
+
+    def with_roles(self, **roles: Any) -> Self:
+        """The same rows, read in another way that changes no figure of theirs."""
+        return self._with(roles=replace(self.roles, **roles), _started=replace(self._run, remember=Memory()))
 
     def with_rows(self, frame: Frame, **roles: Any) -> Self:
         """The same roles and groups on other rows, such as a sample with new prices. `roles` replace some."""
-        other = copy.copy(self.for_run())
-        other.frame, other.roles, other.remember = frame, replace(self.roles, **roles), Memory()
-        census = take_census(frame, replace(other.roles, as_given=True))
-        other.survey = replace(survey(frame, other.roles, census), outcome=self.outcome)
-        return other
+        planner = Planner(frame, self.unit, self.survey.rows)
+        return self._with(_started=replace(self._run, planner=planner))._seeing(View(), **roles)
 
     def without(self, rows: nw.Expr) -> Self:
         """The book as if some rows had never been in it, with the same groups and bands."""
-        other = self.with_rows(self.frame.filter(~rows))
-        other._all_rows, other._cautions = self._all_rows.filter(~rows), list(self._cautions)
-        other.rows_read -= self.survey.rows - other.survey.rows
-        if self.roles.top_k is not None:
-            # Otherwise the number selected, less those of the other rows, would tell the decisions of these.
-            other.threshold = other._threshold()
-            other.frame = other.frame.with_columns(decision=(nw.col("score") >= other.threshold).cast(nw.Float64))
-        return other
+        run = replace(self._run, cautions=list(self._run.cautions))
+        other = self._with(_started=run, _all_rows=self._all_rows.filter(~rows))._seeing(self.view.narrowed(~rows))
+        other = other._with(rows_read=self.rows_read - self.survey.rows + other.survey.rows)
+        if self.roles.top_k is None:
+            return other
+        # Otherwise the number selected, less those of the other rows, would tell the decisions of these.
+        threshold = _threshold(other.planner, other.view, other.roles, other.survey)
+        return other._with(threshold=threshold).with_rows(_deciding(other.frame, threshold))
 
     def with_columns(self, columns: Sequence[Column]) -> Self:
         """The same book with some of its columns divided in another way, and so with other groups."""
-        other = copy.copy(self.for_run())
-        other._columns = other._columns | {column.name: column for column in columns}
-        other._cautions, other.remember = list(other._cautions), Memory()
-        other.attributes, other.defined_groups = other._attributes(), other._defined_groups()
-        vars(other).pop("dropped", None)
-        return other
+        grouping = self.grouping.with_columns(columns)
+        attributes = grouping.attributes()
+        return self._with(
+            _started=_Run(self.planner, grouping, list(self._run.cautions)),
+            attributes=attributes,
+            defined_groups=grouping.defined_groups(),
+            dropped=grouping.dropped(attributes) if self.dropped else {},
+        )
 
     def every_row(self, value: nw.Expr) -> pl.Series:
         """A value for each row that was read, in order. Dropped rows have no exposure."""
         refuse_distributed(self._all_rows)
         return collect(self._all_rows.with_columns(value=value).select("value"))["value"]
 
-    @property
-    def unit(self) -> str | None:
-        """The column whose values are independent of each other. None if rows are."""
-        return self._unit
-
-    @cached_property
-    def dropped(self) -> dict[str, dict[str, int]]:
-        """The rows left out for a missing value, by attribute and group."""
-        if self._dropped is None:
-            return {}
-        rows = self._all_rows.filter(nw.col("dropped"))
-        return {
-            attribute.name: dict(zip(attribute.labels, map(int, totals(rows, [attribute]).array("rows")), strict=True))
-            for attribute in self.attributes
-        }
-
     def caution(self, text: str) -> None:
-        """Add to the cautions. Books made `with_rows` share them."""
-        if text not in self._cautions:
-            self._cautions.append(text)
+        """Add to the cautions of this run. Books made `with_rows` share them."""
+        if text not in self._run.cautions:
+            self._run.cautions.append(text)
 
     def cautions(self) -> list[str]:
         """What even a reader of the summary alone must know about the data."""
@@ -318,52 +329,33 @@ class Portfolio:
         return [
             *(f"Not counted: {note[0].lower()}{note[1:]}" for note in self.table.notes),
             *[f"Left out for a missing value: {count(lost, 'row')}."] * bool(lost),
-            *self._cautions,
+            *self._run.cautions,
             *doubts(self.table, self.roles, self.survey),
         ]
 
     def notes(self) -> list[str]:
         """The cautions, and whatever else a reader of the results should know about the data."""
         as_given = "The price was taken as given, without the test for a mix-up of rate and earned amount."
-        of_columns = [note for name in sorted(self._columns) for note in self._columns[name].notes()]
-        return [*self.cautions(), *self.survey.notes, *[as_given] * self.roles.as_given, *of_columns]
+        return [*self.cautions(), *self.survey.notes, *[as_given] * self.roles.as_given, *self.grouping.notes()]
 
-    def _threshold(self) -> float | None:
-        budget = self.roles.top_k
-        if budget is None or self.survey.score_span is None:
-            return self.roles.threshold
-        weight, most = (nw.col("exposure"), budget * self.survey.exposure) if budget < 1 else (nw.lit(1.0), budget)
-        threshold = least_of_top(self.frame, nw.col("score"), weight, self.survey.score_span, most)
-        if threshold is None:
-            raise InputError(f"More share the highest score than --top-k {exact(budget)} allows. Give a larger one.")
-        self.caution(f"--top-k {exact(budget)} selects those with a score of {exact(threshold)} or more.")
-        return threshold
+    @property
+    def _run(self) -> _Run:
+        """Outside a run, nothing that is learnt is kept."""
+        if self._started:
+            return self._started
+        planner = Planner(self._all_rows, self.unit, self.rows_read)
+        return _Run(planner, self._grouping.on(planner), list(self._cautions))
 
-    @cached_property
-    def _protected_labels(self) -> pl.DataFrame | None:
-        """Where the attributes are all text, one pass finds their labels and the combinations that occur."""
-        columns, schema = [key(self.table.find(name, "")) for name in self.roles.protected], self.frame.collect_schema()
-        if any(schema[column].is_numeric() for column in columns):
-            return None
-        return count_values(self._all_rows, columns, MOST_INTERSECTIONS)
+    def _seeing(self, view: View, **changes: Any) -> Self:
+        """Another view of the planner's rows."""
+        run, roles = replace(self._run, remember=Memory()), replace(self.roles, **changes)
+        survey = Survey.of(run.planner.answer(Survey.query(view, roles)), roles)
+        return self._with(_started=run, view=view, roles=roles, survey=replace(survey, outcome=self.outcome))
 
-    def _attributes(self) -> list[Attribute]:
-        for name in self.roles.protected:
-            if name not in self.roles.categorical:
-                refuse_mixed_codes(self.column(name))
-        attributes = [
-            protected_attribute(self.column(name), self.roles.reference.get(name)) for name in self.roles.protected
-        ]
-        if len(attributes) < 2:
-            return attributes
-        known = None if self._protected_labels is None else nw.from_native(self._protected_labels.lazy())
-        return [*attributes, intersection(self._all_rows, attributes, known)]
-
-    def _defined_groups(self) -> list[Attribute]:
-        return [
-            defined_group(name, [(clause, self.column(clause.column)) for clause in parse_group(definition)])
-            for name, definition in self.roles.groups.items()
-        ]
+    def _with(self, **changes: Any) -> Self:
+        other = copy.copy(self)
+        vars(other).update(changes)
+        return other
 
 
 def start_run(book: Portfolio) -> Portfolio:
@@ -372,17 +364,16 @@ def start_run(book: Portfolio) -> Portfolio:
     return book.for_run()
 
 
-def _with_amounts(frame: Frame, roles: Roles, dropped: nw.Expr | None) -> Frame:
-    """Add `exposure`, and both the rate `price` and the amount `expected`, whichever was given."""
-    exposure = nw.col("exposure") if roles.exposure else nw.lit(1.0)
-    if dropped is None:
-        frame = frame.with_columns(exposure=exposure)
-    else:
-        # A dropped row keeps its labels, so that a group which loses all its rows is still listed.
-        frame = frame.with_columns(dropped=dropped, exposure=nw.when(dropped).then(0.0).otherwise(exposure))
-    if roles.price:
-        return frame.with_columns(expected=nw.col("price") * nw.col("exposure"))
-    if roles.earned:
-        rate = nw.when(nw.col("exposure") > 0).then(nw.col("earned") / nw.col("exposure"))
-        return frame.with_columns(expected=nw.col("earned"), price=rate)
-    return frame
+def _threshold(planner: Planner, view: View, roles: Roles, survey: Survey) -> float | None:
+    budget = roles.top_k
+    if budget is None or survey.score_span is None:
+        return roles.threshold
+    weight, most = (nw.col("exposure"), budget * survey.exposure) if budget < 1 else (nw.lit(1.0), budget)
+    threshold = least_of_top(planner, view, nw.col("score"), weight, survey.score_span, most)
+    if threshold is None:
+        raise InputError(f"More share the highest score than --top-k {exact(budget)} allows. Give a larger one.")
+    return threshold
+
+
+def _deciding(rows: Frame, threshold: float | None) -> Frame:
+    return rows if threshold is None else rows.with_columns(decision=(nw.col("score") >= threshold).cast(nw.Float64))

@@ -15,7 +15,8 @@ from evenhand.data.memory import Memory
 from evenhand.data.portfolio import Portfolio
 from evenhand.data.rows import Rows
 from evenhand.data.table import LINE, key
-from evenhand.engine.backends import collect, with_draws
+from evenhand.engine.backends import collect
+from evenhand.engine.query import Fetch
 from evenhand.engine.totals import Dimension
 from evenhand.stats.estimates import Floats
 from evenhand.wording import percent
@@ -44,6 +45,11 @@ class Sample:
     def of(book: Portfolio) -> "Sample":
         book = book.for_run()
         return book.remember("sample", lambda: _draw(book))
+
+    @staticmethod
+    def needs(book: Portfolio) -> list[Fetch]:
+        """What a pass must fetch for the sample, unless it has been drawn."""
+        return [] if "sample" in book.remember else [_fetch(book)]
 
     @staticmethod
     def drawn(book: Portfolio) -> "Sample | None":
@@ -106,7 +112,7 @@ class Sample:
 
         def find() -> NDArray[np.intp]:
             coded = collect(nw.from_native(self.frame.lazy()).with_columns(g=attribute.code).select("g"))
-            return coded["g"].to_numpy().astype(np.intp)
+            return attribute.levels_of(coded["g"].to_numpy())
 
         return self.remember(("codes", attribute), find)
 
@@ -194,24 +200,31 @@ def _reuse_freed_memory() -> None:
 
 def _draw(book: Portfolio) -> Sample:
     _reuse_freed_memory()
+    return Sample(book, _shuffled(book, book.planner.fetch(_fetch(book))), _rates(book))
+
+
+def _rates(book: Portfolio) -> tuple[float, float]:
     # For decisions the outcome is a label, which must not be scaled, so every row has the same chance.
-    is_labelled = book.is_of_decisions
-    rows, claims = book.survey.rows, 0 if is_labelled else book.survey.claims
-    frame, rates = book.frame, (1.0, 1.0)
+    rows, claims = book.survey.rows, 0 if book.is_of_decisions else book.survey.claims
+    if rows <= MOST_ROWS:
+        return 1.0, 1.0
+    # Claims carry nearly all the information, so they may fill over half of the sample.
+    with_claim = min(claims, max(0.6 * MOST_ROWS, MOST_ROWS - (rows - claims)))
+    others = min(1.0, (MOST_ROWS - with_claim) / max(rows - claims, 1))
+    return with_claim / claims if claims else others, others
+
+
+def _fetch(book: Portfolio) -> Fetch:
+    columns = {name: nw.col(name) for name in book.frame.collect_schema()}
     if (checking := Checking.of(book)).is_partial:
-        frame = frame.with_columns(checking.stands_for.alias(STANDS_FOR))
-    if rows > MOST_ROWS:
-        # Claims carry nearly all the information, so they may fill over half of the sample.
-        with_claim = min(claims, max(0.6 * MOST_ROWS, MOST_ROWS - (rows - claims)))
-        others = min(1.0, (MOST_ROWS - with_claim) / max(rows - claims, 1))
-        rates = (with_claim / claims if claims else others, others)
-        rate = nw.when(nw.col("outcome") != 0).then(rates[0]).otherwise(rates[1]) if claims else nw.lit(rates[1])
-        scaled = [
-            role for role in _ADDITIVE if role in frame.collect_schema() and (role == "exposure" or not is_labelled)
-        ]
-        frame = with_draws(frame, SEED).with_columns(rate=rate).filter(nw.col("draw") < nw.col("rate"))
-        frame = frame.with_columns(nw.col(role) / nw.col("rate") for role in scaled)
-    return Sample(book, _shuffled(book, collect(frame)), rates)
+        columns[STANDS_FOR] = checking.stands_for
+    if book.survey.rows <= MOST_ROWS:
+        return Fetch(book.view, columns)
+    claims, others = _rates(book)
+    rate = nw.lit(others) if claims == others else nw.when(nw.col("outcome") != 0).then(claims).otherwise(others)
+    scaled = ["exposure"] if book.is_of_decisions else [role for role in _ADDITIVE if role in columns]
+    columns |= {role: nw.col(role) / rate for role in scaled}
+    return Fetch(book.view.narrowed(nw.col("draw") < rate), columns, SEED)
 
 
 def _shuffled(book: Portfolio, frame: pl.DataFrame) -> pl.DataFrame:

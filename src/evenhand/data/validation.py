@@ -1,17 +1,19 @@
 """Checks a book's figures once, so that inner code can trust them."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
 
 import narwhals as nw
+import numpy as np
 
-from evenhand.data.census import Census, Extent
+from evenhand.data.census import UNFORESEEN, Census, Extent
 from evenhand.data.checked import refuse_uneven_drop
 from evenhand.data.columns import MOST_LABELS
 from evenhand.data.outcomes import KINDS, OutcomeKind
 from evenhand.data.roles import Roles, option
 from evenhand.data.table import Table
-from evenhand.engine.backends import Frame, collect, count_true, summarise
+from evenhand.engine.backends import collect
+from evenhand.engine.query import Query, View
+from evenhand.engine.totals import Dimension, Totals
 from evenhand.errors import InputError
 from evenhand.stats.means import slope_interval
 from evenhand.wording import count, quoted
@@ -25,30 +27,43 @@ _WHEN_NEGATIVE = {
 }
 
 
-class Completeness(NamedTuple):
-    """All the rows read, and the condition for those that are to be left out, if any are."""
+def usable_rows(roles: Roles) -> View:
+    """The rows that the rule for missing figures keeps, with `exposure`, and both the rate `price` and the amount
+    `expected`, whichever was given."""
+    given = [*roles.numbers, *(["id"] if roles.id else [])]
+    needed = [role for role in given if not (role == "outcome" and roles.is_partly_checked)]
+    columns, kept = {"exposure": nw.col("exposure") if roles.exposure else nw.lit(1.0)}, None
+    if roles.missing == "zero":
+        columns |= {role: nw.col(role).fill_null(0.0) for role in _OUTCOMES if role in needed}
+    elif roles.missing == "drop" and needed:
+        complete = nw.all_horizontal([~nw.col(role).is_null() for role in needed], ignore_nulls=False)
+        # A dropped row keeps its labels, so that a group which loses all its rows is still listed.
+        columns = {"kept": complete, "exposure": nw.when(complete).then(columns["exposure"]).otherwise(0.0)}
+        kept = nw.col("kept")
+    exposure = columns["exposure"]
+    if roles.price:
+        columns["expected"] = nw.col("price") * exposure
+    elif roles.earned:
+        columns |= {"expected": nw.col("earned"), "price": nw.when(exposure > 0).then(nw.col("earned") / exposure)}
+    return View(kept, columns)
 
-    frame: Frame
-    dropped: nw.Expr | None
-    notes: tuple[str, ...]
 
-
-def complete_rows(table: Table, roles: Roles, census: Census) -> Completeness:
-    """Refuse impossible figures and apply the rule for missing ones. The frame has a column for each role."""
+def checked_figures(table: Table, roles: Roles, census: Census) -> list[str]:
+    """Refuse impossible figures, and missing ones for which there is no rule. Returns what to tell the user."""
     if census.rows == 0:
         raise InputError(f"There are no rows in {table.title}, only a header.")
     columns = {**roles.numbers, **({"id": roles.id} if roles.id else {})}
-    frame, notes, dropping = table.frame, [], []
+    notes = []
     for role, name in columns.items():
         title, column = f'Column "{name}" ({option(role)})', nw.col(role)
         extent, missing = census.extents.get(role, Extent(0, 0, 0)), census.missing[role]
         if extent.largest > 1e100:
             where = table.first(column.abs() > 1e100, column)
             raise InputError(f"{title} is infinite or absurdly large in {where}. Correct those rows.")
-        if role == "outcome" and roles.outcome_kind:
+        if role == "outcome" and roles.outcome_kind and census.misfits:
             _refuse_other_kind(table, title, KINDS[roles.outcome_kind])
         if role == "chance_checked":
-            _refuse_impossible_chances(table, title, extent)
+            _refuse_impossible_chances(table, title, extent, census.unforeseen)
         if role not in ("outcome", "score", *roles.figures) and extent.least < 0:
             way_out = _WHEN_NEGATIVE.get(role, "Correct those rows.")
             raise InputError(f"{title} is negative in {table.first(column < 0, column)}. {way_out}")
@@ -64,10 +79,8 @@ def complete_rows(table: Table, roles: Roles, census: Census) -> Completeness:
                 and not roles.has_price
                 and (roles.decision or roles.top_k or roles.threshold is not None)
             ):
-                refuse_uneven_drop(frame, roles)
-            dropping.append(role)
+                refuse_uneven_drop(table.frame, roles, census.rows)
         elif roles.missing == "zero" and role in _OUTCOMES:
-            frame = frame.with_columns(column.fill_null(0.0))
             notes.append(f'"{name}" was empty in {count(missing, "row")}, and taken as zero.')
         else:
             zero = "--missing zero if an empty cell means no claim, or " if role in _OUTCOMES else ""
@@ -77,29 +90,24 @@ def complete_rows(table: Table, roles: Roles, census: Census) -> Completeness:
                 f"{title} has no value in {table.first(column.is_null())}. Fill them in, or give {zero}"
                 "--missing drop to leave those rows out."
             )
-    incomplete = (
-        nw.any_horizontal([nw.col(role).is_null() for role in dropping], ignore_nulls=False) if dropping else None
-    )
-    return Completeness(frame, incomplete, tuple(notes))
+    return notes
 
 
 def _refuse_other_kind(table: Table, title: str, kind: OutcomeKind) -> None:
-    if summarise(table.frame, rows=count_true(table.frame, kind.misfits))["rows"]:
-        raise InputError(
-            f"{title} is not {kind.holds} in {table.first(kind.misfits, nw.col('outcome'))}, as --outcome-kind "
-            f"{kind.name} says that it is. Correct those rows, or the kind."
-        )
+    raise InputError(
+        f"{title} is not {kind.holds} in {table.first(kind.misfits, nw.col('outcome'))}, as --outcome-kind "
+        f"{kind.name} says that it is. Correct those rows, or the kind."
+    )
 
 
-def _refuse_impossible_chances(table: Table, title: str, extent: Extent) -> None:
+def _refuse_impossible_chances(table: Table, title: str, extent: Extent, unforeseen: int) -> None:
     chance = nw.col("chance_checked")
     if extent.least < 0 or extent.most > 1:
         where = table.first((chance < 0) | (chance > 1), chance)
         raise InputError(f"{title} is outside 0 to 1 in {where}. Give a chance, such as 0.02 for one row in fifty.")
-    impossible = (chance == 0) & ~nw.col("outcome").is_null()
-    if extent.least == 0 and summarise(table.frame, rows=count_true(table.frame, impossible))["rows"]:
+    if unforeseen:
         raise InputError(
-            f"{title} is 0 in {table.first(impossible)}, where the outcome was seen. Give the chance that the row had "
+            f"{title} is 0 in {table.first(UNFORESEEN)}, where the outcome was seen. Give the chance that the row had "
             "of a check, or leave the outcome empty if it was never checked."
         )
 
@@ -112,10 +120,25 @@ def _unchecked_note(roles: Roles, missing: int) -> str:
     return f"{opening}. In figures that need the outcome, the checked rows stand for them, weighted {how}."
 
 
-def refuse_mixed_up_price(census: Census, roles: Roles) -> None:
+def price_on_exposure(view: View, roles: Roles) -> Query | None:
+    """The sums for a regression of log price on log exposure, if the test for a mix-up applies."""
+    if roles.as_given or not roles.exposure or not roles.has_price:
+        return None
+    exposure, price = nw.col("exposure"), nw.col("price" if roles.price else "earned")
+    # A death or a total loss ends the exposure, and the dearest risks have most, which hides how amounts rise.
+    by = [Dimension("claimed", (nw.col("outcome") != 0).cast(nw.Int32), ("no", "yes"))] if roles.outcome else []
+    products = {a + b: (a, b) for a, b in (("x", "x"), ("x", "y"), ("y", "y"))}
+    usable = view.narrowed((exposure > 0) & (price > 0))
+    return Query(usable, by, {"x": exposure.log(), "y": price.log()}, products=products)
+
+
+def refuse_mixed_up_price(logs: Totals, roles: Roles) -> None:
     """Stop if a rate was given as an amount or the reverse, which counts exposure twice or not at all."""
-    role = "price" if roles.price else "earned"
-    line = slope_interval(**census.logs, level=0.99) if census.logs else None
+    role, sums = "price" if roles.price else "earned", logs.sums
+    centred = {
+        name: logs[name] - float(np.sum(sums[name[0]] * sums[name[1]] / sums["rows"])) for name in ("xx", "xy", "yy")
+    }
+    line = slope_interval(n=logs["rows"] + 1 - len(sums["rows"]), x=0.0, y=0.0, **centred, level=0.99)
     if line is None:
         return
     slope, low, high = line

@@ -13,11 +13,12 @@ import narwhals as nw
 import polars as pl
 
 from evenhand.engine import spark
+from evenhand.engine.fold import HOLDER, Fold, Kept, Table, whole_holders
 from evenhand.errors import InputError, OutputError
 
 Frame: TypeAlias = nw.LazyFrame[Any]
 _FEW_CODES = 6
-_BATCH = 200_000
+_BATCH, _BATCH_CELLS = 200_000, 10_000_000
 
 
 def is_distributed(frame: Frame) -> bool:
@@ -54,17 +55,36 @@ def collect(query: Frame) -> pl.DataFrame:
             return query.collect(backend="polars").to_polars()
 
 
-def batches(query: Frame, *, held: bool = True) -> Iterator[pl.DataFrame]:
+def batches(query: Frame, *, held: bool = True, size: int = _BATCH) -> Iterator[pl.DataFrame]:
     """The rows of a query in order, some at a time. A cluster gives them only if they will not all be `held`."""
     if held:
         refuse_distributed(query)
     with _reading():
         if query.implementation.is_polars():
-            yield from query.to_native().collect_batches(chunk_size=_BATCH, engine="streaming")
+            yield from query.to_native().collect_batches(chunk_size=size, engine="streaming")
         elif is_distributed(query):
             yield from spark.batches(query.to_native())
         else:
-            yield from map(pl.DataFrame, query.to_native().to_arrow_reader(_BATCH))
+            yield from map(pl.DataFrame, query.to_native().to_arrow_reader(size))
+
+
+def folded(frame: Frame, fold: Fold, kept: Sequence[Kept]) -> tuple[list[Table | None], list[pl.DataFrame]]:
+    """The tables of one pass over a frame, and for each of `kept` its columns in the rows that it marks."""
+    if is_distributed(frame):
+        return spark.folded(frame.to_native(), fold, kept)
+    schema = frame.collect_schema()
+    rows: list[list[pl.DataFrame]] = [[pl.DataFrame(schema=nw.Schema(schema).to_polars())[names]] for _, names in kept]
+
+    def arrow() -> Iterator[Any]:
+        for batch in batches(frame, size=max(min(_BATCH, _BATCH_CELLS // len(schema)), 1)):
+            for (where, names), parts in zip(kept, rows, strict=True):
+                parts.append(batch[names] if where is None else batch[names].filter(batch[where] == 1))
+            summed = batch.drop(name for _, names in kept for name in names).rechunk()
+            yield from summed.to_arrow(compat_level=pl.CompatLevel.newest()).to_batches()
+
+    for batch in whole_holders(arrow()) if HOLDER in schema else arrow():
+        fold.add(batch)
+    return fold.tables(), [pl.concat(parts[1:] or parts) for parts in rows]
 
 
 def mapped(frame: Frame, inputs: Sequence[str], extend: Callable[[pl.DataFrame], pl.DataFrame]) -> Frame:

@@ -7,14 +7,13 @@ import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 
-from evenhand.engine.backends import Frame, collect
-from evenhand.engine.totals import Dimension, Totals
+from evenhand.engine.fold import NO_BIN, LogScale
+from evenhand.engine.planner import Planner
+from evenhand.engine.query import Query, View
+from evenhand.engine.totals import Totals, Values
 
 BINS_PER_LOG_UNIT = 2048
 """Each bin spans 0.05% of its value."""
-_TINY = 1e-15
-"""Sizes under this share of the largest share a bin."""
-_NO_BIN = 100 * BINS_PER_LOG_UNIT
 
 
 @dataclass(frozen=True)
@@ -32,6 +31,13 @@ class Histogram:
         # With `return_index` the sort is by merging, which is quick on values that are nearly in order.
         distinct, _, at = np.unique(values, return_index=True, return_inverse=True)
         return cls(distinct, distinct, np.bincount(at, weight).astype(np.float64), has_missing=False)
+
+    @classmethod
+    def binned(cls, sums: Totals, weight: str) -> "Histogram":
+        """From the answer to a `binned` query, with one of its sums as the weight."""
+        known = sums.keys(0) != NO_BIN
+        lowest, highest = sums.least["value"][known], sums.most["value"][known]
+        return cls(lowest, highest, sums.sums[weight][known], has_missing=not known.all())
 
     @property
     def values(self) -> list[float] | None:
@@ -60,65 +66,24 @@ class Histogram:
         return [_shortest_between(self.highest[start - 1], self.lowest[start]) for start in starts]
 
 
-def log_bin(value: nw.Expr, largest: float, per_log_unit: int, least: float = -math.inf) -> nw.Expr:
-    """Bins of equal width in log size, mirrored for negatives and ordered like the values.
-
-    They are counted from `largest`, so a change of currency moves nothing into another bin. Knowing the `least`
-    value changes no bin, but can spare half of the work.
-    """
-
-    def step(size: nw.Expr) -> nw.Expr:
-        return (size.log() * per_log_unit + (35 * per_log_unit + 0.5)).floor().cast(nw.Int32)
-
-    if least > largest * _TINY:
-        return step(value / largest)
-    unsigned = step((value.abs() / (largest or 1.0)).clip(lower_bound=_TINY))
-    return nw.when(value > 0).then(unsigned).otherwise(unsigned * -(value < 0).cast(nw.Int32))
-
-
-def fine_bin(value: nw.Expr, lowest: float, highest: float) -> nw.Expr:
-    """The fine bin of each value of a column that runs from `lowest` to `highest`."""
+def fine_scale(lowest: float, highest: float) -> LogScale:
+    """The fine bins of a column that runs from `lowest` to `highest`."""
     # Years and latitudes differ little in relative terms, so measure such columns from their least value.
     if highest - lowest < min(abs(lowest), abs(highest)):
-        return log_bin(value - lowest, highest - lowest, BINS_PER_LOG_UNIT)
-    return log_bin(value, max(abs(highest), abs(lowest)), BINS_PER_LOG_UNIT, lowest)
+        return LogScale(highest - lowest, BINS_PER_LOG_UNIT, lowest)
+    return LogScale(max(abs(highest), abs(lowest)), BINS_PER_LOG_UNIT)
 
 
-def histogram(frame: Frame, value: nw.Expr, weight: nw.Expr, span: tuple[float, float]) -> Histogram:
-    """The fine histogram of `value`, whose least and greatest are `span`."""
-    return binned_totals(frame, value, weight, span, Dimension("", nw.lit(0, nw.Int32), ("",)))[0]
+def binned(view: View, value: nw.Expr, span: tuple[float, float], *, heads: bool = False, **sums: nw.Expr) -> Query:
+    """Sums in each fine bin of a `value` whose least and greatest are `span`. With `heads`, its `people` too."""
+    return Query(view, [Values(value, fine_scale(*span))], sums, {"value": value}, per_holder=heads, heads=heads)
 
 
-def binned_totals(
-    frame: Frame, value: nw.Expr, weight: nw.Expr, span: tuple[float, float], by: Dimension, **sums: nw.Expr
-) -> tuple[Histogram, Totals]:
-    """The fine histogram, and from the same pass `sums` by its bins and another dimension.
-
-    The weight is among the sums as `exposure`. Rows without a value are in one more bin, after the last.
-    """
-    levels = len(by.labels)
-    cell = fine_bin(value, *span).fill_null(_NO_BIN) * levels + by.code
-    rows = frame.with_columns(cell=cell, value=value, exposure=weight, **sums).group_by("cell")
-    ends = {"lowest": nw.col("value").min(), "highest": nw.col("value").max()}
-    table = collect(rows.agg(nw.col("exposure", *sums).sum(), rows=nw.len(), **ends)).sort("cell")
-    number, level = np.divmod(table["cell"].to_numpy().astype(np.intp), levels)
-    occupied, starts, position = np.unique(number, return_index=True, return_inverse=True)
-    added = {name: table[name].fill_null(0).to_numpy().astype(np.float64) for name in ("rows", "exposure", *sums)}
-    lowest, highest, weights = (
-        join.reduceat(column, starts)[occupied != _NO_BIN]
-        for join, column in (
-            (np.minimum, table["lowest"].to_numpy()),
-            (np.maximum, table["highest"].to_numpy()),
-            (np.add, added["exposure"]),
-        )
-    )
-    found = Histogram(lowest, highest, weights, has_missing=len(lowest) < len(occupied))
-    return found, Totals((position, level), (len(occupied), levels), added)
-
-
-def least_of_top(frame: Frame, value: nw.Expr, weight: nw.Expr, span: tuple[float, float], most: float) -> float | None:
+def least_of_top(
+    planner: Planner, view: View, value: nw.Expr, weight: nw.Expr, span: tuple[float, float], most: float
+) -> float | None:
     """The least value such that the rows at or above it weigh at most `most`. None if there is none."""
-    bins = histogram(frame, value, weight, span)
+    bins = Histogram.binned(planner.answer(binned(view, value, span, weight=weight)), "weight")
     above = np.cumsum(bins.weight[::-1])[::-1]
     fitting = np.flatnonzero(above <= most * (1 + 1e-12))
     first = fitting[0] if len(fitting) else len(above)
@@ -127,7 +92,8 @@ def least_of_top(frame: Frame, value: nw.Expr, weight: nw.Expr, span: tuple[floa
         return least
     # The cut lies within the bin below, so look at that bin alone, more finely.
     span = float(bins.lowest[first - 1]), float(bins.highest[first - 1])
-    finer = least_of_top(frame.filter(value.is_between(*span)), value, weight, span, most - bins.weight[first:].sum())
+    within, left = view.narrowed(value.is_between(*span)), most - bins.weight[first:].sum()
+    finer = least_of_top(planner, within, value, weight, span, left)
     return least if finer is None else finer
 
 

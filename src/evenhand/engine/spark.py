@@ -1,15 +1,19 @@
 """The calls to Spark that Narwhals does not cover. Each serves a classic session and Spark Connect alike."""
 
+import copy
 import os
+import pickle
 import re
 import sys
+import weakref
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
+from evenhand.engine import fold
 from evenhand.errors import EvenhandError, InputError, missing_extra
 
 
@@ -79,6 +83,64 @@ def read_parquet(url: str, files: Sequence[Path], given: Path, partitions: Colle
         rows = reader.schema(StructType(fields)).parquet(*paths)
         # Left to itself, Spark reads the largest files first.
         return rows.orderBy("_metadata.file_path", "_metadata.row_index") if ordered else rows
+
+
+def folded(
+    rows: Any, empty: fold.Fold, kept: Sequence[fold.Kept]
+) -> tuple[list[fold.Table | None], list[pl.DataFrame]]:
+    """One job: each partition is folded where it lies, and then one task adds up their tables."""
+    from pyspark import cloudpickle
+    from pyspark.sql.pandas.types import to_arrow_schema
+
+    # Only these names go with the job. A reference to a module of Evenhand's would have the executors import it.
+    whole_holders, has_holders = fold.whole_holders, fold.HOLDER in rows.columns
+
+    def parcel(content: object) -> Any:
+        import pyarrow as pa
+
+        return pa.record_batch({"parcel": [pickle.dumps(content)]})
+
+    def of_partition(parts: Iterator[Any]) -> Iterator[Any]:
+        import pyarrow.compute as pc
+
+        sums = copy.deepcopy(empty)
+        for part in whole_holders(parts) if has_holders else parts:
+            sums.add(part)
+            for at, (where, names) in enumerate(kept):
+                yield parcel((at, (part if where is None else part.filter(pc.field(where) == 1)).select(names)))
+        yield parcel((None, sums.tables()))
+
+    def added(parts: Iterator[Any]) -> Iterator[Any]:
+        sums = copy.deepcopy(empty)
+        for at, content in (pickle.loads(each) for part in parts for each in part["parcel"].to_pylist()):
+            if at is None:
+                sums.absorb(content)
+            else:
+                yield parcel((at, content))
+        yield parcel((None, sums.tables()))
+
+    cloudpickle.register_pickle_by_value(fold)
+    with failures():
+        job = rows.mapInArrow(of_partition, "parcel binary").repartition(1).mapInArrow(added, "parcel binary")
+        *fetched, (_, tables) = (pickle.loads(each) for each in job.toArrow()["parcel"].to_pylist())
+    nothing = pl.DataFrame(to_arrow_schema(rows.schema).empty_table())
+    return tables, [
+        pl.concat([pl.DataFrame(part) for at, part in fetched if at == wanted] or [nothing[names]])
+        for wanted, (_, names) in enumerate(kept)
+    ]
+
+
+def by_holder(rows: Any, holder: str, owner: object) -> Any:
+    """The rows with each holder's side by side in one partition, on the executors' disks while `owner` lives."""
+    from pyspark import StorageLevel
+
+    def release() -> None:
+        with suppress(Exception):  # The session may have ended, which has freed them.
+            kept.unpersist()
+
+    kept = rows.repartition(holder).sortWithinPartitions(holder).persist(StorageLevel.DISK_ONLY)
+    weakref.finalize(owner, release).atexit = False
+    return kept
 
 
 def batches(rows: Any) -> Iterator[pl.DataFrame]:

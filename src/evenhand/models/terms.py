@@ -12,7 +12,6 @@ from evenhand.data.columns import MOST_LABELS, Labels
 from evenhand.data.portfolio import Portfolio
 from evenhand.data.sample import Sample
 from evenhand.data.text import MISSING
-from evenhand.engine.totals import count_values
 from evenhand.models.coding import Codes, Coding, LabelCoding, NumberCoding, Term, coding_of, distinct, ranks, size
 from evenhand.models.design import Design
 from evenhand.stats.estimates import Floats, divide
@@ -57,11 +56,10 @@ def as_codes(book: Portfolio, name: str) -> Term | None:
     """A column of numbers with a level for each value and no other, as for postcodes. None if there are too many."""
 
     def term() -> Term | None:
-        counted = count_values(book.frame.select(value=book.column(name).value), ["value"], MOST_LABELS)
-        if counted is None:
+        if (listed := book.grouping.values(name, MOST_LABELS)) is None:
             return None
-        values = tuple(counted["value"].drop_nulls().sort())
-        levels = (*map(exact, values), *[MISSING] * counted["value"].has_nulls())
+        values = tuple(listed[~np.isnan(listed)].tolist())
+        levels = (*map(exact, values), *[MISSING] * (len(values) < len(listed)))
         return (NumberCoding(name, levels, values[1:], values),)
 
     return book.remember(("codes", name), term)

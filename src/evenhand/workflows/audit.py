@@ -19,6 +19,7 @@ from evenhand.workflows.alternatives import search
 from evenhand.workflows.baseline import Baseline, bands_of
 from evenhand.workflows.privacy import Measured, with_privacy
 from evenhand.workflows.result import Result, Scope
+from evenhand.workflows.running import run_checks
 from evenhand.workflows.since import since
 
 
@@ -72,7 +73,7 @@ def _audit(
     details: dict[str, Any],
     progress: Callable[[str], object],
 ) -> Measured:
-    findings, not_run = run_checks(wanted, lambda check: book, progress)
+    findings, not_run = run_checks(wanted, book, progress)
     if chosen.name not in built_in():
         _refuse_misspelt_limits(chosen, findings, not_run)
     findings += list(_idle_limits(chosen, findings))
@@ -104,25 +105,13 @@ def judged(
     return Result(command, Scope.of(book), judgement.findings, judgement, under_each, details=details, **more)
 
 
-def run_checks(
-    checks: Sequence[Check], book_for: Callable[[Check], Portfolio], progress: Callable[[str], object]
-) -> tuple[list[Finding], dict[str, str]]:
-    """The findings of some checks, and the reason for each that could not run."""
-    found = {}
-    for number, check in enumerate(sorted(checks, key=lambda check: not check.goes_first), start=1):
-        progress(f"Check {number} of {len(checks)}: {check.name}")
-        found[check] = check.findings(book_for(check))
-    not_run = {check.name: reason for check in checks if (reason := check.obstacle(book_for(check)))}
-    return [finding for check in checks for finding in found[check]], not_run
-
-
 def _read_as(book: Portfolio, choice: Choice | None) -> Portfolio:
     """The book with selection as good or as bad as the answers to the fairness tree say that it is."""
     if choice is None or choice.adverse in (None, book.roles.adverse):
         return book
     if book.roles.adverse:
         raise InputError("--adverse says that being selected hurts, and --action assistive that it helps. Keep one.")
-    return book.with_rows(book.frame, adverse=True)
+    return book.with_roles(adverse=True)
 
 
 def _wanted(checks: Sequence[str | CheckFunction] | None, book: Portfolio, profile: Profile) -> list[Check]:

@@ -1,6 +1,6 @@
 """The cells that some findings sum over, and which of them cannot circulate beside the others."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,9 +8,9 @@ import narwhals as nw
 import numpy as np
 
 from evenhand.data.attributes import Attribute
-from evenhand.data.head_counts import head_counts
+from evenhand.data.head_counts import People, known_as
 from evenhand.data.portfolio import Portfolio
-from evenhand.engine.backends import Frame
+from evenhand.engine.query import Query
 from evenhand.engine.totals import Dimension
 from evenhand.findings import Cell, Finding
 from evenhand.stats.disclosure import Atoms, exposed, is_few, publishable
@@ -27,7 +27,7 @@ class CellTable:
     """The people of a book's `rows`, counted in every combination of the levels that the findings speak of."""
 
     book: Portfolio
-    rows: Frame
+    rows: People
     findings: Sequence[Finding]
 
     @cached_property
@@ -37,7 +37,7 @@ class CellTable:
         if self.book.roles.is_partly_checked and self._cells:
             # A figure of outcomes rests only on those whose outcome is known.
             of_outcomes = [finding for finding in self.findings if finding.check not in _READ_NO_OUTCOME]
-            found |= self._unsafe_among(of_outcomes, self._people * self._codes[_key(_KNOWN)])
+            found |= self._unsafe_among(of_outcomes, self._people * self._codes[known_as(_KNOWN)])
         return found
 
     @cached_property
@@ -56,10 +56,10 @@ class CellTable:
         Without them the book, and each group that can be shown, must be much the same. Otherwise they are not listed.
         """
         attributes = self.book.attributes
-        if not attributes or _key(attributes[-1]) not in self._dimensions:
+        if not attributes or known_as(attributes[-1]) not in self._dimensions:
             return []
         finest = attributes[-1]
-        people = np.bincount(self._codes[_key(finest)], self._people, len(finest.labels)).astype(np.float64)
+        people = np.bincount(self._codes[known_as(finest)], self._people, len(finest.labels)).astype(np.float64)
         margins = [np.arange(len(people))] + [
             np.flatnonzero(finest.groups_in(attribute) == group)
             for attribute in attributes[:-1]
@@ -97,23 +97,18 @@ class CellTable:
         return {_name(cell): cell for finding in self.findings for cell in finding.cells}
 
     @cached_property
+    def _query(self) -> Query:
+        return head_count(self.book, self.rows, dimensions_of(self.findings))
+
+    @cached_property
     def _dimensions(self) -> dict[Hashable, Dimension]:
-        dimensions = [level.dimension for cell in self._cells.values() for level in cell]
-        if self.book.attributes and any(isinstance(dimension, Attribute) for dimension in dimensions):
-            dimensions.append(self.book.attributes[-1])
-        if self.book.roles.is_partly_checked:
-            dimensions.append(_KNOWN)
-        return {_key(dimension): dimension for dimension in dimensions}
+        return {known_as(each): each for each in self._query.by if isinstance(each, Dimension)}
 
     @cached_property
     def _counted(self) -> tuple[dict[Hashable, Atoms], Floats]:
         if not self._dimensions:
             return {}, np.array([float(self.book.survey.rows)])
-        # A row with neither exposure nor an outcome adds nothing to any sum, so it hides nobody.
-        counts = nw.col("exposure") > 0
-        if self.book.has("outcome"):
-            counts |= nw.col("outcome").fill_null(0.0) != 0
-        sums = head_counts(self.rows.filter(counts), self.book.unit, list(self._dimensions.values()))
+        sums = self.rows.planner.answer(self._query)
         return dict(zip(self._dimensions, sums.codes, strict=True)), sums.sums["people"]
 
     @property
@@ -136,16 +131,23 @@ class CellTable:
     def _atoms(self, cell: Cell) -> Atoms:
         if not cell:
             return np.arange(len(self._people))
-        atoms = self._by_level[_key(cell[0].dimension)][cell[0].code]
+        atoms = self._by_level[known_as(cell[0].dimension)][cell[0].code]
         for level in cell[1:]:
-            atoms = atoms[self._codes[_key(level.dimension)][atoms] == level.code]
+            atoms = atoms[self._codes[known_as(level.dimension)][atoms] == level.code]
         return atoms
 
 
-def _key(dimension: Dimension) -> Hashable:
-    """Checks make their own copies of a dimension, so it is known by its name and the size and ends of its labels."""
-    return dimension.name, len(dimension.labels), dimension.labels[0], dimension.labels[-1]
+def dimensions_of(findings: Iterable[Finding]) -> list[Dimension]:
+    """Those whose levels some findings speak of."""
+    return list(dict.fromkeys(level.dimension for finding in findings for cell in finding.cells for level in cell))
+
+
+def head_count(book: Portfolio, rows: People, dimensions: Sequence[Dimension]) -> Query:
+    """What the table needs, for findings that speak of the levels of some dimensions."""
+    of_groups = any(isinstance(dimension, Attribute) for dimension in dimensions)
+    finest = book.attributes[-1:] if of_groups else []
+    return rows.query([*dimensions, *finest, *([_KNOWN] if book.roles.is_partly_checked else [])])
 
 
 def _name(cell: Cell) -> Hashable:
-    return tuple((_key(level.dimension), level.code) for level in cell)
+    return tuple((known_as(level.dimension), level.code) for level in cell)

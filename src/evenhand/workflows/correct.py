@@ -23,10 +23,11 @@ from evenhand.models.rating_table import RatingTable
 from evenhand.models.recovery import LARGEST_MISS
 from evenhand.models.terms import main_terms
 from evenhand.profiles import load_profile
-from evenhand.workflows.audit import judged, run_checks
+from evenhand.workflows.audit import judged
 from evenhand.workflows.correct_decisions import correct_decisions
 from evenhand.workflows.privacy import Measured, with_privacy
 from evenhand.workflows.result import Result
+from evenhand.workflows.running import run_checks
 from evenhand.workflows.scenarios import (
     TODAY,
     Scenario,
@@ -92,7 +93,7 @@ def _correct_prices(book: Portfolio, correction: PriceCorrection, progress: Call
 
     repriced = held_out_book(sample, *(np.where(np.isnan(price), today.price, price) for price in (after.price, saved)))
     checks = [check.given(model=model) for check in CHECKS.values() if check.concerns(repriced)]
-    findings, not_run = run_checks(checks, lambda check: repriced, progress)
+    findings, not_run = run_checks(checks, repriced, progress)
     details = {
         "scenarios": descriptions([today, after]),
         "small_groups": small_group_gaps(compared, [today.name, after.name]),

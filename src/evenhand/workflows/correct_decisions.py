@@ -21,8 +21,9 @@ from evenhand.profiles import load_profile
 from evenhand.profiles.fairness_tree import named_choice
 from evenhand.stats.confusion import RATES
 from evenhand.stats.estimates import CRITICAL_Z, Floats, divide
-from evenhand.workflows.audit import judged, run_checks
+from evenhand.workflows.audit import judged
 from evenhand.workflows.privacy import Measured
+from evenhand.workflows.running import run_checks
 from evenhand.workflows.scenarios import CHECK, TODAY, cross_fitted
 
 ONE_THRESHOLD = "one threshold"
@@ -49,7 +50,7 @@ def correct_decisions(book: Portfolio, correction: Thresholds, progress: Callabl
         for finding in (*_overall(sample, decided, first, is_telling=is_telling), *_by_group(books[name]))
     ]
     checks = [resolve(check) for check in (selection, error_rates)]
-    findings, not_run = run_checks(checks, lambda check: books[correction.method], progress)
+    findings, not_run = run_checks(checks, books[correction.method], progress)
     labels = cutoffs.groups.labels if cutoffs.groups else ["everyone"]
     attribute, ladder = joint_attribute(book), Ladder.of(book)
     counts = ladder.head_counts.tolist()

@@ -179,7 +179,7 @@ def _pools(sample: Sample, policy: Sample) -> Iterator[Finding]:
     own = {level: int(policy.groups(level)[0]) for level in levels}
     alike = {level: sample.groups(level) == code for level, code in own.items()}
     like = {
-        level: Level(Dimension(f"like in {level.name}", (level.code == code).cast(nw.Int32), ("no", "yes")), 1)
+        level: Level(Dimension(f"like in {level.name}", level.holds(code).cast(nw.Int32), ("no", "yes")), 1)
         for level, code in own.items()
     }
     sizes = {*range(min(_DEEPEST_POOL if len(levels) <= 20 else 1, len(levels)) + 1), len(levels)}

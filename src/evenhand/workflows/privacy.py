@@ -9,10 +9,13 @@ import narwhals as nw
 import numpy as np
 
 from evenhand.checks.membership import ESTIMATED, estimated
-from evenhand.data.head_counts import people_by_value, shared_value
+from evenhand.checks.ranking import by_score
+from evenhand.data.head_counts import People, shared_value
 from evenhand.data.portfolio import Portfolio
 from evenhand.data.sample import Sample
-from evenhand.engine.backends import Frame
+from evenhand.engine.histogram import Histogram
+from evenhand.engine.planner import Planner
+from evenhand.engine.query import View
 from evenhand.errors import InputError
 from evenhand.findings import OTHER_VERDICT, Finding
 from evenhand.profiles import Judgement
@@ -33,17 +36,21 @@ class Measured(NamedTuple):
     """A job's result, and the rows that its findings sum over."""
 
     result: Result
-    rows: Frame
+    rows: People
 
     @classmethod
     def on_book(cls, result: Result, book: Portfolio) -> "Measured":
-        # Checks of a forecast take the score as its price, and cut their bands by that.
-        is_scored = book.has("score") and not book.has("price")
-        return cls(result, book.frame.with_columns(price=nw.col("score")) if is_scored else book.frame)
+        return cls(result, people_of(book))
 
     @classmethod
     def on_sample(cls, result: Result, sample: Sample) -> "Measured":
-        return cls(result, nw.from_native(sample.frame.lazy()))
+        return cls(result, People(Planner(nw.from_native(sample.frame.lazy()), sample.book.unit), View()))
+
+
+def people_of(book: Portfolio) -> People:
+    # Checks of a forecast take the score as its price, and cut their bands by that.
+    is_scored = book.has("score") and not book.has("price")
+    return People(book.planner, View(book.view.where, {"price": nw.col("score")}) if is_scored else book.view)
 
 
 def with_privacy(job: Callable[[Portfolio], Measured], book: Portfolio, *, of_everyone: Collection[str] = ()) -> Result:
@@ -95,7 +102,7 @@ def _few(table: CellTable) -> dict[str, nw.Expr]:
     book, few = table.book, {}
     for group in table.exposed_groups():
         finest = book.attributes[-1]
-        few[f"{finest.name} = {finest.labels[group]}"] = finest.code == group
+        few[f"{finest.name} = {finest.labels[group]}"] = finest.holds(group)
     if any(finding.attribute == ESTIMATED for finding in table.findings):
         few |= _few_by_shares(book)
     return few
@@ -172,7 +179,7 @@ def _scope(scope: Scope, book: Portfolio, cautions: Sequence[str], notes: Sequen
     """With more cautions and notes, and without the score of the last person whom `top_k` selects."""
     exact_score = vague_score = ""
     if book.roles.top_k is not None and book.threshold is not None and book.survey.score_span:
-        scores = people_by_value(book.frame, book.unit, nw.col("score"), book.survey.score_span)
+        scores = Histogram.binned(book.answer(by_score(book)), "people")
         shared = shared_value(book.threshold, scores)
         exact_score = vague_score = f"a score of {exact(book.threshold)} or more"
         if shared != book.threshold:

@@ -1,0 +1,308 @@
+"""Folds batches of rows into small additive tables: the one reduction, for every back end.
+
+Spark sends this module to its executors with the job, so it imports nothing of Evenhand's.
+"""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar, cast
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+Array = np.ndarray[Any, Any]
+Coded = tuple[Array, Array]
+"""A code for each row, and the value that each code stands for."""
+Table = tuple[list[Array], list[Array], list[Array], list[Array]]
+"""For each cell that occurs: its keys, its sums with the count of rows first, and its least and greatest values."""
+Kept = tuple[str | None, list[str]]
+"""The column that marks the rows to keep, if not all are, and the columns to keep of them."""
+T = TypeVar("T")
+
+HOLDER = "holder"
+NO_BIN = 204_800
+"""The bin of a missing value, beyond every other."""
+_TINY = 1e-15
+"""Sizes under this share of the largest share a bin."""
+
+
+class LogScale(NamedTuple):
+    """Bins of equal width in log size, mirrored for negatives and ordered like the values.
+
+    They are counted from `largest`, so a change of currency moves nothing into another bin. With `starts`, the bins
+    are joined into bands that start at those.
+    """
+
+    largest: float
+    per_log_unit: int
+    origin: float = 0.0
+    starts: tuple[int, ...] | None = None
+
+    def bins(self, values: Array) -> Coded:
+        values = values - self.origin
+        steps = np.log(np.maximum(np.abs(values) / (self.largest or 1.0), _TINY))
+        steps = np.floor(steps * self.per_log_unit + (35 * self.per_log_unit + 0.5))
+        if not (values > 0).all():
+            steps = np.nan_to_num(steps * np.sign(values), nan=NO_BIN)
+        codes, bins = _coded(steps.astype(np.intp))
+        return codes, bins if self.starts is None else np.searchsorted(self.starts, bins, side="right")
+
+
+class Digit(NamedTuple):
+    """A column of codes from 0, which have `size` levels after any `pooling`."""
+
+    column: str
+    size: int
+    pooling: Array | None
+
+
+class Key(NamedTuple):
+    """The combinations of some `digits`, or else a `column`'s bins on a `scale`, or else its distinct values."""
+
+    digits: tuple[int, ...] = ()
+    column: str = ""
+    scale: LogScale | None = None
+
+
+class Spec(NamedTuple):
+    """A `Query` in terms of a batch's columns. Products and positives give positions among the sums."""
+
+    keys: tuple[Key, ...]
+    where: str | None
+    sums: tuple[str, ...]
+    ends: tuple[str, ...]
+    per_holder: bool
+    products: tuple[tuple[int, int], ...]
+    positives: tuple[int, ...]
+    sizes: LogScale | None
+    heads: bool
+    most: int | None
+
+
+class Fold:
+    """The tables of some specs, so far. One with more cells than it may have is None."""
+
+    def __init__(self, specs: Sequence[Spec], digits: Sequence[Digit]) -> None:
+        self._specs, self._digits = specs, digits
+        self._parts: list[list[Table] | None] = [[] for _ in specs]
+
+    def add(self, rows: Any) -> None:
+        """Take in an Arrow batch. Where there are holders, it has all the rows of each, side by side."""
+        batch = _Batch(rows, self._digits)
+        # Figures are summed before they are checked, so some may be infinite.
+        with np.errstate(all="ignore"):
+            for at, spec in enumerate(self._specs):
+                if self._parts[at] is not None:
+                    self._keep(at, batch.table(spec))
+
+    def absorb(self, tables: Sequence[Table | None]) -> None:
+        """Take in the `tables` of other rows."""
+        for at, table in enumerate(tables):
+            if table is None:
+                self._parts[at] = None
+            else:
+                self._keep(at, table)
+
+    def tables(self) -> list[Table | None]:
+        for at in range(len(self._specs)):
+            self._compact(at)
+        return [None if parts is None else parts[0] if parts else ([], [], [], []) for parts in self._parts]
+
+    def _keep(self, at: int, table: Table) -> None:
+        parts = self._parts[at]
+        if parts is not None and _length(table):
+            parts.append(table)
+            cells = sum(map(_length, parts))
+            if cells > min(2 * _length(parts[0]) + 2_000, 2 * (self._specs[at].most or cells)) or len(parts) > 50:
+                self._compact(at)
+
+    def _compact(self, at: int) -> None:
+        if parts := self._parts[at]:
+            keys, sums, least, most = (
+                [*map(np.concatenate, zip(*each, strict=True))] for each in zip(*parts, strict=True)
+            )
+            with np.errstate(all="ignore"):
+                table = reduced([_coded(key) for key in keys], sums, least, most)
+            self._parts[at] = [table] if _length(table) <= (self._specs[at].most or np.inf) else None
+
+
+def whole_holders(batches: Iterable[Any]) -> Iterator[Any]:
+    """Batches in which each holder's rows lie side by side, cut again so that no holder is in two."""
+    rest = None
+    for batch in batches:
+        if len(batch):
+            batch = batch if rest is None else pa.concat_batches([rest, batch])
+            holders = _holders(batch)
+            last = int(np.searchsorted(holders, holders[-1]))
+            rest = batch.slice(last)
+            yield batch.slice(0, last)
+    if rest is not None:
+        yield rest
+
+
+class _Batch:
+    """Some rows. Each column is filtered and coded once, however many tables need it."""
+
+    def __init__(self, rows: Any, digits: Sequence[Digit]) -> None:
+        self._rows, self._digits = rows, digits
+        self._known: dict[Hashable, object] = {}
+
+    def table(self, spec: Spec) -> Table:
+        where = spec.where
+        chosen = self._chosen(where)
+        length = len(self._rows) if chosen is None else len(chosen)
+        if not length:
+            return [], [], [], []
+        keys = [self._key(key, where) for key in spec.keys]
+        sums, least = ([self._column(name, where) for name in names] for names in (spec.sums, spec.ends))
+        most, heads = least, None
+        if spec.per_holder:
+            holders = self._once(HOLDER, lambda: _holders(self._rows))
+            holder = holders if chosen is None else self._once((HOLDER, where), lambda: holders[chosen])
+            keys, sums, least, most, holder = _by_holder(holder, keys, sums, least)
+            length, heads = len(holder), 1 / np.bincount(holder)[holder] if spec.heads else None
+        if scale := spec.sizes:
+            sized = (spec.sums[0], where, scale)
+            keys.append(scale.bins(sums[0]) if spec.per_holder else self._once(sized, lambda: scale.bins(sums[0])))
+        sums += [sums[first] * sums[second] for first, second in spec.products]
+        sums += [sums[at] > 0 for at in spec.positives]
+        if spec.heads:
+            sums.append(np.ones(length) if heads is None else heads)
+        return reduced(keys, [length, *sums], least, most)
+
+    def _once(self, what: Hashable, compute: Callable[[], T]) -> T:
+        if what not in self._known:
+            self._known[what] = compute()
+        return cast("T", self._known[what])
+
+    def _chosen(self, where: str | None) -> Array | None:
+        """The positions of the rows that meet a condition. None if all do."""
+
+        def find() -> Array | None:
+            meets = np.ones(0, np.bool_) if where is None else _array(self._rows[where]).view(np.bool_)
+            return None if meets.all() else np.flatnonzero(meets)
+
+        return self._once(("chosen", where), find)
+
+    def _among(self, values: Array, where: str | None) -> Array:
+        chosen = self._chosen(where)
+        return values if chosen is None else values.take(chosen)
+
+    def _column(self, name: str, where: str | None) -> Array:
+        return self._once((name, where), lambda: self._among(_array(self._rows[name]), where))
+
+    def _key(self, key: Key, where: str | None) -> Coded:
+        if scale := key.scale:
+            return self._once((key, where), lambda: scale.bins(self._column(key.column, where)))
+        if key.column:
+            codes, values = self._once(key, lambda: _distinct(self._rows[key.column]))
+            return self._among(codes, where), values
+        first, *others = key.digits
+        cell, size = self._digit(first, where).astype(np.intp), self._digits[first].size
+        for at in others:
+            cell *= self._digits[at].size
+            cell += self._digit(at, where)
+            size *= self._digits[at].size
+        return (cell, np.arange(size)) if _is_dense(size, cell) else _coded(cell)
+
+    def _digit(self, at: int, where: str | None) -> Array:
+        column, _, pooling = self._digits[at]
+        codes = self._column(column, where)
+        return codes if pooling is None else self._once((at, where), lambda: pooling.take(codes))
+
+
+def reduced(keys: Sequence[Coded], sums: Sequence[Array | int], least: Sequence[Array], most: Sequence[Array]) -> Table:
+    """Add up rows by their keys. The first of the sums is positive, or is the number of rows, to count them."""
+    if not keys:
+        added: list[Array] = [np.array([np.sum(values)], np.float64) for values in sums]
+        lowest, highest = ([np.array([f.reduce(v)]) for v in side] for f, side in ((np.fmin, least), (np.fmax, most)))
+        return [], added, lowest, highest
+    cell, size, keys_at = _cells(keys)
+    added = [np.bincount(cell, None if isinstance(values, int) else values, size) for values in sums]
+    held = np.flatnonzero(added[0])
+    lowest, highest = (
+        [_extreme(extreme, cell, values, size)[held] for values in side]
+        for extreme, side in ((np.fmin, least), (np.fmax, most))
+    )
+    return keys_at(held), [values[held].astype(np.float64, copy=False) for values in added], lowest, highest
+
+
+def _by_holder(
+    holder: Array, keys: Sequence[Coded], sums: Sequence[Array], ends: Sequence[Array]
+) -> tuple[list[Coded], list[Array], list[Array], list[Array], Array]:
+    """One row for each holder in each cell: its keys, sums, least and greatest values, and holder."""
+    pair = holder
+    if keys:
+        cell, size, _ = _cells(keys)
+        pair = holder * size + cell
+    # The rows are in order of their holder already, and a merging sort makes use of that.
+    order = np.argsort(pair, kind="stable")
+    starts = np.flatnonzero(np.diff(pair[order], prepend=-1))
+    first = order[starts]
+    added, least, most = (
+        [function.reduceat(values[order], starts) for values in columns]
+        for function, columns in ((np.add, sums), (np.fmin, ends), (np.fmax, ends))
+    )
+    return [(codes[first], values) for codes, values in keys], added, least, most, holder[first]
+
+
+def _cells(keys: Sequence[Coded]) -> tuple[Array, int, Callable[[Array], list[Array]]]:
+    """Each row's cell, the number of cells, and what gives the keys of some."""
+    *leading, (codes, values) = keys
+    if not leading:
+        return codes, len(values), lambda cells: [values[cells]]
+    outer, _, keys_at = _cells(leading)
+    cell, numbers = _coded(outer * np.intp(len(values)) + codes)
+
+    def both(cells: Array) -> list[Array]:
+        first, last = np.divmod(numbers[cells], len(values))
+        return [*keys_at(first), values[last]]
+
+    return cell, len(numbers), both
+
+
+def _coded(keys: Array) -> Coded:
+    """Numbers keep their order, with NaN last. Not every code need occur."""
+    if keys.dtype == object:
+        known: dict[object, int] = {}
+        return np.array([known.setdefault(key, len(known)) for key in keys.tolist()]), np.array(list(known), object)
+    if keys.dtype.kind == "i":
+        least, most = int(keys.min()), int(keys.max())
+        if _is_dense(most - least, keys):
+            return keys - least, np.arange(least, most + 1)
+    values, codes = np.unique(keys, return_inverse=True)
+    return codes, values
+
+
+def _is_dense(cells: int, rows: Array) -> bool:
+    """Whether a slot for every cell is quicker than sorting the rows."""
+    return cells <= 4 * len(rows) + 1_000
+
+
+def _distinct(column: Any) -> Coded:
+    encoded = column.dictionary_encode()
+    values = encoded.dictionary
+    is_number = pa.types.is_floating(values.type)
+    return _array(encoded.indices).astype(np.intp), _array(values) if is_number else np.array(
+        values.to_pylist(), object
+    )
+
+
+def _holders(rows: Any) -> Array:
+    column = rows[HOLDER]
+    return np.append(0, np.cumsum(_array(pc.not_equal(column[1:], column[:-1]).cast(pa.int8()))))
+
+
+def _extreme(function: np.ufunc, cell: Array, values: Array, size: int) -> Array:
+    found = np.full(size, np.nan)
+    function.at(found, cell, values)
+    return found
+
+
+def _array(column: Any) -> Array:
+    """A column with no nulls, as it lies in memory. PyArrow's own `to_numpy` would import pandas."""
+    return np.from_dlpack(column) if len(column) else np.zeros(0, np.int8)
+
+
+def _length(table: Table) -> int:
+    return len(table[1][0]) if table[1] else 0

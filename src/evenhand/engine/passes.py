@@ -1,0 +1,154 @@
+"""One pass over the rows: the columns that some needs read, each computed once, and the fold of those."""
+
+import math
+from collections.abc import Hashable, Sequence
+from typing import Any, cast
+
+import narwhals as nw
+import numpy as np
+import polars as pl
+
+from evenhand.engine.backends import Frame, folded
+from evenhand.engine.fold import HOLDER, Digit, Fold, Key, Spec, Table
+from evenhand.engine.query import Fetch, Query, View
+from evenhand.engine.totals import Dimension, Totals, Values, identity
+
+_MOST_CELLS = 2**62
+
+
+def read(
+    frame: Frame, holder: str | None, queries: Sequence[Query], fetches: Sequence[Fetch]
+) -> tuple[list[Totals | None], list[pl.DataFrame]]:
+    """Answer queries and fetch rows. With a `holder`, the frame has the rows of each side by side."""
+    plan = _Plan(has_holders=holder is not None)
+    specs, kept = [plan.spec(query) for query in queries], [plan.kept(fetch) for fetch in fetches]
+    tables, rows = folded(plan.select(frame, holder), Fold(specs, plan.digits), kept)
+    return (
+        [None if table is None else _totals(query, table) for query, table in zip(queries, tables, strict=True)],
+        [
+            found.select(**{name: pl.col(column) for name, column in zip(fetch.columns, columns, strict=True)})
+            for fetch, (_, columns), found in zip(fetches, kept, rows, strict=True)
+        ],
+    )
+
+
+class _Plan:
+    """Names each distinct expression as a column. The fold takes no nulls, so they are filled here."""
+
+    def __init__(self, *, has_holders: bool) -> None:
+        self.digits: list[Digit] = []
+        self._has_holders = has_holders
+        self._positions: dict[Hashable, int] = {}
+        self._names: dict[Hashable, str] = {}
+        self._outputs: dict[Hashable, tuple[View, dict[str, nw.Expr]]] = {}
+
+    def spec(self, query: Query) -> Spec:
+        view, at = query.view, list(query.sums).index
+        return Spec(
+            keys=tuple(self._key(view, word) for word in _words(query)),
+            where=self._where(view),
+            sums=tuple(self._number(view, value, 0.0) for value in query.sums.values()),
+            ends=tuple(self._number(view, value, math.nan) for value in query.ends.values()),
+            per_holder=query.per_holder and self._has_holders,
+            products=tuple((at(first), at(second)) for first, second in query.products.values()),
+            positives=tuple(map(at, query.positives.values())),
+            sizes=query.sizes,
+            heads=query.heads,
+            most=query.most,
+        )
+
+    def kept(self, fetch: Fetch) -> tuple[str | None, list[str]]:
+        columns = [self._column(fetch.view, name, value) for name, value in fetch.columns.items()]
+        return self._where(fetch.view), columns
+
+    def select(self, frame: Frame, holder: str | None) -> Frame:
+        schema, names = frame.collect_schema(), list(self._names.values())
+        for view, outputs in self._outputs.values():
+            # A view's columns are put back afterwards, for the next.
+            saved = {name: f"saved_{name}" for name in view.columns if name in schema}
+            changed = {new: nw.col(old) for old, new in saved.items()} | dict(view.columns)
+            for columns in (changed, outputs, {old: nw.col(new) for old, new in saved.items()}):
+                frame = frame.with_columns(**columns) if columns else frame
+        if holder is not None:
+            # A row with no holder is dropped, and so is in no view.
+            named = nw.col(holder).fill_null("" if schema[holder] == nw.String else 0)
+            return frame.select(*names, **{HOLDER: named})
+        # A batch needs a column to have a length.
+        return frame.select(names) if names else frame.select(nw.col(next(iter(schema))).is_null())
+
+    def _key(self, view: View, word: Sequence[Any]) -> Key:
+        if isinstance(values := word[0], Values):
+            if values.is_text:
+                return Key(column=self._column(view, "text", values.value.fill_null("")))
+            return Key(column=self._number(view, values.value, math.nan), scale=values.scale)
+        return Key(digits=tuple(self._digit(view, dimension) for dimension in word))
+
+    def _digit(self, view: View, dimension: Dimension) -> int:
+        known = view.changes, dimension.identity
+        if known not in self._positions:
+            self._positions[known] = len(self.digits)
+            pooling = np.array(dimension.pooling, np.int32) if dimension.pooling else None
+            column = self._column(view, "code", dimension.code.cast(nw.Int32).fill_null(0))
+            self.digits.append(Digit(column, len(dimension.labels), pooling))
+        return self._positions[known]
+
+    def _where(self, view: View) -> str | None:
+        return None if view.where is None else self._column(view, "where", view.where.cast(nw.Int8).fill_null(0))
+
+    def _number(self, view: View, value: nw.Expr, missing: float) -> str:
+        return self._column(view, "number", value.cast(nw.Float64).fill_null(missing))
+
+    def _column(self, view: View, kind: str, value: nw.Expr) -> str:
+        known = view.changes, kind, identity(value)
+        if known not in self._names:
+            self._names[known] = name = f"output{len(self._names)}"
+            self._outputs.setdefault(view.changes, (view, {}))[1][name] = value
+        return self._names[known]
+
+
+def _words(query: Query) -> list[list[Any]]:
+    """The dimensions that share each key. One integer is far quicker than several, and one level needs none."""
+    words: list[list[Any]] = []
+    cells = math.inf
+    for dimension in query.by:
+        if isinstance(dimension, Values):
+            words.append([dimension])
+            cells = math.inf
+        elif len(dimension.labels) > 1:
+            if (cells := cells * len(dimension.labels)) >= _MOST_CELLS:
+                words.append([])
+                cells = len(dimension.labels)
+            words[-1].append(dimension)
+    return words
+
+
+def _totals(query: Query, table: Table) -> Totals:
+    words = _words(query)
+    if not table[1]:
+        nothing = [np.zeros(0)] * len(query.ends)
+        table = [np.zeros(0, np.intp)] * (len(words) + 1), [np.zeros(0)] * len(query.names), nothing, nothing
+    if query.sizes:
+        has_size = table[0][-1] != 0
+        table = cast("Table", tuple([values[has_size] for values in part] for part in table))
+    keys, sums, least, most = table
+    found: dict[Dimension | Values, Any] = {}
+    for word, key in zip(words, keys, strict=False):
+        if isinstance(word[0], Values):
+            found[word[0]] = key
+        else:
+            found.update(zip(word, np.unravel_index(key, [len(each.labels) for each in word]), strict=True))
+    codes = [found.get(dimension, np.zeros(len(sums[0]), np.intp)) for dimension in query.by]
+    labels = [len(dimension.labels) if isinstance(dimension, Dimension) else 0 for dimension in query.by]
+    if query.sizes:
+        codes, labels = [*codes, keys[-1]], [*labels, 0]
+    values = {}
+    for axis in (axis for axis, size in enumerate(labels) if not size):
+        values[axis], codes[axis] = np.unique(codes[axis], return_inverse=True)
+    return Totals(
+        tuple(codes),
+        tuple(size or max(len(values[axis]), 1) for axis, size in enumerate(labels)),
+        dict(zip(query.names, sums, strict=True)),
+        dict(zip(query.ends, least, strict=True)),
+        dict(zip(query.ends, most, strict=True)),
+        values,
+    )
