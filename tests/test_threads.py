@@ -69,13 +69,13 @@ def test_a_library_that_is_first_imported_in_a_job_starts_no_threads():
 
 
 def test_any_check_runs_on_one_thread(two_threads, rows, monkeypatch):
-    portfolio, seen, collect = book(rows), set(), pl.LazyFrame.collect
+    portfolio, seen, collect = book(rows), set(), pl.LazyFrame.collect_batches
 
     def watched(query, **options):
         seen.update(threads())
         return collect(query, **options)
 
-    monkeypatch.setattr(pl.LazyFrame, "collect", watched)
+    monkeypatch.setattr(pl.LazyFrame, "collect_batches", watched)
     eh.checks.balance(portfolio)
     assert seen == {("blas", 1), ("openmp", 1)}
     assert threads() == two_threads

@@ -19,7 +19,7 @@ from support import book, small
 )
 def test_codes_are_kept_apart_and_other_labels_are_merged_with_a_note(cells, kept, merged, role):
     rows = small([1] * 4, [0] * 4, list("abab"), code=cells)
-    codes, labels = (book(rows, **{role: ["code"]}, categorical=named) for named in (["code"], []))
+    codes, labels = (book(rows, **{role: ["code"]}, categorical=named).for_run() for named in (["code"], []))
     assert (codes.column("code").labels, labels.column("code").labels) == (kept, merged)
     assert [any("counted as" in note for note in each.notes()) for each in (codes, labels)] == [False, True]
 

@@ -179,7 +179,7 @@ class _Batch:
         """The positions of the rows that meet a condition. None if all do."""
 
         def find() -> Array | None:
-            meets = np.ones(0, np.bool_) if where is None else _array(self._rows[where]).view(np.bool_)
+            meets = np.ones(0, np.bool_) if where is None else _array(self._rows[where]) != 0
             return None if meets.all() else np.flatnonzero(meets)
 
         return self._once(("chosen", where), find)
