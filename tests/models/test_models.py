@@ -193,6 +193,20 @@ def test_a_design_that_follows_another_has_its_own_tables(is_even):
     assert_allclose(np.hstack([found.dense[:, :29], found.cross, found.beside])[:29], whole[:, :29].T * weight @ whole)
 
 
+@pytest.mark.parametrize("sizes", [(3, 5), (3, 400, 350, 320)], ids=["narrow", "wide"])
+def test_the_quick_mean_square_is_that_of_the_residuals(sizes):
+    rng = np.random.default_rng(0)
+    squares = LeastSquares(Design(5_000, [rng.integers(0, size, 5_000) for size in sizes], sizes), rng.random(5_000))
+    target = 50 + squares.design.predict(rng.normal(size=sum(sizes))) + rng.normal(0, 0.1, 5_000)
+    assert squares.unexplained(target) == approx(squares.weight @ squares.residuals(target) ** 2, rel=1e-4)
+
+
+@pytest.mark.parametrize("code", [-1, 3])
+def test_a_design_refuses_a_code_that_has_no_level(code):
+    with pytest.raises(ValueError, match="none of the 3 cells"):
+        Design(2, [np.array([0, code])], [3]).sums(np.ones(2))
+
+
 def test_the_credibility_constant_is_that_of_the_simulation():
     rng = np.random.default_rng(0)
     labels, weight = rng.integers(0, 20_000, 200_000), rng.uniform(0.2, 1, 200_000)

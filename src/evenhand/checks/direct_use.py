@@ -27,7 +27,7 @@ _FLIPPED = "The supplied model gives the book's prices, and was priced with only
 _UNDEFINED = "The group has no priced exposure, or the factors all but determine it or could fit any price."
 
 
-@register("price_ratio", needs=("price", "protected", "factors"))
+@register("price_ratio", needs=("price", "protected", "factors"), goes_last=True)
 def direct_use(book: Portfolio, *, tariff: Any = None) -> list[Finding]:
     """The price of a group over that of the rest, with every factor held fixed: overall, and in its worst segment.
 

@@ -1,7 +1,9 @@
 """Do the rating factors stand in for a protected attribute, and what does that cost whom?"""
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +18,7 @@ from evenhand.data.sample import Sample
 from evenhand.findings import STAKES, Finding
 from evenhand.models import fitting
 from evenhand.models.coding import term_name
-from evenhand.models.like_for_like import LikeForLike, net_price
+from evenhand.models.like_for_like import LikeForLike, fitted_ahead, net_price
 from evenhand.models.overlap import lack_of_overlap
 from evenhand.models.proxies import Proxies
 from evenhand.stats.estimates import Estimates, Floats, divide
@@ -44,7 +46,9 @@ def proxy(book: Portfolio, *, model: Any = None, propensity: Any = None) -> list
             function of a frame. By default the book's `best_estimate` columns, or else a GLM.
         propensity: The model of the attribute given the factors, likewise.
     """
-    return _findings(book, model, propensity, with_causes=True)
+    is_idle = all(_plain_obstacle(book, attribute, model) for attribute in book.attributes)
+    with nullcontext() if is_idle else fitted_ahead(book):
+        return _findings(book, model, propensity, with_causes=True)
 
 
 def proxy_sizes(book: Portfolio, model: Any) -> list[Finding]:
@@ -60,29 +64,42 @@ def _findings(book: Portfolio, model: Any, propensity: Any, *, with_causes: bool
             continue
         sample = Sample.of(book)
         proxies = Proxies.of(sample, attribute, model, propensity)
-        findings += [*_gaps(sample, proxies, with_causes=with_causes), *_measures(proxies, sample.rows.present)]
-        if with_causes:
-            findings += sample.remember(proxies, lambda: predictability(sample, attribute, propensity))  # noqa: B023
+        # The gaps come last, since they wait for today's tariff.
+        measures = _measures(proxies, sample.rows.present)
+        revealing = (
+            sample.remember(proxies, partial(predictability, sample, attribute, propensity)) if with_causes else []
+        )
+        findings += [*_gaps(sample, proxies, with_causes=with_causes), *measures, *revealing]
     return findings
 
 
 def _obstacle(book: Portfolio, attribute: Attribute, model: Any) -> str | None:
-    is_fitted = isinstance(model, str) or (model is None and not book.roles.best_estimate)
+    reason = _plain_obstacle(book, attribute, model)
+    return reason or (lack_of_overlap(Sample.of(book), attribute) if _is_fitted(book, model) else None)
+
+
+def _is_fitted(book: Portfolio, model: Any) -> bool:
+    return isinstance(model, str) or (model is None and not book.roles.best_estimate)
+
+
+def _plain_obstacle(book: Portfolio, attribute: Attribute, model: Any) -> str | None:
+    """One that shows without fitting a model."""
     if len(attribute.labels) == 1:
         return nobody_to_compare(attribute)
     if not book.factors_beside(attribute):
         return "There is no rating factor beside the attribute itself."
     if len(attribute.labels) > fitting.MOST_GROUPS:
         return f"There are over {fitting.MOST_GROUPS} groups, which is too many to model."
-    if is_fitted and book.survey.claims < LEAST_CLAIMS:
+    if _is_fitted(book, model) and book.survey.claims < LEAST_CLAIMS:
         return f"There are under {LEAST_CLAIMS} rows with a claim, which is too few to fit a model on."
     if Sample.of(book)["outcome"].sum() <= 0:
         return "There are no claims, net of recoveries."
-    return lack_of_overlap(Sample.of(book), attribute) if is_fitted else None
+    return None
 
 
 def _gaps(sample: Sample, proxies: Proxies, *, with_causes: bool) -> Iterator[Finding]:
-    attribute, price = proxies.attribute, net_price(sample, proxies.attribute)
+    too_alone, attribute = _too_alone(proxies), proxies.attribute
+    price = net_price(sample, proxies.attribute)
     exposure, premium = proxies.sums(np.ones(len(price))), proxies.sums(sample.rows.present)
     people, ratios = sample.people(proxies.groups, len(exposure)), proxies.ratios(sample)
     their_premium, their_people = proxies.other_side @ premium, proxies.other_side @ people
@@ -92,7 +109,7 @@ def _gaps(sample: Sample, proxies: Proxies, *, with_causes: bool) -> Iterator[Fi
         return premium * (1 - divide(premium + their_premium, premium + ratio * their_premium))
 
     alike = LikeForLike.of(sample.book, attribute)
-    money, blind_spot = [each.map(overpaid) for each in ratios], _blind_spot(alike, proxies)
+    money, blind_spot = [each.map(overpaid) for each in ratios], _blind_spot(alike) or too_alone
     for group in attribute.compared:
         who = against(attribute, group, exposure[group], people[group], their_people[group])
         note = _why_undefined(proxies, group) if np.isnan(ratios.proxy.estimate[group]) else None
@@ -114,13 +131,17 @@ def _stake(money: Estimates, group: int) -> dict[str, Any]:
     return dict(zip(STAKES, (column[group] for column in money), strict=False))
 
 
-def _blind_spot(alike: LikeForLike | None, proxies: Proxies) -> str | None:
+def _blind_spot(alike: LikeForLike | None) -> str | None:
     if alike is None:
         return "There are too few priced policyholders to tell whether the named factors give the price."
     if not alike.is_determined:
         return f"{alike.shortfall} The rest may hold a proxy."
     if alike.is_unexplained:
         return "People alike in the named factors do not pay the same, so a factor that is not named may hold a proxy."
+    return None
+
+
+def _too_alone(proxies: Proxies) -> str | None:
     for term, alone in proxies.revealed.alone.items():
         if alone > _MOST_ALONE:
             return f'{percent(alone)} of exposure is alone with its "{term_name(term)}", which may hide a proxy.'

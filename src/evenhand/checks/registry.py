@@ -50,6 +50,7 @@ class Check:
         only_if: The books on which an audit runs it unasked, if not all.
         steps: The same as `run`, but it yields its needs for each pass, so that checks can share the passes.
         prepare: For a check without `steps`, what it needs of the shared passes. It runs when they are over.
+        goes_last: Another check may fit its model on a spare core.
     """
 
     name: str
@@ -59,6 +60,7 @@ class Check:
     only_if: Callable[[Portfolio], bool] | None = None
     steps: Callable[..., Steps[list[Finding]]] | None = None
     prepare: Callable[[Portfolio], Steps[None]] | None = None
+    goes_last: bool = False
 
     def in_step(self, book: Portfolio) -> Steps[list[Finding] | None]:
         """Its part in the shared passes. Returns what it finds, if that is then done."""

@@ -35,6 +35,7 @@ from evenhand.wording import count, nearest
 
 FORMAT = 1
 CORRECTIONS: dict[str, type["Correction"]] = {}
+_MODELS = ("model", "propensity")
 _OWN_MODEL = "(the user's own)"
 
 
@@ -107,6 +108,11 @@ class Correction(HasParams, ABC):
     def needs_protected(self) -> bool:
         """Whether a quote reads a protected attribute. In many places that is unlawful."""
         return any(name in self.inputs for name in self.fitted.protected)
+
+    @property
+    def is_self_contained(self) -> bool:
+        """Whether fitting it runs only Evenhand's own code, which is safe on any thread."""
+        return all(self.settings.get(name) in (None, "glm") for name in _MODELS)
 
     def findings(self, sample: Sample) -> list[Finding]:
         """What is particular to the method, for its report."""
@@ -193,7 +199,7 @@ class Correction(HasParams, ABC):
 
 
 def _setting(name: str, value: Any) -> Any:
-    if name in ("model", "propensity") and not isinstance(value, str | None):
+    if name in _MODELS and not isinstance(value, str | None):
         return _OWN_MODEL
     # JSON has no infinity, which is a credibility that trusts no cell.
     return sys.float_info.max if isinstance(value := plain(value), float) and value == math.inf else value

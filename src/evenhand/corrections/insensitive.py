@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ from evenhand.models import fitting
 from evenhand.models.design import Design
 from evenhand.models.fitted import BestEstimate, Propensity
 from evenhand.models.loss_laws import Lognormal, LossLaw, PoissonGamma, Scenarios, Tweedie
+from evenhand.models.parallel import results
 from evenhand.models.revealing import sums_by
 from evenhand.models.stored import Stored, expect
 from evenhand.stats.estimates import Floats
@@ -142,7 +144,8 @@ class Insensitive(Rule, tag="insensitive"):
         size = max(1, _ATOMS_AT_ONCE // (50 * len(self.cells)))
         # A batch takes as long as its profile with the most claims, so alike ones go together.
         order = np.lexsort((profiles[:, 0], profiles[:, -1]))
-        parts = [self._solve(*np.hsplit(profiles[order[at : at + size]], 3)) for at in range(0, len(order), size)]
+        batches = (np.hsplit(profiles[order[at : at + size]], 3) for at in range(0, len(order), size))
+        parts = list(results([partial(self._solve, *batch) for batch in batches], len(profiles)))
         back = np.argsort(order)
         columns: list[Any] = [np.concatenate(column)[back] for column in zip(*parts, strict=True)]
         return Solved(*columns)

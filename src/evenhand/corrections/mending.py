@@ -1,6 +1,7 @@
 """Keeps today's tariff, and takes out only what the book shows to be wrong with it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import msgspec
@@ -107,13 +108,14 @@ def mend(sample: Sample, model: Any, propensity: Any, cells: SmallCells) -> Mend
     """
     best_estimate(sample, model)
     attribute, whole, start = fitting.joint_attribute(sample.book), cells.whole, starting_table(sample.book, cells)
-    proxies = Proxies.of(sample, attribute, model, propensity)
+    # How much to take out is settled on the whole book, so that the held-out figures are those of the saved rule.
+    learnt = Proxies.of(cells.without_small_groups(whole), attribute, model, propensity)
+    # Nothing else reads those of a fold, and they are large, so they are not kept.
+    proxies = learnt if sample is learnt.sample else replace(learnt, sample=sample)
     price, ratios = _measured(proxies, start)
     terms = list(fitting.group_glm(sample, attribute).terms)
     if not start.of_present:
         terms = [*start.effects, *(term for term in terms if len(term) > 1)]
-    # How much to take out is settled on the whole book, so that the held-out figures are those of the saved rule.
-    learnt = Proxies.of(cells.without_small_groups(whole), attribute, model, propensity)
     of_proxy, of_loading = sample.book.remember(("safe", learnt, cells.least), lambda: _safe_shares(learnt, start))
 
     moves, removed, own_proxy = list[tuple[Additive, float]](), [DIRECT_USE] if start.unloads else [], None

@@ -1,6 +1,7 @@
 """Fills the needs of many checks in few passes over the rows, and keeps the answers for the rest of the run."""
 
 import math
+import threading
 from collections import defaultdict
 from collections.abc import Generator, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -22,6 +23,8 @@ Steps: TypeAlias = Generator[Iterable[Need], None, T]
 """Work that yields what it needs of each pass in turn, and goes on when that is answered."""
 
 _MOST_SHARED_CELLS = 20_000
+_READING = threading.RLock()
+"""Models may ask from two threads, and a connection to DuckDB serves one query at a time."""
 
 
 class Planner:
@@ -52,7 +55,9 @@ class Planner:
         holder = self._holder if seed is not None or any(query.per_holder for query in queries) else None
         frame = self._partitioned if holder else self.frame
         blocks = list(self._blocks(queries))
-        tables, rows = read(frame if seed is None else with_draws(frame, seed), holder, [b for b, _ in blocks], fetches)
+        frame = frame if seed is None else with_draws(frame, seed)
+        with _READING:
+            tables, rows = read(frame, holder, [block for block, _ in blocks], fetches)
         self._answers.update(zip(fetches, rows, strict=True))
         for (block, members), table in zip(blocks, tables, strict=True):
             for query in members:

@@ -232,9 +232,13 @@ class Groups(Stored, tag="groups"):
 
     @classmethod
     def of(cls, book: Portfolio, attribute: Attribute) -> "Groups":
-        term = tuple(coding_of(book.column(name), bands=5) for name in attribute.columns)
-        shape = [len(coding.levels) for coding in term]
-        return cls(term, tuple(int(np.ravel_multi_index(cell, shape)) for cell in attribute.cells), attribute.labels)
+        def find() -> Groups:
+            term = tuple(coding_of(book.column(name), bands=5) for name in attribute.columns)
+            shape = [len(coding.levels) for coding in term]
+            cells = tuple(int(np.ravel_multi_index(cell, shape)) for cell in attribute.cells)
+            return cls(term, cells, attribute.labels)
+
+        return book.remember(("groups", attribute), find)
 
     def encode(self, rows: Rows, *, strict: bool = True) -> Codes:
         """Each row's group. Unless it is `strict`, rows that accept it get `UNSEEN` for one that the fit never saw."""

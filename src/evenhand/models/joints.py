@@ -1,8 +1,9 @@
 """Several small factors as one code for each row, so that a single pass over the rows serves them all."""
 
+import copy
 import math
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -73,10 +74,16 @@ def _entries(joints: Sequence[Joint], values: Floats) -> Any:
     """
     if any(joint.codes.shape != values.shape for joint in joints):
         raise ValueError("There must be one value for each row.")
-    entries: Any = sparse.coo_array(tuple(joint.cells for joint in joints))
+    entries = copy.copy(_empty(tuple(joint.cells for joint in joints)))
     entries.coords, entries.data = tuple(joint.codes for joint in joints), np.asarray(values, np.float64)
     entries.has_canonical_format = False
     return entries
+
+
+@lru_cache(maxsize=1024)
+def _empty(shape: tuple[int, ...]) -> Any:
+    """Making one takes ten times as long as copying it, which counts in a small book."""
+    return sparse.coo_array(shape)
 
 
 def packed(sizes: Sequence[int], blocks: Sequence[int], rows: int) -> list[list[int]]:

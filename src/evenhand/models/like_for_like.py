@@ -1,8 +1,9 @@
 """The gap in price between people who are alike in every factor, and whether an unnamed one could fake it."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from evenhand.data.sample import Sample
 from evenhand.models.coding import Codes, Term
 from evenhand.models.design import Design
 from evenhand.models.least_squares import LeastSquares
+from evenhand.models.parallel import ahead
 from evenhand.models.recovery import recover, unseen_error
 from evenhand.models.segment_search import Segment, worst_segment
 from evenhand.models.terms import fine_terms
@@ -298,6 +300,18 @@ class LikeForLike:
 
 def is_priced(sample: Sample) -> NDArray[np.bool_]:
     return np.asarray((sample["price"] > 0) & (sample["exposure"] > 0))
+
+
+def fitted_ahead(book: Portfolio) -> AbstractContextManager[None]:
+    """Find the gaps of every attribute beside a block. They rest on prices alone, and most other models on claims."""
+
+    def find(attribute: Attribute) -> object:
+        return (alike := LikeForLike.of(book, attribute)) and list(alike._gaps)
+
+    sample = Sample.of(book)
+    # The result notes which columns were read, and that must not depend on how far another thread gets.
+    fine_terms(sample, [*book.roles.factors, *book.roles.protected])
+    return ahead([partial(find, attribute) for attribute in book.attributes if book.has("price")], len(sample))
 
 
 def held_out_book(sample: Sample, price: Floats, of_one_fit: Floats | None) -> Portfolio:

@@ -13,7 +13,7 @@ from evenhand.data.sample import Sample
 from evenhand.models import fitting
 from evenhand.models.additive import Additive
 from evenhand.models.coding import Codes, Term, size, term_codes
-from evenhand.models.fitted import GroupModel, Propensity
+from evenhand.models.fitted import GroupModel
 from evenhand.models.joints import Joint
 from evenhand.models.rating_table import RatingTable
 from evenhand.models.terms import has_many_labels, membership
@@ -60,12 +60,7 @@ class Revealed:
 
 def revealed(sample: Sample, attribute: Attribute, model: Any = None) -> Revealed:
     """With `model` as for `fitting.propensity`."""
-    whole = fitting.propensity(sample, attribute, model)
-    return sample.remember(("revealed", whole), lambda: _revealed(sample, attribute, whole))
-
-
-def _revealed(sample: Sample, attribute: Attribute, whole: Propensity) -> Revealed:
-    terms = list(fitting.group_glm(sample, attribute).terms)
+    whole, terms = fitting.propensity(sample, attribute, model), list(fitting.group_glm(sample, attribute).terms)
     many = sorted(filter(has_many_labels, terms), key=size)
     if not many or not isinstance(whole, GroupModel):
         return Revealed(terms, np.asfortranarray(fitting.chances_of(whole, sample.rows)), {}, {}, None)

@@ -25,6 +25,8 @@ _ROUNDING = 1e-6
 _MOST_ALONE = 1_500
 _MOST_STORED, _MOST_ENTRIES = 4_000_000, 50_000_000
 """These bound the memory and the time spent on rows of the hat matrix. Beyond them, leverages alone decide."""
+_LEAST_DENSITY, _ATOMS_AT_ONCE = 0.05, 2_000
+"""Where an atom is in this share of the cells, dense products of so many atoms are far quicker than a sparse one."""
 
 Atoms = NDArray[np.intp]
 
@@ -80,9 +82,9 @@ class _Span:
     """An orthonormal basis of the cells admitted so far, and the leverage of a person in each small atom."""
 
     def __init__(self, people: Floats, cells: Sequence[Atoms]) -> None:
-        member, is_small = _membership(len(people), cells), are_few(people)
-        self._shared = (member.T @ sparse.diags_array(people) @ member).tocsc()
-        self._small, self._people = member.tocsr()[is_small], people[is_small]
+        member, is_small = _membership(len(people), cells).tocsr(), are_few(people)
+        self._shared = _shared_people(member, people)
+        self._small, self._people = member if is_small.all() else member[is_small], people[is_small]
         self._leverage = np.zeros(len(self._people))
         self._admitted: list[int] = []
         most = min(np.count_nonzero(people), np.count_nonzero(self._shared.diagonal() >= _FEW)) + 1
@@ -140,5 +142,16 @@ def _greatest_nine(people: Floats, values: Floats) -> Floats:
 
 def _membership(atoms: int, cells: Sequence[Atoms]) -> Any:
     """A sparse matrix with a row for each atom and a column for each cell."""
-    starts = np.cumsum([0, *map(len, cells)])
-    return sparse.csc_array((np.ones(starts[-1]), np.concatenate(cells), starts), shape=(atoms, len(cells)))
+    starts, rows = np.cumsum([0, *map(len, cells)], dtype=np.int32), np.concatenate(cells, dtype=np.int32)
+    return sparse.csc_array((np.ones(starts[-1]), rows, starts), shape=(atoms, len(cells)))
+
+
+def _shared_people(member: Any, people: Floats) -> Any:
+    """A sparse matrix of the people in each pair of cells."""
+    if member.nnz < member.shape[0] * member.shape[1] * _LEAST_DENSITY:
+        return (member.T @ sparse.diags_array(people) @ member).tocsc()
+    shared = np.zeros((member.shape[1],) * 2)
+    for start in range(0, len(people), _ATOMS_AT_ONCE):
+        block = member[start : start + _ATOMS_AT_ONCE].toarray()
+        shared += (block.T * people[start : start + _ATOMS_AT_ONCE]) @ block
+    return sparse.csc_array(shared)

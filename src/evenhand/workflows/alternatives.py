@@ -1,6 +1,6 @@
 """A recorded search for a price or decision with a narrower gap between groups that serves the same need."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -17,6 +17,7 @@ from evenhand.errors import InputError
 from evenhand.findings import Finding
 from evenhand.models.additive import Additive
 from evenhand.models.coding import Codes, Term
+from evenhand.models.parallel import results
 from evenhand.models.terms import main_terms
 from evenhand.stats.estimates import Floats, divide
 from evenhand.stats.regression import jackknifed, leaving_out
@@ -50,15 +51,12 @@ def search(book: Portfolio, progress: Callable[[str], object] = lambda step: Non
     learn = sample.part(draw < _LEARN)
     choosing, judging = (_Trial(sample.where(rows)) for rows in ((draw >= _LEARN) & (draw < _CHOOSE), draw >= _CHOOSE))
     findings, eligible = choosing.figures(TODAY, choosing.today, CHOOSING), {}
-    for name, make in _candidates(learn):
-        progress(f"Trying: {name}")
-        try:
-            rule = make()
-            found = choosing.figures(name, rule(choosing.sample), CHOOSING)
-        except InputError as error:
-            findings.append(Finding(CHECK, "gap", segment=CHOOSING, scenario=name, note=f"Not tried. {error}"))
-            continue
+    candidates = dict(_candidates(learn))
+    trials = results([partial(_tried, name, make, choosing) for name, make in candidates.items()], len(sample))
+    for name, (rule, found) in zip(_announced(candidates, progress), trials, strict=True):
         findings += found
+        if rule is None:
+            continue
         gap, kept = (next(f.estimate for f in found if f.metric == metric) for metric in ("gap", "accuracy_kept"))
         if gap is not None and gap < (1 - LEAST_NARROWING) * (findings[0].estimate or 0) and (kept or 0) >= LEAST_KEPT:
             eligible[name] = (gap, rule)
@@ -71,6 +69,21 @@ def search(book: Portfolio, progress: Callable[[str], object] = lambda step: Non
 
 Scoring = Callable[[Sample], Floats]
 """Gives each row an alternative price or score."""
+
+
+def _announced(names: Iterable[str], progress: Callable[[str], object]) -> Iterator[str]:
+    for name in names:
+        progress(f"Trying: {name}")
+        yield name
+
+
+def _tried(name: str, make: Callable[[], Scoring], choosing: "_Trial") -> tuple[Scoring | None, list[Finding]]:
+    """An alternative and its figures, or none and the reason."""
+    try:
+        rule = make()
+        return rule, choosing.figures(name, rule(choosing.sample), CHOOSING)
+    except InputError as error:
+        return None, [Finding(CHECK, "gap", segment=CHOOSING, scenario=name, note=f"Not tried. {error}")]
 
 
 def _candidates(learn: Sample) -> Iterator[tuple[str, Callable[[], Scoring]]]:

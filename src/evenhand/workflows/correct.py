@@ -18,7 +18,7 @@ from evenhand.engine.threads import one_thread
 from evenhand.errors import InputError
 from evenhand.models import fitting
 from evenhand.models.coding import term_name
-from evenhand.models.like_for_like import held_out_book
+from evenhand.models.like_for_like import fitted_ahead, held_out_book
 from evenhand.models.rating_table import RatingTable
 from evenhand.models.recovery import LARGEST_MISS
 from evenhand.models.terms import main_terms
@@ -77,10 +77,11 @@ def correct(
 def _correct_prices(book: Portfolio, correction: PriceCorrection, progress: Callable[[str], object]) -> Measured:
     refuse_decisions(book, correction.method)
     progress("Fitting the correction")
-    correction.fit(book)
+    with fitted_ahead(book):
+        correction.fit(book)
     sample, model = Sample.of(book), getattr(correction, "model", None)
     progress("Pricing held-out rows")
-    today, after = starting_point(sample), held_out(correction.method, correction, sample)
+    today, after = starting_point(sample), held_out(correction.method, correction, sample, at_once=True)
     sample.forget_folds()
     saved = correction.price(sample.rows)
     removed = correction.fitted.rule.removed if isinstance(correction.fitted.rule, Mended) else None
@@ -89,11 +90,11 @@ def _correct_prices(book: Portfolio, correction: PriceCorrection, progress: Call
     if is_idle:
         # A part of the book may have moved prices where the whole did not, and that is not what was saved.
         after = replace(after, price=today.price, needs_protected=correction.needs_protected)
-    compared = [finding for scenario in (today, after) for finding in measure(sample, scenario, today, model)]
-
     repriced = held_out_book(sample, *(np.where(np.isnan(price), today.price, price) for price in (after.price, saved)))
     checks = [check.given(model=model) for check in CHECKS.values() if check.concerns(repriced)]
-    findings, not_run = run_checks(checks, repriced, progress)
+    with fitted_ahead(repriced):
+        compared = [finding for scenario in (today, after) for finding in measure(sample, scenario, today, model)]
+        findings, not_run = run_checks(checks, repriced, progress)
     details = {
         "scenarios": descriptions([today, after]),
         "small_groups": small_group_gaps(compared, [today.name, after.name]),

@@ -28,8 +28,8 @@ def by_division(
         *(book.remember(("levels", name), partial(_coarse, book, name)) for name in names),
     ):
         codes, size = sample.groups(division), len(division.labels)
-        exposure, *totals = (np.bincount(codes, each, size) for each in (sample["exposure"], *values))
-        people = sample.people(codes, size)
+        totals = [np.bincount(codes, each, size) for each in values]
+        exposure, people = sample.remember(("sizes", division), partial(_sizes, sample, division))
         for at in np.flatnonzero(people).tolist():
             blank = Finding(check, "", exposure=exposure[at], people=int(people[at]), cells=((Level(division, at),),))
             if isinstance(division, Attribute):
@@ -54,6 +54,12 @@ def unsafe_groups(sample: Sample, chosen: NDArray[np.bool_]) -> set[tuple[str | 
         for at in np.argsort(-np.bincount(groups, people), kind="stable").tolist():
             cells[attribute.name, attribute.labels[at]] = np.flatnonzero(groups == at)
     return {name for name, is_safe in zip(cells, publishable(people, [*cells.values()]), strict=True) if not is_safe}
+
+
+def _sizes(sample: Sample, division: Dimension) -> tuple[Floats, Floats]:
+    """The exposure and the people in each level, which are the same at any prices."""
+    codes, size = sample.groups(division), len(division.labels)
+    return np.bincount(codes, sample["exposure"], size).astype(np.float64), sample.people(codes, size)
 
 
 def _coarse(book: Portfolio, name: str) -> Dimension:

@@ -16,10 +16,12 @@ def run_checks(
 ) -> tuple[list[Finding], dict[str, str]]:
     """The findings of some checks, and the reason for each that could not run."""
     progress("Summing the book")
-    findings = []
-    for number, (check, found) in enumerate(zip(checks, book.planner.run(_in_step(checks, book)), strict=True), 1):
+    found = dict(zip(checks, book.planner.run(_in_step(checks, book)), strict=True))
+    done = {}
+    for number, check in enumerate(sorted(checks, key=lambda check: check.goes_last), 1):
         progress(f"Check {number} of {len(checks)}: {check.name}")
-        findings += check.findings(book, found)
+        done[check] = check.findings(book, found[check])
+    findings = [finding for check in checks for finding in done[check]]
     return findings, {check.name: reason for check in checks if (reason := check.obstacle(book))}
 
 

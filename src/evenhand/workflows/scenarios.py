@@ -21,6 +21,7 @@ from evenhand.data.sample import Sample
 from evenhand.errors import InputError
 from evenhand.findings import Finding
 from evenhand.models.like_for_like import held_out_book
+from evenhand.models.parallel import results
 from evenhand.stats.deviance import relative_change
 from evenhand.stats.disclosure import is_few
 from evenhand.stats.estimates import Floats, divide
@@ -65,13 +66,18 @@ class Scenario:
     rebuilds: bool = False
 
 
-def cross_fitted(sample: Sample, fit: Callable[[Sample], Callable[[Rows], Any]]) -> Any:
-    """Fit on all folds but one and apply to that one, in turn. The last axis of the answer is the row."""
+def cross_fitted(sample: Sample, fit: Callable[[Sample], Callable[[Rows], Any]], *, at_once: bool = False) -> Any:
+    """Fit on all folds but one and apply to that one, in turn or `at_once`. The last axis of the answer is the row."""
+
+    def part(learn: Sample, held_out: NDArray[np.bool_]) -> Floats:
+        return np.asarray(fit(learn)(_held_out_rows(sample, learn, held_out)))
+
     folds = list(sample.folds(FOLDS))
     if len(folds) < FOLDS:
         raise InputError("There are too few policyholders to hold any out. At least three are needed.")
     try:
-        parts = [np.asarray(fit(learn)(_held_out_rows(sample, learn, held_out))) for learn, held_out in folds]
+        jobs = [partial(part, *fold) for fold in folds]
+        parts = list(results(jobs, len(sample))) if at_once else [job() for job in jobs]
     except InputError as error:
         fit(sample)(sample.rows)  # A fault of the whole book is raised as it is. Any other is true only of a part.
         raise InputError(
@@ -79,8 +85,8 @@ def cross_fitted(sample: Sample, fit: Callable[[Sample], Callable[[Rows], Any]])
             f"out. More rows may help. With a third left out: {error}"
         ) from error
     answer = np.empty((*parts[0].shape[:-1], len(sample)))
-    for part, (_, held_out) in zip(parts, folds, strict=True):
-        answer[..., held_out] = part
+    for found, (_, held_out) in zip(parts, folds, strict=True):
+        answer[..., np.flatnonzero(held_out)] = found
     return answer
 
 
@@ -89,9 +95,17 @@ def _held_out_rows(sample: Sample, learn: Sample, held_out: NDArray[np.bool_]) -
     return learn.remember(("held out", sample), lambda: sample.rows.where(held_out))
 
 
-def held_out(name: str, correction: PriceCorrection, sample: Sample) -> Scenario:
-    trial = copy.copy(correction)
-    price = cross_fitted(sample, lambda learn: trial.fit_sample(learn, is_trial=True).price)
+def held_out(name: str, correction: PriceCorrection, sample: Sample, *, at_once: bool = False) -> Scenario:
+    """Two folds `at_once` take less time and more memory."""
+    trials = {}
+
+    def fit(learn: Sample) -> Callable[[Rows], Floats]:
+        trials[learn] = copy.copy(correction).fit_sample(learn, is_trial=True)
+        return trials[learn].price
+
+    price = cross_fitted(sample, fit, at_once=at_once and correction.is_self_contained)
+    *_, (last, _) = sample.folds(FOLDS)
+    trial = trials[last]
     may_read = trial.needs_protected or trial.needs_price
     of_one_fit = trial.price(sample.rows) if may_read and trial.stance == "discrimination-free" else None
     rebuilds = trial.fitted.rule.rebuilds and sample.book.has("price")

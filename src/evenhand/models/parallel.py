@@ -1,0 +1,60 @@
+"""Uses a second core, while NumPy and SciPy have let go of Python's lock.
+
+The calling thread still asks for every result, in its usual order. A second thread only works ahead of it, on results
+that are remembered. So figures and errors are the same with or without that thread.
+"""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import TypeVar
+
+import polars as pl
+
+from evenhand.data.memory import Memory
+
+T = TypeVar("T")
+LEAST_ROWS = 30_000
+"""With fewer, most of the time goes to Python itself, which runs one thread at a time."""
+_SPARE_CORE = threading.Lock()
+"""A further thread would gain little, and would add its arrays to the peak of memory."""
+
+
+@contextmanager
+def ahead(jobs: Iterable[Callable[[], object]], rows: int) -> Iterator[None]:
+    """Run jobs on so many `rows` beside the block, until it ends. They must not call a model of the user's.
+
+    `POLARS_MAX_THREADS=1` keeps all work on one thread.
+    """
+    if rows < LEAST_ROWS or pl.thread_pool_size() == 1 or not _SPARE_CORE.acquire(blocking=False):
+        yield
+        return
+    is_over = threading.Event()
+
+    def work() -> None:
+        try:
+            for job in jobs:
+                if is_over.is_set():
+                    break
+                # An error is not remembered, so the calling thread meets it too if it needs that result.
+                with suppress(Exception):
+                    job()
+        finally:
+            _SPARE_CORE.release()
+
+    thread = threading.Thread(target=work)
+    thread.start()
+    try:
+        yield
+    finally:
+        is_over.set()
+        thread.join()
+
+
+def results(jobs: Sequence[Callable[[], T]], rows: int) -> Iterator[T]:
+    """The result of each job in turn, while a second thread works back from the last."""
+    known = Memory()
+    once = [partial(known, at, job) for at, job in enumerate(jobs)]
+    with ahead(reversed(once), rows):
+        yield from (job() for job in once)

@@ -1,0 +1,81 @@
+"""A second thread changes nothing but the time."""
+
+import threading
+from functools import partial
+
+import numpy as np
+import pytest
+
+import evenhand as eh
+from benchmarks.books import with_proxy
+from evenhand.data.memory import Memory
+from evenhand.models import parallel
+from support import book
+
+ROWS = with_proxy(np.random.default_rng(0), 3_000, effect=2.5, sigma=0.5, direct=1.1)
+
+
+def use_two_threads(monkeypatch):
+    monkeypatch.setattr(parallel, "LEAST_ROWS", 0)
+    monkeypatch.setattr("polars.thread_pool_size", lambda: 2)
+
+
+@pytest.mark.parametrize(
+    "job",
+    [
+        partial(eh.audit, checks=["direct_use", "proxy"], alternatives=True),
+        lambda book: eh.correct(book, eh.DiscriminationFree()),
+    ],
+    ids=["audit", "correct"],
+)
+def test_results_are_the_same(job, monkeypatch):
+    portfolio = book(ROWS, factors=["car", "region", "age"], claim_count="claims")
+    monkeypatch.setattr("polars.thread_pool_size", lambda: 1)
+    alone = job(portfolio).findings
+    use_two_threads(monkeypatch)
+    assert [f.estimate for f in job(portfolio).findings] == pytest.approx([f.estimate for f in alone], rel=1e-12)
+
+
+def test_a_model_of_the_users_is_called_on_the_calling_thread(monkeypatch):
+    callers = set()
+
+    def model(rows):
+        callers.add(threading.current_thread())
+        return np.where(rows["group"] == "a", 1.2, 1.0) * ROWS["loss"].sum() / ROWS["years"].sum()
+
+    use_two_threads(monkeypatch)
+    eh.correct(book(ROWS, factors=["car", "region"]), eh.DiscriminationFree(model=model))
+    assert callers == {threading.current_thread()}
+
+
+def test_a_result_that_two_threads_want_is_computed_once(monkeypatch):
+    use_two_threads(monkeypatch)
+    memory, started, asked, computed = Memory(), threading.Event(), threading.Event(), []
+
+    def compute():
+        started.set()
+        asked.wait()
+        computed.append(threading.current_thread())
+        return 7
+
+    with parallel.ahead([partial(memory, "it", compute)], rows=1):
+        started.wait()
+        asked.set()
+        assert memory("it", compute) == 7
+    assert len(computed) == 1
+    assert computed[0] is not threading.current_thread()
+
+
+def test_errors_come_in_their_turn_and_leave_no_thread(monkeypatch):
+    use_two_threads(monkeypatch)
+    running, has_failed = threading.active_count(), threading.Event()
+
+    def last():
+        has_failed.set()
+        raise eh.InputError("The last job fails.")
+
+    found = parallel.results([has_failed.wait, lambda: 2, last], rows=1)
+    assert [next(found), next(found)] == [True, 2]
+    with pytest.raises(eh.InputError, match="last job"):
+        next(found)
+    assert threading.active_count() == running
