@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose
 
 import evenhand as eh
 from benchmarks.books import with_proxy
@@ -20,6 +21,10 @@ def use_two_threads(monkeypatch):
     monkeypatch.setattr("polars.thread_pool_size", lambda: 2)
 
 
+def figures(result):
+    return np.array([(f.estimate, f.low, f.high) for f in result.findings], dtype=float)
+
+
 @pytest.mark.parametrize(
     "job",
     [
@@ -31,9 +36,9 @@ def use_two_threads(monkeypatch):
 def test_results_are_the_same(job, monkeypatch):
     portfolio = book(ROWS, factors=["car", "region", "age"], claim_count="claims")
     monkeypatch.setattr("polars.thread_pool_size", lambda: 1)
-    alone = job(portfolio).findings
+    alone = figures(job(portfolio))
     use_two_threads(monkeypatch)
-    assert [f.estimate for f in job(portfolio).findings] == pytest.approx([f.estimate for f in alone], rel=1e-12)
+    assert_allclose(figures(job(portfolio)), alone, rtol=1e-12)
 
 
 def test_a_model_of_the_users_is_called_on_the_calling_thread(monkeypatch):

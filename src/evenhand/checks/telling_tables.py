@@ -14,6 +14,7 @@ from evenhand.data.attributes import Attribute
 from evenhand.data.portfolio import Portfolio
 from evenhand.stats.confusion import FN, FP, TN, TP
 from evenhand.stats.disclosure import Atoms, publishable
+from evenhand.stats.estimates import Floats
 
 _HALVES = (([TN, FP], [FN, TP]), ([TN, FN], [FP, TP]))
 """A table's cells by outcome, and by decision."""
@@ -32,15 +33,22 @@ def telling_tables(book: Portfolio) -> Telling:
     return Telling({group for each in found for group in each.groups}, any(each.whole for each in found))
 
 
-def _of_family(book: Portfolio, family: Sequence[Attribute]) -> Telling:
-    """The last attribute of a family is the intersection of the others."""
-    finest = family[-1]
-    heads = confusion(book, finest)[1].heads
-    members: dict[tuple[str, str] | None, Atoms] = {}
+def groups_as_cells(family: Sequence[Attribute], people: Floats) -> dict[tuple[str, str], Atoms]:
+    """Each group by attribute and label, with an attribute's largest first.
+
+    The last attribute of a family is the intersection of the others. Its groups are the atoms, with so many `people`.
+    """
+    cells = {}
     for attribute in family:
-        groups = {at: np.flatnonzero(finest.groups_in(attribute) == at) for at in range(len(attribute.labels))}
-        for at in sorted(groups, key=lambda at: -heads[groups[at]].sum()):
-            members[attribute.name, attribute.labels[at]] = groups[at]
+        groups = family[-1].groups_in(attribute)
+        for at in np.argsort(-np.bincount(groups, people, len(attribute.labels)), kind="stable").tolist():
+            cells[attribute.name, attribute.labels[at]] = np.flatnonzero(groups == at)
+    return cells
+
+
+def _of_family(book: Portfolio, family: Sequence[Attribute]) -> Telling:
+    heads = confusion(book, family[-1])[1].heads
+    members: dict[tuple[str, str] | None, Atoms] = dict(groups_as_cells(family, heads.sum(axis=1)).items())
     members[None] = np.arange(len(heads))
     is_safe = np.ones(len(members), dtype=bool)
     for halves in _HALVES:

@@ -29,6 +29,7 @@ from evenhand.errors import EvenhandError, EvenhandWarning, InputError, require
 from evenhand.files import write_files
 from evenhand.findings import Finding
 from evenhand.models.coding import NumberCoding
+from evenhand.models.remarks import NeverSeen
 from evenhand.models.stored import Stored, checksum, expect, parts_of, read_json
 from evenhand.models.supplied import Outside
 from evenhand.wording import count, nearest
@@ -207,8 +208,10 @@ def _setting(name: str, value: Any) -> Any:
 
 def describe(remarks: Counter[str], doubt: str = "") -> list[str]:
     """A `doubt` about the file's encoding goes with any level that looks new, since it may only be misread."""
-    said = [f"{count(rows, 'row')}: {text}." for text, rows in remarks.items()]
-    return [f"{text} {doubt}".rstrip() if "never saw" in text else text for text in said]
+    return [
+        f"{count(rows, 'row')}: {text}. {doubt if isinstance(text, NeverSeen) else ''}".rstrip()
+        for text, rows in remarks.items()
+    ]
 
 
 def load(path: str | os.PathLike[str], **models: Any) -> Correction:

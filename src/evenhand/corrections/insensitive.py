@@ -22,6 +22,7 @@ from evenhand.models.design import Design
 from evenhand.models.fitted import BestEstimate, Propensity
 from evenhand.models.loss_laws import Lognormal, LossLaw, PoissonGamma, Scenarios, Tweedie
 from evenhand.models.parallel import results
+from evenhand.models.remarks import Unpriced
 from evenhand.models.revealing import sums_by
 from evenhand.models.stored import Stored, expect
 from evenhand.stats.estimates import Floats
@@ -100,7 +101,7 @@ class Insensitive(Rule, tag="insensitive"):
     def price(self, rows: Rows) -> Floats:
         solved = self.solve(rows)
         for at, status in enumerate(STATUSES[1:], start=1):
-            rows.remark(f"no price ({status}): {REASONS[status]}", solved.status == at)
+            rows.remark(Unpriced(f"no price ({status}): {REASONS[status]}"), solved.status == at)
         if isinstance(self.solver, NewMeasure) and self.solver.solution == "joint-or-barycentre":
             rows.remark(
                 "no joint solution, so priced under the barycentre", solved.is_barycentre & (solved.status == 0)

@@ -17,6 +17,7 @@ from evenhand.data.rows import Rows
 from evenhand.data.sample import Sample
 from evenhand.errors import InputError, is_between, require
 from evenhand.models.rating_table import RatingTable
+from evenhand.models.remarks import Unpriced
 from evenhand.models.stored import Stored
 from evenhand.stats.disclosure import LEAST_PEOPLE
 from evenhand.stats.estimates import Floats
@@ -259,7 +260,7 @@ class PriceCorrection(Correction):
         price = self.price(rated)
         for text, which in rated.remarks.items():
             rows.remark(text, which & ~idle)
-        rows.remark(f'no price, since "{self._figures[1]}" is zero and so there is no present rate', idle)
+        rows.remark(Unpriced(f'no price, since "{self._figures[1]}" is zero and so there is no present rate'), idle)
         return pl.Series(np.where(idle, np.nan, price), nan_to_null=True)
 
     def _target(self, sample: Sample, priced: Any) -> float | None:

@@ -9,6 +9,7 @@ from evenhand.data.rows import Rows
 from evenhand.errors import InputError
 from evenhand.models.coding import Coding, Groups, LabelCoding, NumberCoding
 from evenhand.models.fitted import GroupModel, LossModel
+from evenhand.models.remarks import Unpriced
 from evenhand.models.stored import Stored, expect, parts_of
 from evenhand.models.supplied import Columns, Outside
 
@@ -32,7 +33,7 @@ def expect_sound(state: Stored, inputs: Mapping[str, bool], apply: Callable[[Row
     except (ArithmeticError, LookupError, ValueError, pl.exceptions.PolarsError) as error:
         raise ValueError("its parts do not fit together") from error
     explained = np.any(
-        [np.zeros(rows.size), *(at for text, at in rows.remarks.items() if text.startswith("no price"))], 0
+        [np.zeros(rows.size), *(at for text, at in rows.remarks.items() if isinstance(text, Unpriced))], 0
     )
     expect(bool((np.isfinite(figures) | explained).all()), "it gives no price")
 

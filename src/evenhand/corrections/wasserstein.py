@@ -13,6 +13,7 @@ from evenhand.data.sample import Sample
 from evenhand.models import fitting
 from evenhand.models.coding import Codes, Groups, inputs_of
 from evenhand.models.fitted import BestEstimate, Propensity
+from evenhand.models.remarks import Unpriced
 from evenhand.models.stored import Stored, expect
 from evenhand.stats.estimates import Floats, divide
 from evenhand.stats.transport import barycentre_maps
@@ -72,7 +73,7 @@ class Transported(Rule, tag="transported"):
         else:
             groups = self.groups.encode(rows)
             price, is_inside = self.own(scores, groups), inside[np.arange(rows.size), groups]
-        rows.remark("no price: the group had no exposure in the fit", np.isnan(price))
+        rows.remark(Unpriced("no price: the group had no exposure in the fit"), np.isnan(price))
         rows.remark("outside the range of prices that was fitted, and held at its end", ~is_inside & ~np.isnan(price))
         return price
 

@@ -18,6 +18,7 @@ from evenhand.data.text import MISSING
 from evenhand.engine.backends import lookup
 from evenhand.engine.totals import Dimension
 from evenhand.errors import RowsError
+from evenhand.models.remarks import NeverSeen
 from evenhand.models.stored import Stored, expect
 from evenhand.stats.estimates import Floats
 from evenhand.wording import exact, nearest, quoted
@@ -159,7 +160,7 @@ def encode(coding: Coding, rows: Rows, *, strict: bool = False) -> Codes:
         raise RowsError(
             _unseen(coding, rows.columns[coding.name].filter(unseen)) + way_out, np.flatnonzero(unseen).tolist()
         )
-    rows.remark(f'a level of "{coding.name}" that the fit never saw, treated as the average', unseen)
+    rows.remark(NeverSeen(f'a level of "{coding.name}" that the fit never saw, treated as the average'), unseen)
     return codes
 
 
@@ -249,6 +250,7 @@ class Groups(Stored, tag="groups"):
             message = f"The correction was fitted on nobody with {term_name(self.term)} of {quoted(values)}."
             raise RowsError(message, np.flatnonzero(unseen).tolist())
         rows.remark(
-            "a combination of groups that the fit never saw, treated as the average", unseen & (cells != UNSEEN)
+            NeverSeen("a combination of groups that the fit never saw, treated as the average"),
+            unseen & (cells != UNSEEN),
         )
         return np.where(unseen, UNSEEN, np.searchsorted(self.cells, cells))

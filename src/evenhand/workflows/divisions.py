@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evenhand.checks.price_bands import EVERYONE
+from evenhand.checks.telling_tables import groups_as_cells
 from evenhand.data.attributes import Attribute
 from evenhand.data.portfolio import Portfolio
 from evenhand.data.sample import Sample
@@ -49,10 +50,7 @@ def unsafe_groups(sample: Sample, chosen: NDArray[np.bool_]) -> set[tuple[str | 
     codes = sample.groups(finest)
     people = np.bincount(codes, heads, len(finest.labels)).astype(np.float64)
     cells: dict[tuple[str | None, str | None], Atoms] = {(None, None): np.arange(len(people))}
-    for attribute in attributes:
-        groups = finest.groups_in(attribute)
-        for at in np.argsort(-np.bincount(groups, people), kind="stable").tolist():
-            cells[attribute.name, attribute.labels[at]] = np.flatnonzero(groups == at)
+    cells.update(groups_as_cells(attributes, people).items())
     return {name for name, is_safe in zip(cells, publishable(people, [*cells.values()]), strict=True) if not is_safe}
 
 

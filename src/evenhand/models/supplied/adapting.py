@@ -18,26 +18,29 @@ from evenhand.models.supplied.arranging import arrangements, refuse_unsteady
 from evenhand.models.supplied.book_types import BookColumn
 from evenhand.models.supplied.column_types import Cell, text_of
 from evenhand.models.supplied.outside import Outside, checked
+from evenhand.stats.disclosure import LEAST_PEOPLE
 from evenhand.stats.estimates import Floats
 from evenhand.wording import quoted
 
 T = TypeVar("T")
 _PROBES = 8
-_LEAST_SHARING = 10
-"""A number goes into a saved correction only if this many rows have it."""
 
 
 def for_prices(model: Any, priced: Sample, attribute: Attribute) -> tuple[Outside, agreement.Link]:
     """A tariff, and how its predictions become the prices of the book's rows that are `priced`."""
 
-    def judge(outside: Outside, outputs: Floats) -> tuple[Outside, agreement.Link]:
-        def held(way: Outside) -> tuple[Outside, agreement.Link]:
-            return way, agreement.price_link(priced, way.as_given(priced.rows))
+    def link(way: Outside) -> agreement.Link:
+        return priced.remember(("link", way), lambda: agreement.price_link(priced, way.as_given(priced.rows)))
 
+    def held(way: Outside) -> Outside:
+        link(way)
+        return way
+
+    def judge(outside: Outside, outputs: Floats) -> Outside:
         return _first_to_hold(_readings(outside, outputs, priced.book, may_settle=True), held)
 
-    outside, link = _trusted("tariff", model, priced, judge)
-    return _for_attribute(outside, Sample.of(priced.book), attribute), link
+    outside = _trusted("tariff", model, priced, judge)
+    return _for_attribute(outside, Sample.of(priced.book), attribute), link(outside)
 
 
 def for_explaining(model: Any, book: Portfolio) -> Outside:
@@ -55,9 +58,7 @@ def for_explaining(model: Any, book: Portfolio) -> Outside:
             agreement.refuse_other_class(sample, predictions, positive)
             if find_label(list(map(text_of, classes)), "yes") not in outside.positive:
                 cautions.append(f"The prediction is for the class {positive}.")
-        for caution in cautions:
-            sample.book.caution(caution)
-        return outside
+        return outside.noting(*cautions)
 
     def judge(outside: Outside, outputs: Floats) -> Outside:
         ways = list(_readings(outside, outputs, book, may_settle=bool(results)))
@@ -84,9 +85,7 @@ def for_losses(model: Any, book: Portfolio, attribute: Attribute) -> Outside:
             cautions = ["The model of the losses gives the book's prices, but the claims do not bear it out."]
         if outside.scale != 1:
             cautions.append("The model was taken to have been fitted with the log of the exposure as its base margin.")
-        for caution in cautions:
-            sample.book.caution(caution)
-        return outside
+        return outside.noting(*cautions)
 
     def judge(outside: Outside, outputs: Floats) -> Outside:
         ways = list(_readings(outside, outputs, book, may_settle=False))
@@ -124,21 +123,24 @@ def _trusted(
     purpose: Hashable,
     model: Any,
     sample: Sample,
-    judge: Callable[[Outside, Floats], T],
+    judge: Callable[[Outside, Floats], Outside],
     offered: Sequence[str] | None = None,
-) -> T:
-    """What `judge` makes of the first arrangement of a model that it does not refuse."""
+) -> Outside:
+    """What `judge` makes of the first arrangement of a model that it does not refuse. Its notes go to the run."""
     is_model = callable(model) or not libraries.is_function(model)
     require(is_model and not isinstance(model, type), "A model", "a fitted model or a function of a frame", model)
     book, whole = sample.book, Sample.of(sample.book)
     names = [*book.roles.factors, *book.roles.protected] if offered is None else offered
 
-    def held(outside: Outside) -> T:
+    def held(outside: Outside) -> Outside:
         outputs = outside.outputs(sample.rows)
         refuse_unsteady(outside, sample, outputs)
         return judge(outside, outputs)
 
-    return _once(purpose, model, whole, lambda: _first_to_hold(arrangements(model, whole, names), held))
+    trusted = _once(purpose, model, whole, lambda: _first_to_hold(arrangements(model, whole, names), held))
+    for note in trusted.notes:
+        book.caution(note)
+    return trusted
 
 
 def _once(purpose: Hashable, model: Any, sample: Sample, compute: Callable[[], T]) -> T:
@@ -147,7 +149,7 @@ def _once(purpose: Hashable, model: Any, sample: Sample, compute: Callable[[], T
     return sample.remember(("supplied", purpose, id(model)), lambda: (model, compute()))[1]
 
 
-def _first_to_hold(ways: Iterable[Outside], held: Callable[[Outside], T]) -> T:
+def _first_to_hold(ways: Iterable[Outside], held: Callable[[Outside], Outside]) -> Outside:
     """If none holds, the error is that of the likeliest."""
     errors = []
     for way in ways:
@@ -212,7 +214,8 @@ def _signed(outside: Outside, sample: Sample) -> Outside:
     rng, probes = np.random.default_rng(SEED), {}
     for name, is_number in outside.inputs.items():
         column = BookColumn(sample, name)
-        cells = [cell for cell, rows in column.counts.items() if rows >= _LEAST_SHARING or not is_number][:_PROBES]
+        # A number goes into a saved correction only if enough rows have it.
+        cells = [cell for cell, rows in column.counts.items() if rows >= LEAST_PEOPLE or not is_number][:_PROBES]
         if is_number and not cells and column.counts:
             deciles = np.nanquantile(sample.rows.number(name), np.linspace(0.2, 0.8, _PROBES), method="lower")
             cells = [float(f"{value:.2g}") for value in deciles]

@@ -26,12 +26,15 @@ def arrangements(model: Any, sample: Sample, offered: Sequence[str]) -> list[Out
     in_book = sorted(named, key=lambda column: column.position)
     training = training_of(model)
     has_offset, is_exposure = offset_of(model, book.roles.exposure)
-    if has_offset and not is_exposure:
-        book.caution("The model was fitted with an offset, which was taken to be the log of the exposure.")
     columns = _matched(training, in_book) if training.names else {column.heading: column for column in in_book}
     wants_pandas = book.table.is_pandas or not libraries.is_function(model)
     types: dict[str, Any] = fitted_types(columns, training)
     first = Outside(types, (), (), wants_pandas, order=tuple(training.names or columns)).attach(model)
+    if has_offset and not is_exposure:
+        first = first.noting("The model was fitted with an offset, which was taken to be the log of the exposure.")
+    for column in columns.values():
+        if column.name in types and types[column.name].strangers:
+            first = first.noting(column.about_strangers(types[column.name]))
     if training.width is not None:
         usual = [[column.name for column in order] for order in (named, in_book)]
         usual += [[name for name in order if name in book.roles.factors] for order in usual]

@@ -60,10 +60,9 @@ def proven_order(offered: Outside, width: int, usual: Sequence[Sequence[str]], s
     for order, miss in misses.items():
         if miss <= _RIVAL * misses[best] + 1e-12 and not np.allclose(arranged(order).outputs(mixed), chosen, rtol=1e-6):
             raise _refusal(width, names, f"The orders {quoted(best)}, and {quoted(order)}, fit the book alike.")
-    sample.book.caution(
+    return arranged(best).noting(
         f"The model was fitted on an array. It gives the book's figures from {quoted(best)}, in that order."
     )
-    return arranged(best)
 
 
 def _telling_rows(sample: Sample, names: Sequence[str]) -> Sample:

@@ -108,21 +108,26 @@ class BookColumn:
             fitted.dtype = held.dtype
         fitted.spellings = held.spellings if fitted.holds == "text" else {}
         fitted.has_gaps = held.has_gaps
-        strangers = {
-            text_of(cell): rows for cell, rows in self.counts.items() if cell is not None and not fitted.knows(cell)
-        }
-        fitted.strangers, share = tuple(strangers), sum(strangers.values()) / max(sum(self.counts.values()), 1)
-        if not strangers:
-            return fitted
-        found = f'In "{self.name}", {percent(share)} of rows have a label that the model was not fitted on.'
+        fitted.strangers = tuple(self._strangers(fitted))
         # A fit on part of a book may well miss many of its postcodes, but not one of a few codes.
-        if share > (0.25 if len(fitted.values) <= _FEW_LABELS else 0.75):
+        if self._strange_share(fitted) > (0.25 if len(fitted.values) <= _FEW_LABELS else 0.75):
             raise InputError(
-                f"{found} It knows {quoted(map(text_of, fitted.values), most=5)}, and the book holds "
-                f"{quoted(strangers, most=5)}. Code the book as for the fit, or give a function that does."
+                f"{self.about_strangers(fitted)} It knows {quoted(map(text_of, fitted.values), most=5)}, and the book "
+                f"holds {quoted(fitted.strangers, most=5)}. Code the book as for the fit, or give a function that does."
             )
-        self.sample.book.caution(found)
         return fitted
+
+    def about_strangers(self, fitted: ColumnType) -> str:
+        share = percent(self._strange_share(fitted))
+        return f'In "{self.name}", {share} of rows have a label that the model was not fitted on.'
+
+    def _strange_share(self, fitted: ColumnType) -> float:
+        return sum(self._strangers(fitted).values()) / max(sum(self.counts.values()), 1)
+
+    def _strangers(self, fitted: ColumnType) -> dict[str, int]:
+        """The rows with each label that the model was not fitted on."""
+        counts = self.counts.items()
+        return {text_of(cell): rows for cell, rows in counts if cell is not None and not fitted.knows(cell)}
 
     def _of_frame(self) -> Any:
         """A pandas Series with the type and the labels that the book's column would have in pandas."""

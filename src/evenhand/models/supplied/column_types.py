@@ -16,6 +16,7 @@ from evenhand.data.rows import Rows
 from evenhand.data.sample import numbered
 from evenhand.data.text import MISSING
 from evenhand.errors import RowsError
+from evenhand.models.remarks import NeverSeen
 from evenhand.models.stored import Stored
 from evenhand.wording import exact, nearest, quoted
 
@@ -102,7 +103,7 @@ class ColumnType(Stored, tag="column type", dict=True, omit_defaults=True):
                 "levels to the model.",
                 np.flatnonzero(which).tolist(),
             )
-        rows.remark(f'a level of "{name}" that the fit never saw, left to the model', which)
+        rows.remark(NeverSeen(f'a level of "{name}" that the fit never saw, left to the model'), which)
 
     def _value(self, cell: Cell, column: pl.Series) -> Any:
         text = MISSING if cell is None else text_of(cell)

@@ -54,7 +54,19 @@ class Outside(Stored, tag="outside model", dict=True):
 
     def but(self, **changes: Any) -> Self:
         """The same model, taken in another way."""
-        return msgspec.structs.replace(self, **changes).attach(self.model)
+        return self._like(msgspec.structs.replace(self, **changes), self.notes)
+
+    def noting(self, *notes: str) -> Self:
+        return self._like(msgspec.structs.replace(self), (*self.notes, *notes))
+
+    def _like(self, other: Self, notes: tuple[str, ...]) -> Self:
+        vars(other)["notes"] = notes
+        return other.attach(self.model)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What a reader must know of how the model was taken. They are about one book, and are not saved."""
+        return tuple(vars(self).get("notes", ()))
 
     @property
     def model(self) -> Any:
