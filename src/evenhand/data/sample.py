@@ -190,16 +190,7 @@ def numbered(values: pl.Series) -> NDArray[np.intp]:
     return ranks if values.has_nulls() else ranks - 1
 
 
-def _reuse_freed_memory() -> None:
-    """Models make many short-lived arrays, and glibc would fetch each from the system anew, at twice the time.
-
-    It keeps blocks up to the size of the largest that has been freed, if that is under 32 MB: see mallopt(3).
-    """
-    np.empty(31 * 2**20, dtype=np.uint8)
-
-
 def _draw(book: Portfolio) -> Sample:
-    _reuse_freed_memory()
     return Sample(book, _shuffled(book, book.planner.fetch(_fetch(book))), _rates(book))
 
 

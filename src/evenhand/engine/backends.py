@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from typing import IO, Any, TypeAlias
 
 import narwhals as nw
+import numpy as np
 import polars as pl
 
 from evenhand.engine import spark
@@ -72,6 +73,7 @@ def folded(frame: Frame, fold: Fold, kept: Sequence[Kept]) -> tuple[list[Table |
     """The tables of one pass over a frame, and for each of `kept` its columns in the rows that it marks."""
     if is_distributed(frame):
         return spark.folded(frame.to_native(), fold, kept)
+    _reuse_freed_memory()
     schema = frame.collect_schema()
     rows: list[list[pl.DataFrame]] = [[pl.DataFrame(schema=nw.Schema(schema).to_polars())[names]] for _, names in kept]
 
@@ -85,6 +87,14 @@ def folded(frame: Frame, fold: Fold, kept: Sequence[Kept]) -> tuple[list[Table |
     for batch in whole_holders(arrow()) if HOLDER in schema else arrow():
         fold.add(batch)
     return fold.tables(), [pl.concat(parts[1:] or parts) for parts in rows]
+
+
+def _reuse_freed_memory() -> None:
+    """Sums and fits make many short-lived arrays, and glibc would fetch each from the system anew, at twice the time.
+
+    It keeps blocks up to the size of the largest that has been freed, if that is under 32 MB: see mallopt(3).
+    """
+    np.empty(31 * 2**20, dtype=np.uint8)
 
 
 def mapped(frame: Frame, inputs: Sequence[str], extend: Callable[[pl.DataFrame], pl.DataFrame]) -> Frame:

@@ -3,6 +3,7 @@
 Spark sends this module to its executors with the job, so it imports nothing of Evenhand's.
 """
 
+import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar, cast
 
@@ -197,18 +198,22 @@ class _Batch:
         if key.column:
             codes, values = self._once(key, lambda: _distinct(self._rows[key.column]))
             return self._among(codes, where), values
-        first, *others = key.digits
-        cell, size = self._digit(first, where).astype(np.intp), self._digits[first].size
-        for at in others:
-            cell *= self._digits[at].size
-            cell += self._digit(at, where)
-            size *= self._digits[at].size
+        size = math.prod(self._digits[at].size for at in key.digits)
+        # Narrow numbers are several times quicker to multiply.
+        width = np.uint16 if size < 2**16 else np.intp
+        cell = self._digit(key.digits[0], where, width)
+        for at in key.digits[1:]:
+            cell = cell * width(self._digits[at].size) + self._digit(at, where, width)
+        cell = cell.astype(np.intp, copy=False)
         return (cell, np.arange(size)) if _is_dense(size, cell) else _coded(cell)
 
-    def _digit(self, at: int, where: str | None) -> Array:
-        column, _, pooling = self._digits[at]
-        codes = self._column(column, where)
-        return codes if pooling is None else self._once((at, where), lambda: pooling.take(codes))
+    def _digit(self, at: int, where: str | None, width: type[np.integer[Any]]) -> Array:
+        def find() -> Array:
+            column, _, pooling = self._digits[at]
+            codes = self._column(column, where)
+            return codes.astype(width) if pooling is None else pooling.astype(width).take(codes)
+
+        return self._once((at, where, width), find)
 
 
 def reduced(keys: Sequence[Coded], sums: Sequence[Array | int], least: Sequence[Array], most: Sequence[Array]) -> Table:
@@ -218,7 +223,10 @@ def reduced(keys: Sequence[Coded], sums: Sequence[Array | int], least: Sequence[
         lowest, highest = ([np.array([f.reduce(v)]) for v in side] for f, side in ((np.fmin, least), (np.fmax, most)))
         return [], added, lowest, highest
     cell, size, keys_at = _cells(keys)
-    added = [np.bincount(cell, None if isinstance(values, int) else values, size) for values in sums]
+    # One column may be asked for under two names.
+    columns = {id(values): values for values in sums}
+    counted = {at: np.bincount(cell, None if isinstance(each, int) else each, size) for at, each in columns.items()}
+    added = [counted[id(values)] for values in sums]
     held = np.flatnonzero(added[0])
     lowest, highest = (
         [_extreme(extreme, cell, values, size)[held] for values in side]

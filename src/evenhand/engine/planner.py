@@ -22,7 +22,7 @@ T = TypeVar("T")
 Steps: TypeAlias = Generator[Iterable[Need], None, T]
 """Work that yields what it needs of each pass in turn, and goes on when that is answered."""
 
-_MOST_SHARED_CELLS = 20_000
+_MOST_SHARED_CELLS = 40_000
 _READING = threading.RLock()
 """Models may ask from two threads, and a connection to DuckDB serves one query at a time."""
 
