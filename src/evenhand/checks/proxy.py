@@ -10,17 +10,19 @@ import numpy as np
 
 from evenhand.checks.carriers import loading_carriers, proxy_carriers
 from evenhand.checks.predictability import predictability
-from evenhand.checks.registry import register
+from evenhand.checks.registry import register, sampling
 from evenhand.checks.sides import against, nobody_to_compare
 from evenhand.data.attributes import Attribute
 from evenhand.data.portfolio import Portfolio
 from evenhand.data.sample import Sample
+from evenhand.engine.planner import Steps
 from evenhand.findings import STAKES, Finding
 from evenhand.models import fitting
 from evenhand.models.coding import term_name
 from evenhand.models.like_for_like import LikeForLike, fitted_ahead, net_price
 from evenhand.models.overlap import lack_of_overlap
 from evenhand.models.proxies import Proxies
+from evenhand.models.terms import by_many_labels
 from evenhand.stats.estimates import Estimates, Floats, divide
 from evenhand.stats.fairness import demographic_unfairness, proxy_discrimination
 from evenhand.wording import percent
@@ -32,7 +34,12 @@ _MOST_ALONE = 0.25
 """The share of exposure that may have nobody else with its label, in a book that passes."""
 
 
-@register(PROXY, needs=("price", "outcome", "protected", "factors"))
+def _prepare(book: Portfolio) -> Steps[None]:
+    yield from sampling(book)
+    yield by_many_labels(book) if Sample.is_partial(book) else []
+
+
+@register(PROXY, needs=("price", "outcome", "protected", "factors"), prepare=_prepare)
 def proxy(book: Portfolio, *, model: Any = None, propensity: Any = None) -> list[Finding]:
     """How much more a group pays because the factors reveal it, and which factors and labels carry that.
 

@@ -52,6 +52,11 @@ class Sample:
         return [] if "sample" in book.remember else [_fetch(book)]
 
     @staticmethod
+    def is_partial(book: Portfolio) -> bool:
+        """Whether the book is too large for its sample to have every row."""
+        return book.survey.rows > MOST_ROWS
+
+    @staticmethod
     def drawn(book: Portfolio) -> "Sample | None":
         """The book's sample, if anything has needed one."""
         return Sample.of(book) if "sample" in book.remember else None
@@ -197,7 +202,7 @@ def _draw(book: Portfolio) -> Sample:
 def _rates(book: Portfolio) -> tuple[float, float]:
     # For decisions the outcome is a label, which must not be scaled, so every row has the same chance.
     rows, claims = book.survey.rows, 0 if book.is_of_decisions else book.survey.claims
-    if rows <= MOST_ROWS:
+    if not Sample.is_partial(book):
         return 1.0, 1.0
     # Claims carry nearly all the information, so they may fill over half of the sample.
     with_claim = min(claims, max(0.6 * MOST_ROWS, MOST_ROWS - (rows - claims)))
@@ -209,7 +214,7 @@ def _fetch(book: Portfolio) -> Fetch:
     columns = {name: nw.col(name) for name in book.frame.collect_schema()}
     if (checking := Checking.of(book)).is_partial:
         columns[STANDS_FOR] = checking.stands_for
-    if book.survey.rows <= MOST_ROWS:
+    if not Sample.is_partial(book):
         return Fetch(book.view, columns)
     claims, others = _rates(book)
     rate = nw.lit(others) if claims == others else nw.when(nw.col("outcome") != 0).then(claims).otherwise(others)

@@ -15,8 +15,6 @@ from evenhand.data.portfolio import Portfolio
 from evenhand.data.rows import Rows
 from evenhand.data.sample import numbered
 from evenhand.data.text import MISSING
-from evenhand.engine.backends import lookup
-from evenhand.engine.totals import Dimension
 from evenhand.errors import RowsError
 from evenhand.models.remarks import NeverSeen
 from evenhand.models.stored import Stored, expect
@@ -129,15 +127,6 @@ def coding_of(column: Column, *, most: int | None = None, bands: int) -> Coding:
     only = tuple(values) if column.edges is None and values is not None and len(values) <= _MOST_CODES else None
     levels = labels + [MISSING] * column.histogram.has_missing
     return NumberCoding(column.name, tuple(levels), tuple(map(float, edges)), only, column.histogram.span)
-
-
-def dimension_of(book: Portfolio, coding: Coding) -> Dimension:
-    """A coding with a level for every label or value, for the engine."""
-    column = book.column(coding.name)
-    if isinstance(coding, LabelCoding):
-        return column.levels()
-    codes = {value: at for at, value in enumerate(coding.values or ())}
-    return Dimension(coding.name, lookup(book.frame, column.value, codes, len(coding.levels) - 1), coding.levels)
 
 
 def encode(coding: Coding, rows: Rows, *, strict: bool = False) -> Codes:

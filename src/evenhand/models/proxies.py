@@ -15,13 +15,13 @@ from evenhand.data.attributes import Attribute
 from evenhand.data.sample import Sample
 from evenhand.data.sides import others
 from evenhand.models import fitting
-from evenhand.models.coding import Codes, dimension_of, size, term_codes
+from evenhand.models.coding import Codes, size, term_codes
 from evenhand.models.fitted import BestEstimate, LossModel
 from evenhand.models.like_for_like import LikeForLike, net_price
 from evenhand.models.overlap import DETERMINED, explained
 from evenhand.models.revealing import Revealed, revealed, rows_at, sums_by
 from evenhand.models.shared_shocks import shocked
-from evenhand.models.terms import membership
+from evenhand.models.terms import exposure_by_level, membership
 from evenhand.stats.credibility import effects_within
 from evenhand.stats.estimates import CRITICAL_Z, Estimates, Floats, divide
 from evenhand.stats.influence import claims_variance
@@ -143,7 +143,7 @@ class Proxies:
         )
         if sample.rates != (1.0, 1.0):
             # A sample keeps more of those who claimed, which would bend the mix of a small postcode.
-            whole = sample.book.totals([dimension_of(sample.book, term[0]), self.attribute]).array("exposure")
+            whole = exposure_by_level(sample.book, term[0], self.attribute)
             expected = whole * effects_within(expected, exposure, 1e-9 * own.sum())
             expected *= own.sum() / expected.sum()
         multiples = effects_within(actual, expected, claims.sum() / np.count_nonzero(claims) / 2)

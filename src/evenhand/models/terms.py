@@ -2,16 +2,21 @@
 
 import itertools
 from collections.abc import Sequence
+from dataclasses import replace
 
+import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
 from evenhand.data.attributes import Attribute
 from evenhand.data.columns import MOST_LABELS, Labels
+from evenhand.data.grouping import MOST_NUMBERS
 from evenhand.data.portfolio import Portfolio
 from evenhand.data.sample import Sample
 from evenhand.data.text import MISSING
+from evenhand.engine.query import Query
+from evenhand.engine.totals import Values
 from evenhand.models.coding import Codes, Coding, LabelCoding, NumberCoding, Term, coding_of, distinct, ranks, size
 from evenhand.models.design import Design
 from evenhand.stats.estimates import Floats, divide
@@ -63,6 +68,34 @@ def as_codes(book: Portfolio, name: str) -> Term | None:
         return (NumberCoding(name, levels, values[1:], values),)
 
     return book.remember(("codes", name), term)
+
+
+def by_many_labels(book: Portfolio) -> list[Query]:
+    """What `exposure_by_level` may need: any factor with many labels or values could turn out to reveal a group."""
+
+    def has_many(name: str) -> bool:
+        if isinstance(column := book.column(name), Labels):
+            return len(column.labels) > MANY_LABELS
+        values = book.grouping.values(name, MOST_NUMBERS)
+        return values is not None and len(values) > MANY_LABELS
+
+    names = [name for name in book.roles.factors if has_many(name)]
+    return [_by_level(book, name, attribute) for attribute in book.attributes for name in names]
+
+
+def exposure_by_level(book: Portfolio, coding: Coding, attribute: Attribute) -> Floats:
+    """Levels × groups in the whole book, for a coding with a level for every label or value."""
+    sums = book.answer(_by_level(book, coding.name, attribute))
+    if isinstance(coding, NumberCoding):
+        levels = np.searchsorted(coding.values or (), sums.keys(0))
+        sums = replace(sums, codes=(levels, sums.codes[1]), sizes=(len(coding.levels), sums.sizes[1]))
+    return sums.array("exposure")
+
+
+def _by_level(book: Portfolio, name: str, attribute: Attribute) -> Query:
+    column = book.column(name)
+    levels = column.levels() if isinstance(column, Labels) else Values(column.value)
+    return book.query([levels, attribute], sums={"exposure": nw.col("exposure")})
 
 
 def first_rows(sample: Sample) -> NDArray[np.bool_]:
