@@ -21,7 +21,9 @@ import numpy as np
 import polars as pl
 
 import evenhand as eh
-from benchmarks.books import ROLES, with_factors
+from benchmarks.books import RATED_ROLES, fully_rated
+
+_DISTINCT_FILES = 10
 
 
 def million_profiles():
@@ -38,16 +40,21 @@ def million_profiles():
 
 @contextmanager
 def data_set(millions):
-    """A folder of Parquet files with a million rows and 15 factors each."""
+    """A folder of Parquet files with a million rows and 12 factors each. Beyond the tenth they are links to those."""
     with tempfile.TemporaryDirectory() as folder:
         for part in range(millions):
-            with_factors(np.random.default_rng(part), 1_000_000)[0].write_parquet(Path(folder, f"{part}.parquet"))
+            file = Path(folder, f"{part}.parquet")
+            if part < _DISTINCT_FILES:
+                fully_rated(np.random.default_rng(part), 1_000_000).write_parquet(file)
+            else:
+                file.hardlink_to(Path(folder, f"{part % _DISTINCT_FILES}.parquet"))
         yield folder
 
 
 def default_audit(folder):
-    factors = with_factors(np.random.default_rng(0), 100)[1]
-    assert not eh.audit(eh.Portfolio(folder, **ROLES, factors=factors)).not_run.keys() - {"conditional_independence"}
+    # Linked files hold copies, which would otherwise be taken for one policyholder's rows.
+    result = eh.audit(eh.Portfolio(folder, **RATED_ROLES, id="none"))
+    assert not result.not_run.keys() - {"conditional_independence"}
 
 
 def peak_memory(process="self"):
@@ -73,10 +80,10 @@ def profiles():
 
 def audits():
     longest = math.inf
-    for millions in (10, 100):
+    for millions in (10, 100, 1000):
         with data_set(millions) as folder:
             seconds, peak = measured(partial(default_audit, folder))
-        yield f"Default audit of {millions}M rows of Parquet, 15 factors", seconds, peak, 1.5, longest
+        yield f"Default audit of {millions:,}M rows of Parquet, 12 factors", seconds, peak, 1.0, longest
         longest = 12 * seconds
 
 

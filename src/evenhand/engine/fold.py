@@ -5,6 +5,7 @@ Spark sends this module to its executors with the job, so it imports nothing of 
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
@@ -66,7 +67,10 @@ class Key(NamedTuple):
 
 
 class Spec(NamedTuple):
-    """A `Query` in terms of a batch's columns. Products and positives give positions among the sums."""
+    """A `Query` in terms of a batch's columns. Products and positives give positions among the sums.
+
+    With `weights`, a column for each level of one more key, their total follows the count of rows.
+    """
 
     keys: tuple[Key, ...]
     where: str | None
@@ -78,6 +82,7 @@ class Spec(NamedTuple):
     sizes: LogScale | None
     heads: bool
     most: int | None
+    weights: tuple[str, ...] = ()
 
 
 class Fold:
@@ -141,6 +146,56 @@ def whole_holders(batches: Iterable[Any]) -> Iterator[Any]:
         yield rest
 
 
+class _Rows(NamedTuple):
+    """The rows of one table, before they are added up. A holder's lie side by side."""
+
+    length: int
+    keys: list[Coded]
+    sums: list[Array]
+    least: list[Array]
+    most: list[Array]
+    holder: Array | None
+    weight: Array | None = None
+
+    def shared_out(self, weights: Array) -> "_Rows":
+        """Each row once for each level in which it has a weight, with its sums multiplied by that."""
+        row, level = np.nonzero(weights)
+        weight, ends = weights[row, level], [values[row] for values in self.least]
+        keys = [*((codes[row], values) for codes, values in self.keys), (level, np.arange(weights.shape[1]))]
+        holder = None if self.holder is None else self.holder[row]
+        return _Rows(len(row), keys, [values[row] * weight for values in self.sums], ends, ends, holder, weight)
+
+    def by_holder(self) -> "_Rows":
+        """One row for each holder in each cell, with the mean of any weights."""
+        assert self.holder is not None
+        pair = self.holder
+        if self.keys:
+            cell, size, _ = _cells(self.keys)
+            pair = pair * size + cell
+        # The rows are in order of their holder already, and a merging sort makes use of that.
+        order = np.argsort(pair, kind="stable")
+        starts = np.flatnonzero(np.diff(pair[order], prepend=-1))
+        first, weights = order[starts], [] if self.weight is None else [self.weight]
+        sums, least, most, weights = (
+            [function.reduceat(values[order], starts) for values in columns]
+            for function, columns in (
+                (np.add, self.sums),
+                (np.fmin, self.least),
+                (np.fmax, self.most),
+                (np.add, weights),
+            )
+        )
+        weight = weights[0] / np.diff(starts, append=len(order)) if weights else None
+        keys = [(codes[first], values) for codes, values in self.keys]
+        return _Rows(len(first), keys, sums, least, most, self.holder[first], weight)
+
+    @property
+    def heads(self) -> Array:
+        """Each row's part of a person."""
+        weight = np.ones(self.length) if self.weight is None else self.weight
+        return weight if self.holder is None else weight / np.bincount(self.holder, weight)[self.holder]
+
+
 class _Batch:
     """Some rows. Each column is filtered and coded once, however many tables need it."""
 
@@ -154,22 +209,29 @@ class _Batch:
         length = len(self._rows) if chosen is None else len(chosen)
         if not length:
             return [], [], [], []
-        keys = [self._key(key, where) for key in spec.keys]
-        sums, least = ([self._column(name, where) for name in names] for names in (spec.sums, spec.ends))
-        most, heads = least, None
+        sums, ends = ([self._column(name, where) for name in names] for names in (spec.sums, spec.ends))
+        holder = self._holders(where) if spec.per_holder else None
+        rows = _Rows(length, [self._key(key, where) for key in spec.keys], sums, ends, ends, holder)
+        if spec.weights:
+            rows = rows.shared_out(np.column_stack([self._column(name, where) for name in spec.weights]))
+        if not rows.length:
+            return [], [], [], []
         if spec.per_holder:
-            holders = self._once(HOLDER, lambda: _holders(self._rows))
-            holder = holders if chosen is None else self._once((HOLDER, where), lambda: holders[chosen])
-            keys, sums, least, most, holder = _by_holder(holder, keys, sums, least)
-            length, heads = len(holder), 1 / np.bincount(holder)[holder] if spec.heads else None
+            rows = rows.by_holder()
+        keys, sums, weight = rows.keys, rows.sums, [] if rows.weight is None else [rows.weight]
         if scale := spec.sizes:
-            sized = (spec.sums[0], where, scale)
-            keys.append(scale.bins(sums[0]) if spec.per_holder else self._once(sized, lambda: scale.bins(sums[0])))
-        sums += [sums[first] * sums[second] for first, second in spec.products]
+            # A claim's size is its own, whatever part of it falls to a group.
+            find = partial(scale.bins, sums[0] / weight[0] if weight else sums[0])
+            keys = [*keys, find() if spec.per_holder or weight else self._once((spec.sums[0], where, scale), find)]
+        sums = [*sums, *(sums[first] * sums[second] for first, second in spec.products)]
         sums += [sums[at] > 0 for at in spec.positives]
-        if spec.heads:
-            sums.append(np.ones(length) if heads is None else heads)
-        return reduced(keys, [length, *sums], least, most)
+        return reduced(
+            keys, [rows.length, *weight, *sums, *([rows.heads] if spec.heads else [])], rows.least, rows.most
+        )
+
+    def _holders(self, where: str | None) -> Array:
+        everyone = self._once(HOLDER, lambda: _holders(self._rows))
+        return self._once((HOLDER, where), lambda: self._among(everyone, where))
 
     def _once(self, what: Hashable, compute: Callable[[], T]) -> T:
         if what not in self._known:
@@ -213,7 +275,7 @@ class _Batch:
             codes = self._column(column, where)
             return codes.astype(width) if pooling is None else pooling.astype(width).take(codes)
 
-        return self._once((at, where, width), find)
+        return self._once((at, where, np.dtype(width)), find)
 
 
 def reduced(keys: Sequence[Coded], sums: Sequence[Array | int], least: Sequence[Array], most: Sequence[Array]) -> Table:
@@ -233,25 +295,6 @@ def reduced(keys: Sequence[Coded], sums: Sequence[Array | int], least: Sequence[
         for extreme, side in ((np.fmin, least), (np.fmax, most))
     )
     return keys_at(held), [values[held].astype(np.float64, copy=False) for values in added], lowest, highest
-
-
-def _by_holder(
-    holder: Array, keys: Sequence[Coded], sums: Sequence[Array], ends: Sequence[Array]
-) -> tuple[list[Coded], list[Array], list[Array], list[Array], Array]:
-    """One row for each holder in each cell: its keys, sums, least and greatest values, and holder."""
-    pair = holder
-    if keys:
-        cell, size, _ = _cells(keys)
-        pair = holder * size + cell
-    # The rows are in order of their holder already, and a merging sort makes use of that.
-    order = np.argsort(pair, kind="stable")
-    starts = np.flatnonzero(np.diff(pair[order], prepend=-1))
-    first = order[starts]
-    added, least, most = (
-        [function.reduceat(values[order], starts) for values in columns]
-        for function, columns in ((np.add, sums), (np.fmin, ends), (np.fmax, ends))
-    )
-    return [(codes[first], values) for codes, values in keys], added, least, most, holder[first]
 
 
 def _cells(keys: Sequence[Coded]) -> tuple[Array, int, Callable[[Array], list[Array]]]:

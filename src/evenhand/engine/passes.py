@@ -55,6 +55,7 @@ class _Plan:
             sizes=query.sizes,
             heads=query.heads,
             most=query.most,
+            weights=tuple(self._number(view, each, 0.0) for each in (query.weighted.weights if query.weighted else ())),
         )
 
     def kept(self, fetch: Fetch) -> tuple[str | None, list[str]]:
@@ -114,7 +115,7 @@ def _words(query: Query) -> list[list[Any]]:
         if isinstance(dimension, Values):
             words.append([dimension])
             cells = math.inf
-        elif len(dimension.labels) > 1:
+        elif len(dimension.labels) > 1 and not dimension.weights:
             if (cells := cells * len(dimension.labels)) >= _MOST_CELLS:
                 words.append([])
                 cells = len(dimension.labels)
@@ -123,7 +124,9 @@ def _words(query: Query) -> list[list[Any]]:
 
 
 def _totals(query: Query, table: Table) -> Totals:
-    words = _words(query)
+    words = [*_words(query), *([[query.weighted]] if query.weighted else [])]
+    if query.weighted:
+        table = table[0], table[1][1:], table[2], table[3]  # The total weight stands for the count of rows.
     if not table[1]:
         nothing = [np.zeros(0)] * len(query.ends)
         table = [np.zeros(0, np.intp)] * (len(words) + 1), [np.zeros(0)] * len(query.names), nothing, nothing

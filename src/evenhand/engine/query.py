@@ -88,6 +88,13 @@ class Query(Need):
     def identity(self) -> Hashable:
         return self.measures, *(dimension.identity for dimension in self.by)
 
+    @cached_property
+    def weighted(self) -> Dimension | None:
+        """Its dimension with weights, of which it may have one."""
+        found = [each for each in self.by if isinstance(each, Dimension) and each.weights]
+        assert len(found) <= 1
+        return found[0] if found else None
+
     @property
     def names(self) -> list[str]:
         """Of the sums in its answer."""

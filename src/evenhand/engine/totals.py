@@ -30,16 +30,21 @@ class Dimension:
 
     With a `pooling`, the code is a position in that, where the position of the label stands. So the finer and coarser
     divisions of one column share the work of coding it.
+
+    With `weights`, a column for each label, a row counts in every level by its weight there, as does someone whose
+    group is inferred. Sums then leave the code aside. A code alone is the same as weights of 0 and 1, but quicker.
     """
 
     name: str
     code: nw.Expr
     labels: tuple[str, ...]
     pooling: tuple[int, ...] = field(default=(), kw_only=True)
+    weights: tuple[nw.Expr, ...] = field(default=(), kw_only=True)
 
     @cached_property
     def identity(self) -> Hashable:
-        return identity(self.code), len(self.labels), np.array(self.pooling, np.int32).tobytes()
+        pooling = np.array(self.pooling, np.int32).tobytes()
+        return identity(self.code), len(self.labels), pooling, *map(identity, self.weights)
 
     def holds(self, level: int) -> nw.Expr:
         """Whether a row is in a level."""
