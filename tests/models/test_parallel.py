@@ -71,9 +71,9 @@ def test_a_result_that_two_threads_want_is_computed_once(monkeypatch):
     assert computed[0] is not threading.current_thread()
 
 
-def test_errors_come_in_their_turn_and_leave_no_thread(monkeypatch):
+def test_errors_come_in_their_turn(monkeypatch):
     use_two_threads(monkeypatch)
-    running, has_failed = threading.active_count(), threading.Event()
+    has_failed = threading.Event()
 
     def last():
         has_failed.set()
@@ -83,4 +83,14 @@ def test_errors_come_in_their_turn_and_leave_no_thread(monkeypatch):
     assert [next(found), next(found)] == [True, 2]
     with pytest.raises(eh.InputError, match="last job"):
         next(found)
-    assert threading.active_count() == running
+
+
+def test_no_job_starts_after_its_block(monkeypatch):
+    use_two_threads(monkeypatch)
+    started, released, done = threading.Event(), threading.Event(), []
+    with parallel.ahead([lambda: (started.set(), released.wait(), done.append("outer"))], rows=1):
+        started.wait()
+        with parallel.ahead([lambda: done.append("inner")], rows=1):
+            pass
+        released.set()
+    assert done == ["outer"]

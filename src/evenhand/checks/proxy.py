@@ -53,8 +53,10 @@ def proxy(book: Portfolio, *, model: Any = None, propensity: Any = None) -> list
             function of a frame. By default the book's `best_estimate` columns, or else a GLM.
         propensity: The model of the attribute given the factors, likewise.
     """
-    is_idle = all(_plain_obstacle(book, attribute, model) for attribute in book.attributes)
-    with nullcontext() if is_idle else fitted_ahead(book):
+    modelled = [attribute for attribute in book.attributes if not _plain_obstacle(book, attribute, model)]
+    is_ours = propensity is None or propensity == "glm"
+    jobs = [partial(_predictability, book, attribute, propensity) for attribute in modelled if is_ours]
+    with fitted_ahead(book, jobs) if modelled else nullcontext():
         return _findings(book, model, propensity, with_causes=True)
 
 
@@ -71,13 +73,18 @@ def _findings(book: Portfolio, model: Any, propensity: Any, *, with_causes: bool
             continue
         sample = Sample.of(book)
         proxies = Proxies.of(sample, attribute, model, propensity)
-        # The gaps come last, since they wait for today's tariff.
+        # These go first, since the gaps wait for today's tariff.
         measures = _measures(proxies, sample.rows.present)
-        revealing = (
-            sample.remember(proxies, partial(predictability, sample, attribute, propensity)) if with_causes else []
-        )
-        findings += [*_gaps(sample, proxies, with_causes=with_causes), *measures, *revealing]
+        findings += [*_gaps(sample, proxies, with_causes=with_causes), *measures]
+        if with_causes:
+            findings += _predictability(book, attribute, propensity)
     return findings
+
+
+def _predictability(book: Portfolio, attribute: Attribute, propensity: Any) -> list[Finding]:
+    sample = Sample.of(book)
+    key = "predictability", fitting.propensity(sample, attribute, propensity)
+    return sample.remember(key, partial(predictability, sample, attribute, propensity))
 
 
 def _obstacle(book: Portfolio, attribute: Attribute, model: Any) -> str | None:

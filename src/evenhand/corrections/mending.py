@@ -107,11 +107,12 @@ def mend(sample: Sample, model: Any, propensity: Any, cells: SmallCells) -> Mend
     A fixed fee is no relativity, so it stays as it is and only the rest of the price is measured.
     """
     best_estimate(sample, model)
-    attribute, whole, start = fitting.joint_attribute(sample.book), cells.whole, starting_table(sample.book, cells)
+    attribute, whole = fitting.joint_attribute(sample.book), cells.whole
     # How much to take out is settled on the whole book, so that the held-out figures are those of the saved rule.
     learnt = Proxies.of(cells.without_small_groups(whole), attribute, model, propensity)
     # Nothing else reads those of a fold, and they are large, so they are not kept.
     proxies = learnt if sample is learnt.sample else replace(learnt, sample=sample)
+    start = starting_table(sample.book, cells)
     price, ratios = _measured(proxies, start)
     terms = list(fitting.group_glm(sample, attribute).terms)
     if not start.of_present:

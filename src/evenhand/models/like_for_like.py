@@ -1,6 +1,6 @@
 """The gap in price between people who are alike in every factor, and whether an unnamed one could fake it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -302,8 +302,11 @@ def is_priced(sample: Sample) -> NDArray[np.bool_]:
     return np.asarray((sample["price"] > 0) & (sample["exposure"] > 0))
 
 
-def fitted_ahead(book: Portfolio) -> AbstractContextManager[None]:
-    """Find the gaps of every attribute beside a block. They rest on prices alone, and most other models on claims."""
+def fitted_ahead(book: Portfolio, then: Sequence[Callable[[], object]] = ()) -> AbstractContextManager[None]:
+    """Find the gaps of every attribute beside a block, and `then` do other jobs.
+
+    The gaps rest on prices alone, so they need none of the other models.
+    """
 
     def find(attribute: Attribute) -> object:
         return (alike := LikeForLike.of(book, attribute)) and list(alike._gaps)
@@ -311,7 +314,8 @@ def fitted_ahead(book: Portfolio) -> AbstractContextManager[None]:
     sample = Sample.of(book)
     # The result notes which columns were read, and that must not depend on how far another thread gets.
     fine_terms(sample, [*book.roles.factors, *book.roles.protected])
-    return ahead([partial(find, attribute) for attribute in book.attributes if book.has("price")], len(sample))
+    jobs = [partial(find, attribute) for attribute in book.attributes if book.has("price")]
+    return ahead([*jobs, *then], len(sample))
 
 
 def held_out_book(sample: Sample, price: Floats, of_one_fit: Floats | None) -> Portfolio:

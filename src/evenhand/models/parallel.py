@@ -4,9 +4,9 @@ The calling thread still asks for every result, in its usual order. A second thr
 that are remembered. So figures and errors are the same with or without that thread.
 """
 
-import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from functools import partial
 from typing import TypeVar
 
@@ -17,7 +17,7 @@ from evenhand.data.memory import Memory
 T = TypeVar("T")
 LEAST_ROWS = 30_000
 """With fewer, most of the time goes to Python itself, which runs one thread at a time."""
-_SPARE_CORE = threading.Lock()
+_SPARE_CORE = ThreadPoolExecutor(1)
 """A further thread would gain little, and would add its arrays to the peak of memory."""
 
 
@@ -27,29 +27,13 @@ def ahead(jobs: Iterable[Callable[[], object]], rows: int) -> Iterator[None]:
 
     `POLARS_MAX_THREADS=1` keeps all work on one thread.
     """
-    if rows < LEAST_ROWS or pl.thread_pool_size() == 1 or not _SPARE_CORE.acquire(blocking=False):
-        yield
-        return
-    is_over = threading.Event()
-
-    def work() -> None:
-        try:
-            for job in jobs:
-                if is_over.is_set():
-                    break
-                # An error is not remembered, so the calling thread meets it too if it needs that result.
-                with suppress(Exception):
-                    job()
-        finally:
-            _SPARE_CORE.release()
-
-    thread = threading.Thread(target=work)
-    thread.start()
+    is_worthwhile = rows >= LEAST_ROWS and pl.thread_pool_size() > 1
+    # An error is not remembered, so the calling thread meets it too if it needs that result.
+    futures = [_SPARE_CORE.submit(job) for job in jobs if is_worthwhile]
     try:
         yield
     finally:
-        is_over.set()
-        thread.join()
+        wait([future for future in reversed(futures) if not future.cancel()])
 
 
 def results(jobs: Sequence[Callable[[], T]], rows: int) -> Iterator[T]:

@@ -36,6 +36,7 @@ from evenhand.workflows.scenarios import (
     held_out,
     measure,
     small_group_gaps,
+    trial_jobs,
 )
 
 _OF_THE_SAVED = (
@@ -77,11 +78,11 @@ def correct(
 def _correct_prices(book: Portfolio, correction: PriceCorrection, progress: Callable[[str], object]) -> Measured:
     refuse_decisions(book, correction.method)
     progress("Fitting the correction")
-    with fitted_ahead(book):
-        correction.fit(book)
     sample, model = Sample.of(book), getattr(correction, "model", None)
-    progress("Pricing held-out rows")
-    today, after = starting_point(sample), held_out(correction.method, correction, sample, at_once=True)
+    with fitted_ahead(book, trial_jobs(correction, sample)):
+        correction.fit(book)
+        progress("Pricing held-out rows")
+        today, after = starting_point(sample), held_out(correction.method, correction, sample)
     sample.forget_folds()
     saved = correction.price(sample.rows)
     removed = correction.fitted.rule.removed if isinstance(correction.fitted.rule, Mended) else None

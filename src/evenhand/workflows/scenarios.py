@@ -21,7 +21,6 @@ from evenhand.data.sample import Sample
 from evenhand.errors import InputError
 from evenhand.findings import Finding
 from evenhand.models.like_for_like import held_out_book
-from evenhand.models.parallel import results
 from evenhand.stats.deviance import relative_change
 from evenhand.stats.disclosure import is_few
 from evenhand.stats.estimates import Floats, divide
@@ -66,18 +65,13 @@ class Scenario:
     rebuilds: bool = False
 
 
-def cross_fitted(sample: Sample, fit: Callable[[Sample], Callable[[Rows], Any]], *, at_once: bool = False) -> Any:
-    """Fit on all folds but one and apply to that one, in turn or `at_once`. The last axis of the answer is the row."""
-
-    def part(learn: Sample, held_out: NDArray[np.bool_]) -> Floats:
-        return np.asarray(fit(learn)(_held_out_rows(sample, learn, held_out)))
-
+def cross_fitted(sample: Sample, fit: Callable[[Sample], Callable[[Rows], Any]]) -> Any:
+    """Fit on all folds but one and apply to that one, in turn. The last axis of the answer is the row."""
     folds = list(sample.folds(FOLDS))
     if len(folds) < FOLDS:
         raise InputError("There are too few policyholders to hold any out. At least three are needed.")
     try:
-        jobs = [partial(part, *fold) for fold in folds]
-        parts = list(results(jobs, len(sample))) if at_once else [job() for job in jobs]
+        parts = [np.asarray(fit(learn)(_held_out_rows(sample, learn, held_out))) for learn, held_out in folds]
     except InputError as error:
         fit(sample)(sample.rows)  # A fault of the whole book is raised as it is. Any other is true only of a part.
         raise InputError(
@@ -85,8 +79,8 @@ def cross_fitted(sample: Sample, fit: Callable[[Sample], Callable[[Rows], Any]],
             f"out. More rows may help. With a third left out: {error}"
         ) from error
     answer = np.empty((*parts[0].shape[:-1], len(sample)))
-    for found, (_, held_out) in zip(parts, folds, strict=True):
-        answer[..., np.flatnonzero(held_out)] = found
+    for part, (_, held_out) in zip(parts, folds, strict=True):
+        answer[..., np.flatnonzero(held_out)] = part
     return answer
 
 
@@ -95,17 +89,27 @@ def _held_out_rows(sample: Sample, learn: Sample, held_out: NDArray[np.bool_]) -
     return learn.remember(("held out", sample), lambda: sample.rows.where(held_out))
 
 
-def held_out(name: str, correction: PriceCorrection, sample: Sample, *, at_once: bool = False) -> Scenario:
-    """Two folds `at_once` take less time and more memory."""
-    trials = {}
+def _trial(correction: PriceCorrection, learn: Sample) -> PriceCorrection:
+    def fit() -> tuple[PriceCorrection, PriceCorrection]:
+        # The correction is kept too, so that no other can come to have its id.
+        return correction, copy.copy(correction).fit_sample(learn, is_trial=True)
 
-    def fit(learn: Sample) -> Callable[[Rows], Floats]:
-        trials[learn] = copy.copy(correction).fit_sample(learn, is_trial=True)
-        return trials[learn].price
+    return learn.remember(("trial", id(correction)), fit)[1]
 
-    price = cross_fitted(sample, fit, at_once=at_once and correction.is_self_contained)
+
+def trial_jobs(correction: PriceCorrection, sample: Sample) -> list[Callable[[], object]]:
+    """The fits that `held_out` will need, the last first, if another thread may do them."""
+
+    def fit(fold: int) -> PriceCorrection:
+        return _trial(correction, list(sample.folds(FOLDS))[fold][0])
+
+    return [partial(fit, fold) for fold in reversed(range(FOLDS)) if correction.is_self_contained]
+
+
+def held_out(name: str, correction: PriceCorrection, sample: Sample) -> Scenario:
+    price = cross_fitted(sample, lambda learn: _trial(correction, learn).price)
     *_, (last, _) = sample.folds(FOLDS)
-    trial = trials[last]
+    trial = _trial(correction, last)
     may_read = trial.needs_protected or trial.needs_price
     of_one_fit = trial.price(sample.rows) if may_read and trial.stance == "discrimination-free" else None
     rebuilds = trial.fitted.rule.rebuilds and sample.book.has("price")
