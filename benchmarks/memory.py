@@ -45,7 +45,9 @@ def data_set(millions):
         for part in range(millions):
             file = Path(folder, f"{part}.parquet")
             if part < _DISTINCT_FILES:
-                fully_rated(np.random.default_rng(part), 1_000_000).write_parquet(file)
+                # Each policy has a twin in the other group. Otherwise the links would make every chance gap a cause.
+                rows = fully_rated(np.random.default_rng(part), 500_000)
+                pl.concat([rows, rows.with_columns(pl.col("group").replace({"a": "b", "b": "a"}))]).write_parquet(file)
             else:
                 file.hardlink_to(Path(folder, f"{part % _DISTINCT_FILES}.parquet"))
         yield folder

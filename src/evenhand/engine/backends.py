@@ -19,7 +19,7 @@ from evenhand.errors import InputError, OutputError
 
 Frame: TypeAlias = nw.LazyFrame[Any]
 _FEW_CODES = 6
-_BATCH, _BATCH_CELLS = 200_000, 10_000_000
+_BATCH, _BATCH_CELLS, _PIECE = 200_000, 4_000_000, 20_000
 
 
 def is_distributed(frame: Frame) -> bool:
@@ -84,8 +84,10 @@ def folded(frame: Frame, fold: Fold, kept: Sequence[Kept]) -> tuple[list[Table |
             summed = batch.drop(name for _, names in kept for name in names).rechunk()
             yield from summed.to_arrow(compat_level=pl.CompatLevel.newest()).to_batches()
 
-    for batch in whole_holders(arrow()) if HOLDER in schema else arrow():
-        fold.add(batch)
+    # Polars works some twenty of its own pieces ahead of the fold, each with every computed column.
+    with pl.Config(streaming_chunk_size=_PIECE):
+        for batch in whole_holders(arrow()) if HOLDER in schema else arrow():
+            fold.add(batch)
     return fold.tables(), [pl.concat(parts[1:] or parts) for parts in rows]
 
 
