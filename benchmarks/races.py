@@ -3,6 +3,7 @@
 import itertools
 import sys
 import tempfile
+import time
 from functools import partial
 from pathlib import Path
 from subprocess import check_output
@@ -13,7 +14,7 @@ from numpy.testing import assert_allclose
 from scipy import special
 
 import evenhand as eh
-from benchmarks.books import FACTORS, ROLES, simulate, with_factors
+from benchmarks.books import FACTORS, RATED_ROLES, ROLES, fully_rated, simulate, with_factors
 from benchmarks.commands import commands
 from benchmarks.memory import data_set
 from benchmarks.primal import by_slsqp
@@ -266,6 +267,31 @@ def _bare_scan(millions):
         )
 
 
+def model_free():
+    checks = ["balance", "calibration", "multicalibration", "independence", "scan"]
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "book.parquet")
+        fully_rated(np.random.default_rng(0), 2_000_000).write_parquet(file)
+
+        def scan():
+            sums = pl.col("loss").sum().alias("actual"), pl.col("price").dot("years").alias("expected")
+            return pl.scan_parquet(file).select(pl.all().max(), *sums).collect(engine="streaming")
+
+        def agree(ours, theirs):
+            ratio = ours.table.filter(check="balance", metric="actual_to_expected")["estimate"][0]
+            assert_allclose(ratio, theirs["actual"] / theirs["expected"], rtol=1e-9)
+
+        yield Race(
+            "The five checks that need no model, 2M rows of Parquet, in processor time",
+            "one bare scan of their columns",
+            lambda: eh.audit(eh.Portfolio(file, **RATED_ROLES), checks=checks),
+            scan,
+            agree,
+            target=1 / 8,
+            clock=time.process_time,
+        )
+
+
 def start_up():
     def agree(ours, theirs):
         assert b"audit" in ours
@@ -286,6 +312,7 @@ RACES = {
         allocation,
         scaling,
         bare_scan,
+        model_free,
         start_up,
         commands,
     )
