@@ -66,7 +66,7 @@ class Design:
 
     @cached_property
     def blocks(self) -> list[slice]:
-        return list(itertools.starmap(slice, itertools.pairwise([0, *itertools.accumulate(self.sizes)])))
+        return _spans(self.sizes)
 
     def columns(self, blocks: Sequence[int]) -> Codes:
         """The positions of the columns of some blocks."""
@@ -81,7 +81,10 @@ class Design:
             if count * levels >= 2**62:
                 cell, count = pl.Series(cell).rank("dense").to_numpy().astype(np.int64), len(cell) + 1
             cell, count = cell * levels + codes, count * levels
-        which = pl.Series(cell).rank("dense").to_numpy().astype(np.intp) - 1
+        if count <= 4 * self.rows:
+            which = (np.cumsum(np.bincount(cell) > 0) - 1).take(cell)
+        else:
+            which = pl.Series(cell).rank("dense").to_numpy().astype(np.intp) - 1
         example = np.empty(which.max(initial=-1) + 1, dtype=np.intp)
         example[which] = np.arange(self.rows)
         return self.take(example), which
@@ -103,14 +106,16 @@ class Design:
 
     def gram(self, weight: Floats) -> Floats:
         """The part of XᵀWX for the narrow blocks."""
-        joints, is_even = self._narrow_joints, _is_even(weight)
-        gram = np.empty((len(self.columns(self.narrow)),) * 2)
-        for at, ((first, rows), by_cell) in enumerate(zip(joints, self._cell_sums(weight), strict=False)):
-            gram[np.ix_(rows, rows)] = first.with_itself(by_cell)
-            for second, columns in joints[at + 1 :]:
-                table = first.crossed(second, weight, is_even=is_even)
-                gram[np.ix_(rows, columns)], gram[np.ix_(columns, rows)] = table, table.T
-        return gram
+        joints, is_even = [joint for joint, _ in self._narrow_joints], _is_even(weight)
+        # It is filled joint by joint, and then put in the order of the columns.
+        back = np.argsort(np.concatenate([np.zeros(0, np.intp), *(places for _, places in self._narrow_joints)]))
+        gram, spans = np.empty((len(back),) * 2), _spans([sum(joint.sizes) for joint in joints])
+        for at, (first, rows, by_cell) in enumerate(zip(joints, spans, self._cell_sums(weight), strict=False)):
+            gram[rows, rows] = first.with_itself(by_cell)
+            for second, columns in zip(joints[at + 1 :], spans[at + 1 :], strict=True):
+                gram[rows, columns] = table = first.crossed(second, weight, is_even=is_even)
+                gram[columns, rows] = table.T
+        return gram.take(back, axis=0).take(back, axis=1)
 
     def cross(self, block: int, weight: Floats, out: Floats) -> None:
         """Write the part of XᵀWX for the narrow blocks by a wide one into the first rows of `out`."""
@@ -164,6 +169,10 @@ class Design:
     @cached_property
     def _wide_joints(self) -> dict[int, Joint]:
         return {at: joint for at, (joint, _) in zip(self.wide, self._joints[len(self._narrow_joints) :], strict=True)}
+
+
+def _spans(sizes: Sequence[int]) -> list[slice]:
+    return list(itertools.starmap(slice, itertools.pairwise([0, *itertools.accumulate(sizes)])))
 
 
 def _is_even(weight: Floats) -> bool:

@@ -16,7 +16,9 @@ _RIDGE = 1e-11
 _ROUGHLY, _EXACTLY = 1e-5, 1e-12
 """What may be left of the right-hand side, where the solution is found by steps."""
 _MOST_DENSE = 8_000_000
-"""The most cells in a dense table of the wide blocks by the narrow ones. A larger one is sparse."""
+"""The most cells in a dense table of the wide blocks by the narrow ones. A larger one is sparse, as is one that is
+large and mostly empty.
+"""
 _PATIENCE, _MOST_STEPS = 40, 300
 """The steps of conjugate gradients where the matrix is small enough to factorise instead, and where it is not."""
 _MOST_FACTORISED = 2_500
@@ -49,7 +51,8 @@ class Equations:
             self.weights[design.blocks[at]] = design.level_sums(at, weight)
         edge = np.array([self.weights, *(sums_with(design, extra, column * weight) for column in extra)])
         self.dense = np.block([[gram, edge[:, narrow].T], [edge[:, self.few]]])
-        if len(many) * max(len(narrow), MOST_CELLS) <= _MOST_DENSE or not design.narrow:
+        most = min(_MOST_DENSE, max(_MOST_DENSE // 8, 4 * design.rows * len(design.narrow)))
+        if len(many) * max(len(narrow), MOST_CELLS) <= most or not design.narrow:
             whole: Any = np.empty((len(self.few), len(many)))
             whole[len(narrow) :] = edge[:, many]
             for at, end in zip(wide, itertools.accumulate(design.sizes[at] for at in wide), strict=True):
@@ -72,13 +75,19 @@ def _totals(values: Floats, extra: Sequence[Floats]) -> list[float]:
 
 
 def _between(design: Design, weight: Floats) -> tuple[Any, Any]:
-    """Of the widest block by the other wide ones, and among those. Entries are not merged, which would need a sort."""
+    """Of the widest block by the other wide ones, and among those."""
     widest, *others = design.wide
     with_widest = [design.between(widest, at, weight) for at in others]
     if len(others) == 1:
+        # The usual case goes without the sort that merges entries.
         return with_widest[0], sparse.csr_array((design.sizes[others[0]],) * 2)
-    among = [[design.between(one, other, weight) if one != other else None for other in others] for one in others]
-    return sparse.hstack(with_widest, format="csr"), sparse.block_array(among, format="csr")
+    blocks = [
+        [None if one != other else sparse.coo_array((design.sizes[one],) * 2) for other in others] for one in others
+    ]
+    for (row, one), (column, other) in itertools.combinations(enumerate(others), 2):
+        blocks[row][column] = design.between(one, other, weight)
+    above = sparse.block_array(blocks, format="csr")
+    return sparse.hstack(with_widest, format="csr"), above + above.T
 
 
 class Solver:
