@@ -90,8 +90,11 @@ class Sample:
         """How many policyholders have each of some codes, in all the rows or `among` some."""
         if among is not None:
             return self.people(np.where(among, codes, size), size + 1)[:size]
-        distinct = np.unique(self.units * size + codes) % size if self.book.unit else codes
-        return np.bincount(distinct, minlength=size).astype(np.float64)
+        if self.book.unit:
+            # Sorting is many times quicker than the hashing of `np.unique`.
+            pairs = np.sort(self.units * size + codes)
+            codes = pairs[np.diff(pairs, prepend=-1) > 0] % size
+        return np.bincount(codes, minlength=size).astype(np.float64)
 
     @cached_property
     def person_shares(self) -> Floats:
