@@ -132,6 +132,12 @@ def a_large_book_is_sampled_and_never_collected(spark):
         large.every_row(nw.col("price"))
 
 
+def subtotals_are_refused(spark):
+    rows = pl.concat([ROWS, ROWS.group_by("group").agg(pl.col("years", "loss").sum())], how="diagonal")
+    with pytest.raises(InputError, match="2 rows looks like a total, since such rows add up"):
+        book(spread(spark, rows), factors=["car"])
+
+
 def corrections_run_on_the_executors(spark):
     driver = os.getpid()
     fix = eh.DiscriminationFree(unseen="average").fit(book(ROWS, factors=FACTORS))
@@ -221,6 +227,7 @@ def test_on_a_cluster(subtests, cli, tmp_path):
         for part, *arguments in (
             (every_check_on_an_awkward_book, spark),
             (a_large_book_is_sampled_and_never_collected, spark),
+            (subtotals_are_refused, spark),
             (the_command_line, cli, url, MASTER),
             (spark_connect, url),
             (the_example_in_the_manual, spark),

@@ -167,7 +167,7 @@ def test_a_last_policy_is_not_taken_for_a_total(tmp_path):
         (text(header=[*HEADER[:7], "premium"]), "book.csv", "names columns 2 and 8"),
         (text(changed(lambda x: f"{x:,.0f}", (1,))), "book.csv", "ambiguous.*--decimal"),
         (text(changed(lambda x: f"{x:,.0f}".replace(",", "."), (1,)), delimiter=";"), "book.csv", "ambiguous"),
-        (text(below=[["", "", "", TOTALS[2] * 1.2, "", "", "", ""]]), "book.csv", "Line 92 .* looks like a total"),
+        (text(below=[["", "", "", TOTALS[2] * 1.2, "", "", "", ""]]), "book.csv", "line 92.* looks like a total"),
         (text(ROWS * 40).encode() + text(header=ROWS[0]).encode("cp1252"), "book.csv", "--encoding"),
         (gzip.compress(text().encode())[:-40], "book.csv.gz", "not a whole gzip file"),
         (bytes(range(256)) * 9, "book.csv", "does not hold text"),

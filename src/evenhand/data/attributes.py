@@ -13,9 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evenhand.data.columns import Column, Labels, find_label
-from evenhand.data.foot import is_subtotal_label
 from evenhand.data.roles import Condition
 from evenhand.data.text import fold
+from evenhand.data.total_words import is_subtotal_label
 from evenhand.engine.backends import Frame, lookup
 from evenhand.engine.totals import Dimension, Totals, combined_code
 from evenhand.errors import InputError

@@ -7,29 +7,67 @@ from typing import Any, NamedTuple
 import narwhals as nw
 
 from evenhand.data.answers import read_answers
-from evenhand.data.foot import refuse_totals, without_foot
-from evenhand.data.numbers import as_written, read_numbers
+from evenhand.data.numbers import as_written, likely_numbers, read_numbers
 from evenhand.data.readers import open_table
 from evenhand.data.roles import NUMBER_ROLES, Roles, option
 from evenhand.data.table import LINE, Mark, Reading, Table, key, positions
 from evenhand.data.text import MISSING_WORDS, fold
+from evenhand.data.total_rows import LOOK, TotalRule, with_looks
 from evenhand.data.validation import refuse_twin_spellings
+from evenhand.engine.backends import Frame
 from evenhand.errors import InputError
 from evenhand.wording import nearest
 
 _LISTS = ("protected", "factors", "accountable", "external")
-_CLAIMS = ("outcome", "claim_count")
 
 
 class Loaded(NamedTuple):
-    """A source's rows as they are, and `typed`: with a column for each role of figures, and groups under their keys.
+    """A source's rows as they are. The `roles` have one name for each column.
 
-    The `roles` have one name for each column.
+    Attributes:
+        position: The column of each single role.
+        groups: The option that named each other column.
     """
 
     table: Table
-    typed: Table
     roles: Roles
+    position: Mapping[str, int]
+    groups: Mapping[int, str]
+    mark: Mark | None
+
+    def typed(self) -> Table:
+        """With a column for each role of figures, groups under their keys, and the `LOOK` of each row."""
+        table, roles, position, groups, mark = self
+        table.refuse_uncalculated([*position.values(), *groups])
+        codes = {table.find(name, "--categorical") for name in roles.categorical}
+        cut = {table.find(name, "--bands"): "--bands" for name in roles.bands}
+        quantities = {at: role for at, role in groups.items() if at not in codes}
+        answers = read_answers(table, roles, position)
+        figures = {position[role]: option(role) for role in roles.numbers if position[role] not in answers}
+        # Groups and scores are compared with edges and thresholds, which are written as decimals.
+        narrow = as_written(table, [*quantities, *([position["score"]] if roles.score else [])])
+        numbers = read_numbers(table, cut | figures, quantities, mark) | narrow | answers
+        columns = {role: numbers[position[role]] for role in roles.numbers}
+        columns |= {key(at): numbers[at] if at in numbers and at not in codes else table.text(at) for at in groups}
+        if roles.id:
+            columns["id"] = _identifier(table, position["id"])
+        frame = with_looks(table, list(groups), list(position.values()))
+        frame = frame.select(*_lines(frame), LOOK, **columns)
+        is_costly = narrow or any(not table.dtype(at).is_numeric() for at in numbers)
+        return replace(table, frame=table.scratch.keep(frame) if is_costly else frame)
+
+    @property
+    def total_rule(self) -> TotalRule:
+        return TotalRule(list(self.roles.numbers), list(self.groups), self.roles.has_price)
+
+    def without_totals(self) -> "Loaded":
+        """The same object, unless it has totals or notes at its foot."""
+        table, roles, position, groups, mark = self
+        figures = {role: likely_numbers(table, position[role], mark) for role in roles.numbers}
+        rows = with_looks(table, list(groups), list(position.values()), closely=True)
+        rows = rows.select(*_lines(rows), *map(key, groups), "opening", LOOK, **figures)
+        policies = self.total_rule.applied(table, table.scratch.keep(rows))
+        return self if policies is table else self._replace(table=policies)
 
 
 def load(source: object, roles: Roles, reading: Reading, *, whole: bool) -> Loaded:
@@ -46,33 +84,7 @@ def load(source: object, roles: Roles, reading: Reading, *, whole: bool) -> Load
     refuse_twin_spellings(table, groups)
     table.refuse_merged({position[role]: option(role) for role in roles.numbers if role != "decision"})
     table = table.with_words(table.find(name, "--categorical") for name in roles.categorical)
-    table = without_foot(table, [position[role] for role in roles.numbers], list(groups), is_priced=roles.has_price)
-    table.refuse_uncalculated([*position.values(), *groups])
-    return Loaded(table, _typed(table, roles, position, groups, reading.mark), roles)
-
-
-def _typed(
-    table: Table, roles: Roles, position: Mapping[str, int], groups: Mapping[int, str], mark: Mark | None
-) -> Table:
-    """`position` has the column of each single role, and `groups` the option that named each other column."""
-    codes = {table.find(name, "--categorical") for name in roles.categorical}
-    cut = {table.find(name, "--bands"): "--bands" for name in roles.bands}
-    quantities = {at: role for at, role in groups.items() if at not in codes}
-    answers = read_answers(table, roles, position)
-    figures = {position[role]: option(role) for role in roles.numbers if position[role] not in answers}
-    # Groups and scores are compared with edges and thresholds, which are written as decimals.
-    narrow = as_written(table, [*quantities, *([position["score"]] if roles.score else [])])
-    numbers = read_numbers(table, cut | figures, quantities, mark) | narrow | answers
-    # One claim may dwarf all others, so claims say little about whether a row is a total.
-    refuse_totals(table, [numbers[position[role]] for role in roles.numbers if role not in _CLAIMS], list(groups))
-
-    columns = {role: numbers[position[role]] for role in roles.numbers}
-    columns |= {key(at): numbers[at] if at in numbers and at not in codes else table.text(at) for at in groups}
-    if roles.id:
-        columns["id"] = _identifier(table, position["id"])
-    frame = table.frame.select(*([LINE] if LINE in table.frame.collect_schema() else []), **columns)
-    is_costly = narrow or any(not table.dtype(at).is_numeric() for at in numbers)
-    return replace(table, frame=table.scratch.keep(frame) if is_costly else frame)
+    return Loaded(table, roles, position, groups, reading.mark)
 
 
 def _identifier(table: Table, position: int) -> nw.Expr:
@@ -134,3 +146,7 @@ def _refuse_clashes(roles: Roles) -> None:
             raise InputError(f'Column "{name}" is given as {option(role)}, so it cannot also be protected or a factor.')
     if both := set(roles.categorical) & set(roles.bands):
         raise InputError(f'Column "{min(both)}" is given both --categorical and --bands. Keep one.')
+
+
+def _lines(frame: Frame) -> list[str]:
+    return [LINE] if LINE in frame.collect_schema() else []

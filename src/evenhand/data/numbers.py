@@ -63,6 +63,16 @@ def lenient(column: nw.Expr, mark: Mark) -> nw.Expr:
     return _parse(nw.when(cells.str.contains(_pattern(mark))).then(cells), mark)
 
 
+def likely_numbers(table: Table, position: int, stated: Mark | None) -> nw.Expr:
+    """A column that may hold notes and labels, under the decimal mark that most of its cells fit."""
+    column = nw.col(key(position))
+    if table.dtype(position).is_numeric():
+        return column.cast(nw.Float64).fill_nan(None)
+    fits = {key(at): _cells(column).str.contains(_pattern(mark)).cast(nw.Int64).sum() for at, mark in enumerate(MARKS)}
+    point, comma = (number or 0 for number in summarise(table.frame, **fits).values())
+    return lenient(column, stated or ("," if comma > point else "."))
+
+
 def readings(cell: str) -> dict[Mark, float]:
     """The number that one cell is, under each decimal mark that it fits."""
     frame = nw.from_native(pl.LazyFrame({"cell": [cell]}))

@@ -1,21 +1,23 @@
 """The first pass: it describes a book, and so finds whatever would make it unfit to use."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from evenhand.data.census import Census
-from evenhand.data.foot import refuse_grand_total
 from evenhand.data.grouping import Grouping, Inventory
 from evenhand.data.holders import NO_KEY, find_holders
-from evenhand.data.loading import load
+from evenhand.data.loading import Loaded, load
 from evenhand.data.provenance import Provenance
 from evenhand.data.roles import Roles
 from evenhand.data.survey import Survey
 from evenhand.data.table import Reading, Table
+from evenhand.data.total_rows import LOOK
 from evenhand.data.validation import checked_figures, price_on_exposure, refuse_mixed_up_price, usable_rows
 from evenhand.engine.backends import Frame
 from evenhand.engine.planner import Planner
-from evenhand.engine.query import View
+from evenhand.engine.query import Query, View
+from evenhand.errors import InputError
 
 
 class Opened(NamedTuple):
@@ -37,20 +39,19 @@ def open_book(source: object, given: Roles, reading: Reading, *, whole: bool) ->
     seeks_key, cautions = given.id is None and not given.figures, []
     if given.id == NO_KEY:
         given, cautions = replace(given, id=None), [f"As --id {NO_KEY} says, all rows were taken as independent."]
-    table, typed, roles = load(source, given, reading, whole=whole)
-    provenance, planner, usable = Provenance(table), Planner(typed.frame), usable_rows(roles)
-    inventory = Inventory.asked(typed, roles, usable)
+    loaded = load(source, given, reading, whole=whole)
+    table, roles = loaded.table, loaded.roles
+    provenance, usable = Provenance(table), usable_rows(roles)
     counts, facts, logs = Census.query(roles), Survey.query(usable, roles), price_on_exposure(usable, roles)
-    planner.fill(filter(None, [counts, facts, logs, *inventory.needs]))
+    table, typed, inventory, planner = _described(loaded, usable, list(filter(None, [counts, facts, logs])))
 
     census = Census.of(planner.answer(counts), roles)
-    refuse_grand_total(typed, census)
-    rows = typed.frame
+    rows = typed.frame.drop(LOOK)
     if seeks_key and census.rows:
         holders, cautions = find_holders(table, roles, census.rows)
         if holders:
             keyed = holders.added_to(table)
-            rows = load(keyed, replace(given, id=keyed.names[-1]), reading, whole=whole).typed.frame
+            rows = load(keyed, replace(given, id=keyed.names[-1]), reading, whole=whole).typed().frame.drop(LOOK)
     cautions += checked_figures(replace(typed, frame=rows), roles, census)
     survey = Survey.of(planner.answer(facts), roles)
     if logs:
@@ -58,3 +59,23 @@ def open_book(source: object, given: Roles, reading: Reading, *, whole: bool) ->
     rows, view = rows.with_columns(**usable.columns), View(usable.where if survey.rows < census.rows else None)
     grouping = Grouping(table, roles, inventory.taken(planner), Planner(rows))
     return Opened(table, roles, provenance, rows, census.rows, view, survey, grouping, cautions)
+
+
+def _described(loaded: Loaded, usable: View, queries: Sequence[Query]) -> tuple[Table, Table, Inventory, Planner]:
+    """The policies as they are and typed, and a planner that has answered the queries and the inventory of them."""
+
+    def read(rows: Loaded) -> tuple[Table, Table, Inventory, Planner]:
+        typed = rows.typed()
+        inventory, planner = Inventory.asked(typed, rows.roles, usable), Planner(typed.frame)
+        planner.fill([*queries, *inventory.needs, *rows.total_rule.needs(typed.frame)])
+        return rows.table, typed, inventory, planner
+
+    try:
+        found = read(loaded)
+    except InputError:
+        # A total or a note may be what stands among the figures.
+        if (policies := loaded.without_totals()) is loaded:
+            raise
+        return read(policies)
+    policies = loaded.without_totals() if loaded.total_rule.suspects(found[-1]) else loaded
+    return found if policies is loaded else read(policies)

@@ -11,10 +11,10 @@ from typing import Any
 import narwhals as nw
 import polars as pl
 
-from evenhand.data.foot import without_announced
 from evenhand.data.numbers import as_written, has_decimal_commas, read_numbers
 from evenhand.data.readers import open_table
 from evenhand.data.table import LINE, Mark, Reading, Table, key, positions
+from evenhand.data.total_rows import without_announced
 from evenhand.data.writing import write_rows
 from evenhand.engine.backends import (
     Frame,

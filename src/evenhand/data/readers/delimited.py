@@ -18,13 +18,13 @@ import pyarrow as pa
 from polars.io.plugins import register_io_source
 
 from evenhand.data.decoding import open_text
-from evenhand.data.foot import is_announced
 from evenhand.data.identifiers import is_key_name, likely_identifiers
 from evenhand.data.readers.header import HEAD_ROWS, find_header
 from evenhand.data.readers.lines import LONGEST_LINE, Layout, Lines
 from evenhand.data.readers.plain_numbers import NotPlainError, plain_columns, with_numbers
 from evenhand.data.table import LINE, Reading, Table, key, needed, positions
 from evenhand.data.text import fold
+from evenhand.data.total_words import is_announced
 from evenhand.engine.backends import Scratch
 from evenhand.errors import InputError
 from evenhand.wording import count

@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.csv
 
 from evenhand.data.decoding import open_text
-from evenhand.data.foot import is_announced, is_footnote
 from evenhand.data.table import LINE, key
+from evenhand.data.total_words import is_announced, is_footnote
 from evenhand.errors import InputError
 from evenhand.wording import count
 

@@ -8,7 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 from xlsxwriter.utility import xl_range
 
-from evenhand.data.foot import SUBTOTAL, is_announced
+from evenhand.data.total_words import SUBTOTAL, is_announced
 from evenhand.errors import InputError
 
 
