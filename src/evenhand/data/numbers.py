@@ -129,7 +129,7 @@ def read_numbers(
         else:
             texts.append(at)
     # One word rules a column out, so its first rows can spare the full pass. They never rule one in.
-    head = _weigh(table.frame.head(_HEAD), texts)
+    head = _weigh_head(table.frame, texts)
     evidence = _weigh_all(table.frame, {at: seen for at, seen in head.items() if at in required or seen.marks})
     shown = {seen.marks[0] for at, seen in evidence.items() if len(seen.marks) == 1 and at in required}
     shown |= {mark for at, mark in table.marks.items() if at in required}
@@ -156,7 +156,7 @@ def has_decimal_commas(table: Table) -> bool:
     if not table.may_hold_commas:
         return False
     texts = [at for at in range(len(table.names)) if table.dtype(at) == nw.String]
-    numeric = {at: seen for at, seen in _weigh(table.frame.head(_HEAD), texts).items() if seen.marks}
+    numeric = {at: seen for at, seen in _weigh_head(table.frame, texts).items() if seen.marks}
     # Weighing a column is slow, and most files have no comma in any number.
     commas = {key(at): nw.col(key(at)).str.contains(",", literal=True).any() for at in numeric}
     if not (commas and any(summarise(table.frame, **commas).values())):
@@ -172,6 +172,17 @@ def _units(frame: Frame, cells: nw.Expr) -> list[str]:
 
 def _yes_no(cells: nw.Expr) -> nw.Expr:
     return nw.when(~cells.is_null()).then(cells.is_in(YES_WORDS).cast(nw.Float64))
+
+
+def _weigh_head(frame: Frame, columns: list[int]) -> dict[int, _Evidence]:
+    """The first rows are weighed here and as one column, since a back end would compile each pattern for each."""
+    if not columns:
+        return {}
+    head = collect(frame.head(_HEAD).select(nw.col(key(at)).cast(nw.String) for at in columns)).unpivot()
+    tests = _Evidence.tests(nw.col("cell"))
+    cells = nw.from_native(head).with_columns(cell=_cells(nw.col("value"))).select("variable", **tests)
+    found = {name: seen for name, *seen in cells.group_by("variable").agg(nw.col(*tests).any()).iter_rows()}
+    return {at: _Evidence(*found.get(key(at), [False] * len(tests))) for at in columns}
 
 
 def _weigh_all(frame: Frame, head: Mapping[int, _Evidence]) -> dict[int, _Evidence]:
