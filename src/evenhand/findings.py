@@ -62,6 +62,7 @@ class Metric:
         claim: What a finding shows, as a clause. Its second argument says whether prices are money.
         lower_is_worse: Of two groups, that with the lower figure is worse off.
         shows_effect: A flag is evidence that the attribute affects claims.
+        ratio_of: The rate of which it is one group's over another's.
     """
 
     name: str
@@ -70,6 +71,7 @@ class Metric:
     claim: "Callable[[Finding, bool], str] | None" = None
     lower_is_worse: bool = False
     shows_effect: bool = False
+    ratio_of: str | None = None
 
     @classmethod
     def named(cls, name: str, check: str | None = None) -> "Metric":
@@ -133,6 +135,7 @@ class Finding:
         repeats: The gap is that of the whole book seen again, and not a cause of its own.
         of_decisions: It is about who is selected, and not about prices or scores.
         blind_spot: Why a gap could lie where this figure cannot see it. The finding may be flagged, but not pass.
+        must_be_reached: Nothing passes unless the profile assesses some finding about its attribute.
         cells: The sets of rows whose sums it tells. Those of all findings decide which of them may circulate.
         reveals_few: It tells a figure of under ten people, in a way that neither `people` nor `cells` shows.
     """
@@ -163,6 +166,7 @@ class Finding:
     blind_spot: str | None = None
     cells: tuple[Cell, ...] = field(default=(), compare=False, repr=False)
     reveals_few: bool = False
+    must_be_reached: bool = False
 
     def __post_init__(self) -> None:
         estimate = self.estimate
@@ -201,7 +205,7 @@ class Finding:
 
     def withheld(self) -> "Finding":
         """Only what the finding is about, and its verdict."""
-        kept = (*_TEXTS, "scenario", "verdict", "mirrored", "repeats", "of_decisions")
+        kept = (*_TEXTS, "scenario", "verdict", "mirrored", "repeats", "of_decisions", "must_be_reached")
         return Finding(note=WITHHELD, **{name: getattr(self, name) for name in kept})
 
     def within(self, *levels: Level) -> "Finding":

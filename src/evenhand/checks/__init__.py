@@ -11,7 +11,8 @@ from evenhand.checks.multicalibration import multicalibration
 from evenhand.checks.protected_share import protected_share
 from evenhand.checks.proxy import proxy
 from evenhand.checks.ranking import ranking
-from evenhand.checks.regression import decision_regression, price_regression, variables
+from evenhand.checks.regression import decision_regression, price_regression
+from evenhand.checks.regression_variables import variables
 from evenhand.checks.representation import representation
 from evenhand.checks.scan import scan
 from evenhand.checks.selection import selection

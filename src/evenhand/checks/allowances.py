@@ -34,6 +34,18 @@ FOR_COVERS = "The interval allows for large covers that did not claim."
 FOR_SHOCKS = "The interval allows for shocks"
 NOTABLE = 1.05
 """An allowance is mentioned if it makes an interval this many times as wide."""
+CLAIMS_AXIS = "← pays more for the same losses · pays less →"
+CLAIMS_METHOD = (
+    "Intervals for claims come from a saddlepoint approximation that is conditional on the sizes of the claims "
+    "seen, so they hold when a few claims are huge. They are widened for large covers that happened not to claim, and "
+    "for shocks, such as storms, that the levels of a named factor or area are seen to share. A gap that also shows "
+    "where those cannot reach it is flagged even if the widened interval includes 1. Claims are taken as they stand, "
+    "with no allowance for those still to be reported."
+)
+
+
+class ForShocks(str):
+    """The remark that an interval allows for shocks. It names the factors whose levels share them."""
 
 
 @dataclass(frozen=True)
@@ -96,7 +108,7 @@ class Allowances:
         is_confirmed = (ratios.p_value < FAMILY_ERROR) & (ratios.low < 1) & (ratios.high > 1)
         notes = {
             FOR_COVERS: _width(covered) > NOTABLE * _width(plain),
-            f"{FOR_SHOCKS} shared within {names}.": _width(ratios) > NOTABLE * _width(covered),
+            ForShocks(f"{FOR_SHOCKS} shared within {names}."): _width(ratios) > NOTABLE * _width(covered),
             "The p-value rests on a comparison that is immune to what widened the interval.": is_confirmed,
         }
         for note, applies in notes.items():

@@ -1,5 +1,7 @@
 """How closely is each rating factor bound up with a protected attribute?"""
 
+from collections.abc import Iterator
+
 import numpy as np
 from scipy import sparse
 
@@ -7,11 +9,24 @@ from evenhand.checks.membership import Membership, memberships
 from evenhand.checks.registry import register
 from evenhand.data.portfolio import Portfolio
 from evenhand.data.sample import Sample
+from evenhand.documents.blocks import Block, Paragraph
+from evenhand.documents.evidence import Evidence, Exhibit, table
 from evenhand.findings import Finding
 from evenhand.stats.estimates import divide
 
 
-@register("association", needs=("factors", "membership"), only_if=lambda book: book.has("external"))
+def _blocks(evidence: Evidence) -> Iterator[Block]:
+    yield Paragraph(
+        "Cramér's V runs from 0, for no association, to 1. It is shown and not judged: a factor that goes with an "
+        "attribute stands in for it only if the attribute itself affects the outcome."
+    )
+    yield from table("Association", sorted(evidence.findings, key=lambda f: -(f.estimate or 0)), "Factor")
+
+
+_EXHIBIT = Exhibit("How closely does each factor go with the attribute?", _blocks, rank=180)
+
+
+@register("association", needs=("factors", "membership"), only_if=lambda book: book.has("external"), exhibit=_EXHIBIT)
 def association(book: Portfolio) -> list[Finding]:
     """Cramér's V of each factor with each attribute, from 0 to 1. Association alone is no proxy discrimination."""
     sample = Sample.of(book)

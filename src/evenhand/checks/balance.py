@@ -1,5 +1,6 @@
 """Does the price match the claims, for the book as a whole and from its cheap end to its dear one?"""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -9,16 +10,48 @@ from evenhand.checks.experience import ABSOLUTE, Tally, absolute_findings
 from evenhand.checks.price_bands import BANDS, EVERYONE, PriceBands, by_price
 from evenhand.checks.registry import register
 from evenhand.data.portfolio import Portfolio
+from evenhand.documents import charts
+from evenhand.documents.blocks import Block, Chart, Paragraph
+from evenhand.documents.evidence import Evidence, Exhibit, table
 from evenhand.engine.fold import NO_BIN
 from evenhand.engine.planner import Steps
 from evenhand.engine.query import Query
-from evenhand.findings import Finding
+from evenhand.findings import Finding, Metric, declare
 from evenhand.stats.distributions import gini
 from evenhand.stats.estimates import divide
 from evenhand.wording import count
 
 
-@register(ABSOLUTE, needs=("forecast", "outcome"))
+def _blocks(evidence: Evidence) -> Iterator[Block]:
+    yield Paragraph(
+        "Claims against price for everyone, in bands of equal exposure. This is shown and not judged, since a "
+        "premium that is loaded for expenses lies above its claims throughout."
+    )
+    prices = {finding.segment: finding for finding in evidence.of("mean_price")}
+    overall, *bands = evidence.of(ABSOLUTE)
+    points = [
+        charts.Point(price, f.estimate * price, f.low and f.low * price, f.high and f.high * price)
+        for f in bands
+        if f.estimate is not None and f.segment in prices and (price := prices[f.segment].estimate)
+    ]
+    if points and overall.estimate:
+        caption = (
+            "Outcome against price in each band, with 95% intervals. On the dashed line a band has the loss "
+            "ratio of the whole book."
+        )
+        axes = "Mean price", "Outcome per unit of exposure"
+        yield Chart(caption, charts.calibration_plot(points, *axes, slope=overall.estimate))
+    ranges = {segment: f" ({f.note})" for segment, f in prices.items() if f.exposure and f.note}
+    spans = [replace(f, segment=f"{f.segment}{ranges.get(f.segment, '')}") for f in bands]
+    yield from table("Actual over expected by price band", [overall, *spans])
+    yield from table("Accuracy of the price", evidence.of("deviance", "gini"))
+
+
+declare(Metric("gini", "Gini index"))
+_EXHIBIT = Exhibit("Does the price follow the claims?", _blocks, rank=120)
+
+
+@register(ABSOLUTE, needs=("forecast", "outcome"), exhibit=_EXHIBIT)
 def balance(book: Portfolio, *, bands: int = BANDS) -> Steps[list[Finding]]:
     """Claims over premium for the book and each price band, with the price's deviance and Gini index.
 

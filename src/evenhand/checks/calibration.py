@@ -1,11 +1,13 @@
 """Does each group pay for its own losses?"""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import narwhals as nw
 
-from evenhand.checks.allowances import Allowances
+from evenhand.checks.allowances import CLAIMS_AXIS, CLAIMS_METHOD, Allowances
 from evenhand.checks.experience import (
+    ABSOLUTE,
     RELATIVE,
     Experience,
     Tally,
@@ -15,20 +17,70 @@ from evenhand.checks.experience import (
     relative_findings,
     usual_cap,
 )
-from evenhand.checks.origins import origin_findings
+from evenhand.checks.origins import MIX, SPREAD, WITHIN, origin, origin_findings
 from evenhand.checks.price_bands import PriceBands, by_price
 from evenhand.checks.registry import register
 from evenhand.data.head_counts import shared_value
 from evenhand.data.portfolio import Portfolio
+from evenhand.documents.blocks import Block, Paragraph
+from evenhand.documents.evidence import Evidence, Exhibit, table
+from evenhand.documents.sentences import gap, gap_range, one_side, people, versus, who
 from evenhand.engine.planner import Steps
 from evenhand.errors import require
-from evenhand.findings import Finding
+from evenhand.findings import Finding, Metric, declare
 from evenhand.stats.claims import relative_ratio
 from evenhand.stats.disclosure import are_few
 from evenhand.wording import amount
 
 
-@register(RELATIVE, needs=("forecast", "outcome"))
+def _blocks(evidence: Evidence) -> Iterator[Block]:
+    yield Paragraph(
+        "Each group's claims per unit of premium, divided by those of the others. Below 1 the group pays more than "
+        "they do for the same losses, and above 1 it pays less. Loadings that both share cancel. The amount at "
+        "stake is what the group pays above the share of the premium that its claims would justify."
+    )
+    relative = evidence.of(RELATIVE)
+    yield from evidence.plot(relative, "Claims per unit of premium, relative to the others.", CLAIMS_AXIS)
+    yield from table("Relative actual over expected", relative)
+    views = evidence.of(ABSOLUTE, "relative_frequency", "relative_severity", f"capped_{RELATIVE}")
+    yield from table("Other views, shown and not judged", views)
+    told = {(finding.attribute, finding.group) for finding in one_side(relative)}
+    if origins := [
+        f for f in evidence.findings if f.metric in (WITHIN, MIX, SPREAD) and (f.attribute, f.group) in told
+    ]:
+        yield Paragraph(
+            "The relative figure is the product of two parts: the same comparison within the levels of a factor, "
+            "and what comes from the groups' different mix of those levels. A gap from the mix is still paid. "
+            "Shock spread is how far the levels' loss ratios differ beyond chance, as a share of their mean."
+        )
+        yield from table("Where the gap comes from, shown and not judged", origins, "Levels of")
+
+
+def _for_the_same_losses(finding: Finding, money: bool) -> str:
+    if not finding.estimate:
+        bound = f" (its loss ratio may be up to {amount(finding.high)} times theirs)" if finding.high else ""
+        return f"people with {who(finding)} had no claims, unlike {versus(finding)}{bound}"
+    low, high = (1 / end if end else None for end in (finding.high, finding.low))
+    if money:
+        claim = f"pay {gap(1 / finding.estimate)} than {versus(finding)} for the same losses{gap_range(low, high)}"
+    else:
+        words = "higher", "lower"
+        claim = (
+            f"are rated {gap(1 / finding.estimate, *words)} than {versus(finding)} for the same outcomes"
+            f"{gap_range(low, high, *words)}"
+        )
+    return f"{people(finding)} {claim}"
+
+
+declare(
+    Metric(ABSOLUTE, "Actual over expected"),
+    Metric(RELATIVE, "Relative actual over expected", claim=_for_the_same_losses, lower_is_worse=True),
+    Metric(f"capped_{RELATIVE}", "Relative, with large losses capped"),
+)
+_EXHIBIT = Exhibit("Does each group pay for its own losses?", _blocks, CLAIMS_METHOD, context=origin, rank=60)
+
+
+@register(RELATIVE, needs=("forecast", "outcome"), exhibit=_EXHIBIT)
 def calibration(book: Portfolio, *, cap: float | None = None) -> Steps[list[Finding]]:
     """Claims over premium for each group, alone and divided by the same ratio for the rest.
 

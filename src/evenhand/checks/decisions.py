@@ -1,7 +1,7 @@
 """Decisions against outcomes by group: the sums, and the findings for any rate."""
 
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -13,17 +13,27 @@ from evenhand.checks.sides import about, against, nobody_to_compare
 from evenhand.data.attributes import Attribute
 from evenhand.data.checked import Checking
 from evenhand.data.portfolio import Portfolio
+from evenhand.documents.blocks import Block, Grid, Number
+from evenhand.documents.evidence import Evidence, by_attribute, table
+from evenhand.documents.numbers import figure, share
+from evenhand.documents.sentences import metric_name, versus, who
 from evenhand.engine.query import Query
 from evenhand.engine.totals import Dimension, Totals
 from evenhand.findings import Finding
 from evenhand.stats import rates
 from evenhand.stats.confusion import CELLS, KNOWN, RATES, rates_of, weighted_rates_of
 from evenhand.stats.estimates import Estimates, Floats
+from evenhand.wording import percent
 
 UNSEEN = "Figures that need the unseen outcomes cannot pass."
 _NOBODY_CHECKED = "Nobody with one of the decisions that it needs was checked in {} group."
 _MAY_BE_UNLIKE = "It describes only those who were checked. Give --missing random if they were picked at random."
 _WEIGHTED = range(len(CELLS), len(CELLS) + len(KNOWN))
+_GROUPS_ACROSS = 6
+RATES_METHOD = (
+    "Rates have Wilson's intervals, their ratios Miettinen and Nurminen's, and their differences Newcombe's. Small "
+    "cells get Fisher's exact test. Weights, and several rows for one person, reduce the effective sample size."
+)
 
 
 @dataclass(frozen=True)
@@ -217,3 +227,44 @@ def gap_findings(
         blind_spot = sums.blind_spot(rate, [group, reference])
         findings.append(Finding(check, metric, note=note, blind_spot=blind_spot, **who, **gaps.at(group)))
     return findings
+
+
+def rates_behind(finding: Finding, evidence: Evidence) -> str:
+    """For a ratio of rates, a sentence with the two rates."""
+    rates = evidence.of(finding.measure.ratio_of or "")
+    levels = {f.group: f.estimate for f in rates if f.attribute == finding.attribute and f is not finding}
+    own, theirs = levels.get(finding.group), levels.get(finding.reference)
+    if finding.estimate is None or own is None or theirs is None:
+        return ""
+    return f" The rates are {percent(own)} and {percent(theirs)}."
+
+
+def side_by_side(caption: str, evidence: Evidence, metrics: Sequence[str]) -> Iterator[Grid]:
+    """A row for each rate and a column for each group."""
+    for attribute, findings in by_attribute(evidence.of(*metrics)):
+        groups = list(dict.fromkeys(finding.group or "" for finding in findings))
+        cells = {(finding.metric, finding.group): finding for finding in findings}
+        for at in range(0, min(len(groups), 4 * _GROUPS_ACROSS), _GROUPS_ACROSS):
+            page = groups[at : at + _GROUPS_ACROSS]
+            rows: list[Any] = [
+                (metric_name(m), *(_rate_cell(cells[m, g]) for g in page)) for m in metrics if (m, page[0]) in cells
+            ]
+            yield Grid(f"{caption}: {attribute}", ("", *page), rows)
+
+
+def _rate_cell(finding: Finding) -> Number:
+    if finding.estimate is None:
+        return Number(None, "withheld" if finding.is_withheld else "undefined")
+    return (
+        figure(finding.estimate) if finding.metric == "false_positives_per_false_negative" else share(finding.estimate)
+    )
+
+
+def ratio_blocks(evidence: Evidence, findings: Sequence[Finding]) -> Iterator[Block]:
+    for metric, found in itertools.groupby(findings, lambda finding: finding.metric):
+        ratios = list(found)
+        name = metric_name(metric)
+        yield from evidence.plot(
+            ratios, f"{name}.", "Ratio to the reference group (log scale)", lambda f: f"{who(f)}\nagainst {versus(f)}"
+        )
+        yield from table(name, ratios)

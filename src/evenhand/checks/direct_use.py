@@ -13,8 +13,11 @@ from evenhand.data.attributes import Attribute
 from evenhand.data.portfolio import Portfolio
 from evenhand.data.sample import Sample
 from evenhand.data.sides import others
+from evenhand.documents.blocks import Block, Paragraph
+from evenhand.documents.evidence import Evidence, Exhibit, table
+from evenhand.documents.sentences import one_side, pays, who
 from evenhand.errors import InputError
-from evenhand.findings import Finding
+from evenhand.findings import Finding, Metric, declare
 from evenhand.models.fitting import group_shares
 from evenhand.models.like_for_like import LEAST_PEOPLE, VISIBLE, Gap, LikeForLike, is_priced
 from evenhand.models.supplied import for_prices
@@ -25,9 +28,52 @@ from evenhand.wording import percent, quoted
 UNNAMED_SHARE, UNNAMED_EFFECT = "unnamed_factor_share", "unnamed_factor_effect"
 _FLIPPED = "The supplied model gives the book's prices, and was priced with only the attribute changed."
 _UNDEFINED = "The group has no priced exposure, or the factors all but determine it or could fit any price."
+_METHOD = (
+    "Like-for-like gaps come from a regression of log price on every level of every factor. A worst segment is "
+    "chosen on half of the policyholders, and measured on the other half."
+)
 
 
-@register("price_ratio", needs=("price", "protected", "factors"), goes_last=True)
+def _blocks(evidence: Evidence) -> Iterator[Block]:
+    yield Paragraph(
+        "The price of each group against that of the others, with every named factor held fixed: across the book, "
+        "and in the segment where it is worst. A factor that is not named could fake a gap, so one is flagged only if "
+        "that factor would have to be held by over 85% of one side and under 15% of the other."
+    )
+    ratios = one_side(evidence.of("price_ratio"))
+    yield from evidence.plot(
+        ratios,
+        "The price of people who are alike, relative to the others.",
+        "Price ratio (log scale)",
+        lambda f: "\n".join(filter(None, (who(f), f.segment))),
+    )
+    yield from table("Price ratio", ratios)
+
+
+def _faked_by(finding: Finding, evidence: Evidence) -> str:
+    """For a like-for-like gap, how strong an unnamed factor would have to be to fake it."""
+    if finding.verdict == "within_tolerance" or not is_gap(finding):
+        return ""
+    sizes = [
+        f.estimate or 0
+        for metric in (UNNAMED_SHARE, UNNAMED_EFFECT)
+        for f in evidence.beside(finding, metric)
+        if f.segment == finding.segment
+    ]
+    return f" {unnamed_factor(*sizes)}" if sizes else ""
+
+
+def is_gap(ratio: Finding) -> bool:
+    return (ratio.low or 0) > 1 + VISIBLE or (ratio.high or 1) < 1 - VISIBLE
+
+
+declare(Metric("price_ratio", check="direct_use", claim=pays("when alike in every factor")))
+_EXHIBIT = Exhibit("Does the attribute itself move the price?", _blocks, _METHOD, context=_faked_by, rank=140)
+
+
+@register(
+    "price_ratio", needs=("price", "protected", "factors"), goes_last=True, exhibit=_EXHIBIT, ignores_outcome=True
+)
 def direct_use(book: Portfolio, *, tariff: Any = None) -> list[Finding]:
     """The price of a group over that of the rest, with every factor held fixed: overall, and in its worst segment.
 

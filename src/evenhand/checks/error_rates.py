@@ -1,28 +1,107 @@
 """Do the errors of a decision fall on each group alike?"""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from evenhand.checks.decisions import UNSEEN, Confusion, by_decision, confusion, gap_findings, rate_findings
+from evenhand.checks.decisions import (
+    RATES_METHOD,
+    UNSEEN,
+    Confusion,
+    by_decision,
+    confusion,
+    gap_findings,
+    rate_findings,
+    rates_behind,
+    ratio_blocks,
+    side_by_side,
+)
 from evenhand.checks.registry import register
 from evenhand.checks.sides import about
 from evenhand.checks.telling_tables import telling_tables
 from evenhand.data.attributes import Attribute
 from evenhand.data.checked import Checking
 from evenhand.data.portfolio import Portfolio
+from evenhand.documents.blocks import Block, Paragraph
+from evenhand.documents.evidence import Evidence, Exhibit
+from evenhand.documents.sentences import as_often
 from evenhand.engine.planner import Steps
-from evenhand.findings import Finding
+from evenhand.findings import Finding, Metric, declare
 from evenhand.stats import rates
 from evenhand.stats.confusion import RATES
 from evenhand.stats.estimates import divide
+from evenhand.wording import listing
 
 _NOT_HERE = ("selection_rate", "error_rate", "false_positive_share_of_errors", "unknown_outcome_rate")
 _MARGINS = ("base_rate", "unknown_outcome_rate")
 METRICS = [name for name in RATES if name not in _NOT_HERE]
 
 
-@register("false_positive_rate_ratio", needs=("decision", "outcome", "protected"))
+def _blocks(evidence: Evidence) -> Iterator[Block]:
+    yield Paragraph(
+        "A false positive is selected although the outcome was negative; a false negative is passed over although "
+        "it was positive. Each rate is compared with that of the reference group."
+    )
+    ratios = [finding for finding in evidence.findings if finding.metric.endswith("_ratio")]
+    judged = [finding for finding in ratios if evidence.limit(finding)]
+    yield from ratio_blocks(evidence, sorted(judged, key=lambda finding: finding.metric, reverse=True))
+    levels = [
+        metric
+        for metric in dict.fromkeys(f.metric for f in evidence.findings)
+        if not metric.endswith(("_ratio", "_difference"))
+    ]
+    yield from side_by_side("Every rate", evidence, levels)
+
+
+def _error_caveats(evidence: Evidence) -> Iterator[str]:
+    findings = evidence.findings
+    if _points_away(findings):
+        yield (
+            "The outcome is rarer among those selected than among the others, so errors may be named the wrong way "
+            "round. If selection aims at people without the outcome, as acceptance does at those who will not default, "
+            "name the outcome's other value, as in --positive defaulted=0."
+        )
+    gaps = [f for f in findings if f.metric == "base_rate_difference" and f.p_value is not None]
+    errs = any(f.metric == "accuracy" and f.estimate is not None and f.estimate < 1 for f in findings)
+    if errs and (unequal := [f for f in gaps if (f.p_value or 0) * len(gaps) < 0.05]):
+        attributes = listing(dict.fromkeys(finding.attribute for finding in unequal))
+        yield (
+            f"The outcome is not equally common in the groups of {attributes}. So no decision that makes errors can "
+            "have equal false positive rates, false negative rates and precision at once: one must be chosen."
+        )
+
+
+def _points_away(findings: Sequence[Finding]) -> bool:
+    """Whether, in the largest group, those without the outcome are clearly selected more often than those with it."""
+    hits, false_alarms = (
+        max((f for f in findings if f.metric == metric and f.estimate is not None), key=_exposure, default=None)
+        for metric in ("true_positive_rate", "false_positive_rate")
+    )
+    return bool(hits and false_alarms and (hits.high or 0) < (false_alarms.low or 0))
+
+
+def _exposure(finding: Finding) -> float:
+    return finding.exposure or 0.0
+
+
+_CLAIMS = {
+    "false_positive_rate": as_often("are wrongly selected", "among those whose outcome is no, "),
+    "false_negative_rate": as_often("are missed", "among those whose outcome is yes, "),
+    "true_positive_rate": as_often("are selected", "among those whose outcome is yes, "),
+}
+declare(
+    *(
+        Metric(f"{rate}_ratio", claim=_CLAIMS.get(rate), ratio_of=rate)
+        for rate in (*METRICS, "unknown_outcome_rate", "false_positives_per_false_negative")
+    )
+)
+_EXHIBIT = Exhibit(
+    "Do errors fall on each group alike?", _blocks, RATES_METHOD, context=rates_behind, caveats=_error_caveats, rank=10
+)
+
+
+@register("false_positive_rate_ratio", needs=("decision", "outcome", "protected"), exhibit=_EXHIBIT)
 def error_rates(book: Portfolio) -> Steps[list[Finding]]:
     """Every rate of the confusion table for each group, with its ratio and difference to the reference group.
 

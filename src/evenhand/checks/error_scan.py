@@ -1,5 +1,6 @@
 """Who, protected or not, gets the worst decisions?"""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ from evenhand.checks.segments import as_level, segment_text, splits_of
 from evenhand.checks.telling_tables import telling_tables
 from evenhand.data.checked import Checking
 from evenhand.data.portfolio import Portfolio
+from evenhand.documents.blocks import Block, Paragraph
+from evenhand.documents.evidence import Evidence, Exhibit, table
 from evenhand.engine.planner import Steps
 from evenhand.findings import REST, Finding
 from evenhand.stats import rates
@@ -18,7 +21,21 @@ from evenhand.stats.multiplicity import FAMILY_ERROR
 LEAST_PEOPLE = 30
 
 
-@register("error_rate_ratio", needs=("decision", "outcome"))
+def _blocks(evidence: Evidence) -> Iterator[Block]:
+    yield Paragraph(
+        "The segments, protected or not, in which decisions are most clearly wrong more often than elsewhere. They "
+        "are the extremes of a search, and are shown and not judged."
+    )
+    yield from evidence.plot(
+        evidence.findings, "Error rate against everyone else.", "Ratio (log scale)", lambda f: f.segment or ""
+    )
+    yield from table("Error rate over that of everyone else", evidence.findings)
+
+
+_EXHIBIT = Exhibit("Who gets the worst decisions?", _blocks, rank=30)
+
+
+@register("error_rate_ratio", needs=("decision", "outcome"), exhibit=_EXHIBIT)
 def error_scan(book: Portfolio, *, depth: int = 2, top: int = 5) -> Steps[list[Finding]]:
     """The `top` segments of up to `depth` columns with the strongest evidence of more errors than everyone else.
 

@@ -1,6 +1,6 @@
 """Do groups pay the same: outright, or among people alike in what they are held responsible for?"""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -16,10 +16,13 @@ from evenhand.checks.strata import LEAST_OVERLAP, accountable_strata, by_stratum
 from evenhand.data.attributes import Attribute
 from evenhand.data.portfolio import Portfolio
 from evenhand.data.sides import others
+from evenhand.documents.blocks import Block, Paragraph
+from evenhand.documents.evidence import Evidence, Exhibit, table
+from evenhand.documents.sentences import one_side, pays
 from evenhand.engine.planner import Steps
 from evenhand.engine.query import Query
 from evenhand.engine.totals import Dimension, Values
-from evenhand.findings import STAKES, Finding
+from evenhand.findings import STAKES, Finding, Metric, declare
 from evenhand.stats.disclosure import are_few
 from evenhand.stats.distributions import distances
 from evenhand.stats.estimates import Estimates, Floats, divide
@@ -30,7 +33,43 @@ _EXPOSURE, _EXPECTED = nw.col("exposure"), nw.col("expected")
 _EXPECTED_LOSS = nw.col("expected_loss") * _EXPOSURE
 
 
-@register("price_ratio", needs=("price", "protected"))
+def _price_gaps(introduction: str) -> Callable[[Evidence], Iterator[Block]]:
+    def layout(evidence: Evidence) -> Iterator[Block]:
+        yield Paragraph(introduction)
+        ratios = evidence.of("price_ratio")
+        yield from evidence.plot(ratios, "Mean price, relative to the others.", "Price ratio (log scale)")
+        yield from table("Price ratio", ratios)
+        others = [metric for metric in dict.fromkeys(f.metric for f in evidence.findings) if metric != "price_ratio"]
+        first = {(finding.attribute, finding.group) for finding in one_side(ratios)}
+        once = [f for f in evidence.of(*others) if not f.mirrored or (f.attribute, f.group) in first]
+        yield from table("Other measures of the gap", once)
+
+    return layout
+
+
+declare(
+    Metric("kolmogorov_smirnov_distance", "Kolmogorov–Smirnov distance"),
+    Metric(NET_OF_LOSS, claim=pays("per unit of loss")),
+    Metric("price_ratio", check="independence", claim=pays("on average")),
+    Metric("price_ratio", check="conditional_independence", claim=pays("when alike in the accountable factors")),
+)
+_EXHIBIT = Exhibit(
+    "Do groups pay the same?",
+    _price_gaps(
+        "Each group's mean price against that of the others, whatever their risk. The ratio net of loss "
+        "compares prices per unit of loss: it is 1 where losses explain the whole gap."
+    ),
+    "Intervals for mean prices come from the delta method, weighted by exposure.",
+    rank=90,
+)
+_CONDITIONAL_EXHIBIT = Exhibit(
+    "Do people pay the same when alike in what they answer for?",
+    _price_gaps("The same comparison, with both sides given the same mix of the accountable factors."),
+    rank=100,
+)
+
+
+@register("price_ratio", needs=("price", "protected"), exhibit=_EXHIBIT, ignores_outcome=True)
 def independence(book: Portfolio) -> Steps[list[Finding]]:
     """Each group's mean price, and its ratio, difference and distance to the prices of the rest.
 
@@ -44,7 +83,7 @@ def independence(book: Portfolio) -> Steps[list[Finding]]:
     return [finding for gaps in attributes for finding in gaps.findings()]
 
 
-@register("price_ratio", needs=("price", "accountable"))
+@register("price_ratio", needs=("price", "accountable"), exhibit=_CONDITIONAL_EXHIBIT, ignores_outcome=True)
 def conditional_independence(book: Portfolio) -> Steps[list[Finding]]:
     """The figures of `independence`, comparing only people who are alike in the accountable factors.
 

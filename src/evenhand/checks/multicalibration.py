@@ -1,18 +1,57 @@
 """Among people who pay about the same, does each group claim about the same?"""
 
+import itertools
+from collections.abc import Iterator
 from dataclasses import replace
 
-from evenhand.checks.allowances import Allowances
-from evenhand.checks.experience import RELATIVE, whole_book
+from evenhand.checks.allowances import CLAIMS_METHOD, Allowances
+from evenhand.checks.experience import ABSOLUTE, RELATIVE, whole_book
 from evenhand.checks.price_bands import BANDS, PriceBands, by_price
 from evenhand.checks.registry import Reports, register
 from evenhand.data.portfolio import Portfolio
+from evenhand.documents import charts
+from evenhand.documents.blocks import Block, Chart, Paragraph
+from evenhand.documents.evidence import Evidence, Exhibit, by_attribute, table
+from evenhand.documents.sentences import who
 from evenhand.engine.planner import Steps
 from evenhand.findings import Finding
 from evenhand.stats.multiplicity import FAMILY_ERROR
 
+_MOST_PANELS = 12
 
-@register(RELATIVE, needs=("forecast", "outcome", "protected"))
+
+def _blocks(evidence: Evidence) -> Iterator[Block]:
+    yield Paragraph(
+        "The same comparison among people who pay about the same. A gap that runs one way among cheap policies "
+        "and the other way among dear ones would not show across the whole book."
+    )
+    for attribute, findings in by_attribute(evidence.of(ABSOLUTE)):
+        known = [f for f in findings if f.estimate is not None and _band(f)]
+        groups = [(name, list(found)) for name, found in itertools.groupby(known, who)]
+        groups = sorted(groups, key=lambda group: -sum(f.exposure or 0 for f in group[1]))[:_MOST_PANELS]
+        panels = {
+            name: [charts.Point(_band(f), f.estimate or 0, f.low, f.high) for f in found]
+            for name, found in sorted(groups, key=lambda group: group[0])
+        }
+        if any(f.estimate and f.estimate > 0 for f in known):
+            caption = f"Actual over expected by price band and {attribute}, with 95% intervals."
+            yield Chart(caption, charts.band_plots(panels, "Actual over expected"))
+    for attribute, findings in by_attribute(evidence.of(RELATIVE)):
+        first = [f for f in findings if not f.mirrored or f.group == findings[0].group]
+        yield from table(f"Relative actual over expected by price band: {attribute}", first)
+
+
+def _band(finding: Finding) -> int:
+    """The number of a finding's price band, and 0 for the rows that have no price."""
+    return finding.where[0].band or 0
+
+
+_EXHIBIT = Exhibit(
+    "Does that hold at every price level?", _blocks, CLAIMS_METHOD, segment_noun=lambda f: f.where[0].column, rank=70
+)
+
+
+@register(RELATIVE, needs=("forecast", "outcome", "protected"), exhibit=_EXHIBIT)
 def multicalibration(book: Portfolio, *, bands: int = BANDS) -> Steps[list[Finding]]:
     """The figures of `calibration` within price bands of equal exposure.
 

@@ -20,7 +20,10 @@ from evenhand.checks.registry import register
 from evenhand.checks.selection import LEAST_FOR_HIGHEST
 from evenhand.data.portfolio import Portfolio
 from evenhand.data.sample import Sample
-from evenhand.findings import Finding
+from evenhand.documents.blocks import Block, Paragraph
+from evenhand.documents.evidence import Evidence, Exhibit, table
+from evenhand.documents.sentences import pays
+from evenhand.findings import Finding, Metric, declare
 from evenhand.stats import rates
 from evenhand.stats.estimates import Estimates, Floats, divide
 from evenhand.stats.regression import jackknifed
@@ -30,9 +33,37 @@ METHODS = ("probabilistic", "linear", "within_area")
 _LEAST_CLAIMS = 100
 """With fewer rows with a claim, one large claim could decide a jackknife interval."""
 _UNDEFINED = "The shares do not vary, or one side comes out at zero or less."
+_BRACKET = (
+    "Group membership is estimated. The probabilistic and linear estimates bracket the true gap only if two links run "
+    "the same way: that of membership with the result among people with equal shares, and that of the share with the "
+    "result within each true group. These data cannot show that. With the shares of areas, a flag is a gap between "
+    "areas, and nothing can pass."
+)
 
 
-@register("price_ratio", needs=("protected_share",), only_if=lambda book: book.has("protected_share"))
+def _blocks(evidence: Evidence) -> Iterator[Block]:
+    yield Paragraph(
+        "The probabilistic estimate weights each row by its share, and tends to understate a gap. The linear estimate "
+        "follows the slope on the share out to a share of 1. Where people's own probabilities come with an area, a "
+        "third takes the slope within areas alone. What is judged is the first, with an interval that spans them all. "
+        f"{_BRACKET}"
+    )
+    alone = [f for f in evidence.findings if f.metric.startswith(METHODS)]
+    yield from table("Gaps, with intervals that span every estimate", [f for f in evidence.findings if f not in alone])
+    yield from table("Each estimate alone", alone)
+
+
+declare(Metric("price_ratio", check="protected_share", claim=pays("on average")))
+_EXHIBIT = Exhibit(
+    "What are the gaps where the attribute is not held?",
+    _blocks,
+    "Intervals for estimated groups come from leaving out each area in turn.",
+    role_caveats={"protected_share": _BRACKET},
+    rank=150,
+)
+
+
+@register("price_ratio", needs=("protected_share",), only_if=lambda book: book.has("protected_share"), exhibit=_EXHIBIT)
 def protected_share(book: Portfolio) -> list[Finding]:
     """Gaps between groups, by weighting with their shares (probabilistic) and by regression on them (linear).
 
@@ -46,7 +77,7 @@ def protected_share(book: Portfolio) -> list[Finding]:
         findings += [finding for group in range(len(book.roles.protected_share)) for finding in _prices(gaps, group)]
     if book.has("decision"):
         findings += _decisions(gaps)
-    return findings
+    return [replace(finding, must_be_reached=True) for finding in findings]
 
 
 @dataclass(frozen=True)

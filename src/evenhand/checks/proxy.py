@@ -8,15 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from evenhand.checks.carriers import loading_carriers, proxy_carriers
+from evenhand.checks.carriers import AT_LABEL, MAIN_SHARE, SHARES, loading_carriers, proxy_carriers
 from evenhand.checks.predictability import predictability
 from evenhand.checks.registry import register, sampling
 from evenhand.checks.sides import against, nobody_to_compare
 from evenhand.data.attributes import Attribute
 from evenhand.data.portfolio import Portfolio
 from evenhand.data.sample import Sample
+from evenhand.documents.blocks import Block, Grid, Paragraph
+from evenhand.documents.evidence import MOST_ROWS, Evidence, Exhibit, table
+from evenhand.documents.numbers import share, whole
+from evenhand.documents.sentences import one_side, pays, roughly, who
 from evenhand.engine.planner import Steps
-from evenhand.findings import STAKES, Finding
+from evenhand.findings import STAKES, Finding, Metric, declare
 from evenhand.models import fitting
 from evenhand.models.coding import term_name
 from evenhand.models.like_for_like import LikeForLike, fitted_ahead, net_price
@@ -25,13 +29,19 @@ from evenhand.models.proxies import Proxies
 from evenhand.models.terms import by_many_labels
 from evenhand.stats.estimates import Estimates, Floats, divide
 from evenhand.stats.fairness import demographic_unfairness, proxy_discrimination
-from evenhand.wording import percent
+from evenhand.wording import listing, percent
 
 PROXY, UNSUPPORTED = "proxy_ratio", "unsupported_loading"
 LEAST_CLAIMS = 30
 """With fewer rows with a claim, no model is fitted."""
 _MOST_ALONE = 0.25
 """The share of exposure that may have nobody else with its label, in a book that passes."""
+_METHOD = (
+    "The proxy ratio rests on a model of the losses given the factors and the attribute, and one of the attribute "
+    "given the factors. Groups are compared within postcodes and other labels, and nobody's own row counts towards "
+    "what their label reveals. The intervals allow for large claims and for shared shocks. A risk that is neither "
+    "named nor priced, and that differs between groups, is taken for an effect of the attribute."
+)
 
 
 def _prepare(book: Portfolio) -> Steps[None]:
@@ -39,7 +49,71 @@ def _prepare(book: Portfolio) -> Steps[None]:
     yield by_many_labels(book) if Sample.is_partial(book) else []
 
 
-@register(PROXY, needs=("price", "outcome", "protected", "factors"), prepare=_prepare)
+def _blocks(evidence: Evidence) -> Iterator[Block]:
+    yield Paragraph(
+        "A tariff that never reads an attribute can still charge for it, through factors that reveal it. The proxy "
+        "ratio is how much more a group pays on that account. It is 1 where the attribute does not affect claims, "
+        "however well the factors predict it, and 1 where this price does not carry the effect."
+    )
+    ratios = evidence.of(PROXY)
+    yield from evidence.plot(ratios, "What a group pays through proxies.", "Proxy ratio (log scale)")
+    yield from table("Proxy ratio", ratios)
+    told = {(finding.attribute, finding.group) for finding in one_side(ratios)}
+    money = evidence.of("proxy_effect", "proxy_effect_per_policy")
+    yield from table("The proxy effect in money", [f for f in money if (f.attribute, f.group) in told])
+    yield from _carriers(evidence, PROXY, "proxy effect")
+    if loadings := evidence.of(UNSUPPORTED):
+        yield Paragraph(
+            "The unsupported loading is how much more a group pays because factors that reveal it, such as postcodes, "
+            "are priced above their cost. It is 1 for a price that follows the cost, with or without a proxy effect."
+        )
+        yield from evidence.plot(loadings, "What a group pays beyond cost.", "Unsupported loading (log scale)")
+        yield from table("Unsupported loading", loadings)
+        yield from _carriers(evidence, UNSUPPORTED, "loading")
+    caption = "How well the factors predict the group on held-out rows (AUC; 0.5 is chance), shown and not judged"
+    areas = [replace(f, segment=f.segment or "All together") for f in one_side(evidence.of("predictability"))]
+    yield from table(caption, sorted(areas, key=lambda f: -(f.estimate or 0)), segment="Factor")
+    measures = evidence.of("proxy_discrimination", "demographic_unfairness", "extrapolated_share")
+    yield from table("Other measures, from 0 to 1, shown and not judged", measures)
+
+
+def _carriers(evidence: Evidence, metric: str, name: str) -> Iterator[Block]:
+    """In money, for each flagged gap."""
+    flagged = [finding for finding in one_side(evidence.of(metric)) if finding.verdict == "flagged"]
+    for metrics, caption, header in (
+        (SHARES, f"The factors that carry a flagged {name}", ("Factor", "Overpaid", "Share of the whole")),
+        (AT_LABEL, "The labels that carry most of it", ("Label", "Overpaid", "Share of the group's premium there")),
+    ):
+        found = [each for gap in flagged for each in evidence.beside(gap, metrics[metric])][:MOST_ROWS]
+        rows = [(who(f), f.segment or "", whole(round(f.at_stake or 0)), share(f.estimate)) for f in found]
+        if rows:
+            yield Grid(caption, ("Group", *header), rows)
+
+
+def _carried_by(finding: Finding, evidence: Evidence) -> str:
+    """For a flagged proxy or loading, the main factors that carry it, and their labels that carry most."""
+    if finding.metric not in SHARES or finding.verdict != "flagged":
+        return ""
+    shares, labels = (evidence.beside(finding, metrics[finding.metric]) for metrics in (SHARES, AT_LABEL))
+    main = [f for f in shares if (f.estimate or 0) >= MAIN_SHARE] or shares[:1]
+    factors = listing(f"{f.segment} ({percent(f.estimate or 0)}, or {roughly(abs(f.at_stake or 0))})" for f in main)
+    top = sorted(labels, key=lambda f: -abs(f.at_stake or 0))[:3]
+    places = listing(f"{f.segment} ({roughly(abs(f.at_stake or 0))})" for f in top)
+    return (f" It is carried by {factors}" + (f", most of all where {places}." if top else ".")) if main else ""
+
+
+declare(
+    Metric(PROXY, claim=pays("through factors that stand in for the attribute"), shows_effect=True),
+    Metric(UNSUPPORTED, claim=pays("through factors that reveal the attribute, beyond what those cost")),
+    Metric("proxy_discrimination", "Proxy discrimination (PD)"),
+    Metric("demographic_unfairness", "Demographic unfairness (UF)"),
+    Metric("proxy_effect_per_policy", "Proxy effect per unit of exposure"),
+    Metric("extrapolated_share", "Share of exposure where a group hardly occurs"),
+)
+_EXHIBIT = Exhibit("Do the rating factors stand in for the attribute?", _blocks, _METHOD, context=_carried_by, rank=130)
+
+
+@register(PROXY, needs=("price", "outcome", "protected", "factors"), prepare=_prepare, exhibit=_EXHIBIT)
 def proxy(book: Portfolio, *, model: Any = None, propensity: Any = None) -> list[Finding]:
     """How much more a group pays because the factors reveal it, and which factors and labels carry that.
 

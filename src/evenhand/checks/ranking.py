@@ -1,6 +1,7 @@
 """Does a score rank each group equally well, and mean the same for each?"""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import narwhals as nw
@@ -15,11 +16,15 @@ from evenhand.data.checked import Checking
 from evenhand.data.columns import Numbers
 from evenhand.data.head_counts import shared_ranges, shared_value
 from evenhand.data.portfolio import Portfolio
+from evenhand.documents import charts
+from evenhand.documents.blocks import Block, Chart, Paragraph
+from evenhand.documents.evidence import Evidence, Exhibit, by_attribute, table
+from evenhand.documents.sentences import who
 from evenhand.engine.histogram import Histogram, binned, fine_scale
 from evenhand.engine.planner import Steps
 from evenhand.engine.query import Query
 from evenhand.engine.totals import Dimension, Values
-from evenhand.findings import Clause, Finding, Level, Segment
+from evenhand.findings import Clause, Finding, Level, Metric, Segment, declare
 from evenhand.stats.confusion import ranking_inflation
 from evenhand.stats.disclosure import are_few
 from evenhand.stats.estimates import Floats, divide
@@ -30,7 +35,26 @@ _SCORE, _OUTCOME = nw.col("score"), nw.col("outcome")
 _SQUARES = {f"{side}_squared": (side, side) for side in ("hits", "misses")}
 
 
-@register("auc", needs=("score", "outcome", "protected"))
+def _blocks(evidence: Evidence) -> Iterator[Block]:
+    yield Paragraph("If a score means the same for every group, the groups' outcomes are alike at each score.")
+    for attribute, findings in by_attribute([f for f in evidence.of("outcome_rate") if f.estimate is not None]):
+        # The largest group has every band, or nearly, so it gives their order.
+        groups = sorted(([*found] for _, found in itertools.groupby(findings, who)), key=len, reverse=True)[:12]
+        bands = list(dict.fromkeys(finding.segment for found in groups for finding in found))
+        panels = {
+            who(found[0]): [charts.Point(bands.index(f.segment) + 1, f.estimate or 0, f.low, f.high) for f in found]
+            for found in groups
+        }
+        caption = f"The rate of positive outcomes by band of the score and {attribute}, with 95% intervals."
+        yield Chart(caption, charts.band_plots(panels, "Rate of positive outcomes"))
+    yield from table("How well the score ranks each group (AUC; 0.5 is chance)", evidence.of("auc"))
+
+
+declare(Metric("auc", "AUC"))
+_EXHIBIT = Exhibit("Does the score mean the same for each group?", _blocks, rank=40)
+
+
+@register("auc", needs=("score", "outcome", "protected"), exhibit=_EXHIBIT)
 def ranking(book: Portfolio, *, bands: int = 10) -> Steps[list[Finding]]:
     """Each group's AUC, and its rate of positive outcomes in each band of the score. Any score will do."""
     yield [by_score(book), *([by_price(book.forecast)] if _follows_calibration(book) else [])]

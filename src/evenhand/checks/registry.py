@@ -1,7 +1,7 @@
 """The list of checks that the command line, profiles and reports read."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, wraps
 from typing import Any, Concatenate, ParamSpec, TypeAlias, cast
@@ -11,6 +11,8 @@ from evenhand.data.plain import plain
 from evenhand.data.portfolio import Portfolio, start_run
 from evenhand.data.roles import option
 from evenhand.data.sample import Sample
+from evenhand.documents.evidence import Exhibit, table
+from evenhand.documents.sentences import metric_name
 from evenhand.engine.planner import Steps
 from evenhand.engine.query import Need
 from evenhand.engine.threads import one_thread
@@ -51,6 +53,8 @@ class Check:
         steps: The same as `run`, but it yields its needs for each pass, so that checks can share the passes.
         prepare: For a check without `steps`, what it needs of the shared passes. It runs when they are over.
         goes_last: Another check may fit its model on a spare core.
+        ignores_outcome: Its figures rest on everyone, even where only some outcomes are known.
+        exhibit: How a report shows it.
     """
 
     name: str
@@ -61,6 +65,8 @@ class Check:
     steps: Callable[..., Steps[list[Finding]]] | None = None
     prepare: Callable[[Portfolio], Steps[None]] | None = None
     goes_last: bool = False
+    ignores_outcome: bool = False
+    exhibit: Exhibit | None = None
 
     def in_step(self, book: Portfolio) -> Steps[list[Finding] | None]:
         """Its part in the shared passes. Returns what it finds, if that is then done."""
@@ -150,6 +156,17 @@ def register(
         return run
 
     return add
+
+
+def exhibit(check: str) -> Exhibit:
+    """How a report shows the findings of a check. One with no exhibit of its own gets a plain table."""
+    own = CHECKS[check].exhibit if check in CHECKS else None
+    return own or Exhibit(metric_name(check), lambda evidence: table("Findings", evidence.findings))
+
+
+def by_rank(checks: Iterable[str]) -> list[str]:
+    """In the order of a report's sections."""
+    return sorted(checks, key=lambda check: exhibit(check).rank)
 
 
 def resolve(wanted: str | CheckFunction) -> Check:

@@ -1,5 +1,6 @@
 """Is each group in the data as it is in the world, and is as much known of it?"""
 
+from collections.abc import Iterator
 from functools import partial
 
 import narwhals as nw
@@ -11,6 +12,8 @@ from evenhand.data.attributes import Attribute
 from evenhand.data.columns import Labels, find_label
 from evenhand.data.portfolio import Portfolio
 from evenhand.data.text import MISSING
+from evenhand.documents.blocks import Block
+from evenhand.documents.evidence import Evidence, Exhibit, table
 from evenhand.engine.planner import Steps
 from evenhand.errors import InputError
 from evenhand.findings import Finding
@@ -19,7 +22,22 @@ from evenhand.stats.rates import Rates, wilson
 from evenhand.wording import quoted
 
 
-@register("share", needs=("protected",), only_if=lambda book: any(map(book.has, ("decision", "score", "population"))))
+def _blocks(evidence: Evidence) -> Iterator[Block]:
+    yield from table("Each group's share of the people", evidence.of("share"))
+    yield from table("That share over its share of the stated population", evidence.of("share_over_population"))
+    yield from table("How often a factor is missing", evidence.of("missing_rate"), segment="Factor")
+
+
+_EXHIBIT = Exhibit("Who is in the data?", _blocks, rank=50)
+
+
+@register(
+    "share",
+    needs=("protected",),
+    only_if=lambda book: any(map(book.has, ("decision", "score", "population"))),
+    exhibit=_EXHIBIT,
+    ignores_outcome=True,
+)
 def representation(book: Portfolio) -> Steps[list[Finding]]:
     """Each group's share of the people, against any stated population; and how often each factor is missing in it."""
     yield book.binning

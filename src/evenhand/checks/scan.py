@@ -9,12 +9,15 @@ from dataclasses import dataclass, replace
 import narwhals as nw
 import numpy as np
 
-from evenhand.checks.allowances import Allowances
+from evenhand.checks.allowances import CLAIMS_AXIS, CLAIMS_METHOD, Allowances
 from evenhand.checks.experience import RELATIVE, Experience, Tally, whole_book
 from evenhand.checks.registry import Reports, register
 from evenhand.checks.segments import Split, as_level, inside, segment_text, splits_of
 from evenhand.data.attributes import Attribute
 from evenhand.data.portfolio import Portfolio
+from evenhand.documents.blocks import Block, Paragraph
+from evenhand.documents.evidence import Evidence, Exhibit, table
+from evenhand.documents.sentences import one_side, who
 from evenhand.engine.planner import Steps, together
 from evenhand.errors import require
 from evenhand.findings import Finding
@@ -42,7 +45,23 @@ class _Lead:
         return inside(self.split, self.segment)
 
 
-@register(RELATIVE, needs=("forecast", "outcome", "protected", "factors"))
+def _blocks(evidence: Evidence) -> Iterator[Block]:
+    yield Paragraph(
+        "The segments of one or two rating factors with the strongest evidence of a gap, by the money at stake. "
+        "They are the extremes of a search, so their figures overstate, and an interval that excludes 1 proves "
+        "little. The adjusted p-value allows for every segment that was tried."
+    )
+    segments = one_side(evidence.findings)
+    yield from evidence.plot(
+        segments, "The segments that stand out most.", CLAIMS_AXIS, lambda f: f"{who(f)}\n{f.segment}"
+    )
+    yield from table("Relative actual over expected by segment", segments)
+
+
+_EXHIBIT = Exhibit("Where are the gaps largest?", _blocks, CLAIMS_METHOD, segment_noun=lambda f: "segment", rank=80)
+
+
+@register(RELATIVE, needs=("forecast", "outcome", "protected", "factors"), exhibit=_EXHIBIT)
 def scan(book: Portfolio, *, depth: int = 2, top: int = 5) -> Steps[list[Finding]]:
     """The `top` segments with the strongest evidence of mispricing for each attribute, by money at stake.
 

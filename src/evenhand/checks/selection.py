@@ -1,20 +1,34 @@
 """Are groups selected at the same rate?"""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import narwhals as nw
 import numpy as np
 
-from evenhand.checks.decisions import Confusion, by_decision, confusion, gap_findings, rate_findings
+from evenhand.checks.decisions import (
+    RATES_METHOD,
+    Confusion,
+    by_decision,
+    confusion,
+    gap_findings,
+    rate_findings,
+    rates_behind,
+    ratio_blocks,
+    side_by_side,
+)
 from evenhand.checks.registry import register
 from evenhand.checks.sides import about, against
 from evenhand.checks.strata import LEAST_OVERLAP, accountable_strata, by_stratum, moments, overlap_note, overlap_of
 from evenhand.data.attributes import Attribute
 from evenhand.data.portfolio import Portfolio
+from evenhand.documents.blocks import Block, Paragraph
+from evenhand.documents.evidence import Evidence, Exhibit, table
+from evenhand.documents.sentences import as_often
 from evenhand.engine.planner import Steps
 from evenhand.engine.query import Query
-from evenhand.findings import Finding
+from evenhand.findings import Finding, Metric, declare
 from evenhand.stats import rates
 from evenhand.stats.confusion import RATES
 from evenhand.stats.estimates import divide
@@ -24,7 +38,35 @@ LEAST_FOR_HIGHEST = 30
 """A smaller group's rate is too noisy to be the standard that others are held to, unless all are that small."""
 
 
-@register("selection_rate_ratio", needs=("decision", "protected"))
+def _blocks(evidence: Evidence) -> Iterator[Block]:
+    yield Paragraph(
+        "How often each group is selected, whatever its outcomes. A gap here is a fact, and may have a reason."
+    )
+    yield from side_by_side("Selection", evidence, ("selection_rate", "share_of_selected"))
+    yield from ratio_blocks(evidence, evidence.of("selection_rate_ratio", "conditional_selection_rate_ratio"))
+    others = (
+        "adverse_impact_ratio",
+        "selection_rate_difference",
+        "selection_odds_ratio",
+        "denial_odds_ratio",
+        "conditional_selection_rate_difference",
+    )
+    yield from table("Other measures of the gap", evidence.of(*others))
+
+
+declare(
+    Metric("selection_rate_ratio", claim=as_often("are selected"), ratio_of="selection_rate"),
+    Metric("adverse_impact_ratio", claim=as_often("get the favourable decision")),
+    Metric(
+        "conditional_selection_rate_ratio",
+        claim=as_often("are selected", "when alike in the accountable factors, "),
+        ratio_of="conditional_selection_rate",
+    ),
+)
+_EXHIBIT = Exhibit("Are groups selected at the same rate?", _blocks, RATES_METHOD, context=rates_behind, rank=20)
+
+
+@register("selection_rate_ratio", needs=("decision", "protected"), exhibit=_EXHIBIT, ignores_outcome=True)
 def selection(book: Portfolio) -> Steps[list[Finding]]:
     """Each group's selection rate, against that of the reference group: the largest, unless one is named.
 

@@ -5,13 +5,24 @@ from evenhand.checks.membership import memberships
 from evenhand.checks.registry import register
 from evenhand.data.portfolio import Portfolio
 from evenhand.data.sample import Sample
+from evenhand.documents.evidence import Exhibit, table
 from evenhand.findings import Finding
 
 BOUND_UP = 0.2
 """The association with a protected attribute beyond which a charged factor gets a warning."""
 
 
-@register("association", needs=("responsibility",), only_if=lambda book: book.has("responsibility"))
+_EXHIBIT = Exhibit(
+    "Do the charged factors bear scrutiny?",
+    lambda found: table(
+        "How closely each is bound up with an attribute (Cramér's V, 0 to 1)", found.findings, "Factor"
+    ),
+    caveats=lambda found: (f.note for f in found.findings if f.note and f.segment),
+    rank=110,
+)
+
+
+@register("association", needs=("responsibility",), only_if=lambda book: book.has("responsibility"), exhibit=_EXHIBIT)
 def statement(book: Portfolio) -> list[Finding]:
     """Each charged factor's association with each protected attribute (Cramér's V), with any warning in its note."""
     sample, findings = Sample.of(book), []

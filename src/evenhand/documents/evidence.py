@@ -1,11 +1,12 @@
 """What the section on one check is made from."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from evenhand.documents import charts
 from evenhand.documents.blocks import Block, Chart, Paragraph
-from evenhand.documents.sentences import metric_name, who
+from evenhand.documents.sentences import who
 from evenhand.documents.tables import findings_grid
 from evenhand.findings import Finding
 
@@ -23,6 +24,11 @@ class Evidence:
     def of(self, *metrics: str) -> list[Finding]:
         """The findings with these metrics, in the order of the metrics."""
         return [finding for metric in metrics for finding in self.findings if finding.metric == metric]
+
+    def beside(self, finding: Finding, metric: str) -> list[Finding]:
+        """The figures of another metric for a finding's group."""
+        group = finding.attribute, finding.group
+        return [f for f in self.of(metric) if (f.attribute, f.group) == group and f.estimate is not None]
 
     def plot(
         self, findings: Sequence[Finding], caption: str, axis: str, name: Callable[[Finding], str] = who
@@ -70,7 +76,9 @@ class Exhibit:
         method: Its paragraph in the section on method.
         context: What follows the summary's sentence on one of its findings, beginning with a space.
         caveats: What a reader of the summary alone must know.
+        role_caveats: What they must know of any book that has a role, even if the check did not run.
         segment_noun: What a finding's segment is called, if the check searches segments for a gap.
+        rank: Sections come in this order. By default a check follows those that have one.
     """
 
     title: str
@@ -78,8 +86,6 @@ class Exhibit:
     method: str | None = None
     context: Callable[[Finding, Evidence], str] = lambda finding, evidence: ""
     caveats: Callable[[Evidence], Iterable[str]] = lambda evidence: ()
+    role_caveats: Mapping[str, str] = field(default_factory=dict, hash=False)
     segment_noun: Callable[[Finding], str] | None = None
-
-    @classmethod
-    def plain(cls, check: str) -> "Exhibit":
-        return cls(metric_name(check), lambda evidence: table("Findings", evidence.findings))
+    rank: float = math.inf

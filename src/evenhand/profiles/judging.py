@@ -99,7 +99,7 @@ def unmeasured(findings: Sequence[Finding], profile: Profile) -> list[Finding]:
     assessed = [finding for finding in judged if finding.verdict != "not_assessed"]
     subjects, limits = {f.of_decisions for f in assessed}, [profile.limit(f) for f in assessed]
     reached = {None, *(finding.attribute for finding in assessed)}
-    return [f for f in findings if f.check == "protected_share" and f.attribute not in reached] + [
+    return [f for f in findings if f.must_be_reached and f.attribute not in reached] + [
         finding
         for finding in judged
         if finding.verdict == "not_assessed" and finding.segment is None

@@ -3,11 +3,11 @@
 import math
 from collections.abc import Iterator, Mapping
 
+from evenhand.checks.registry import exhibit
 from evenhand.data.outcomes import KINDS
 from evenhand.documents.blocks import Block, Bullets, Grid, Number, Paragraph, Section
 from evenhand.documents.numbers import whole
 from evenhand.profiles import Limit
-from evenhand.report.exhibits import exhibit
 from evenhand.stats.disclosure import LEAST_PEOPLE, is_few
 from evenhand.wording import amount, count, exact, listing
 from evenhand.workflows.result import Result, Scope

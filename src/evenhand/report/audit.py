@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+from evenhand.checks.registry import CHECKS, by_rank, exhibit
 from evenhand.documents.blocks import VERDICT_WORDS, Badge, Bullets, Document, Grid, Paragraph, Section
 from evenhand.documents.evidence import Evidence
 from evenhand.documents.sentences import metric_name, one_side, people, sentence, stake
@@ -12,8 +13,6 @@ from evenhand.profiles import Judgement
 from evenhand.profiles.judging import unmeasured
 from evenhand.report import alternatives, baseline, pack
 from evenhand.report.appendix import data_section, method_section, omissions, subject
-from evenhand.report.exhibits import EXHIBITS, exhibit
-from evenhand.report.exhibits.regressions import BRACKET
 from evenhand.report.parity import choice_section
 from evenhand.wording import count, listing
 from evenhand.workflows.alternatives import CHECK as ALTERNATIVES
@@ -35,15 +34,7 @@ def audit_document(result: Result) -> Document:
         headline=headline(chosen, money=money),
         points=points(chosen, money=money),
         overview=_stance_grid(stances, chosen),
-        caveats=[
-            *baseline.summary(result),
-            *pack.caveats(result, chosen),
-            *[alternatives.conclusion(result)] * any(f.check == ALTERNATIVES for f in result.findings),
-            *[BRACKET] * ("protected_share" in result.scope.roles),
-            *_conflict(stances),
-            *(caveat for check, shown in EXHIBITS.items() for caveat in shown.caveats(_evidence(chosen, check))),
-            *omissions(result),
-        ],
+        caveats=list(_caveats(result, chosen, stances)),
         sections=[
             *pack.opening(result, chosen),
             baseline.section(result),
@@ -57,6 +48,20 @@ def audit_document(result: Result) -> Document:
             pack.sign_off(chosen),
         ],
     )
+
+
+def _caveats(result: Result, chosen: Judgement, stances: Sequence[Judgement]) -> Iterator[str]:
+    yield from baseline.summary(result)
+    yield from pack.caveats(result, chosen)
+    if any(f.check == ALTERNATIVES for f in result.findings):
+        yield alternatives.conclusion(result)
+    checks = by_rank(CHECKS)
+    for check in checks:
+        yield from (text for role, text in exhibit(check).role_caveats.items() if role in result.scope.roles)
+    yield from _conflict(stances)
+    for check in checks:
+        yield from exhibit(check).caveats(_evidence(chosen, check))
+    yield from omissions(result)
 
 
 def _with_stakes_if_paid(judgement: Judgement, scope: Scope) -> Judgement:
@@ -197,7 +202,7 @@ def evidence_sections(judgements: Sequence[Judgement], skip: Collection[str] = (
     ran = dict.fromkeys(f.check for f in judgements[0].findings if f.check not in skip)
     judge = {
         check: next((each for each in judgements if any(f.check == check for f in each.judged)), judgements[0])
-        for check in [*(check for check in EXHIBITS if check in ran), *ran]
+        for check in by_rank(ran)
     }
     for check in sorted(judge, key=lambda check: not any(f.check == check for f in judgements[0].judged)):
         seen = judge[check]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from evenhand.checks.direct_use import is_gap
 from evenhand.checks.proxy import UNSUPPORTED
 from evenhand.checks.registry import CHECKS
 from evenhand.corrections.mending import DIRECT_USE
@@ -14,7 +15,6 @@ from evenhand.findings import Finding, Metric, declare
 from evenhand.report.appendix import omissions
 from evenhand.report.audit import audit_document
 from evenhand.report.comparison import Comparison, rounded
-from evenhand.report.exhibits.proxies import is_gap
 from evenhand.wording import amount, count, listing, percent, quoted
 from evenhand.workflows.result import Result
 from evenhand.workflows.scenarios import CHECK, DIRECT, GAPS, VISIBLE

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from evenhand.checks.independence import NET_OF_LOSS
-from evenhand.checks.regression import GROUP_ITSELF
+from evenhand.checks.regression_variables import GROUP_ITSELF, moved_and_clear
 from evenhand.documents.blocks import Block, Bullets, Cell, Form, Grid, Paragraph, Section
 from evenhand.documents.evidence import MOST_ROWS, table
 from evenhand.documents.numbers import figure, interval, p_value
@@ -121,7 +121,7 @@ def _variable_test(result: Result, judgement: Judgement) -> Iterator[Block]:
         named = "external" in result.scope.roles
         yield Paragraph(f"It was not run. {reasons[0] if named and reasons else 'Name external data with --external.'}")
         return
-    moved, clear = sum(abs(f.estimate or 0) > 1e-9 for f in shifts), sum((f.p_value or 0) < 0.05 for f in shifts)
+    moved, clear = moved_and_clear(shifts)
     yield Paragraph(
         f"Adding the groups changes {moved} of {count(len(shifts), 'external coefficient')}, {clear} of them beyond "
         "noise. Read literally, the draft treats any change as unfair discrimination once the test is triggered. But "

@@ -19,9 +19,7 @@ def choice_section(choice: Mapping[str, Any] | None, findings: Sequence[Finding]
         blocks.append(Bullets([*choice["reasoning"], outcome]))
     rows = []
     for criterion in CRITERIA:
-        ratios = [
-            f for f in findings if f.metric.removesuffix("_ratio") in criterion.metrics and f.reference and f.estimate
-        ]
+        ratios = [f for f in findings if f.measure.ratio_of in criterion.metrics and f.reference and f.estimate]
         if ratios:
             widest = max(ratios, key=lambda f: max(f.estimate or 1, 1 / (f.estimate or 1)))
             rates = listing(metric_name(metric).lower() for metric in criterion.metrics)

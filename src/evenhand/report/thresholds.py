@@ -84,7 +84,7 @@ def _ratio_under(compared: Comparison, name: str, gap: Finding) -> float | None:
 
 
 def _rate(gap: Finding) -> str:
-    return f"the {metric_name(gap.metric.removesuffix('_ratio')).lower()} of {people(gap)}"
+    return f"the {metric_name(gap.measure.ratio_of or gap.metric).lower()} of {people(gap)}"
 
 
 def _gain(compared: Comparison, name: str, followed: list[Finding]) -> str:

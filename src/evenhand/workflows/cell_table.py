@@ -7,6 +7,7 @@ from functools import cached_property
 import narwhals as nw
 import numpy as np
 
+from evenhand.checks.registry import CHECKS
 from evenhand.data.attributes import Attribute
 from evenhand.data.head_counts import People, known_as
 from evenhand.data.portfolio import Portfolio
@@ -19,7 +20,6 @@ from evenhand.stats.estimates import Floats
 MOST_LEFT_OUT = 0.2
 """With a greater share of its people left out, the figures would be those of another book or group."""
 _KNOWN = Dimension("outcome known", (~nw.col("outcome").is_null()).cast(nw.Int32), ("no", "yes"))
-_READ_NO_OUTCOME = ("selection", "representation", "independence", "conditional_independence", "direct_use")
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,8 @@ class CellTable:
         found = self._unsafe_among(self.findings, self._people)
         if self.book.roles.is_partly_checked and self._cells:
             # A figure of outcomes rests only on those whose outcome is known.
-            of_outcomes = [finding for finding in self.findings if finding.check not in _READ_NO_OUTCOME]
+            ignoring = {name for name, check in CHECKS.items() if check.ignores_outcome}
+            of_outcomes = [finding for finding in self.findings if finding.check not in ignoring]
             found |= self._unsafe_among(of_outcomes, self._people * self._codes[known_as(_KNOWN)])
         return found
 

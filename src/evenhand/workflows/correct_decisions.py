@@ -110,7 +110,7 @@ def _deciding(sample: Sample, decided: Any) -> Portfolio:
 
 
 def _by_group(book: Portfolio) -> list[Finding]:
-    return [f for f in (*selection(book), *error_rates(book)) if f.metric.removesuffix("_ratio") in SHOWN]
+    return [f for f in (*selection(book), *error_rates(book)) if (f.measure.ratio_of or f.metric) in SHOWN]
 
 
 def _overall(sample: Sample, decided: Any, first: Any, *, is_telling: bool) -> Iterator[Finding]:
