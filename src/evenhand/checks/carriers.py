@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from evenhand.findings import Finding
+from evenhand.findings import Clause, Finding, Segment
 from evenhand.models.coding import Term, encode, term_name
 from evenhand.models.loadings import loadings_by_factor
 from evenhand.models.proxies import Proxies
@@ -86,7 +86,7 @@ def _labels(
     for at in listed[np.argsort(-np.abs(amounts[listed]), kind="stable")[:_MOST_LABELS]]:
         yield replace(
             whole,
-            segment=f"{coding.name} = {coding.levels[at]}",
+            segment=Segment.of(Clause(coding.name, coding.levels[at])),
             estimate=amounts[at] / paid[at],
             at_stake=amounts[at],
             exposure=exposure[at],

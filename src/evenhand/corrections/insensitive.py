@@ -265,10 +265,10 @@ class _Sensitive(PriceCorrection):
             "most_newton_steps": solved.steps[done].max(),
             "mean_kl_divergence": mean(solved.kl),
             "mean_premium_before": mean(solved.premium_before),
-            "least_premium_change": change.min(),
-            "greatest_premium_change": change.max(),
         }
         findings = [replace(blank, metric=name, estimate=float(value)) for name, value in figures.items()]
+        for name, extreme in (("least_premium_change", change.min()), ("greatest_premium_change", change.max())):
+            findings.append(replace(blank, metric=name, estimate=float(extreme), reveals_few=True))  # One policy's.
         for at, name in enumerate(sample.book.roles.protected):
             for when, values in (("before", solved.before), ("after", solved.after)):
                 size = mean(np.abs(values[:, at])) / mean(solved.premium_before)

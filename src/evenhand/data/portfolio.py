@@ -30,6 +30,25 @@ from evenhand.errors import InputError, require
 from evenhand.wording import count, exact
 
 
+class TopScores(str):
+    """The caution that says whom `top_k` selects. The `least` of their scores may be one person's."""
+
+    opening: str
+    least: float
+
+    @classmethod
+    def of(cls, top_k: float, least: float) -> Self:
+        opening = f"--top-k {exact(top_k)} selects those with"
+        caution = cls(f"{opening} a score of {exact(least)} or more.")
+        caution.opening, caution.least = opening, least
+        return caution
+
+    def roughly(self, score: float | None) -> str:
+        """The same with a score near the least, or with none."""
+        whom = "the highest scores" if score is None else f"a score of about {exact(score)} or more"
+        return f"{self.opening} {whom}."
+
+
 @dataclass(frozen=True)
 class _Run:
     """What one job learns of a book as it goes. It ends with the job."""
@@ -174,7 +193,7 @@ class Portfolio:
         found = [table.find(name, "") for name in roles.grouping] if table.is_pandas else []
         threshold, cautions = _threshold(Planner(opened.rows), opened.view, roles, opened.survey), opened.cautions
         if roles.top_k is not None and threshold is not None:
-            cautions.append(f"--top-k {exact(roles.top_k)} selects those with a score of {exact(threshold)} or more.")
+            cautions.append(TopScores.of(roles.top_k, threshold))
         attributes = grouping.attributes()
         vars(self).update(
             table=table,

@@ -11,6 +11,7 @@ from evenhand.data.columns import Labels
 from evenhand.data.sample import Sample
 from evenhand.data.text import MISSING
 from evenhand.errors import InputError
+from evenhand.findings import Clause, Segment
 from evenhand.models.coding import coding_of, encode
 from evenhand.stats.estimates import Floats, divide
 
@@ -65,7 +66,7 @@ def _columns(sample: Sample, name: str, *, flexible: bool) -> Iterator[tuple[str
         exposure = np.bincount(codes, weight).round(9)
         for level in np.flatnonzero(exposure):
             if level != exposure.argmax():
-                yield f"{name} = {coding.levels[level]}", codes == level
+                yield Segment.of(Clause(name, coding.levels[level])), codes == level
         return
     values = sample.rows.number(name)
     known = ~np.isnan(values)
@@ -75,7 +76,7 @@ def _columns(sample: Sample, name: str, *, flexible: bool) -> Iterator[tuple[str
         else:
             yield f"{name}, per standard deviation", _standardised(values, weight * known)
         if not known.all():
-            yield f"{name} = {MISSING}", ~known
+            yield Segment.of(Clause(name, MISSING)), ~known
 
 
 def _curve(values: Floats, weight: Floats, people: int) -> Iterator[Floats]:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from evenhand import findings
 from evenhand.data.columns import OTHER, band_labels
 from evenhand.data.rows import Rows
 from evenhand.models.coding import Codes, Coding, LabelCoding, NumberCoding, Term, encode
@@ -22,7 +23,7 @@ _MOST_NAMED = _MOST_FACTORS = 4
 class Segment(NamedTuple):
     """`term` has coarse codings of its factors, in which the segment is one cell."""
 
-    text: str
+    text: findings.Segment
     term: Term
     rows: NDArray[np.bool_]
 
@@ -51,7 +52,7 @@ class _Cut(NamedTuple):
             members = {label: int(level not in inside) for label, level in coding.members.items()}
             coarse = LabelCoding(coding.name, (text, OTHER), members)
         return Segment(
-            f"{coding.name} = {text}",
+            findings.Segment.of(findings.Clause(coding.name, text)),
             (coarse,),
             np.isin(np.arange(len(coding.levels)), self.levels).take(encode(coding, rows)),
         )
@@ -95,7 +96,8 @@ def worst_segment(
     for at in range(len(cuts) - 1):
         cuts[at] = best([cuts[at].coding], within(cuts[:at] + cuts[at + 1 :])) or cuts[at]
     parts = [cut.segment(rows) for cut in cuts]
-    return Segment(", ".join(part.text for part in parts), tuple(part.term[0] for part in parts), within(cuts))
+    text = findings.Segment.of(*(clause for part in parts for clause in part.text.clauses))
+    return Segment(text, tuple(part.term[0] for part in parts), within(cuts))
 
 
 def _best_cut(coding: Coding, sums: Floats, noise: float) -> _Cut | None:

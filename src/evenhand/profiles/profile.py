@@ -96,6 +96,11 @@ class Profile:
     alternatives: bool = False
     questions: Mapping[str, str] = field(default_factory=dict, hash=False)
 
+    @property
+    def is_partly_unverified(self) -> bool:
+        """A profile says so with the words "not verified" in a note, which also says what is in doubt."""
+        return any("not verified" in note.lower() for note in self.notes)
+
     def as_dict(self) -> dict[str, Any]:
         """The profile as a result records it. JSON has no infinity, so an open end is left out."""
         limits = [{k: v for k, v in asdict(limit).items() if v not in (math.inf, -math.inf)} for limit in self.limits]

@@ -20,8 +20,8 @@ OPEN = "OPEN ITEM: only the insurer can answer this."
 def caveats(result: Result, judgement: Judgement) -> Iterator[str]:
     profile = judgement.profile
     if profile.status:
-        doubts = any("not verified" in note.lower() for note in profile.notes)
-        yield f"Legal status: {profile.status.rstrip('.')}." + " Some of its details are not verified." * doubts
+        doubts = " Some of its details are not verified." if profile.is_partly_unverified else ""
+        yield f"Legal status: {profile.status.rstrip('.')}.{doubts}"
     if profile.questions and result.scope.has_decision:
         adverse = result.scope.roles.get("adverse")
         yield "Being selected is read as " + ("adverse." if adverse else "favourable. If it is not, give --adverse.")

@@ -136,7 +136,7 @@ class Baseline:
         """
         kept, unfit = [], []
         for name in book.roles.grouping:
-            spans = [ends for label in _labels(name, self.findings) if (ends := band_ends(label))]
+            spans = [ends for label in _saved_labels(name, self.findings) if (ends := band_ends(label))]
             if not spans and fold(name) not in self.bands:
                 continue
             column = book.column(name)
@@ -173,12 +173,14 @@ class Baseline:
 
 def bands_of(book: Portfolio, findings: Sequence[Finding]) -> dict[str, list[float]]:
     """The edges of each column of numbers that the findings divide, for a later audit to use."""
-    columns = (book.column(name) for name in book.roles.grouping if _labels(name, findings))
+    named = {f.attribute for f in findings if f.group} | {clause.column for f in findings for clause in f.where}
+    divided = {fold(name) for name in named if name}
+    columns = (book.column(name) for name in book.roles.grouping if fold(name) in divided)
     return {column.name: list(map(float, column.bands()[0])) for column in columns if isinstance(column, Numbers)}
 
 
-def _labels(name: str, findings: Sequence[Finding]) -> set[str]:
-    """The levels of a column that some findings speak of."""
+def _saved_labels(name: str, findings: Sequence[Finding]) -> set[str]:
+    """The levels of a column that some saved findings speak of. Their segments are only text."""
     groups = {f.group for f in findings if f.group and f.attribute and fold(f.attribute) == fold(name)}
     clause = re.compile(rf"(?:^|, ){re.escape(name)} = (.*?)(?=, |$)", re.IGNORECASE)
     return groups | {

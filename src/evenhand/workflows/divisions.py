@@ -13,7 +13,7 @@ from evenhand.data.attributes import Attribute
 from evenhand.data.portfolio import Portfolio
 from evenhand.data.sample import Sample
 from evenhand.engine.totals import Dimension
-from evenhand.findings import Finding, Level
+from evenhand.findings import Clause, Finding, Level, Segment
 from evenhand.stats.disclosure import Atoms, publishable
 from evenhand.stats.estimates import Floats
 
@@ -36,7 +36,7 @@ def by_division(
             if isinstance(division, Attribute):
                 blank = replace(blank, attribute=division.name, group=division.labels[at])
             else:
-                blank = replace(blank, segment=f"{division.name} = {division.labels[at]}")
+                blank = replace(blank, segment=Segment.of(Clause(division.name, division.labels[at])))
             yield blank, [float(total[at]) for total in totals]
 
 

@@ -14,7 +14,7 @@ from evenhand.data.sample import Sample
 from evenhand.engine.threads import one_thread
 from evenhand.engine.totals import Dimension
 from evenhand.errors import InputError
-from evenhand.findings import Finding, Level
+from evenhand.findings import Clause, Finding, Level, Segment
 from evenhand.models import fitting
 from evenhand.pooling.partitions import cell_prices, fair_prices, levels_of, refinements, subsidy
 from evenhand.stats.estimates import Floats, divide
@@ -186,7 +186,7 @@ def _pools(sample: Sample, policy: Sample) -> Iterator[Finding]:
     for chosen in (subset for size in sorted(sizes) for subset in itertools.combinations(levels, size)):
         members = np.logical_and.reduce([np.ones(len(sample), dtype=bool), *(alike[level] for level in chosen)])
         if exposure := sample["exposure"][members].sum():
-            segment = ", ".join(f"{level.name} = {level.labels[own[level]]}" for level in chosen) or None
+            segment = Segment.of(*(Clause(level.name, level.labels[own[level]]) for level in chosen)) or None
             price, people = sample["outcome"][members].sum() / exposure, len(np.unique(sample.units[members]))
             yield Finding(
                 "pools",

@@ -11,7 +11,7 @@ import numpy as np
 from evenhand.checks.membership import ESTIMATED, estimated
 from evenhand.checks.ranking import by_score
 from evenhand.data.head_counts import People, shared_value
-from evenhand.data.portfolio import Portfolio
+from evenhand.data.portfolio import Portfolio, TopScores
 from evenhand.data.sample import Sample
 from evenhand.engine.histogram import Histogram
 from evenhand.engine.planner import Planner
@@ -20,12 +20,10 @@ from evenhand.errors import InputError
 from evenhand.findings import OTHER_VERDICT, Finding
 from evenhand.profiles import Judgement
 from evenhand.stats.disclosure import LEAST_PEOPLE, is_few, publishable
-from evenhand.wording import exact, listing
+from evenhand.wording import listing
 from evenhand.workflows.cell_table import MOST_LEFT_OUT, CellTable
 from evenhand.workflows.result import Result, Scope
 
-_EXTREMES = ("least_premium_change", "greatest_premium_change")
-"""Each of these is one policy's."""
 _NOT_JUDGED = "It has no verdict, since the book with everyone in it does not have this finding."
 _SOME_WITHHELD = (
     f"Figures of under {LEAST_PEOPLE} people are withheld, as are those that would give them away by subtraction."
@@ -82,7 +80,7 @@ def with_privacy(job: Callable[[Portfolio], Measured], book: Portfolio, *, of_ev
     findings = screen.apply(result.findings, shown.findings)
     is_withheld = any(finding.is_withheld for finding in findings) or len(findings) < len(shown.findings)
     scope = _scope(result.scope, book, cautions, [_SOME_WITHHELD] if is_withheld else [])
-    details = shown.details | {key: result.details[key] for key in of_everyone if key in result.details}
+    details = shown.details | {key: getattr(result.details, key) for key in of_everyone if key in result.details}
     if scope == result.scope:
         return result
     circulated = replace(
@@ -161,14 +159,14 @@ def of_small_group(finding: Finding) -> Iterator[Finding]:
 
 
 def _unsafe(table: CellTable) -> set[tuple[str | None, ...]]:
-    marked = (f for f in table.findings if is_few(f.people) or f.reveals_few or f.metric in _EXTREMES)
+    marked = (f for f in table.findings if is_few(f.people) or f.reveals_few)
     return {finding.subject for finding in itertools.chain(marked, table.unsafe, _unsafe_effects(table.findings))}
 
 
 def _unsafe_effects(findings: Sequence[Finding]) -> Iterator[Finding]:
     """A surrogate's effects average to nothing over each factor, so the large levels would give a small one away."""
     effects = [f for f in findings if f.check == "explanation" and f.metric in ("relativity", "effect")]
-    for _, found in itertools.groupby(effects, lambda f: (f.segment or "").partition(" = ")[0]):
+    for _, found in itertools.groupby(effects, lambda f: f.where[0].column):
         levels = sorted(found, key=lambda f: -(f.people or 0))
         people, atoms = np.array([f.people or 0 for f in levels], np.float64), np.arange(len(levels))
         _, *is_safe = publishable(people, [atoms, *atoms[:, None]])
@@ -177,15 +175,17 @@ def _unsafe_effects(findings: Sequence[Finding]) -> Iterator[Finding]:
 
 def _scope(scope: Scope, book: Portfolio, cautions: Sequence[str], notes: Sequence[str]) -> Scope:
     """With more cautions and notes, and without the score of the last person whom `top_k` selects."""
-    exact_score = vague_score = ""
-    if book.roles.top_k is not None and book.threshold is not None and book.survey.score_span:
-        scores = Histogram.binned(book.answer(by_score(book)), "people")
-        shared = shared_value(book.threshold, scores)
-        exact_score = vague_score = f"a score of {exact(book.threshold)} or more"
-        if shared != book.threshold:
-            vague_score = "the highest scores" if shared is None else f"a score of about {exact(shared)} or more"
+
+    def blurred(texts: Sequence[str]) -> list[str]:
+        return [_blurred(text, book) if isinstance(text, TopScores) else text for text in texts]
+
     return replace(
-        scope,
-        notes=(*(note.replace(exact_score, vague_score) for note in scope.notes), *cautions, *notes),
-        cautions=(*(caution.replace(exact_score, vague_score) for caution in scope.cautions), *cautions),
+        scope, notes=(*blurred(scope.notes), *cautions, *notes), cautions=(*blurred(scope.cautions), *cautions)
     )
+
+
+def _blurred(caution: TopScores, book: Portfolio) -> str:
+    if not book.survey.score_span:
+        return caution
+    shared = shared_value(caution.least, Histogram.binned(book.answer(by_score(book)), "people"))
+    return caution if shared == caution.least else caution.roughly(shared)
