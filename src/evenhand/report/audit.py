@@ -10,18 +10,20 @@ from evenhand.documents.evidence import Evidence
 from evenhand.documents.sentences import metric_name, one_side, people, sentence, stake
 from evenhand.findings import STAKES, Finding
 from evenhand.profiles import Judgement
+from evenhand.profiles.fairness_tree import Choice
 from evenhand.profiles.judging import unmeasured
 from evenhand.report import alternatives, baseline, pack
 from evenhand.report.appendix import data_section, method_section, omissions, subject
 from evenhand.report.parity import choice_section
 from evenhand.wording import count, listing
 from evenhand.workflows.alternatives import CHECK as ALTERNATIVES
+from evenhand.workflows.audit import Audited
 from evenhand.workflows.result import Result, Scope
 
 MOST_POINTS = 8
 
 
-def audit_document(result: Result) -> Document:
+def audit_document(result: Result[Audited]) -> Document:
     assert result.judgement is not None
     chosen, *stances = (
         _with_stakes_if_paid(each, result.scope) for each in (result.judgement, *result.stances.values())
@@ -38,7 +40,7 @@ def audit_document(result: Result) -> Document:
         sections=[
             *pack.opening(result, chosen),
             baseline.section(result),
-            choice_section(result.details.get("parity"), chosen.findings),
+            choice_section(result.details.parity, chosen.findings),
             _other_stances(stances, chosen, money=money),
             *evidence_sections([chosen, *stances], skip=[*result.not_run, ALTERNATIVES]),
             alternatives.section(result),
@@ -48,6 +50,11 @@ def audit_document(result: Result) -> Document:
             pack.sign_off(chosen),
         ],
     )
+
+
+def audit_after(correction: Result, parity: Choice | None = None) -> Document:
+    """The audit at a correction's prices or decisions."""
+    return audit_document(replace(correction, details=Audited(parity=parity)))
 
 
 def _caveats(result: Result, chosen: Judgement, stances: Sequence[Judgement]) -> Iterator[str]:
@@ -148,7 +155,9 @@ def _of_segments(judgement: Judgement, told: Sequence[Finding]) -> Iterator[str]
     if repeated := [finding for finding in flagged if finding not in told]:
         yield f"The gap across the book shows again in {count(len(repeated), nouns[repeated[0]])}, and is counted once."
     elif nouns and not flagged:
-        doubt = " Each is small, so that does not clear them." * any(f.verdict == "inconclusive" for f in nouns)
+        doubt = (
+            " Each is small, so that does not clear them." if any(f.verdict == "inconclusive" for f in nouns) else ""
+        )
         yield f"No {listing(dict.fromkeys(nouns.values()), last='or')} is flagged.{doubt}"
 
 
@@ -163,7 +172,7 @@ def _across_book(judgement: Judgement) -> list[Finding]:
 def _stance_grid(stances: Sequence[Judgement], chosen: Judgement) -> Grid:
     listed = stances if chosen.profile in [stance.profile for stance in stances] else [chosen, *stances]
     rows = [
-        (each.profile.name + " (chosen)" * (each.profile == chosen.profile), each.holds, Badge(each.verdict))
+        (each.profile.name + (" (chosen)" if each.profile == chosen.profile else ""), each.holds, Badge(each.verdict))
         for each in listed
     ]
     return Grid("The same book under each profile", ("Profile", "Holds that", "Verdict"), rows)

@@ -8,21 +8,17 @@ from evenhand.documents.numbers import figure
 from evenhand.documents.sentences import metric_name, who
 from evenhand.findings import Finding
 from evenhand.wording import count, listing
-from evenhand.workflows.baseline import Change, Changes
+from evenhand.workflows.audit import Audited
+from evenhand.workflows.baseline import Change
 from evenhand.workflows.result import Result
-
-
-def _changes(result: Result) -> Changes | None:
-    changes: Changes | None = result.details.get("baseline")
-    return changes
 
 
 def _flags(change: Change) -> tuple[bool, ...]:
     return tuple(finding is not None and finding.verdict == "flagged" for finding in (change.before, change.after))
 
 
-def summary(result: Result) -> Iterator[str]:
-    if (baseline := _changes(result)) is None:
+def summary(result: Result[Audited]) -> Iterator[str]:
+    if (baseline := result.details.baseline) is None:
         return
     flags = [_flags(change) for change in baseline.changed]
     findings = (
@@ -41,10 +37,10 @@ def summary(result: Result) -> Iterator[str]:
         yield f"Verdicts that changed: {listing(moved)}."
 
 
-def section(result: Result) -> Section:
+def section(result: Result[Audited]) -> Section:
     blocks: list[Block] = [*map(Paragraph, summary(result))]
     rows: list[list[Cell]] = []
-    changes = baseline.changed if (baseline := _changes(result)) else []
+    changes = baseline.changed if (baseline := result.details.baseline) else []
     for change in sorted(changes, key=lambda change: (len(set(_flags(change))) == 1, not any(_flags(change)))):
         subject = change.after or change.before
         if subject and (any(_flags(change)) or (subject.segment is None and subject.attribute)):

@@ -1,7 +1,6 @@
 """The report of all corrections side by side, and the sentences that compare one with today."""
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
 
 from evenhand.checks.proxy import UNSUPPORTED
 from evenhand.documents import charts
@@ -12,106 +11,62 @@ from evenhand.findings import Finding
 from evenhand.report.appendix import data_section, method_section, omissions, subject
 from evenhand.stats.disclosure import LEAST_PEOPLE
 from evenhand.wording import listing, percent
+from evenhand.workflows.correct_decisions import Deciding
 from evenhand.workflows.result import Result
 from evenhand.workflows.scenarios import (
-    CHECK,
     DIRECT,
     GAPS,
-    LEAST_GAIN,
     NOTICEABLE,
     VISIBLE,
-    beyond_noise,
-    narrows,
-    widest,
-    width,
+    Compared,
+    Description,
+    Gains,
+    Move,
 )
 
 _GAP_NAMES = {
-    "actuarial": "loss-ratio gap",
-    "discrimination-free": "proxy gap",
-    "solidarity": "price gap",
-    "responsibility": "like-for-like gap",
+    GAPS["actuarial"]: "loss-ratio gap",
+    GAPS["discrimination-free"]: "proxy gap",
+    GAPS["solidarity"]: "price gap",
+    GAPS["responsibility"]: "like-for-like gap",
+    UNSUPPORTED: "unsupported loading",
+    DIRECT: "gap from direct use of the attribute",
 }
 _WIDE = 0.1
 
 
-class _Move(NamedTuple):
-    """What a correction does to one gap. `is_established` says that the gap was more than noise before."""
-
-    words: str
-    narrows: bool
-    is_established: bool
-
-
-class Comparison:
-    """The findings of some scenarios, the first of which is the one to compare with."""
-
-    def __init__(self, result: Result) -> None:
-        self.about = result.details["scenarios"]
-        self.today, *self.others = self.about
-        self.findings = [finding for finding in result.findings if finding.check == CHECK]
-        self._by_subject: dict[tuple[str | None, str], list[Finding]] = {}
-        for finding in self.findings:
-            self._by_subject.setdefault((finding.scenario, finding.metric), []).append(finding)
-        self._small_groups = result.details.get("small_groups", {})
-
-    def of(self, scenario: str | None, metric: str) -> list[Finding]:
-        return self._by_subject.get((scenario, metric), [])
-
-    def value(self, scenario: str | None, metric: str) -> float | None:
-        return next((finding.estimate for finding in self.of(scenario, metric)), None)
-
-    def gap(self, scenario: str, stance: str) -> float | None:
-        """A stance's widest gap, among the groups whose figures may be shown."""
-        ratio = widest(self.of(scenario, GAPS[stance]))
-        return width(ratio) if ratio else None
-
-    def gains(self, name: str) -> bool | None:
-        """Whether a correction narrows a gap that it is for. None if no such gap could be measured."""
-        moves = list(self._moves(name))
-        telling = [move for move in moves if move.is_established] or moves
-        return any(move.narrows for move in telling) if moves else None
-
-    def is_established(self, stance: str) -> bool:
-        """Whether today's gap is distinguishable from noise, in any group however small."""
-        return GAPS[stance] in self._small_groups or bool(beyond_noise(self.of(self.today, GAPS[stance])))
+class Comparison(Gains):
+    """Some scenarios of prices, in words and tables."""
 
     def gain(self, name: str) -> str:
-        moves = list(self._moves(name))
-        helped, left = ([m.words for m in moves if m.is_established and m.narrows is way] for way in (True, False))
+        moves = list(self.moves(name))
         if not moves:
             return "The gap that it is meant to close could not be measured."
+        helped = listing(_in_words(move) for move in moves if move.is_established and move.narrows)
+        left = listing(_in_words(move) for move in moves if move.is_established and not move.narrows)
         if helped:
-            return f"It helps: {listing(helped)}." + f" But {listing(left)}." * bool(left)
+            return f"It helps: {helped}. But {left}." if left else f"It helps: {helped}."
         if left:
-            said = f"It gains nothing: {listing(left)}."
+            said = f"It gains nothing: {left}."
         else:
             first = "each was" if len(moves) > 1 else "the first was"
-            words = listing(move.words for move in moves)
+            words = listing(map(_in_words, moves))
             said = f"It gains nothing that the data can show: {words}, and {first} already within noise."
-        judged = self._judged(name)
-        unmeasured = [judged[m] for m in judged if not all(widest(self.of(s, m)) for s in (self.today, name))]
-        return (
-            said
-            + f" The {listing(unmeasured)} could not be measured both before and after, and may have narrowed."
-            * bool(unmeasured)
-        )
+        if unmeasured := [_GAP_NAMES[metric] for metric in self.unmeasured(name)]:
+            said += f" The {listing(unmeasured)} could not be measured both before and after, and may have narrowed."
+        return said
 
     def harm(self, name: str) -> str:
-        """The gaps of the other profiles that it widens by a point or more."""
         wider = [
-            f"the largest {words} from {percent(before)} to {percent(after)}"
-            for stance, words in _GAP_NAMES.items()
-            if stance != self.about[name]["serves"]
-            if (before := self.gap(self.today, stance)) is not None and (after := self.gap(name, stance)) is not None
-            if after > (1 + LEAST_GAIN) * before + 0.01
+            f"the largest {_GAP_NAMES[metric]} from {percent(before)} to {percent(after)}"
+            for metric, (before, after) in self.widened(name).items()
         ]
-        return f" It widens {listing(wider)}." * bool(wider)
+        return f" It widens {listing(wider)}." if wider else ""
 
     def effect(self, name: str) -> str:
         """What a correction gains. One that rebuilds the price first says what accuracy it gives up."""
         said = self.gain(name) + self.harm(name)
-        if not self.about[name]["rebuilds"]:
+        if not self.about[name].rebuilds:
             return said
         moved = percent(self.value(name, "mean_absolute_change") or 0)
         rebuilt = f"It sets today's tariff aside and rebuilds the price, which moves prices by {moved} on average."
@@ -126,33 +81,28 @@ class Comparison:
 
     def cost(self, name: str) -> Iterator[str]:
         """What `effect` has not said."""
-        if not self.about[name]["rebuilds"]:
+        if not self.about[name].rebuilds:
             yield from self._accuracy(name)
         more, less = (self.value(name, f"share_paying_{way}") or 0 for way in ("more", "less"))
         yield f"Prices rise by over {NOTICEABLE:.0%} for {percent(more)} of exposure, and fall so for {percent(less)}."
         if unpriced := self.value(name, "unpriced_share"):
             yield f"{rounded(unpriced).capitalize()} of exposure gets no price, and is compared at its present one."
 
-    def overview(self, names: Sequence[str]) -> Grid:
+    def overview(self) -> Grid:
         gaps = [stance for stance in GAPS if self.gap(self.today, stance) is not None]
-        rows = [
+        rows: list[Sequence[Cell]] = [
             (
-                name + " *" * self.about[name]["needs_protected"],
+                starred(name, self.about[name]),
                 *(share(self.gap(name, stance)) for stance in gaps),
                 share(self.value(name, "deviance_change"), signed=True, decimals=2),
             )
-            for name in names
+            for name in self.names
         ]
-        header = ("Price", *(_GAP_NAMES[stance].capitalize() for stance in gaps), "Deviance")
+        header = ("Price", *(_GAP_NAMES[GAPS[stance]].capitalize() for stance in gaps), "Deviance")
         note = "Each gap is the widest across the whole book, of any group against the others."
         if any(f.is_withheld for f in self.findings if f.metric in GAPS.values()):
             note += " Groups whose figures are withheld are left out."
         return Grid("Fairness and accuracy on held-out rows", header, rows, [note])
-
-    def reading_attribute(self, names: Sequence[str]) -> list[str]:
-        if not any(self.about[name]["needs_protected"] for name in names):
-            return []
-        return ["* Reads a protected attribute at quote time. That is direct discrimination, and may be unlawful."]
 
     def who_pays(self, names: Sequence[str]) -> Iterator[Block]:
         """Changes by group and by segment: in money and as a share for one scenario, in money for several."""
@@ -170,28 +120,25 @@ class Comparison:
             if rows:
                 yield Grid(f"{caption}: what is paid more than under {self.today}'s price", header, rows)
 
-    def _judged(self, name: str) -> dict[str, str]:
-        """The metrics that a correction's stance judges, with their names."""
-        stance = self.about[name]["serves"]
-        own = {GAPS[stance]: _GAP_NAMES[stance]} if stance in GAPS else {}
-        further = {UNSUPPORTED: "unsupported loading", DIRECT: "gap from direct use of the attribute"}
-        return own | (further if stance == "discrimination-free" else {})
 
-    def _moves(self, name: str) -> Iterator[_Move]:
-        """Small groups are followed apart, so that they neither give away a figure nor drown the others' gap."""
-        for metric, gap in self._judged(name).items():
-            before, after = (widest(self.of(scenario, metric)) for scenario in (self.today, name))
-            where = " on held-out rows" * (metric != DIRECT)
-            if before and after:
-                is_established = bool(beyond_noise(self.of(self.today, metric)))
-                words = f"the largest {gap} goes from {percent(width(before))} to {percent(width(after))}{where}"
-                if is_established and width(after) >= VISIBLE and (after.p_value or 0) >= 0.05:
-                    words += " (now within noise)"
-                yield _Move(words, narrows(before, after), is_established)
-            if (is_narrower := self._small_groups.get(metric, {}).get(name)) is not None:
-                way = "narrows" if is_narrower else "does not narrow"
-                words = f"the {gap} of a group of under {LEAST_PEOPLE} people {way}{where} (its figures are withheld)"
-                yield _Move(words, is_narrower, is_established=True)
+def _in_words(move: Move) -> str:
+    gap, where = _GAP_NAMES[move.metric], "" if move.metric == DIRECT else " on held-out rows"
+    if move.widths is None:
+        way = "narrows" if move.narrows else "does not narrow"
+        return f"the {gap} of a group of under {LEAST_PEOPLE} people {way}{where} (its figures are withheld)"
+    before, after = map(percent, move.widths)
+    words = f"the largest {gap} goes from {before} to {after}{where}"
+    return f"{words} (now within noise)" if move.ends_in_noise else words
+
+
+def starred(name: str, about: Description | Deciding) -> str:
+    return f"{name} *" if about.needs_protected else name
+
+
+def reading_attribute(scenarios: Mapping[str, Description | Deciding]) -> Iterator[str]:
+    """The footnote to a name that is `starred`."""
+    if any(about.needs_protected for about in scenarios.values()):
+        yield "* Reads a protected attribute at quote time. That is direct discrimination, and may be unlawful."
 
 
 def rounded(part: float) -> str:
@@ -202,13 +149,12 @@ def _money(finding: Finding) -> Number:
     return WITHHELD if finding.estimate is None else whole(round(finding.estimate))
 
 
-def comparison_document(result: Result) -> Document:
-    compared = Comparison(result)
-    everyone = list(compared.about)
-    corrections = [name for name in compared.others if compared.about[name]["serves"]]
+def comparison_document(result: Result[Compared]) -> Document:
+    compared = Comparison(result.findings, result.details)
+    corrections = [name for name in compared.others if compared.about[name].serves]
     idle = [name for name in corrections if compared.gains(name) is False]
     noise = [
-        _GAP_NAMES[stance]
+        _GAP_NAMES[GAPS[stance]]
         for stance in GAPS
         if compared.gap(compared.today, stance) is not None and not compared.is_established(stance)
     ]
@@ -232,8 +178,8 @@ def comparison_document(result: Result) -> Document:
         verdict=None,
         headline=headline,
         points=points,
-        overview=compared.overview(everyone),
-        caveats=[*compared.reading_attribute(everyone), *omissions(result)],
+        overview=compared.overview(),
+        caveats=[*reading_attribute(compared.about), *omissions(result)],
         sections=[
             Section("Fairness against accuracy", list(_frontiers(compared))),
             Section("Revenue and disruption", [_disruption(compared)]),
@@ -245,8 +191,9 @@ def comparison_document(result: Result) -> Document:
 
 
 def _frontiers(compared: Comparison) -> Iterator[Block]:
-    hollow = [name for name, about in compared.about.items() if about["needs_protected"]]
-    for stance, gap in _GAP_NAMES.items():
+    hollow = [name for name, about in compared.about.items() if about.needs_protected]
+    for stance, metric in GAPS.items():
+        gap = _GAP_NAMES[metric]
         places = {
             name: (compared.gap(name, stance), compared.value(name, "deviance_change")) for name in compared.about
         }
@@ -261,7 +208,7 @@ def _frontiers(compared: Comparison) -> Iterator[Block]:
 
 def _disruption(compared: Comparison) -> Grid:
     shares = ("mean_absolute_change", "share_paying_more", "share_paying_less")
-    rows = [
+    rows: list[Sequence[Cell]] = [
         (
             name,
             whole(compared.value(name, "revenue")),

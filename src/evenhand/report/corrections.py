@@ -13,9 +13,10 @@ from evenhand.documents.evidence import table
 from evenhand.documents.sentences import one_side
 from evenhand.findings import Finding, Metric, declare
 from evenhand.report.appendix import omissions
-from evenhand.report.audit import audit_document
-from evenhand.report.comparison import Comparison, rounded
+from evenhand.report.audit import audit_after
+from evenhand.report.comparison import Comparison, reading_attribute, rounded
 from evenhand.wording import amount, count, listing, percent, quoted
+from evenhand.workflows.correct import Corrected
 from evenhand.workflows.result import Result
 from evenhand.workflows.scenarios import CHECK, DIRECT, GAPS, VISIBLE
 
@@ -25,14 +26,15 @@ _NO_ROUNDS = "By default it takes only the rounds that lower held-out deviance b
 declare(Metric("mean_kl_divergence", "Mean KL divergence"), Metric("most_newton_steps", "Most Newton steps"))
 
 
-def correction_document(result: Result) -> Document:
-    compared, audit = Comparison(result), audit_document(result)
-    (name,), everyone = compared.others, list(compared.about)
+def correction_document(result: Result[Corrected]) -> Document:
+    compared = Comparison(result.findings, result.details)
+    audit = audit_after(result)
+    (name,), everyone = compared.others, compared.names
     metrics = (*GAPS.values(), UNSUPPORTED, DIRECT)
     ratios = [f for metric in metrics for scenario in everyone for f in one_side(compared.of(scenario, metric))]
     particular = [f for f in result.findings if f.check != CHECK and f.check not in CHECKS]
-    needs = quoted(result.details["needs"], most=12) or "no column"
-    changes_prices = result.details["changes_prices"]
+    needs = quoted(result.details.needs, most=12) or "no column"
+    changes_prices = result.details.changes_prices
     effect = compared.effect(name) if changes_prices else _IDLE
     return replace(
         audit,
@@ -41,12 +43,12 @@ def correction_document(result: Result) -> Document:
         points=[
             *_kept(result),
             f"A quote needs {needs}. {_table_sentence(result)}".strip(),
-            *[_NO_ROUNDS] * (result.settings.get("rounds", 0) is None and not changes_prices),
+            *([_NO_ROUNDS] if result.settings.get("rounds", 0) is None and not changes_prices else []),
             *_removed(result, particular),
             *(_costs(result, compared) if changes_prices else ()),
         ],
-        overview=compared.overview(everyone),
-        caveats=[*compared.reading_attribute(everyone), *omissions(result)],
+        overview=compared.overview(),
+        caveats=[*reading_attribute(compared.about), *omissions(result)],
         sections=[
             Section("Who pays more, and who less", list(compared.who_pays([name])) if changes_prices else []),
             Section("What the method did", list(table("Over the exposure of the fitted book", particular))),
@@ -60,14 +62,14 @@ def correction_document(result: Result) -> Document:
     )
 
 
-def _costs(result: Result, compared: Comparison) -> Iterator[str]:
+def _costs(result: Result[Corrected], compared: Comparison) -> Iterator[str]:
     yield from compared.cost(compared.others[0])
     before, after = (amount(compared.value(scenario, "revenue") or 0) for scenario in compared.about)
     yield f"Held-out revenue is {after}, against {before}."
-    pooled, least = result.details["pooled"], result.settings["least_people"]
-    few = [f'{count(levels, "level")} of "{name}"' for name, levels in pooled["levels"].items()]
-    if pooled["groups"]:
-        few.insert(0, count(pooled["groups"], "group"))
+    pooled, least = result.details.pooled, result.settings["least_people"]
+    few = [f'{count(levels, "level")} of "{name}"' for name, levels in pooled.levels.items()]
+    if pooled.groups:
+        few.insert(0, count(pooled.groups, "group"))
     if few:
         yield (
             f"So that the saved files give nobody away, nothing is learnt from under {least} people alone. That "
@@ -75,9 +77,9 @@ def _costs(result: Result, compared: Comparison) -> Iterator[str]:
         )
 
 
-def _kept(result: Result) -> Iterator[str]:
+def _kept(result: Result[Corrected]) -> Iterator[str]:
     """For a correction that keeps today's tariff: what it took out, and why a quote needs more than the factors."""
-    if (removed := result.details["removed"]) is None:
+    if (removed := result.details.removed) is None:
         return
     if removed:
         yield f"It keeps today's tariff, and takes out {listing(removed)}."
@@ -91,12 +93,14 @@ def _kept(result: Result) -> Iterator[str]:
             "A gap between people who are alike stays, since a factor that is not named could account for it. If the "
             "tariff does read the attribute, name that as a factor too, and it is taken out."
         )
-    if result.details["needs_price"]:
-        undoing = " It also reads the attribute, only to undo the loading in that price." * (DIRECT_USE in removed)
+    if result.details.needs_price:
+        undoing = (
+            " It also reads the attribute, only to undo the loading in that price." if DIRECT_USE in removed else ""
+        )
         yield f"The named factors do not give today's price exactly, so a quote needs that price.{undoing}"
 
 
-def _removed(result: Result, particular: Sequence[Finding]) -> Iterator[str]:
+def _removed(result: Result[Corrected], particular: Sequence[Finding]) -> Iterator[str]:
     """For an insensitive premium, what it took out and what it left in."""
     figures = {(f.metric, f.attribute): f.estimate or 0.0 for f in particular}
     moves = [
@@ -117,7 +121,7 @@ def _removed(result: Result, particular: Sequence[Finding]) -> Iterator[str]:
         yield f"{percent(centred)} of exposure is priced under a barycentre, which is not insensitive."
     if settings.get("ranks") == "frozen" and settings["loading"]:
         yield "With frozen ranks the price is not a true expected shortfall under the new measure."
-    if flat := figures["flat_tail_share", None] * bool(settings["loading"]):
+    if settings["loading"] and (flat := figures["flat_tail_share", None]):
         yield f"For {percent(flat)} of exposure the tail begins at no claim, so the loading ignores large losses."
     yield from (
         f"{percent(failed)} of exposure has no price ({status}): {reason}."
@@ -126,18 +130,18 @@ def _removed(result: Result, particular: Sequence[Finding]) -> Iterator[str]:
     )
 
 
-def _table_sentence(result: Result) -> str:
-    found = result.details["rating_table"]
+def _table_sentence(result: Result[Corrected]) -> str:
+    found = result.details.rating_table
     if not found:
         return ""
-    if found["exact"]:
+    if found.mean_error is None or found.largest_error is None:
         return "The rating table gives these prices exactly."
-    kind = "multipliers of the present price" if found["of_present_price"] else "relativities"
+    kind = "multipliers of the present price" if found.of_present_price else "relativities"
     if any(result.settings.get(cap) is not None for cap in ("max_increase", "max_decrease")):
         kind += ", with their product held within the caps in its last rows,"
-    if found["largest_error"] < VISIBLE:
+    if found.largest_error < VISIBLE:
         return f"The rating table of {kind} gives these prices to within 0.1%."
     return (
-        f"The rating table of {kind} only comes near these prices: it is off by {rounded(found['mean_error'])} on "
-        f"average, and by {percent(found['largest_error'])} at most."
+        f"The rating table of {kind} only comes near these prices: it is off by {rounded(found.mean_error)} on "
+        f"average, and by {percent(found.largest_error)} at most."
     )

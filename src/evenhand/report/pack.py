@@ -12,12 +12,17 @@ from evenhand.findings import Finding
 from evenhand.profiles import Judgement
 from evenhand.report import alternatives
 from evenhand.wording import count, listing
+from evenhand.workflows.audit import Audited
 from evenhand.workflows.result import Result
 
 OPEN = "OPEN ITEM: only the insurer can answer this."
 
 
-def caveats(result: Result, judgement: Judgement) -> Iterator[str]:
+def _answers(result: Result[Audited]) -> dict[str, str]:
+    return result.details.justifications or {}
+
+
+def caveats(result: Result[Audited], judgement: Judgement) -> Iterator[str]:
     profile = judgement.profile
     if profile.status:
         doubts = " Some of its details are not verified." if profile.is_partly_unverified else ""
@@ -25,11 +30,11 @@ def caveats(result: Result, judgement: Judgement) -> Iterator[str]:
     if profile.questions and result.scope.has_decision:
         adverse = result.scope.roles.get("adverse")
         yield "Being selected is read as " + ("adverse." if adverse else "favourable. If it is not, give --adverse.")
-    if unanswered := [key for key in profile.questions if key not in result.details.get("justifications", {})]:
+    if unanswered := [key for key in profile.questions if key not in _answers(result)]:
         yield f"{count(len(unanswered), 'open item')} for the insurer to answer: {listing(unanswered)}."
 
 
-def opening(result: Result, judgement: Judgement) -> Iterator[Section]:
+def opening(result: Result[Audited], judgement: Judgement) -> Iterator[Section]:
     profile = judgement.profile
     if facts := [(name, text) for name in ("Source", "Status", "Date") if (text := getattr(profile, name.lower()))]:
         notes = [Bullets(profile.notes)] if profile.notes else []
@@ -39,8 +44,8 @@ def opening(result: Result, judgement: Judgement) -> Iterator[Section]:
         yield Section(title, list(blocks(result, judgement)))
 
 
-def justifications(result: Result, judgement: Judgement) -> Section:
-    questions, answers = judgement.profile.questions, result.details.get("justifications", {})
+def justifications(result: Result[Audited], judgement: Judgement) -> Section:
+    questions, answers = judgement.profile.questions, _answers(result)
     rows = [(key, question, answers.get(key, OPEN)) for key, question in questions.items()]
     lead = Paragraph(
         "Answers are the insurer's own words, from [justifications] in the config file, and are unchecked."
@@ -60,7 +65,7 @@ def _whole(judgement: Judgement, *metrics: str) -> list[Finding]:
     return [f for m in metrics for f in judgement.findings if f.metric == m and f.group and f.segment is None]
 
 
-def _three_steps(result: Result, judgement: Judgement) -> Iterator[Block]:
+def _three_steps(result: Result[Audited], judgement: Judgement) -> Iterator[Block]:
     effect = {
         "flagged": f"A gap is flagged for {flagged_pairs(judgement.judged)}.",
         "within_tolerance": "Every gap is within Evenhand's tolerance.",
@@ -69,13 +74,13 @@ def _three_steps(result: Result, judgement: Judgement) -> Iterator[Block]:
     }[judgement.verdict]
     rows = [
         ("1. Is there a disproportionate adverse effect?", effect),
-        ("2. Is there a legitimate reason?", result.details.get("justifications", {}).get("legitimate_reason", OPEN)),
+        ("2. Is there a legitimate reason?", _answers(result).get("legitimate_reason", OPEN)),
         ("3. Is there a less discriminatory alternative?", alternatives.conclusion(result)),
     ]
     yield Grid("Where each step stands", ("Step", "Finding"), rows)
 
 
-def _six_metrics(result: Result, judgement: Judgement) -> Iterator[Block]:
+def _six_metrics(result: Result[Audited], judgement: Judgement) -> Iterator[Block]:
     tests = [f for f in _whole(judgement, "selection_rate_difference", "price_difference") if f.check in _RAW]
     drivers = [f for f in judgement.findings if f.metric == "driver" and f.estimate and f.segment != GROUP_ITSELF]
     largest = {(f.attribute, f.group, f.scenario): f for f in sorted(drivers, key=lambda f: abs(f.estimate or 0))}
@@ -108,7 +113,7 @@ def _metric_row(name: str, f: Finding) -> Sequence[Cell]:
     return name, subject, estimate, interval(f.low, f.high), p_value(f.p_value)
 
 
-def _variable_test(result: Result, judgement: Judgement) -> Iterator[Block]:
+def _variable_test(result: Result[Audited], judgement: Judgement) -> Iterator[Block]:
     triggers = listing(dict.fromkeys(who(f) for f in judgement.judged if f.verdict == "flagged"))
     shifts = [f for f in judgement.findings if f.metric == "coefficient_shift" and f.segment and f.estimate is not None]
     tested = [f.p_value is not None for f in judgement.judged]
@@ -131,7 +136,7 @@ def _variable_test(result: Result, judgement: Judgement) -> Iterator[Block]:
     yield from table("External variables", [f for f in judgement.findings if f.metric in wanted], "Variable")
 
 
-def _raw_and_net(result: Result, judgement: Judgement) -> Iterator[Block]:
+def _raw_and_net(result: Result[Audited], judgement: Judgement) -> Iterator[Block]:
     found = _whole(judgement, "mean_price", "price_ratio", NET_OF_LOSS, "selection_rate", "adverse_impact_ratio")
     found = [f for f in found if f.check in ("independence", "selection", "protected_share")]
     if any(f.metric == NET_OF_LOSS for f in found):

@@ -1,22 +1,21 @@
 """The section on which parity of decisions is judged, beside the others that might have been."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from evenhand.documents.blocks import Block, Bullets, Grid, Section
 from evenhand.documents.numbers import figure
 from evenhand.documents.sentences import metric_name, who
 from evenhand.findings import Finding
-from evenhand.profiles.fairness_tree import CRITERIA
+from evenhand.profiles.fairness_tree import CRITERIA, Choice
 from evenhand.wording import listing
 
 
-def choice_section(choice: Mapping[str, Any] | None, findings: Sequence[Finding]) -> Section:
+def choice_section(choice: Choice | None, findings: Sequence[Finding]) -> Section:
     blocks: list[Block] = []
     if choice:
-        rates = listing(metric_name(metric).lower() for metric in choice["metrics"])
-        outcome = f"Judged: the {rates}. Criterion: {choice['criterion']}. Idea of justice: {choice['justice']}."
-        blocks.append(Bullets([*choice["reasoning"], outcome]))
+        rates = listing(metric_name(metric).lower() for metric in choice.metrics)
+        outcome = f"Judged: the {rates}. Criterion: {choice.criterion}. Idea of justice: {choice.justice}."
+        blocks.append(Bullets([*choice.reasoning, outcome]))
     rows = []
     for criterion in CRITERIA:
         ratios = [f for f in findings if f.measure.ratio_of in criterion.metrics and f.reference and f.estimate]

@@ -1,37 +1,39 @@
 """The report on thresholds: what parity was reached on held-out rows, and what it cost."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from evenhand.corrections.thresholds import PARITIES
 from evenhand.documents import charts
-from evenhand.documents.blocks import Block, Chart, Document, Grid, Number, Section
+from evenhand.documents.blocks import Block, Cell, Chart, Document, Grid, Number, Section
 from evenhand.documents.evidence import most_telling, table
 from evenhand.documents.numbers import figure, interval, share
 from evenhand.documents.sentences import flagged_pairs, metric_name, people, versus, who
 from evenhand.findings import Finding
 from evenhand.report.appendix import omissions
-from evenhand.report.audit import audit_document
-from evenhand.report.comparison import Comparison
+from evenhand.report.audit import audit_after
+from evenhand.report.comparison import reading_attribute, starred
 from evenhand.wording import count, exact, listing, percent, quoted
-from evenhand.workflows.correct_decisions import ONE_THRESHOLD, SHOWN
+from evenhand.workflows.correct_decisions import ONE_THRESHOLD, SHOWN, Thresholded
 from evenhand.workflows.result import Result
-from evenhand.workflows.scenarios import width
+from evenhand.workflows.scenarios import Measures, width
 
 _UNSTEADY = 0.01
 
 
-def thresholds_document(result: Result) -> Document:
-    compared, audit = Comparison(result), audit_document(result)
-    names, metrics = list(compared.about), PARITIES[result.settings["parity"]]
+def thresholds_document(result: Result[Thresholded]) -> Document:
+    about = result.details.scenarios
+    compared = Measures(result.findings, about)
+    audit = audit_after(result, result.details.parity)
+    names, metrics = compared.names, PARITIES[result.settings["parity"]]
 
     def overall(name: str, metric: str) -> float | None:
         return next((f.estimate for f in compared.of(name, metric) if f.attribute is None), None)
 
     followed = [found for metric in metrics if (found := _clearest(compared, metric))]
-    rows = [
+    rows: list[Sequence[Cell]] = [
         (
-            name + " *" * compared.about[name]["needs_protected"],
+            starred(name, about[name]),
             *(figure(_ratio_under(compared, name, gap)) for gap in followed),
             *(share(overall(name, m)) for m in SHOWN[:1] + SHOWN[2:]),
         )
@@ -40,9 +42,9 @@ def thresholds_document(result: Result) -> Document:
     header = ("Decision", *(metric_name(gap.metric) for gap in followed), "Selected", "Recall", "Precision")
     notes = [f"{metric_name(gap.metric)}: {who(gap)} over {versus(gap)}. 1 is parity." for gap in followed]
     notes.append("Recall is the true positive rate, and precision the positive predictive value.")
-    thresholds = [(group, _threshold(cut)) for group, cut in result.details["thresholds"].items()]
+    thresholds = [(group, _threshold(cut)) for group, cut in result.details.thresholds.items()]
     by_group = [f for metric in SHOWN for name in names for f in compared.of(name, metric) if f.attribute]
-    flags = f" It flags {flagged_pairs(result.findings)}." * (result.verdict == "flagged")
+    flags = f" It flags {flagged_pairs(result.findings)}." if result.verdict == "flagged" else ""
     return replace(
         audit,
         title="Correction, thresholds",
@@ -50,11 +52,11 @@ def thresholds_document(result: Result) -> Document:
         points=[
             *(left for metric in metrics for left in _widest_left(compared, names[-1], metric)),
             *_cost(compared, names),
-            f"The budget is {percent(result.details['budget'])}, and is held on the fitted book.",
-            f"A decision needs {quoted(result.details['needs'])}.",
+            f"The budget is {percent(result.details.budget)}, and is held on the fitted book.",
+            f"A decision needs {quoted(result.details.needs)}.",
         ],
         overview=Grid("On held-out rows", header, rows, notes),
-        caveats=[*_shortfalls(result), *compared.reading_attribute(names), *omissions(result)],
+        caveats=[*_shortfalls(result), *reading_attribute(about), *omissions(result)],
         sections=[
             Section(
                 "The thresholds", [Grid("Select those with at least this score", ("Group", "Threshold"), thresholds)]
@@ -70,16 +72,16 @@ def _threshold(cut: float | None) -> Number:
     return Number(cut, "nobody" if cut is None else exact(cut))
 
 
-def _shown(compared: Comparison, name: str, metric: str) -> list[Finding]:
+def _shown(compared: Measures, name: str, metric: str) -> list[Finding]:
     return [f for f in compared.of(name, f"{metric}_ratio") if f.estimate is not None and f.segment is None]
 
 
-def _clearest(compared: Comparison, metric: str) -> Finding | None:
+def _clearest(compared: Measures, metric: str) -> Finding | None:
     """The gap with most evidence at the start. The widest is often a small group's, and noise."""
     return next(iter(most_telling(_shown(compared, compared.today, metric), 1)), None)
 
 
-def _ratio_under(compared: Comparison, name: str, gap: Finding) -> float | None:
+def _ratio_under(compared: Measures, name: str, gap: Finding) -> float | None:
     return next((f.estimate for f in compared.of(name, gap.metric) if who(f) == who(gap)), None)
 
 
@@ -87,7 +89,7 @@ def _rate(gap: Finding) -> str:
     return f"the {metric_name(gap.measure.ratio_of or gap.metric).lower()} of {people(gap)}"
 
 
-def _gain(compared: Comparison, name: str, followed: list[Finding]) -> str:
+def _gain(compared: Measures, name: str, followed: list[Finding]) -> str:
     """One group is followed throughout: the widest ratio before and the widest after may be different people's."""
     if not followed:
         return "No ratio between groups can be shown for the decisions at the start."
@@ -100,16 +102,15 @@ def _gain(compared: Comparison, name: str, followed: list[Finding]) -> str:
     return f"On held-out rows, {listing(moves)}; nearer 1 is fairer. {which} had the most evidence at the start."
 
 
-def _widest_left(compared: Comparison, name: str, metric: str) -> Iterator[str]:
+def _widest_left(compared: Measures, name: str, metric: str) -> Iterator[str]:
     if gap := max(_shown(compared, name, metric), key=width, default=None):
-        ends = interval(gap.low, gap.high).text
-        sure = (
-            f"95% interval: {ends}; " * bool(ends) + f"{count(gap.people or 0, 'person', 'people')} on the smaller side"
-        )
+        sure = f"{count(gap.people or 0, 'person', 'people')} on the smaller side"
+        if ends := interval(gap.low, gap.high).text:
+            sure = f"95% interval: {ends}; {sure}"
         yield f"Furthest from 1 now: {_rate(gap)}, at {figure(gap.estimate)} times that of {versus(gap)} ({sure})."
 
 
-def _cost(compared: Comparison, names: list[str]) -> Iterator[str]:
+def _cost(compared: Measures, names: list[str]) -> Iterator[str]:
     (change,) = compared.of(names[-1], "recall_change")
     if change.estimate is not None and change.low is not None and change.high is not None:
         points = [f"{100 * end:+.1f}".replace("-", "−") for end in (change.estimate, change.low, change.high)]
@@ -118,23 +119,23 @@ def _cost(compared: Comparison, names: list[str]) -> Iterator[str]:
         yield "One threshold for all is the best use of the same budget that never reads the attribute."
 
 
-def _shortfalls(result: Result) -> Iterator[str]:
+def _shortfalls(result: Result[Thresholded]) -> Iterator[str]:
     details, tolerance = result.details, result.settings["tolerance"]
-    if details["decided_otherwise"] > _UNSTEADY:
+    if details.decided_otherwise > _UNSTEADY:
         yield (
-            f"The saved thresholds decide {percent(details['decided_otherwise'])} of the book otherwise than the "
+            f"The saved thresholds decide {percent(details.decided_otherwise)} of the book otherwise than the "
             "held-out fits do, so audit their own decisions too."
         )
-    if len(details["people_compared"]) < 2:
+    if len(details.people_compared) < 2:
         yield "No two groups are large enough to compare, so everyone has the common threshold."
-    elif details["gap"] is None or details["gap"] > tolerance:
-        gap = "unbounded" if details["gap"] is None else f"{details['gap']:.3f}"
+    elif details.gap is None or details.gap > tolerance:
+        gap = "unbounded" if details.gap is None else f"{details.gap:.3f}"
         yield f"No thresholds reach the tolerance of {tolerance:g} at this budget. Highest rate over lowest: {gap}."
-    if details["too_small"]:
-        yield f"Too small to compare, and left at the common threshold: {quoted(details['too_small'], most=10)}."
+    if details.too_small:
+        yield f"Too small to compare, and left at the common threshold: {quoted(details.too_small, most=10)}."
 
 
-def _frontier(result: Result) -> Iterator[Block]:
+def _frontier(result: Result[Thresholded]) -> Iterator[Block]:
     figures = {(f.scenario or "", f.metric): f.estimate for f in result.findings if f.check == "frontier"}
     places = {
         name: (gap, figures[name, "true_positive_rate"])

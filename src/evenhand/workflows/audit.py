@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from evenhand.checks.registry import CHECKS, Check, CheckFunction, resolve
@@ -16,11 +16,22 @@ from evenhand.profiles.fairness_tree import Choice, named_choice
 from evenhand.wording import listing, nearest, quoted
 from evenhand.workflows.alternatives import CHECK as ALTERNATIVES
 from evenhand.workflows.alternatives import search
-from evenhand.workflows.baseline import Baseline, bands_of
+from evenhand.workflows.baseline import Baseline, Changes, bands_of
+from evenhand.workflows.details import Details, optional
 from evenhand.workflows.privacy import Measured, with_privacy
 from evenhand.workflows.result import Result, Scope
 from evenhand.workflows.running import run_checks
 from evenhand.workflows.since import since
+
+
+@dataclass(frozen=True)
+class Audited(Details):
+    """The insurer's answers, the edges at which numbers were cut, the chosen parity, and what has changed."""
+
+    justifications: dict[str, str] | None = optional()
+    bands: dict[str, list[float]] | None = optional()
+    parity: Choice | None = optional()
+    baseline: Changes | None = optional()
 
 
 @one_thread()
@@ -36,7 +47,7 @@ def audit(
     justifications: Mapping[str, str] | None = None,
     baseline: str | os.PathLike[str] | None = None,
     progress: Callable[[str], object] = lambda step: None,
-) -> Result:
+) -> Result[Audited]:
     """Measure how a book treats its groups, and judge that by a profile.
 
     Args:
@@ -56,11 +67,11 @@ def audit(
     choice = named_choice(parity) if isinstance(parity, str) else parity
     book, chosen = _read_as(book, choice), load_profile(profile)
     _refuse_misfit(chosen, book)
-    details, earlier = _answers(chosen, justifications), None if baseline is None else Baseline.read(baseline)
+    answers, earlier = _answers(chosen, justifications), None if baseline is None else Baseline.read(baseline)
     book = earlier.with_its_bands(book) if earlier else book
     wanted = [check.given(model=model, tariff=tariff) for check in _wanted(checks, book, chosen)]
     searches = alternatives or (chosen.alternatives and checks is None)
-    result = with_privacy(lambda book: _audit(book, wanted, chosen, choice, searches, dict(details), progress), book)
+    result = with_privacy(lambda book: _audit(book, wanted, chosen, choice, searches, answers, progress), book)
     return since(earlier, result) if earlier else result
 
 
@@ -70,7 +81,7 @@ def _audit(
     chosen: Profile,
     choice: Choice | None,
     searches: bool,
-    details: dict[str, Any],
+    answers: dict[str, str],
     progress: Callable[[str], object],
 ) -> Measured:
     findings, not_run = run_checks(wanted, book, progress)
@@ -83,8 +94,7 @@ def _audit(
         except InputError as error:
             not_run[ALTERNATIVES] = str(error)
     settings = {"checks": {check.name: check.settings for check in wanted}}
-    if bands := bands_of(book, findings):
-        details["bands"] = bands
+    details = Audited(answers or None, bands_of(book, findings) or None, choice)
     result = judged("audit", book, findings, chosen, choice, not_run=not_run, settings=settings, details=details)
     return Measured.on_book(result, book)
 
@@ -100,9 +110,8 @@ def judged(
         profile = choice.applied_to(profile)
         stances |= {profile.name: profile} if profile.name in stances else {}
     judgement = judge(findings, profile)
-    details = more.pop("details", {}) | ({"parity": asdict(choice)} if choice else {})
     under_each = {name: judge(findings, stance) for name, stance in stances.items()}
-    return Result(command, Scope.of(book), judgement.findings, judgement, under_each, details=details, **more)
+    return Result(command, Scope.of(book), judgement.findings, judgement, under_each, **more)
 
 
 def _read_as(book: Portfolio, choice: Choice | None) -> Portfolio:
@@ -130,7 +139,7 @@ def _wanted(checks: Sequence[str | CheckFunction] | None, book: Portfolio, profi
     return wanted
 
 
-def _answers(profile: Profile, given: Mapping[str, str] | None) -> dict[str, Any]:
+def _answers(profile: Profile, given: Mapping[str, str] | None) -> dict[str, str]:
     """One config file may answer the questions of several profiles, so only a key that none has is a mistake."""
     given = {} if given is None else given
     is_text = isinstance(given, Mapping) and all(isinstance(text, str) for text in given.values())
@@ -138,8 +147,7 @@ def _answers(profile: Profile, given: Mapping[str, str] | None) -> dict[str, Any
     if given:
         known = [key for each in (profile, *map(load_profile, built_in())) for key in each.questions]
         refuse_unknown(given, known, "the justifications")
-    answers = {key: text.strip() for key, text in given.items() if key in profile.questions and text.strip()}
-    return {"justifications": answers} if answers else {}
+    return {key: text.strip() for key, text in given.items() if key in profile.questions and text.strip()}
 
 
 def _refuse_misfit(profile: Profile, book: Portfolio) -> None:

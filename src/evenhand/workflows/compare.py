@@ -17,6 +17,7 @@ from evenhand.workflows.premiums import PREMIUMS, READS_PROTECTED, Benchmarks
 from evenhand.workflows.privacy import Measured, with_privacy
 from evenhand.workflows.result import Result, Scope
 from evenhand.workflows.scenarios import (
+    Compared,
     Scenario,
     cross_fitted,
     descriptions,
@@ -34,7 +35,7 @@ def compare(
     *,
     model: Any = None,
     progress: Callable[[str], object] = lambda step: None,
-) -> Result:
+) -> Result[Compared]:
     """Measure fairness, accuracy and who pays under each alternative. Each finding names its `scenario`.
 
     An alternative that cannot be fitted is listed in `not_run`, with its reason. It is an error if none can be.
@@ -76,10 +77,7 @@ def _compare(
         progress(f"Measuring {scenario.name}")
         findings += measure(sample, scenario, today, model)
     settings = {"model": model if isinstance(model, str | None) else type(model).__name__}
-    details = {
-        "scenarios": descriptions(scenarios),
-        "small_groups": small_group_gaps(findings, [scenario.name for scenario in scenarios]),
-    }
+    details = Compared(descriptions(scenarios), small_group_gaps(findings, [each.name for each in scenarios]))
     result = Result("compare", Scope.of(book), findings, not_run=not_run, settings=settings, details=details)
     return Measured.on_sample(result, sample)
 

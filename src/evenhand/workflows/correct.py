@@ -2,8 +2,7 @@
 
 import copy
 from collections.abc import Callable
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -25,11 +24,13 @@ from evenhand.models.terms import main_terms
 from evenhand.profiles import load_profile
 from evenhand.workflows.audit import judged
 from evenhand.workflows.correct_decisions import correct_decisions
+from evenhand.workflows.details import optional
 from evenhand.workflows.privacy import Measured, with_privacy
 from evenhand.workflows.result import Result
 from evenhand.workflows.running import run_checks
 from evenhand.workflows.scenarios import (
     TODAY,
+    Compared,
     Scenario,
     cross_fitted,
     descriptions,
@@ -50,6 +51,36 @@ _OF_THE_SAVED = (
     "too_small",
 )
 """The details that describe the correction which is saved."""
+
+
+@dataclass(frozen=True)
+class Pooled:
+    """How many groups, and levels of each factor that a quote reads, had too few people to be learnt from alone."""
+
+    groups: int
+    levels: dict[str, int]
+
+
+@dataclass(frozen=True)
+class TableFit:
+    """How well the rating table gives the corrected prices. Only one that is not exact has the other fields."""
+
+    exact: bool
+    of_present_price: bool | None = optional()
+    mean_error: float | None = optional()
+    largest_error: float | None = optional()
+
+
+@dataclass(frozen=True)
+class Corrected(Compared):
+    """A correction of prices: the columns that a quote `needs`, and what it `removed` if it keeps today's tariff."""
+
+    needs: list[str]
+    changes_prices: bool
+    removed: list[str] | None
+    needs_price: bool
+    pooled: Pooled
+    rating_table: TableFit | None
 
 
 @one_thread()
@@ -96,16 +127,16 @@ def _correct_prices(book: Portfolio, correction: PriceCorrection, progress: Call
     with fitted_ahead(repriced):
         compared = [finding for scenario in (today, after) for finding in measure(sample, scenario, today, model)]
         findings, not_run = run_checks(checks, repriced, progress)
-    details = {
-        "scenarios": descriptions([today, after]),
-        "small_groups": small_group_gaps(compared, [today.name, after.name]),
-        "needs": list(correction.inputs),
-        "changes_prices": not is_idle,
-        "removed": None if removed is None else list(removed),
-        "needs_price": correction.fitted.rule.needs_price,
-        "pooled": _pooled(correction, sample),
-        **_table(correction, sample),
-    }
+    details = Corrected(
+        scenarios=descriptions([today, after]),
+        small_groups=small_group_gaps(compared, [today.name, after.name]),
+        needs=list(correction.inputs),
+        changes_prices=not is_idle,
+        removed=None if removed is None else list(removed),
+        needs_price=correction.fitted.rule.needs_price,
+        pooled=_pooled(correction, sample),
+        rating_table=_table_fit(correction, sample),
+    )
     settings = {"method": correction.method, **correction.settings}
     result = judged(
         "correct",
@@ -148,17 +179,15 @@ def rating_table(correction: PriceCorrection, sample: Sample) -> RatingTable | D
     return correction.exact_table() or (correction.distilled(sample) if has_factors else None)
 
 
-def _pooled(correction: PriceCorrection, sample: Sample) -> dict[str, Any]:
-    """How many groups, and levels of each factor that a quote reads, had too few people to be learnt from alone."""
+def _pooled(correction: PriceCorrection, sample: Sample) -> Pooled:
     cells, roles = correction.small_cells(sample.book), sample.book.roles
     names = [name for name in roles.factors if name in correction.inputs and name not in roles.protected]
     levels = {term_name(term): len(cells.small_levels(term)) for term in main_terms(sample, names)}
-    return {"groups": int(cells.small_groups.sum()), "levels": {name: few for name, few in levels.items() if few}}
+    return Pooled(int(cells.small_groups.sum()), {name: few for name, few in levels.items() if few})
 
 
-def _table(correction: PriceCorrection, sample: Sample) -> dict[str, Any]:
+def _table_fit(correction: PriceCorrection, sample: Sample) -> TableFit | None:
     table = rating_table(correction, sample)
     if isinstance(table, Distilled):
-        errors = {"mean_error": table.mean_error, "largest_error": table.largest_error}
-        return {"rating_table": {"exact": False, "of_present_price": table.of_present, **errors}}
-    return {"rating_table": table and {"exact": True}}
+        return TableFit(False, table.of_present, table.mean_error, table.largest_error)
+    return TableFit(exact=True) if table else None

@@ -1,7 +1,7 @@
 """Fits thresholds, measures them on held-out rows, and audits the new decisions."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,10 +18,11 @@ from evenhand.data.sample import Sample
 from evenhand.findings import Finding
 from evenhand.models.fitting import joint_attribute
 from evenhand.profiles import load_profile
-from evenhand.profiles.fairness_tree import named_choice
+from evenhand.profiles.fairness_tree import Choice, named_choice
 from evenhand.stats.confusion import RATES
 from evenhand.stats.estimates import CRITICAL_Z, Floats, divide
 from evenhand.workflows.audit import judged
+from evenhand.workflows.details import Details
 from evenhand.workflows.privacy import Measured
 from evenhand.workflows.running import run_checks
 from evenhand.workflows.scenarios import CHECK, TODAY, cross_fitted
@@ -29,6 +30,35 @@ from evenhand.workflows.scenarios import CHECK, TODAY, cross_fitted
 ONE_THRESHOLD = "one threshold"
 SHOWN = ("selection_rate", "false_positive_rate", "true_positive_rate", "positive_predictive_value")
 _TOLERANCES = (1.0, 1.05, 1.1, 1.25, 1.5, 2.0, 3.0, 5.0, 1e9)
+
+
+@dataclass(frozen=True)
+class Deciding:
+    """What a result says of one way to decide."""
+
+    needs_protected: bool
+
+
+@dataclass(frozen=True)
+class Thresholded(Details):
+    """A correction of decisions.
+
+    Attributes:
+        thresholds: Each group's least score to be selected. None if nobody is.
+        decided_otherwise: The share of the book on which the saved thresholds and the held-out fits disagree.
+        gap: The highest rate over the lowest on the fitted book, if that is bounded.
+        too_small: The groups that are left at the common threshold.
+    """
+
+    scenarios: dict[str, Deciding]
+    needs: list[str]
+    thresholds: dict[str, float | None]
+    people_compared: dict[str, int]
+    decided_otherwise: float
+    budget: float
+    gap: float | None
+    too_small: Sequence[str]
+    parity: Choice
 
 
 def correct_decisions(book: Portfolio, correction: Thresholds, progress: Callable[[str], object]) -> Measured:
@@ -56,20 +86,18 @@ def correct_decisions(book: Portfolio, correction: Thresholds, progress: Callabl
     counts = ladder.head_counts.tolist()
     people = {label: n for label, n in zip(attribute.labels, counts, strict=True) if label not in cutoffs.too_small}
     budget = correction.budget_for(book)
-    details = {
-        "scenarios": {
-            name: {"needs_protected": name == correction.method and not correction.blind} for name in decisions
-        },
-        "needs": list(correction.inputs),
-        "thresholds": dict(zip(labels, cutoffs.thresholds, strict=True)),
-        "people_compared": people,
-        "decided_otherwise": np.average(
-            correction.decide(sample.rows) != decisions[correction.method], weights=sample["exposure"]
-        ),
-        "budget": budget,
-        "gap": cutoffs.gap,
-        "too_small": cutoffs.too_small,
-    }
+    differs = correction.decide(sample.rows) != decisions[correction.method]
+    details = Thresholded(
+        scenarios={name: Deciding(name == correction.method and not correction.blind) for name in decisions},
+        needs=list(correction.inputs),
+        thresholds=dict(zip(labels, cutoffs.thresholds, strict=True)),
+        people_compared=people,
+        decided_otherwise=float(np.average(differs, weights=sample["exposure"])),
+        budget=budget,
+        gap=cutoffs.gap,
+        too_small=cutoffs.too_small,
+        parity=named_choice(correction.parity),
+    )
     profile = load_profile("solidarity" if correction.parity == "selection_rate" else "actuarial")
     settings = {"method": correction.method, **correction.settings}
     result = judged(
@@ -77,7 +105,7 @@ def correct_decisions(book: Portfolio, correction: Thresholds, progress: Callabl
         book,
         findings,
         profile,
-        named_choice(correction.parity),
+        details.parity,
         not_run=not_run,
         settings=settings,
         details=details,

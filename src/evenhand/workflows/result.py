@@ -99,7 +99,7 @@ class Result(Generic[D]):
     stances: Mapping[str, Judgement] = field(default_factory=dict)
     not_run: Mapping[str, str] = field(default_factory=dict)
     settings: Mapping[str, Any] = field(default_factory=dict)
-    details: D = field(default_factory=dict)  # type: ignore[assignment]
+    details: D = field(kw_only=True)
     people: pl.DataFrame | None = field(default=None, compare=False)
     screened: "Result[D] | None" = field(default=None, compare=False)
 

@@ -1,10 +1,10 @@
 """Alternative prices for the same held-out rows, measured in the same way."""
 
 import copy
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +24,7 @@ from evenhand.models.like_for_like import held_out_book
 from evenhand.stats.deviance import relative_change
 from evenhand.stats.disclosure import is_few
 from evenhand.stats.estimates import Floats, divide
+from evenhand.workflows.details import Details
 from evenhand.workflows.divisions import by_division
 
 CHECK = "comparison"
@@ -63,6 +64,23 @@ class Scenario:
     stance: str | None = None
     of_one_fit: Floats | None = None
     rebuilds: bool = False
+
+
+@dataclass(frozen=True)
+class Description:
+    """What a result says of a scenario. A correction `serves` a stance, and a benchmark none."""
+
+    serves: str | None
+    needs_protected: bool
+    rebuilds: bool
+
+
+@dataclass(frozen=True)
+class Compared(Details):
+    """Some scenarios of prices by name, today's first, and their `small_group_gaps`."""
+
+    scenarios: dict[str, Description]
+    small_groups: dict[str, dict[str, bool]]
 
 
 def cross_fitted(sample: Sample, fit: Callable[[Sample], Callable[[Rows], Any]]) -> Any:
@@ -244,8 +262,92 @@ def disagreement(sample: Sample, scenarios: Sequence[Scenario]) -> Finding:
     return Finding(CHECK, "disagreement", estimate=float(spread), exposure=weight.sum(), people=sample.head_count)
 
 
-def descriptions(scenarios: Sequence[Scenario]) -> Mapping[str, Any]:
-    return {
-        each.name: {"serves": each.stance, "needs_protected": each.needs_protected, "rebuilds": each.rebuilds}
-        for each in scenarios
-    }
+def descriptions(scenarios: Sequence[Scenario]) -> dict[str, Description]:
+    return {each.name: Description(each.stance, each.needs_protected, each.rebuilds) for each in scenarios}
+
+
+class Move(NamedTuple):
+    """What a correction does to the widest gap in one metric.
+
+    Attributes:
+        widths: Before and after. None for the gap of a small group, whose figures are withheld.
+        is_established: The gap was more than noise before.
+        ends_in_noise: It was, and though it is still visible it no longer is.
+    """
+
+    metric: str
+    widths: tuple[float, float] | None
+    narrows: bool
+    is_established: bool
+    ends_in_noise: bool = False
+
+
+class Measures:
+    """The findings of some scenarios, the first of which is the one to compare with."""
+
+    def __init__(self, findings: Sequence[Finding], names: Iterable[str]) -> None:
+        self.today, *self.others = self.names = list(names)
+        self.findings = [finding for finding in findings if finding.check == CHECK]
+        self._by_subject: dict[tuple[str | None, str], list[Finding]] = {}
+        for finding in self.findings:
+            self._by_subject.setdefault((finding.scenario, finding.metric), []).append(finding)
+
+    def of(self, scenario: str | None, metric: str) -> list[Finding]:
+        return self._by_subject.get((scenario, metric), [])
+
+    def value(self, scenario: str | None, metric: str) -> float | None:
+        return next((finding.estimate for finding in self.of(scenario, metric)), None)
+
+
+class Gains(Measures):
+    """What each scenario of prices does to today's gaps."""
+
+    def __init__(self, findings: Sequence[Finding], details: Compared) -> None:
+        super().__init__(findings, details.scenarios)
+        self.about, self._small_groups = details.scenarios, details.small_groups
+
+    def gap(self, scenario: str, stance: str) -> float | None:
+        """A stance's widest gap, among the groups whose figures may be shown."""
+        ratio = widest(self.of(scenario, GAPS[stance]))
+        return width(ratio) if ratio else None
+
+    def is_established(self, stance: str) -> bool:
+        """Whether today's gap is distinguishable from noise, in any group however small."""
+        return GAPS[stance] in self._small_groups or bool(beyond_noise(self.of(self.today, GAPS[stance])))
+
+    def gains(self, name: str) -> bool | None:
+        """Whether a correction narrows a gap that it is for. None if no such gap could be measured."""
+        moves = list(self.moves(name))
+        telling = [move for move in moves if move.is_established] or moves
+        return any(move.narrows for move in telling) if moves else None
+
+    def moves(self, name: str) -> Iterator[Move]:
+        """Small groups are followed apart, so that they neither give away a figure nor drown the others' gap."""
+        for metric in self._judged(name):
+            before, after = (widest(self.of(scenario, metric)) for scenario in (self.today, name))
+            if before and after:
+                is_established = bool(beyond_noise(self.of(self.today, metric)))
+                in_noise = is_established and width(after) >= VISIBLE and (after.p_value or 0) >= 0.05
+                yield Move(metric, (width(before), width(after)), narrows(before, after), is_established, in_noise)
+            if (is_narrower := self._small_groups.get(metric, {}).get(name)) is not None:
+                yield Move(metric, None, is_narrower, is_established=True)
+
+    def unmeasured(self, name: str) -> list[str]:
+        """The metrics that a correction is for, and that lack a figure before or after."""
+        return [m for m in self._judged(name) if not all(widest(self.of(each, m)) for each in (self.today, name))]
+
+    def widened(self, name: str) -> dict[str, tuple[float, float]]:
+        """The gaps of the other stances that it widens by a point or more, by metric: before and after."""
+        return {
+            metric: (before, after)
+            for stance, metric in GAPS.items()
+            if stance != self.about[name].serves
+            if (before := self.gap(self.today, stance)) is not None and (after := self.gap(name, stance)) is not None
+            if after > (1 + LEAST_GAIN) * before + 0.01
+        }
+
+    def _judged(self, name: str) -> list[str]:
+        """The metrics that a correction's stance judges."""
+        stance = self.about[name].serves
+        own = [GAPS[stance]] if stance in GAPS else []
+        return [*own, UNSUPPORTED, DIRECT] if stance == "discrimination-free" else own

@@ -17,8 +17,8 @@ def since(earlier: Baseline, result: Result) -> Result:
     safe = replace(changes, changed=list(_screened(changes.changed, earlier.findings, circulated.findings)))
     return replace(
         result,
-        details={**result.details, "baseline": changes},
-        screened=replace(circulated, details={**circulated.details, "baseline": safe}),
+        details=replace(result.details, baseline=changes),
+        screened=replace(circulated, details=replace(circulated.details, baseline=safe)),
     )
 
 
