@@ -111,7 +111,7 @@ def error_rates(book: Portfolio) -> Steps[list[Finding]]:
     yield []
     yield [by_decision(book, [attribute]) for attribute in (*book.attributes, *book.defined_groups)]
 
-    names = METRICS + ["unknown_outcome_rate"] * book.roles.is_partly_checked
+    names = METRICS + (["unknown_outcome_rate"] if book.roles.is_partly_checked else [])
     if obstacle := Checking.of(book).obstacle:
         book.caution(f"{UNSEEN} {obstacle}")
     findings = []

@@ -38,7 +38,7 @@ def number(field: str, **options: Any) -> Spec:
 def label(text: str, width: int = 52, most: int = 2) -> str:
     """A user's text, wrapped and cut short."""
     lines = [line for part in printable(text).split("\n") for line in textwrap.wrap(part, width)]
-    return "\n".join(lines[:most]) + "…" * (len(lines) > most)
+    return "\n".join(lines[:most]) + ("…" if len(lines) > most else "")
 
 
 def interval_plot(rows: Sequence[tuple[str, Finding]], axis: str, limit: Tolerance | None = None) -> Spec:

@@ -10,7 +10,8 @@ WITHHELD = Number(None, "withheld")
 def fixed(value: float, decimals: int, *, sign: str = "", percent: bool = False, unit: str = "") -> Number:
     """A number with so many decimals. `sign` is "+" to print that of a positive one too."""
     text = f"{value:{sign}z,.{decimals}{'%' if percent else 'f'}}"
-    form = "#,##" * ("," in text) + f"{0:.{decimals}f}" + "%" * percent + (f'"{unit}"' if unit else "")
+    digits = f"{'#,##' if ',' in text else ''}{0:.{decimals}f}"
+    form = digits + ("%" if percent else "") + (f'"{unit}"' if unit else "")
     return Number(value, text.replace("-", "−") + unit, f"+{form};-{form};{form}" if sign else form)
 
 

@@ -87,4 +87,4 @@ def _condition(coding: Coding, levels: list[int]) -> str:
         return f"{coding.name} is {listing((coding.levels[at] for at in levels), last='or', most=6)}"
     ends = [f"at least {exact(coding.edges[levels[0] - 1])}"] if levels[0] else []
     ends += [f"under {exact(coding.edges[levels[-1]])}"] if levels[-1] < len(coding.edges) else []
-    return f"{coding.name} is {listing(ends) or 'known'}" + ", or missing" * (levels[-1] >= coding.bands)
+    return f"{coding.name} is {listing(ends) or 'known'}" + (", or missing" if levels[-1] >= coding.bands else "")

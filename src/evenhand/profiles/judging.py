@@ -26,8 +26,12 @@ class Judgement:
     def holds(self) -> str:
         """What the profile holds, in the words that fit the findings: of prices, of decisions, or both."""
         decided = {finding.of_decisions for finding in self.judged if finding.attribute}
-        views = [self.profile.holds] * (decided != {True}) + [self.profile.holds_of_decisions] * (True in decided)
-        return " and ".join(filter(None, views)) or self.profile.holds
+        profile = self.profile
+        if True not in decided or not profile.holds_of_decisions:
+            return profile.holds
+        if decided == {True}:
+            return profile.holds_of_decisions
+        return f"{profile.holds} and {profile.holds_of_decisions}"
 
     @cached_property
     def judged(self) -> list[Finding]:

@@ -143,7 +143,7 @@ def _principles(found: _Compared) -> Grid:
         values = [found.value(name, metric) for name in found.names]
         if known := [round(value, 9) for value in values if value is not None]:
             best = (min if better == "lower" else max)(known) if len(set(known)) > 1 else None
-            cells = [figure(v, " ★" * (v is not None and round(v, 9) == best)) for v in values]
+            cells = [figure(v, " ★" if v is not None and round(v, 9) == best else "") for v in values]
             rows.append([f"{metric_name(metric)} ({principle})", *cells])
     return Grid(
         "The state after each allocation",

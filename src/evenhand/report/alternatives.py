@@ -26,7 +26,7 @@ def conclusion(result: Result) -> str:
     """The outcome of the search, in a few sentences."""
     has_both = result.scope.has_price and result.scope.has_decision
     aside = "Only prices were searched, and not decisions: for those, audit the score without a price. "
-    return aside * bool(has_both and _figures(result, CHOOSING)) + _outcome(result)
+    return aside + _outcome(result) if has_both and _figures(result, CHOOSING) else _outcome(result)
 
 
 def _outcome(result: Result) -> str:

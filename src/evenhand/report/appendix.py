@@ -27,7 +27,7 @@ _HELD_OUT = (
 
 def subject(scope: Scope) -> str:
     """One line that says which book this is."""
-    parts = [scope.source["name"], count(scope.rows_used, "row") * bool(scope.rows_used)]
+    parts = [scope.source["name"], count(scope.rows_used, "row") if scope.rows_used else ""]
     if "exposure" in scope.roles:
         parts.append(f"exposure {amount(scope.exposure)}")
     if groups := [*scope.roles.get("protected", ()), *scope.roles.get("protected_share", ())]:

@@ -71,7 +71,7 @@ class _Words:
 
     def bars(self, parts: Sequence[Finding], caption: str) -> Chart:
         bars = [(f.segment or "", f.estimate or 0, self.signed(f.estimate or 0).text) for f in parts[:_MOST_BARS]]
-        axis = f"Effect on the {'log of the ' * self.in_logs}{self.target}"
+        axis = f"Effect on the {'log of the ' if self.in_logs else ''}{self.target}"
         return Chart(caption, charts.bar_plot(bars, axis, "~g"))
 
 
@@ -117,7 +117,9 @@ def _thinned(levels: list[Finding]) -> list[Finding]:
 def _fidelity(words: _Words) -> Iterator[str]:
     if words.of("fidelity"):
         fidelity = words.value("fidelity")
-        doubt = " That is too little to rely on: a factor is missing, or they act together." * (fidelity < GOOD_FIT)
+        doubt = (
+            " That is too little to rely on: a factor is missing, or they act together." if fidelity < GOOD_FIT else ""
+        )
         yield f"The surrogate explains {max(fidelity, 0):.1%} of the variance on held-out rows.{doubt}"
     parts = [f for f in words.of("driver", "contribution") if f.segment in words.unnamed and words.shows(f.estimate)]
     if parts:
@@ -144,7 +146,7 @@ def _gaps(words: _Words) -> tuple[str, list[str], Grid | None, list[Block]]:
         size = f"{words.size(change)} {way} than" if words.shows(change) else "the same as"
         points.append(
             f"The {words.target} of {people(total)} is {size} that of {versus(total)}."
-            + f" Its main parts: {listing(main)}." * bool(main)
+            + (f" Its main parts: {listing(main)}." if main else "")
         )
         blocks.append(words.bars(parts, f"The gap for {who(total)}, by factor. The parts add up to it."))
         rows = [(f.segment or "", words.signed(f.estimate or 0)) for f in parts[:8]]

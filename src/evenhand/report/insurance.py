@@ -51,7 +51,7 @@ def insurance_document(result: Result[Insurance]) -> Document:
                 list(table("The stake on each quote", [f for f in findings if f.metric == "stake"], "Event")),
             ),
             data_section(result),
-            method_section(result, *[_METHOD] * bool(overall)),
+            method_section(result, *([_METHOD] if overall else [])),
         ],
     )
 

@@ -100,9 +100,9 @@ def _assumed(assumptions: Mapping[str, Demand], settings: Mapping[str, Any]) -> 
     if any(a.worth is None and a.elasticity is None for a in each):
         yield "Compulsory: nobody may go uninsured."
     if rivals := [a for a in each if a.rival]:
-        margin = f", and wins those who would pay {SWITCHING - 1:.0%} more here" * any(
-            a.elasticity is None for a in rivals
-        )
+        margin = ""
+        if any(a.elasticity is None for a in rivals):
+            margin = f", and wins those who would pay {SWITCHING - 1:.0%} more here"
         yield f"Rival: it charges each their own risk{margin}."
     if settings["prevention"]:
         saving, cost = percent(settings["prevention"]), exact(settings["effort_cost"] / 2)

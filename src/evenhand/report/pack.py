@@ -108,7 +108,7 @@ _RAW = ("selection", "independence", "decision_regression")
 
 def _metric_row(name: str, f: Finding) -> Sequence[Cell]:
     of = "Price" if f.check in ("independence", "price_regression") or f.scenario == "price" else "Decision"
-    subject = f"{of}: {who(f)} against {versus(f)}" + f", {f.segment}" * bool(f.segment)
+    subject = f"{of}: {who(f)} against {versus(f)}" + (f", {f.segment}" if f.segment else "")
     estimate = figure(f.estimate) if f.estimate is not None else f.note or ""
     return name, subject, estimate, interval(f.low, f.high), p_value(f.p_value)
 

@@ -49,7 +49,7 @@ def pool_document(result: Result[Pooling]) -> Document:
             *map(_flow, largest[:4]),
         ],
         overview=_spectrum(steps),
-        caveats=[*[_FITTED] * ("expected_loss" not in result.scope.roles), *omissions(result)],
+        caveats=[*([_FITTED] if "expected_loss" not in result.scope.roles else []), *omissions(result)],
         sections=[
             Section("From one price to a price for each", list(_spectrum_chart(steps))),
             Section("Subsidy and chance", list(_solidarity(flows, of("solidarity", "chance"), shares[1:], largest))),
@@ -91,9 +91,8 @@ def _turn(steps: dict[tuple[str, str], float | None], factors: Sequence[str]) ->
     if len(plain) > 1:
         best = min(plain, key=plain.__getitem__)
         place = next((f"once {name} is added" for name in factors if step_of(name) == best), "at one price for all")
-        yield f"Plain cell means predict held-out claims best {place}." + " Finer cells fit noise." * (
-            best != list(plain)[-1]
-        )
+        finer = "" if best == list(plain)[-1] else " Finer cells fit noise."
+        yield f"Plain cell means predict held-out claims best {place}.{finer}"
 
 
 def _spectrum(steps: dict[tuple[str, str], float | None]) -> Grid:

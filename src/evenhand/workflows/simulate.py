@@ -126,7 +126,7 @@ def _demands(worth: Sequence[float], elasticity: Sequence[float], compulsory: bo
     given = [
         *(Demand(worth=w) for w in worths),
         *(Demand(elasticity=e) for e in elasticities),
-        *[Demand()] * compulsory,
+        *([Demand()] if compulsory else []),
     ]
     return list({str(d): d for d in (replace(each, rival=each.rival or rival) for each in given or RANGE)}.values())
 
