@@ -1,5 +1,8 @@
 import pickle
 
+import polars as pl
+
+import evenhand as eh
 from evenhand.documents.tables import findings_grid
 from evenhand.findings import Clause, Finding, Metric, Restatement, Segment
 
@@ -20,3 +23,13 @@ def test_a_table_leaves_out_a_restatement_and_no_remark_that_looks_like_one():
 
 def test_a_metric_that_nobody_declared_is_plain():
     assert Finding("mine", "my_ratio").measure == Metric("my_ratio")
+
+
+def test_the_details_of_an_audit_are_typed_and_leave_out_what_is_absent():
+    rows = {"chosen": [0, 1] * 20, "age": [20, 20, 60, 60] * 10}
+    book = eh.Portfolio(pl.DataFrame(rows), decision="chosen", protected="age", bands={"age": [40]})
+    result = eh.audit(book, parity="selection_rate")
+    details = result.details
+    assert (details.bands, details.parity.metrics, details.baseline) == ({"age": [40]}, ("selection_rate",), None)
+    assert list(details) == ["bands", "parity"]
+    assert dict(details) == result.to_dict()["details"]
