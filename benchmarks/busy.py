@@ -29,7 +29,7 @@ def _in_python(call):
     """A program that prints the processor time of one call, without its imports."""
     return [
         "-c",
-        "import time, sklearn.ensemble, evenhand as eh, evenhand.report\n"
+        "import time, sklearn.ensemble, evenhand as eh, evenhand.reporting\n"
         f"book = eh.Portfolio('small.parquet', **{ROLES!r}, factors={FACTORS!r})\n"
         f"start = time.process_time()\n{call}\nprint(time.process_time() - start)",
     ]

@@ -20,7 +20,7 @@ from typing import NamedTuple
 
 from benchmarks import limit_books as books
 from benchmarks.memory import peak_memory
-from evenhand.data.readers.workbook import MOST_CELLS
+from evenhand.io.readers.workbook import MOST_CELLS
 
 MOST_GB, MOST_SECONDS, SECONDS_TO_REFUSE = 2.0, 120, 10
 OWN_LIMITS = "models take up to 50|this method needs all"
@@ -112,7 +112,7 @@ def _command(arguments, answer):
 def measured(arguments):
     """Run a command in a process of its own, and stop it once it is well past a target."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["evenhand.cli", "evenhand.report", "sklearn.ensemble"])
+    context.set_forkserver_preload(["evenhand.cli", "evenhand.reporting", "sklearn.ensemble"])
     answers, answer = context.Pipe(duplex=False)
     process, peak = context.Process(target=_command, args=(arguments, answer), daemon=True), 0.0
     process.start()

@@ -14,7 +14,7 @@ import polars as pl
 import evenhand as eh
 from benchmarks.books import REAL_BOOKS, data_folder
 from benchmarks.tariff_books import POSTCODE_ROLES, by_postcode, log_error, true_ratio
-from evenhand.data.sample import Sample
+from evenhand.book.sample import Sample
 from evenhand.documents.charts import number
 from evenhand.documents.drawing import ACCENT, to_svg
 

@@ -14,7 +14,7 @@ import evenhand as eh
 from evenhand.allocation.principles import by_principle
 from evenhand.allocation.rules import RULES, Problem
 from evenhand.documents.blocks import Grid
-from evenhand.report.writing import document
+from evenhand.reporting.writing import document
 from support import one
 
 FOUR = pl.DataFrame({"s": [1, 3, 4, 10], "k": [0.25, 1, 1, 1], "d": [2, 8, 4, 10]})

@@ -7,7 +7,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.tree import DecisionTreeRegressor
 
 import evenhand as eh
-from evenhand.data.examples import UNDERWRITING_ROLES
+from evenhand.book.examples import UNDERWRITING_ROLES
 from support import one
 
 RNG = np.random.default_rng(0)

@@ -4,7 +4,7 @@ import polars as pl
 
 import evenhand as eh
 from evenhand.documents.tables import findings_grid
-from evenhand.findings import Clause, Finding, Metric, Restatement, Segment
+from evenhand.results.findings import Clause, Finding, Metric, Restatement, Segment
 
 
 def test_a_segment_keeps_its_clauses_whatever_its_labels_hold():

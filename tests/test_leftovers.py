@@ -17,7 +17,7 @@ import pytest
 
 import evenhand as eh
 from evenhand.cli.folder import NOTICE, OUTPUTS, write_run
-from evenhand.files import write_files
+from evenhand.io.files import write_files
 from support import OPTIONS, book
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="It sends signals and looks into /proc.")
@@ -65,7 +65,7 @@ def test_no_copy_of_the_book_outlives_a_killed_run(rows, tmp_path, ending, end):
 
 def test_the_room_of_a_working_copy_is_freed_with_the_book(rows, tmp_path, monkeypatch):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-    monkeypatch.setattr("evenhand.data.readers.lines._BLOCK", 50_000)
+    monkeypatch.setattr("evenhand.io.readers.lines._BLOCK", 50_000)
     rows.write_csv(tmp_path / "book.csv")
     portfolio = book(tmp_path / "book.csv")
     assert eh.checks.calibration(portfolio)
@@ -77,7 +77,7 @@ def test_the_room_of_a_working_copy_is_freed_with_the_book(rows, tmp_path, monke
 
 def test_drafts_are_left_to_a_living_run_and_removed_after_a_killed_one(tmp_path):
     program = (
-        "from evenhand.files import write_files\n"
+        "from evenhand.io.files import write_files\n"
         "write_files(Path(sys.argv[1]), {'quotes.csv': lambda path: (path.write_text('rows'), wait())})"
     )
     with waiting(program, tmp_path) as child:
@@ -217,7 +217,7 @@ def test_quote_points_out_earlier_files_but_not_its_own_input(cli, rows):
 def test_a_closed_terminal_takes_the_drafts_with_it(tmp_path):
     program = (
         "import evenhand.cli as cli\n"
-        "from evenhand.files import write_files\n"
+        "from evenhand.io.files import write_files\n"
         "cli.run = lambda _, **__: write_files(Path(sys.argv[1]), {'quotes.csv': lambda to: (to.touch(), wait())})\n"
         "cli.main()"
     )

@@ -29,7 +29,7 @@ def test_help_loads_no_heavy_library():
 
 MODELLING = """
 import sys, evenhand as eh
-from evenhand.data.examples import MOTOR_ROLES
+from evenhand.book.examples import MOTOR_ROLES
 rows = eh.motor_book(2_000)
 book = eh.Portfolio(rows, **MOTOR_ROLES)
 eh.audit(book)

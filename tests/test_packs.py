@@ -12,10 +12,11 @@ from scipy import special
 
 import evenhand as eh
 from benchmarks.books import FACTORS, with_proxy
-from evenhand.checks.registry import CHECKS
-from evenhand.data.examples import UNDERWRITING_ROLES
-from evenhand.profiles import STANCES, built_in, judge, load_profile
-from evenhand.report.writing import document
+from evenhand.auditing.checks.registry import CHECKS
+from evenhand.auditing.profiles.loading import STANCES, built_in, load_profile
+from evenhand.book.examples import UNDERWRITING_ROLES
+from evenhand.reporting.writing import document
+from evenhand.results.judging import judge
 from support import OPTIONS, assert_same, book, one
 
 REGULATORS = [name for name in built_in() if name not in STANCES]

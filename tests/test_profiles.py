@@ -2,7 +2,8 @@ import pytest
 from pytest import approx
 
 from evenhand import Finding, InputError
-from evenhand.profiles import built_in, judge, load_profile, profile_text
+from evenhand.auditing.profiles.loading import built_in, load_profile, profile_text
+from evenhand.results.judging import judge
 from support import audit
 
 ACTUARIAL = load_profile("actuarial")

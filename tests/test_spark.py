@@ -17,11 +17,11 @@ from pytest import approx
 
 import evenhand as eh
 from benchmarks.books import with_proxy
-from evenhand.checks.registry import CHECKS
-from evenhand.data import sample
+from evenhand.auditing.checks.registry import CHECKS
+from evenhand.book import sample
+from evenhand.correcting.premiums import benchmark_premiums
 from evenhand.engine.backends import batches, lookup
 from evenhand.errors import EvenhandWarning, InputError
-from evenhand.workflows.premiums import benchmark_premiums
 from support import OPTIONS, assert_same, book, unavailable
 
 MASTER = "local-cluster[1,1,1024]"

@@ -11,8 +11,8 @@ import polars as pl
 
 import evenhand as eh
 from benchmarks import books, checked_books, dependence, tariff_books
+from evenhand.book.examples import UNDERWRITING_ROLES
 from evenhand.cli import run
-from evenhand.data.examples import UNDERWRITING_ROLES
 
 
 def _untidy(rng):

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import evenhand as eh
 from benchmarks.trial.drawing import draw_book
 from benchmarks.trial.recipes import STANCES, Recipe
-from evenhand.checks.registry import CHECKS
-from evenhand.profiles import load_profile
+from evenhand.auditing.checks.registry import CHECKS
+from evenhand.auditing.profiles.loading import load_profile
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,12 @@
-from . import checks
-from .corrections import (
+from .allocation.allocate import allocate
+from .auditing import checks
+from .auditing.profiles.fairness_tree import fairness_tree
+from .auditing.scorers import ParityScorer
+from .book.examples import job_seekers, motor_book, underwriting_book
+from .book.portfolio import Portfolio
+from .correcting.compare import compare
+from .correcting.correct import correct
+from .correcting.methods import (
     DiscriminationFree,
     KLInsensitive,
     MarginallyFair,
@@ -13,26 +20,19 @@ from .corrections import (
     load,
     marginally_fair_premium,
 )
-from .data.examples import job_seekers, motor_book, underwriting_book
-from .data.portfolio import Portfolio
+from .correcting.premiums import benchmark_premiums
 from .errors import EvenhandError, EvenhandWarning, InputError, OutputError
 from .explaining import local_surrogate, relativities, shap_values, tree_path
-from .findings import Finding
+from .explaining.explain import explain
 from .pooling.coherence import coherence
+from .pooling.insure import insure
 from .pooling.partitions import actuarially_fair_price
-from .profiles.fairness_tree import fairness_tree
-from .report import summary, write_report
-from .workflows.allocate import allocate
-from .workflows.audit import audit
-from .workflows.compare import compare
-from .workflows.correct import correct
-from .workflows.explain import explain
-from .workflows.insure import insure
-from .workflows.pool import pool
-from .workflows.premiums import benchmark_premiums
-from .workflows.result import Result
-from .workflows.scorers import ParityScorer
-from .workflows.simulate import fit_elasticity, simulate
+from .pooling.pool import pool
+from .pooling.simulate import fit_elasticity, simulate
+from .reporting import summary, write_report
+from .results.findings import Finding
+from .results.result import Result
+from .reviewing.audit import audit
 
 __all__ = [
     "DiscriminationFree",

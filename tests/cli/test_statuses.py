@@ -31,7 +31,7 @@ def failing(error):
     ids=repr,
 )
 def test_an_unforeseen_error_has_a_status_of_its_own(cli, monkeypatch, error, words):
-    monkeypatch.setattr("evenhand.data.loading.open_table", failing(error))
+    monkeypatch.setattr("evenhand.book.loading.open_table", failing(error))
     run = cli("audit", "book.csv", *OPTIONS, "--fail-on", "flagged")
     assert (run.status, run.out) == (3, "")
     assert run.err.startswith("Traceback")
@@ -40,9 +40,9 @@ def test_an_unforeseen_error_has_a_status_of_its_own(cli, monkeypatch, error, wo
 
 
 def test_an_interrupt_or_a_signal_is_no_crash(cli, monkeypatch):
-    monkeypatch.setattr("evenhand.data.loading.open_table", failing(KeyboardInterrupt()))
+    monkeypatch.setattr("evenhand.book.loading.open_table", failing(KeyboardInterrupt()))
     assert cli("audit", "book.csv", *OPTIONS).status == 130
-    monkeypatch.setattr("evenhand.data.loading.open_table", failing(SystemExit(143)))
+    monkeypatch.setattr("evenhand.book.loading.open_table", failing(SystemExit(143)))
     with pytest.raises(SystemExit, match="143"):
         cli("audit", "book.csv", *OPTIONS)
 

@@ -126,7 +126,7 @@ def test_a_large_book_is_fitted_on_a_recorded_sample_that_keeps_the_claims(monke
         return eh.audit(book(ROWS, factors=["car", "region"]), checks=["proxy"])
 
     whole = one(audit(), "proxy_ratio", group="a")
-    monkeypatch.setattr("evenhand.data.sample.MOST_ROWS", 9_000)
+    monkeypatch.setattr("evenhand.book.sample.MOST_ROWS", 9_000)
     result = audit()
     assert result.to_dict()["sample"] == {
         "rows": approx(9_000, rel=0.03),

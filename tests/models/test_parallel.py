@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 import evenhand as eh
 from benchmarks.books import with_proxy
-from evenhand.data.memory import Memory
+from evenhand.book.memory import Memory
 from evenhand.models import parallel
 from support import book
 

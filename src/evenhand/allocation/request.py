@@ -11,11 +11,11 @@ import polars as pl
 from evenhand.allocation import stocks
 from evenhand.allocation.rules import RULES, Problem
 from evenhand.allocation.solvers import Indices
-from evenhand.data.portfolio import Portfolio
-from evenhand.data.roles import option
-from evenhand.data.table import LINE
+from evenhand.book.portfolio import Portfolio
+from evenhand.book.roles import option
 from evenhand.engine.backends import collect
 from evenhand.errors import InputError, is_between, require
+from evenhand.io.table import LINE
 from evenhand.stats.estimates import Floats
 from evenhand.wording import exact, nearest
 

@@ -7,11 +7,11 @@ import numpy as np
 from scipy import special
 
 from evenhand.allocation.solvers import Indices
-from evenhand.data.portfolio import Portfolio
-from evenhand.data.rows import Rows
-from evenhand.data.sample import Sample
-from evenhand.data.table import LINE, key
+from evenhand.book.portfolio import Portfolio
+from evenhand.book.rows import Rows
+from evenhand.book.sample import Sample
 from evenhand.errors import InputError
+from evenhand.io.table import LINE, key
 from evenhand.models.additive import Additive
 from evenhand.models.design import Design
 from evenhand.models.glm import fit_glm

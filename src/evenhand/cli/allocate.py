@@ -85,8 +85,8 @@ def allocate(
     Args:
         file: A row for each person.
     """
-    from evenhand.data.quotes import Quotes
-    from evenhand.workflows.allocate import read_people, share_out
+    from evenhand.allocation.allocate import read_people, share_out
+    from evenhand.io.quotes import Quotes
 
     request = Request.of(file, options, reading)
     with progress(f"Reading {file.name}") as step:

@@ -35,7 +35,7 @@ def audit(
         alternatives: Search for a less discriminatory alternative. Some profiles always do.
         baseline: The result.json of an earlier audit, to say what has changed. Numbers are cut into its bands.
     """
-    from evenhand.workflows.audit import audit as run_audit
+    from evenhand.reviewing.audit import audit as run_audit
 
     request = Request.of(file, roles, reading)
     parity = tree.choice(request.settings)

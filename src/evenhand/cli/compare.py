@@ -22,7 +22,7 @@ def compare(
         file: The book.
         model: The model of the losses. By default a GLM.
     """
-    from evenhand.workflows.compare import compare as run_comparison
+    from evenhand.correcting.compare import compare as run_comparison
 
     request = Request.of(file, roles, reading)
     with progress(f"Reading {file.name}") as step:

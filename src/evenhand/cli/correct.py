@@ -7,11 +7,11 @@ from cyclopts import Group, Parameter
 from evenhand.cli.options import NO_READING, NO_ROLES, Flag, ReadingOptions, Request, RoleOptions, assignment, numbers
 from evenhand.cli.output import DEFAULT_JUDGED_OUTPUT, JudgedOutput, progress
 from evenhand.errors import InputError
-from evenhand.files import Content
+from evenhand.io.files import Content
 from evenhand.wording import nearest
 
 if TYPE_CHECKING:
-    from evenhand.corrections import Correction
+    from evenhand.correcting.methods import Correction
 
 
 @Parameter(name="*", group=Group("Options of the method", sort_key=0))
@@ -74,8 +74,8 @@ class MethodOptions:
     """thresholds: what a false positive costs, where a true positive gains 1 (0)."""
 
     def build(self, method: str) -> "Correction":
-        from evenhand.corrections import CORRECTIONS
-        from evenhand.data.roles import option
+        from evenhand.book.roles import option
+        from evenhand.correcting.methods import CORRECTIONS
 
         if method not in CORRECTIONS:
             raise InputError(f'There is no method "{method}". {nearest(method, CORRECTIONS)}')
@@ -110,11 +110,11 @@ def correct(
         method: discrimination-free, multicalibration, wasserstein, reweighting, kl-insensitive,
             marginally-fair, responsibility or thresholds.
     """
-    from evenhand.corrections.prices import PriceCorrection
-    from evenhand.data.sample import Sample
-    from evenhand.data.writing import write_rows
-    from evenhand.workflows.correct import correct as run_correction
-    from evenhand.workflows.correct import rating_table
+    from evenhand.book.sample import Sample
+    from evenhand.correcting.correct import correct as run_correction
+    from evenhand.correcting.correct import rating_table
+    from evenhand.correcting.methods.prices import PriceCorrection
+    from evenhand.io.row_files import write_rows
 
     request, correction = Request.of(file, roles, reading), options.build(method)
     with progress(f"Reading {file.name}") as step:

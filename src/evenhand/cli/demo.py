@@ -16,10 +16,10 @@ def demo(
         book: motor has a planted proxy and a planted mispriced segment. underwriting refers honest women more often
             than honest men. allocation shares out training places under every rule.
     """
-    from evenhand.data import examples
-    from evenhand.data.portfolio import Portfolio
-    from evenhand.workflows.allocate import allocate
-    from evenhand.workflows.audit import audit
+    from evenhand.allocation.allocate import allocate
+    from evenhand.book import examples
+    from evenhand.book.portfolio import Portfolio
+    from evenhand.reviewing.audit import audit
 
     if output.fail_on and book == "allocation":
         raise InputError("--fail-on needs a verdict, and an allocation has none.")

@@ -23,7 +23,7 @@ def explain(
         row: Explain this row, counted from 1 below the header.
         person: Explain the person with this value of --id.
     """
-    from evenhand.workflows.explain import explain as run_explanation
+    from evenhand.explaining.explain import explain as run_explanation
 
     request = Request.of(file, roles, reading)
     with progress(f"Explaining {file.name}"):

@@ -6,7 +6,7 @@ import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from evenhand.files import Content, is_among, write_files
+from evenhand.io.files import Content, is_among, write_files
 from evenhand.wording import printable
 
 KEPT = ("correction.json", "rating_table.csv", "report.pdf", "report.xlsx")

@@ -31,8 +31,8 @@ def insure(
         risk_aversion: A person's constant absolute risk aversion, per unit of payoff.
         quote: A probability to test for coherence with the others: "A and not B=0.2". Repeat for each.
     """
-    from evenhand.data.quotes import Quotes
-    from evenhand.workflows.insure import insure as run_insurance
+    from evenhand.io.quotes import Quotes
+    from evenhand.pooling.insure import insure as run_insurance
 
     pairs = [assignment(text, "--quote", '"not A=0.5"') for text in quote or ()]
     quotes = {event: numbers(price, "--quote", '"not A=0.5"')[0] for event, price in pairs}

@@ -12,7 +12,7 @@ from evenhand.errors import InputError, require
 from evenhand.wording import listing, quoted
 
 if TYPE_CHECKING:
-    from evenhand.data.portfolio import Portfolio
+    from evenhand.book.portfolio import Portfolio
 
 Flag = Annotated[bool | None, Parameter(show_default=False)]
 
@@ -120,7 +120,7 @@ class Request:
 
     @classmethod
     def of(cls, file: Path, roles: Any, reading: ReadingOptions) -> "Request":
-        from evenhand.data.settings import read_toml, refuse_unknown
+        from evenhand.io.settings import read_toml, refuse_unknown
 
         options = asdict(roles) | asdict(reading)
         config = options.pop("config")
@@ -149,17 +149,17 @@ class Request:
 
     def book(self, command: str, *needs: Sequence[str], whole: bool = False) -> "Portfolio":
         """The portfolio, which must have at least one role of each of `needs`."""
-        from evenhand.data.portfolio import Portfolio
+        from evenhand.book.portfolio import Portfolio
 
         if lacking := [roles for roles in needs if not any(map(self.settings.get, roles))]:
             raise InputError(self._suggestion(command, lacking))
         return Portfolio(self.file, whole=whole, **self.roles)
 
     def _suggestion(self, command: str, lacking: list[Sequence[str]]) -> str:
-        from evenhand.data.readers import open_table
-        from evenhand.data.roles import option
-        from evenhand.data.suggest import suggest_roles
-        from evenhand.data.table import Reading
+        from evenhand.book.role_guesses import suggest_roles
+        from evenhand.book.roles import option
+        from evenhand.io.readers import open_table
+        from evenhand.io.table import Reading
 
         reading = Reading(**{name: self.settings.get(name) for name in asdict(NO_READING)})
         names = [name for name in open_table(self.file, [], reading).names if name]

@@ -14,11 +14,11 @@ from cyclopts import Group, Parameter
 from evenhand.cli.folder import write_run
 from evenhand.documents.extras import require_typst
 from evenhand.errors import EvenhandWarning
-from evenhand.files import Content
+from evenhand.io.files import Content
 from evenhand.wording import listing, printable
 
 if TYPE_CHECKING:
-    from evenhand.workflows.result import Result
+    from evenhand.results.result import Result
 
 
 _GROUP = Group("Output", sort_key=3)
@@ -58,7 +58,7 @@ class Output:
         from rich.console import Console
 
         from evenhand.documents.terminal import show_summary
-        from evenhand.report.writing import document, render, to_json
+        from evenhand.reporting.writing import document, render, to_json
 
         folder = self.out or Path(f"evenhand-{command}")
         data = to_json(result, small_cells=self.small_cells)

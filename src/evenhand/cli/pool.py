@@ -25,7 +25,7 @@ def pool(
         row: List the pools that this row, counted from 1, could belong to.
         person: The same, for the person with this value of --id.
     """
-    from evenhand.workflows.pool import pool as run_pool
+    from evenhand.pooling.pool import pool as run_pool
 
     request = Request.of(file, roles, reading)
     with progress(f"Pooling {file.name}"):

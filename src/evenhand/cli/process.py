@@ -22,7 +22,7 @@ def own_process(output: Output | None) -> Iterator[None]:
         if output is not None:
             # Loading makes some 200,000 objects and no garbage, which every full collection would walk again.
             gc.disable()
-            importlib.import_module("evenhand.report")
+            importlib.import_module("evenhand.reporting")
             gc.freeze()
             gc.enable()
         yield

@@ -6,7 +6,7 @@ def profiles(name: str | None = None, /) -> None:
     Args:
         name: The profile to print.
     """
-    from evenhand.profiles import built_in, load_profile, profile_text
+    from evenhand.auditing.profiles.loading import built_in, load_profile, profile_text
 
     if name is not None:
         print(profile_text(name), end="")

@@ -38,10 +38,10 @@ def quote(
         out: The folder to write into. By default evenhand-quote, or none with --format json.
         format: What to print: a summary, or JSON. With no --out, the JSON holds the new column.
     """
-    from evenhand.corrections.base import describe, load
-    from evenhand.corrections.prices import PriceCorrection
-    from evenhand.data.readers.parquet import PARQUET
-    from evenhand.data.table import Reading
+    from evenhand.correcting.methods.base import describe, load
+    from evenhand.correcting.methods.prices import PriceCorrection
+    from evenhand.io.readers.parquet import PARQUET
+    from evenhand.io.table import Reading
 
     if file.suffix.lower() == ".json" != correction.suffix.lower():
         raise InputError(f"Give the correction first: evenhand quote {shlex.join([str(file), str(correction)])}")

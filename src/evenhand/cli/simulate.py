@@ -57,8 +57,8 @@ def simulate(
         file: The book.
         correction: A saved correction, to follow beside today's tariff. Repeat for more.
     """
-    from evenhand.corrections import load
-    from evenhand.workflows.simulate import simulate as run_simulation
+    from evenhand.correcting.methods import load
+    from evenhand.pooling.simulate import simulate as run_simulation
 
     request = Request.of(file, roles, reading)
     given = {name: value for name, value in asdict(assumptions).items() if value is not None}
@@ -75,7 +75,7 @@ def simulate(
 
 def _fit_lapses(given: dict[str, Any]) -> list[str]:
     """Turn a file of lapses into elasticities: the fitted one, and the ends of its interval."""
-    from evenhand.workflows.simulate import fit_elasticity
+    from evenhand.pooling.simulate import fit_elasticity
 
     columns = {name: given.pop(name) for name in ("lapses", "lapse", "offered", "benchmark") if name in given}
     if not columns:

@@ -10,7 +10,7 @@ from cyclopts import Group, Parameter
 from evenhand.errors import InputError
 
 if TYPE_CHECKING:
-    from evenhand.profiles.fairness_tree import Choice, Question
+    from evenhand.auditing.profiles.fairness_tree import Choice, Question
 
 _QUESTIONS = ("action", "concern", "reach")
 
@@ -30,7 +30,7 @@ class TreeOptions:
     """Whose treatment matters most."""
 
     def choice(self, config: Mapping[str, Any]) -> "Choice | str | None":
-        from evenhand.profiles.fairness_tree import fairness_tree, walk
+        from evenhand.auditing.profiles.fairness_tree import fairness_tree, walk
 
         given = {name: getattr(self, name) for name in ("parity", *_QUESTIONS)}
         if not self.ask and not any(given.values()):

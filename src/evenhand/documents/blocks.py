@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, TypeAlias
 
 from evenhand.documents.drawing import to_svg
-from evenhand.findings import Verdict
+from evenhand.results.findings import Verdict
 from evenhand.wording import printable
 
 VERDICT_WORDS: dict[Verdict, str] = {

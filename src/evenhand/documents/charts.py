@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 from evenhand.documents.blocks import VERDICT_WORDS
 from evenhand.documents.drawing import ACCENT, MUTED, TONES
 from evenhand.documents.numbers import figure
-from evenhand.findings import Finding
+from evenhand.results.findings import Finding
 from evenhand.wording import printable
 
 Spec = dict[str, Any]

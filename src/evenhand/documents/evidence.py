@@ -8,7 +8,7 @@ from evenhand.documents import charts
 from evenhand.documents.blocks import Block, Chart, Paragraph
 from evenhand.documents.sentences import who
 from evenhand.documents.tables import findings_grid
-from evenhand.findings import Finding
+from evenhand.results.findings import Finding
 
 MOST_PLOTTED = 40
 MOST_ROWS = 60

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterable
 
-from evenhand.data.attributes import DEFINED
-from evenhand.findings import BETWEEN_AREAS, OTHER_VERDICT, REST, Finding, Metric
+from evenhand.book.attributes import DEFINED
+from evenhand.results.findings import BETWEEN_AREAS, OTHER_VERDICT, REST, Finding, Metric
 from evenhand.wording import amount, listing, percent
 
 

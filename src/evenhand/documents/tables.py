@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from evenhand.documents.blocks import Badge, Cell, Grid
 from evenhand.documents.numbers import WITHHELD, figure, interval, p_value, whole
 from evenhand.documents.sentences import metric_name, who
-from evenhand.findings import REST, Finding, Restatement
+from evenhand.results.findings import REST, Finding, Restatement
 
 
 def findings_grid(caption: str, findings: Sequence[Finding], segment: str = "Segment") -> Grid:

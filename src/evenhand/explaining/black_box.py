@@ -8,14 +8,14 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from evenhand.data.people import rows_of
-from evenhand.data.plain import plain_options
-from evenhand.data.portfolio import Portfolio, start_run
-from evenhand.data.rows import Rows
-from evenhand.data.sample import SEED, Sample
+from evenhand.book.chosen_rows import rows_of
+from evenhand.book.portfolio import Portfolio, start_run
+from evenhand.book.rows import Rows
+from evenhand.book.sample import SEED, Sample
 from evenhand.engine.threads import one_thread
 from evenhand.errors import missing_extra
-from evenhand.models.supplied import Outside, for_explaining
+from evenhand.io.plain import plain_options
+from evenhand.models.supplied import SuppliedModel, for_explaining
 from evenhand.stats.estimates import Floats
 
 _BACKGROUND = 200
@@ -26,7 +26,7 @@ _NEIGHBOURS = 5_000
 class Mixer:
     """A model and some rows. A mixed row takes each column's value from the row whose number it is given."""
 
-    model: Outside
+    model: SuppliedModel
     columns: Mapping[str, pl.Series]
 
     @classmethod

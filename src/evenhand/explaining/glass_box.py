@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from evenhand.data.columns import find_label
+from evenhand.book.columns import find_label
 from evenhand.errors import InputError
 from evenhand.models.supplied.column_types import text_of
 from evenhand.models.supplied.libraries import classes_of

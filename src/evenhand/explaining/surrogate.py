@@ -6,8 +6,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from evenhand.data.rows import Rows
-from evenhand.data.sample import Sample
+from evenhand.book.rows import Rows
+from evenhand.book.sample import Sample
 from evenhand.errors import InputError
 from evenhand.models.additive import Additive
 from evenhand.models.coding import Coding, LabelCoding, encode

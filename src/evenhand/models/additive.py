@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evenhand.data.rows import Rows
+from evenhand.book.rows import Rows
 from evenhand.models.coding import LabelCoding, Term, term_codes
 from evenhand.models.design import Design
 from evenhand.models.least_squares import LeastSquares

@@ -9,13 +9,13 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from evenhand.data.attributes import Attribute
-from evenhand.data.columns import OTHER, Column, Labels, code_identity, label_finder
-from evenhand.data.portfolio import Portfolio
-from evenhand.data.rows import Rows
-from evenhand.data.sample import numbered
-from evenhand.data.text import MISSING
+from evenhand.book.attributes import Attribute
+from evenhand.book.columns import OTHER, Column, Labels, code_identity, label_finder
+from evenhand.book.portfolio import Portfolio
+from evenhand.book.rows import Rows
+from evenhand.book.sample import numbered
 from evenhand.errors import RowsError
+from evenhand.io.text import MISSING
 from evenhand.models.remarks import NeverSeen
 from evenhand.models.stored import Stored, expect
 from evenhand.stats.estimates import Floats

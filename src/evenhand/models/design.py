@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from evenhand.data.rows import Rows
+from evenhand.book.rows import Rows
 from evenhand.models.coding import Codes, Term, size, term_codes
 from evenhand.models.joints import Joint, packed
 from evenhand.stats.estimates import Floats

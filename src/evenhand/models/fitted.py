@@ -7,12 +7,12 @@ from typing import TypeAlias
 
 import numpy as np
 
-from evenhand.data.rows import Rows
+from evenhand.book.rows import Rows
 from evenhand.models.boosting import Trees
 from evenhand.models.coding import Term, size, term_codes
 from evenhand.models.rating_table import RatingTable
 from evenhand.models.stored import Stored, expect
-from evenhand.models.supplied import Columns, Outside
+from evenhand.models.supplied import Columns, SuppliedModel
 from evenhand.stats.estimates import Floats
 
 
@@ -88,5 +88,5 @@ def _expect_to_read(trees: Trees, sizes: list[int]) -> None:
     expect(list(map(len, trees.positions)) == sizes, "the trees do not fit the table")
 
 
-BestEstimate: TypeAlias = LossModel | Columns | Outside
-Propensity: TypeAlias = GroupModel | Columns | Outside
+BestEstimate: TypeAlias = LossModel | Columns | SuppliedModel
+Propensity: TypeAlias = GroupModel | Columns | SuppliedModel

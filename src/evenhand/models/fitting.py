@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from evenhand.data.attributes import Attribute
-from evenhand.data.portfolio import Portfolio
-from evenhand.data.rows import Rows
-from evenhand.data.sample import Sample
+from evenhand.book.attributes import Attribute
+from evenhand.book.portfolio import Portfolio
+from evenhand.book.rows import Rows
+from evenhand.book.sample import Sample
 from evenhand.errors import InputError, require
 from evenhand.models.boosting import Trees, fit_trees
 from evenhand.models.coding import Codes, NumberCoding, Term, size
@@ -129,7 +129,7 @@ def loss_fits(
         if Sample.of(book)["outcome"].sum() > 0:
             raise InputError(
                 "The rows to fit on hold no claims, net of recoveries. The whole book has "
-                f'{count(book.survey.claims, "row")} with a claim in "{book.roles.outcome}".'
+                f'{count(book.overview.claims, "row")} with a claim in "{book.roles.outcome}".'
             )
         raise InputError(f'There are no claims in "{book.roles.outcome}" to fit a model on, net of recoveries.')
     if not (book.outcome.has_sizes and book.has("claim_count")):

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import polars as pl
 
-from evenhand.data.rows import Rows
+from evenhand.book.rows import Rows
 from evenhand.models.coding import NumberCoding, Term, distinct
 from evenhand.models.recovery import LARGEST_MISS
 from evenhand.models.stored import Stored, expect

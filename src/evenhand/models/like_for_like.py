@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from evenhand.data.attributes import Attribute
-from evenhand.data.memory import Memory
-from evenhand.data.portfolio import Portfolio
-from evenhand.data.sample import Sample
+from evenhand.book.attributes import Attribute
+from evenhand.book.memory import Memory
+from evenhand.book.portfolio import Portfolio
+from evenhand.book.sample import Sample
 from evenhand.models.coding import Codes, Term
 from evenhand.models.design import Design
 from evenhand.models.least_squares import LeastSquares

@@ -5,9 +5,9 @@ from typing import ClassVar, TypeAlias
 
 import numpy as np
 
-from evenhand.data.attributes import Attribute
-from evenhand.data.rows import Rows
-from evenhand.data.sample import Sample
+from evenhand.book.attributes import Attribute
+from evenhand.book.rows import Rows
+from evenhand.book.sample import Sample
 from evenhand.errors import InputError, require
 from evenhand.models import fitting
 from evenhand.models.fitted import LossModel

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from evenhand.data.attributes import Attribute
-from evenhand.data.sample import Sample
+from evenhand.book.attributes import Attribute
+from evenhand.book.sample import Sample
 from evenhand.models.coding import Codes, term_codes, term_name
 from evenhand.models.fitting import group_glm, group_shares
 from evenhand.stats.estimates import Floats, divide

@@ -12,7 +12,7 @@ from typing import TypeVar
 
 import polars as pl
 
-from evenhand.data.memory import Memory
+from evenhand.book.memory import Memory
 
 T = TypeVar("T")
 LEAST_ROWS = 30_000

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from evenhand.data.attributes import Attribute
-from evenhand.data.sample import Sample
-from evenhand.data.sides import others
+from evenhand.book.attributes import Attribute
+from evenhand.book.other_side import others
+from evenhand.book.sample import Sample
 from evenhand.models import fitting
 from evenhand.models.coding import Codes, size, term_codes
 from evenhand.models.fitted import BestEstimate, LossModel

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import polars as pl
 
-from evenhand.data.rows import Rows
+from evenhand.book.rows import Rows
 from evenhand.models.coding import Term, inputs_of, size, term_codes
 from evenhand.models.stored import Stored, expect
 from evenhand.stats.estimates import Floats

@@ -8,10 +8,10 @@ from functools import cached_property
 
 import numpy as np
 
-from evenhand.data.columns import band_labels
-from evenhand.data.memory import Memory
-from evenhand.data.portfolio import Portfolio
-from evenhand.data.sample import Sample
+from evenhand.book.columns import band_labels
+from evenhand.book.memory import Memory
+from evenhand.book.portfolio import Portfolio
+from evenhand.book.sample import Sample
 from evenhand.models.coding import Codes, Coding, NumberCoding, Term, distinct, ranks, size, term_codes
 from evenhand.models.design import WIDE, Design
 from evenhand.models.least_squares import LeastSquares

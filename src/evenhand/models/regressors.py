@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from evenhand.data.columns import Labels
-from evenhand.data.sample import Sample
-from evenhand.data.text import MISSING
+from evenhand.book.columns import Labels
+from evenhand.book.sample import Sample
 from evenhand.errors import InputError
-from evenhand.findings import Clause, Segment
+from evenhand.io.text import MISSING
 from evenhand.models.coding import coding_of, encode
+from evenhand.results.findings import Clause, Segment
 from evenhand.stats.estimates import Floats, divide
 
 MOST_LEVELS = 100

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from evenhand.data.attributes import Attribute
-from evenhand.data.sample import Sample
+from evenhand.book.attributes import Attribute
+from evenhand.book.sample import Sample
 from evenhand.models import fitting
 from evenhand.models.additive import Additive
 from evenhand.models.coding import Codes, Term, size, term_codes

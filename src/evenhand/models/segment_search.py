@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from evenhand import findings
-from evenhand.data.columns import OTHER, band_labels
-from evenhand.data.rows import Rows
+from evenhand.book.columns import OTHER, band_labels
+from evenhand.book.rows import Rows
 from evenhand.models.coding import Codes, Coding, LabelCoding, NumberCoding, Term, encode
+from evenhand.results import findings
 from evenhand.stats.estimates import Floats, divide
 from evenhand.wording import count, listing
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evenhand.data.attributes import Attribute
-from evenhand.data.sample import Sample
+from evenhand.book.attributes import Attribute
+from evenhand.book.sample import Sample
 from evenhand.models.coding import Codes, term_codes
 from evenhand.models.fitting import group_glm
 from evenhand.models.revealing import sums_by

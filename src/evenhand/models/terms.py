@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from evenhand.data.attributes import Attribute
-from evenhand.data.columns import MOST_LABELS, Labels
-from evenhand.data.grouping import MOST_NUMBERS
-from evenhand.data.portfolio import Portfolio
-from evenhand.data.sample import Sample
-from evenhand.data.text import MISSING
+from evenhand.book.attributes import Attribute
+from evenhand.book.columns import MOST_LABELS, Labels
+from evenhand.book.grouping import MOST_NUMBERS
+from evenhand.book.portfolio import Portfolio
+from evenhand.book.sample import Sample
 from evenhand.engine.query import Query
 from evenhand.engine.totals import Values
+from evenhand.io.text import MISSING
 from evenhand.models.coding import Codes, Coding, LabelCoding, NumberCoding, Term, coding_of, distinct, ranks, size
 from evenhand.models.design import Design
 from evenhand.stats.estimates import Floats, divide

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from evenhand.data.portfolio import Portfolio, start_run
+from evenhand.book.portfolio import Portfolio, start_run
 from evenhand.engine.totals import Dimension
 from evenhand.errors import InputError
 from evenhand.models.coding import Codes

@@ -2,6 +2,6 @@
 
 from evenhand.models.supplied.adapting import for_explaining, for_groups, for_losses, for_prices
 from evenhand.models.supplied.columns import Columns
-from evenhand.models.supplied.outside import Outside
+from evenhand.models.supplied.supplied_model import SuppliedModel
 
-__all__ = ["Columns", "Outside", "for_explaining", "for_groups", "for_losses", "for_prices"]
+__all__ = ["Columns", "SuppliedModel", "for_explaining", "for_groups", "for_losses", "for_prices"]

@@ -6,18 +6,18 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from evenhand.data.attributes import Attribute
-from evenhand.data.columns import find_label
-from evenhand.data.portfolio import Portfolio
-from evenhand.data.roles import listed
-from evenhand.data.sample import SEED, Sample
-from evenhand.data.text import MISSING
+from evenhand.book.attributes import Attribute
+from evenhand.book.columns import find_label
+from evenhand.book.portfolio import Portfolio
+from evenhand.book.roles import listed
+from evenhand.book.sample import SEED, Sample
 from evenhand.errors import InputError, require
+from evenhand.io.text import MISSING
 from evenhand.models.supplied import agreement, libraries
 from evenhand.models.supplied.arranging import arrangements, refuse_unsteady
 from evenhand.models.supplied.book_types import BookColumn
 from evenhand.models.supplied.column_types import Cell, text_of
-from evenhand.models.supplied.outside import Outside, checked
+from evenhand.models.supplied.supplied_model import SuppliedModel, checked
 from evenhand.stats.disclosure import LEAST_PEOPLE
 from evenhand.stats.estimates import Floats
 from evenhand.wording import quoted
@@ -26,29 +26,29 @@ T = TypeVar("T")
 _PROBES = 8
 
 
-def for_prices(model: Any, priced: Sample, attribute: Attribute) -> tuple[Outside, agreement.Link]:
+def for_prices(model: Any, priced: Sample, attribute: Attribute) -> tuple[SuppliedModel, agreement.Link]:
     """A tariff, and how its predictions become the prices of the book's rows that are `priced`."""
 
-    def link(way: Outside) -> agreement.Link:
+    def link(way: SuppliedModel) -> agreement.Link:
         return priced.remember(("link", way), lambda: agreement.price_link(priced, way.as_given(priced.rows)))
 
-    def held(way: Outside) -> Outside:
+    def held(way: SuppliedModel) -> SuppliedModel:
         link(way)
         return way
 
-    def judge(outside: Outside, outputs: Floats) -> Outside:
+    def judge(outside: SuppliedModel, outputs: Floats) -> SuppliedModel:
         return _first_to_hold(_readings(outside, outputs, priced.book, may_settle=True), held)
 
     outside = _trusted("tariff", model, priced, judge)
     return _for_attribute(outside, Sample.of(priced.book), attribute), link(outside)
 
 
-def for_explaining(model: Any, book: Portfolio) -> Outside:
+def for_explaining(model: Any, book: Portfolio) -> SuppliedModel:
     """A model that made the book's prices, scores or decisions, if it has any."""
     sample = Sample.of(book)
     results = agreement.made_results(sample)
 
-    def held(outside: Outside) -> Outside:
+    def held(outside: SuppliedModel) -> SuppliedModel:
         predictions, classes = outside.as_given(sample.rows), libraries.classes_of(outside.model)
         cautions = ["The book has no price, score or decision to hold the model against, so it was taken on trust."]
         if results:
@@ -60,7 +60,7 @@ def for_explaining(model: Any, book: Portfolio) -> Outside:
                 cautions.append(f"The prediction is for the class {positive}.")
         return outside.noting(*cautions)
 
-    def judge(outside: Outside, outputs: Floats) -> Outside:
+    def judge(outside: SuppliedModel, outputs: Floats) -> SuppliedModel:
         ways = list(_readings(outside, outputs, book, may_settle=bool(results)))
         if len(ways) > 1 and not _named_classes(outside, book):
             # Several classes may rise with a score, and either of two gives a decision, so the nearest is tried first.
@@ -70,11 +70,11 @@ def for_explaining(model: Any, book: Portfolio) -> Outside:
     return _trusted("explained", model, sample, judge)
 
 
-def for_losses(model: Any, book: Portfolio, attribute: Attribute) -> Outside:
+def for_losses(model: Any, book: Portfolio, attribute: Attribute) -> SuppliedModel:
     """A model of the loss per unit of exposure, given the factors and the attribute."""
     sample = Sample.of(book)
 
-    def held(outside: Outside) -> Outside:
+    def held(outside: SuppliedModel) -> SuppliedModel:
         losses = checked(outside.as_given(sample.rows)[:, None], "The model")[:, 0]
         try:
             cautions = agreement.hold_against_claims(sample, losses)
@@ -87,7 +87,7 @@ def for_losses(model: Any, book: Portfolio, attribute: Attribute) -> Outside:
             cautions.append("The model was taken to have been fitted with the log of the exposure as its base margin.")
         return outside.noting(*cautions)
 
-    def judge(outside: Outside, outputs: Floats) -> Outside:
+    def judge(outside: SuppliedModel, outputs: Floats) -> SuppliedModel:
         ways = list(_readings(outside, outputs, book, may_settle=False))
         if margin := libraries.default_margin(outside.model):
             ways.append(outside.but(scale=1 / margin))
@@ -99,11 +99,11 @@ def for_losses(model: Any, book: Portfolio, attribute: Attribute) -> Outside:
     )
 
 
-def for_groups(model: Any, book: Portfolio, attribute: Attribute) -> Outside:
+def for_groups(model: Any, book: Portfolio, attribute: Attribute) -> SuppliedModel:
     """A model of the chance of each group, given the other factors."""
     sample = Sample.of(book)
 
-    def judge(outside: Outside, outputs: Floats) -> Outside:
+    def judge(outside: SuppliedModel, outputs: Floats) -> SuppliedModel:
         classes = libraries.classes_of(outside.model) or (["no", "yes"] if outputs.shape[1] == 1 else attribute.labels)
         names = [text_of(name) for name in classes]
         found = [find_label(names, label) for label in attribute.labels]
@@ -123,16 +123,16 @@ def _trusted(
     purpose: Hashable,
     model: Any,
     sample: Sample,
-    judge: Callable[[Outside, Floats], Outside],
+    judge: Callable[[SuppliedModel, Floats], SuppliedModel],
     offered: Sequence[str] | None = None,
-) -> Outside:
+) -> SuppliedModel:
     """What `judge` makes of the first arrangement of a model that it does not refuse. Its notes go to the run."""
     is_model = callable(model) or not libraries.is_function(model)
     require(is_model and not isinstance(model, type), "A model", "a fitted model or a function of a frame", model)
     book, whole = sample.book, Sample.of(sample.book)
     names = [*book.roles.factors, *book.roles.protected] if offered is None else offered
 
-    def held(outside: Outside) -> Outside:
+    def held(outside: SuppliedModel) -> SuppliedModel:
         outputs = outside.outputs(sample.rows)
         refuse_unsteady(outside, sample, outputs)
         return judge(outside, outputs)
@@ -149,7 +149,7 @@ def _once(purpose: Hashable, model: Any, sample: Sample, compute: Callable[[], T
     return sample.remember(("supplied", purpose, id(model)), lambda: (model, compute()))[1]
 
 
-def _first_to_hold(ways: Iterable[Outside], held: Callable[[Outside], Outside]) -> Outside:
+def _first_to_hold(ways: Iterable[SuppliedModel], held: Callable[[SuppliedModel], SuppliedModel]) -> SuppliedModel:
     """If none holds, the error is that of the likeliest."""
     errors = []
     for way in ways:
@@ -160,7 +160,7 @@ def _first_to_hold(ways: Iterable[Outside], held: Callable[[Outside], Outside]) 
     raise errors[0]
 
 
-def _readings(outside: Outside, outputs: Floats, book: Portfolio, *, may_settle: bool) -> Iterator[Outside]:
+def _readings(outside: SuppliedModel, outputs: Floats, book: Portfolio, *, may_settle: bool) -> Iterator[SuppliedModel]:
     """The outputs that may be the prediction: the positive classes, or else any one that the book `may_settle` on."""
     if outputs.shape[1] == 1:
         yield outside
@@ -177,7 +177,7 @@ def _readings(outside: Outside, outputs: Floats, book: Portfolio, *, may_settle:
         )
 
 
-def _named_classes(outside: Outside, book: Portfolio) -> list[tuple[int, ...]]:
+def _named_classes(outside: SuppliedModel, book: Portfolio) -> list[tuple[int, ...]]:
     """The classes that `positive` names, and then the one that means yes by itself."""
     names, given = [text_of(name) for name in libraries.classes_of(outside.model)], book.roles.positive
     values = [value for each in given.values() for value in listed(each)] if isinstance(given, Mapping) else given
@@ -190,7 +190,7 @@ def _named_classes(outside: Outside, book: Portfolio) -> list[tuple[int, ...]]:
     return list(dict.fromkeys(found))
 
 
-def _for_attribute(outside: Outside, sample: Sample, attribute: Attribute) -> Outside:
+def _for_attribute(outside: SuppliedModel, sample: Sample, attribute: Attribute) -> SuppliedModel:
     """With a stand-in for each group: its commonest spelling, or for a band of numbers its middle value."""
     stand_ins: dict[str, list[Cell]] = {}
     for part in sample.book.attributes[: len(sample.book.roles.protected)]:
@@ -209,7 +209,7 @@ def _for_attribute(outside: Outside, sample: Sample, attribute: Attribute) -> Ou
     return outside.but(stand_ins=tuple({name: stand_ins[name][level[name]] for name in stand_ins} for level in levels))
 
 
-def _signed(outside: Outside, sample: Sample) -> Outside:
+def _signed(outside: SuppliedModel, sample: Sample) -> SuppliedModel:
     """With made-up rows and its mean prediction for them, which are nobody's figures."""
     rng, probes = np.random.default_rng(SEED), {}
     for name, is_number in outside.inputs.items():

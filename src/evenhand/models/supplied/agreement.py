@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from evenhand.data.sample import Sample, numbered
+from evenhand.book.sample import Sample, numbered
 from evenhand.errors import InputError
 from evenhand.models.design import Design
 from evenhand.models.least_squares import LeastSquares

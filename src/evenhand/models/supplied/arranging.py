@@ -5,21 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from evenhand.data.rows import Rows
-from evenhand.data.sample import Sample
-from evenhand.data.text import fold
+from evenhand.book.rows import Rows
+from evenhand.book.sample import Sample
 from evenhand.errors import InputError
+from evenhand.io.text import fold
 from evenhand.models.supplied import libraries
 from evenhand.models.supplied.arrays import proven_order
 from evenhand.models.supplied.book_types import BookColumn, fitted_types
-from evenhand.models.supplied.outside import Outside
+from evenhand.models.supplied.supplied_model import SuppliedModel
 from evenhand.models.supplied.training import Training, offset_of, training_of
 from evenhand.wording import amount, nearest, quoted
 
 _TRIAL_ROWS = 500
 
 
-def arrangements(model: Any, sample: Sample, offered: Sequence[str]) -> list[Outside]:
+def arrangements(model: Any, sample: Sample, offered: Sequence[str]) -> list[SuppliedModel]:
     """The model on some of the `offered` columns, in the likeliest way first. The book must bear one out."""
     book, model = sample.book, libraries.owner(model)
     named = [BookColumn(sample, name) for name in dict.fromkeys(offered)]
@@ -29,7 +29,7 @@ def arrangements(model: Any, sample: Sample, offered: Sequence[str]) -> list[Out
     columns = _matched(training, in_book) if training.names else {column.heading: column for column in in_book}
     wants_pandas = book.table.is_pandas or not libraries.is_function(model)
     types: dict[str, Any] = fitted_types(columns, training)
-    first = Outside(types, (), (), wants_pandas, order=tuple(training.names or columns)).attach(model)
+    first = SuppliedModel(types, (), (), wants_pandas, order=tuple(training.names or columns)).attach(model)
     if has_offset and not is_exposure:
         first = first.noting("The model was fitted with an offset, which was taken to be the log of the exposure.")
     for column in columns.values():
@@ -52,7 +52,7 @@ def arrangements(model: Any, sample: Sample, offered: Sequence[str]) -> list[Out
     return ways
 
 
-def refuse_unsteady(outside: Outside, sample: Sample, outputs: Any) -> None:
+def refuse_unsteady(outside: SuppliedModel, sample: Sample, outputs: Any) -> None:
     """A model that rescales to the mean of its batch would hide any change that is made to all rows at once."""
     lowest = np.argsort(outputs[:, -1], kind="stable")[: max(1, min(len(sample) // 2, _TRIAL_ROWS))]
     part = Rows(len(lowest), {name: sample.rows.columns[name].gather(lowest) for name in outside.columns})
@@ -82,7 +82,7 @@ def _matched(training: Training, offered: Sequence[BookColumn]) -> dict[str, Boo
     return found
 
 
-def _drops(outside: Outside, sample: Sample, absent: Sequence[str]) -> bool:
+def _drops(outside: SuppliedModel, sample: Sample, absent: Sequence[str]) -> bool:
     """Whether no later step of a pipeline has the `absent` columns, and no filling of them changes a thing."""
     steps = getattr(getattr(outside.model, "best_estimator_", outside.model), "steps", [])
     for later in (training_of(step) for _, step in steps[1:]):

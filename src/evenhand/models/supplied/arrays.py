@@ -7,11 +7,11 @@ from contextlib import suppress
 
 import numpy as np
 
-from evenhand.data.rows import Rows
-from evenhand.data.sample import SEED, Sample, numbered
+from evenhand.book.rows import Rows
+from evenhand.book.sample import SEED, Sample, numbered
 from evenhand.errors import InputError
 from evenhand.models.supplied.agreement import CLOSE, least_miss
-from evenhand.models.supplied.outside import Outside
+from evenhand.models.supplied.supplied_model import SuppliedModel
 from evenhand.wording import count, percent, quoted
 
 _MOST_ORDERS = 120
@@ -21,14 +21,14 @@ _RIVAL = 4.0
 """An order that misses by less than this many times the best is not ruled out."""
 
 
-def proven_order(offered: Outside, width: int, usual: Sequence[Sequence[str]], sample: Sample) -> Outside:
+def proven_order(offered: SuppliedModel, width: int, usual: Sequence[Sequence[str]], sample: Sample) -> SuppliedModel:
     """The model on the only order of the `offered` columns under which it gives the book's figures.
 
     Every order is tried if they are few. Otherwise the `usual` ones are, and the best of them with any two swapped.
     """
     names, types = list(offered.columns), offered.types
 
-    def arranged(order: Sequence[str]) -> Outside:
+    def arranged(order: Sequence[str]) -> SuppliedModel:
         return offered.but(
             columns={name: types[name] for name in order}, order=tuple(types[name].name for name in order)
         )

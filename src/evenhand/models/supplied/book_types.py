@@ -10,12 +10,12 @@ import narwhals as nw
 import numpy as np
 import polars as pl
 
-from evenhand.data.numbers import MARKS, lenient
-from evenhand.data.sample import Sample
-from evenhand.data.table import Table, key
-from evenhand.data.text import MISSING, trim
+from evenhand.book.sample import Sample
 from evenhand.engine.backends import collect
 from evenhand.errors import InputError
+from evenhand.io.numbers import MARKS, lenient
+from evenhand.io.table import Table, key
+from evenhand.io.text import MISSING, trim
 from evenhand.models.supplied.column_types import Cell, ColumnType, Kind, is_missing, text_of
 from evenhand.models.supplied.training import Training
 from evenhand.wording import exact, percent, quoted

@@ -10,12 +10,12 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from evenhand.data.columns import label_finder, label_identity
-from evenhand.data.memory import Memory
-from evenhand.data.rows import Rows
-from evenhand.data.sample import numbered
-from evenhand.data.text import MISSING
+from evenhand.book.columns import label_finder, label_identity
+from evenhand.book.memory import Memory
+from evenhand.book.rows import Rows
+from evenhand.book.sample import numbered
 from evenhand.errors import RowsError
+from evenhand.io.text import MISSING
 from evenhand.models.remarks import NeverSeen
 from evenhand.models.stored import Stored
 from evenhand.wording import exact, nearest, quoted

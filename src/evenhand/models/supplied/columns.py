@@ -4,13 +4,13 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from evenhand.data.attributes import Attribute
-from evenhand.data.columns import find_label
-from evenhand.data.roles import option
-from evenhand.data.rows import Rows
+from evenhand.book.attributes import Attribute
+from evenhand.book.columns import find_label
+from evenhand.book.roles import option
+from evenhand.book.rows import Rows
 from evenhand.errors import InputError
 from evenhand.models.stored import Stored
-from evenhand.models.supplied.outside import checked
+from evenhand.models.supplied.supplied_model import checked
 from evenhand.stats.estimates import Floats
 from evenhand.wording import quoted
 

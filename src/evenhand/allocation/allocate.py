@@ -1,0 +1,222 @@
+"""Shares out a budget under one rule or all, and says who gets what, and why."""
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, fields, replace
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import polars as pl
+
+from evenhand.allocation.principles import by_principle, people_behind
+from evenhand.allocation.request import People, Terms
+from evenhand.allocation.rules import RULES, Problem
+from evenhand.allocation.solvers import Share, Why
+from evenhand.auditing.checks.parts.finding_fields import about
+from evenhand.book.portfolio import Portfolio
+from evenhand.engine.threads import one_thread
+from evenhand.errors import InputError
+from evenhand.io.plain import plain_options
+from evenhand.io.settings import refuse_unknown
+from evenhand.io.table import LINE, Reading
+from evenhand.results.details import Details
+from evenhand.results.findings import Finding
+from evenhand.results.privacy import Measured, with_privacy
+from evenhand.results.result import Result, Scope
+from evenhand.stats.disclosure import is_few
+from evenhand.stats.estimates import CRITICAL_Z, Floats, divide
+
+CHECK = "allocation"
+EXISTING = "existing"
+AT_EXISTING = {name: f"{name} at the existing budget" for name in RULES}
+"""The name of each rule's scenario at the existing allocation's budget."""
+_OF_THE_BOOK = ("protected", "factors", "accountable", "id", "categorical", "bands")
+
+
+@dataclass(frozen=True)
+class Allocations(Details):
+    """The names of those that had the stated budget, and of those that had the existing allocation's."""
+
+    scenarios: list[str]
+    beside_existing: list[str]
+
+
+@plain_options
+def allocate(source: Any, **options: Any) -> Result[Allocations]:
+    """Share out a budget or some places. `result.people` has each row's `allocation`, `chance` and `reason`.
+
+    Args:
+        source: A path or a frame, with a row for each person.
+        rule: egalitarian, prioritarian, sufficiency, desert, opportunity, luck, maximin or utilitarian. With none,
+            all are compared, and `result.people` has a column for each.
+        stock: The column that says how well off each person is. Or give `need`, where higher is worse.
+        budget: A divisible amount. Or give `places`, of which each person gets one or none.
+        gain: How far a unit raises a stock: a column or a number. 1 by default, but a probability has no default: the
+            rules and measures that depend on its gain need one.
+        cap: The most that a person may get of a budget: a column or a number.
+        aversion: For prioritarian, how much more the worse off count. 1 is the log.
+        enough: For sufficiency, the line. With `worst_first`, shortfall is cut, and not the number below it.
+        deserved: For desert, the column of what each has earned.
+        qualification: For opportunity, the column to rank by; else the stock. With `fair`, within protected groups.
+        responsibility: Let the rule see each stock as it would be with average accountable factors.
+        existing: The column of an allocation made some other way, to judge beside the rules at its own budget.
+        outcome: The true value, where the stock or need is a prediction of it.
+        cross_fit: The stock or need is itself the outcome: predict it from the factors, and decide on that.
+        at_least: Take the outcome as yes where it is at least this.
+        ceiling: The need that counts as a stock of zero.
+        seed: For the lottery among equals.
+        options: Also `protected`, `factors`, `accountable`, `id`, `categorical`, `bands`, and the options for
+            reading a file, as for `Portfolio`.
+    """
+    return share_out(read_people(source, **options))
+
+
+def read_people(source: Any, **options: Any) -> People:
+    refuse_unknown(options, [*(spec.name for spec in (*fields(Terms), *fields(Reading))), *_OF_THE_BOOK], "allocate")
+    terms = Terms(**{spec.name: options.pop(spec.name) for spec in fields(Terms) if spec.name in options})
+    book = Portfolio(source, figures=terms.columns, whole=True, **options)
+    if LINE not in book.frame.collect_schema():
+        raise InputError("Allocation needs rows that have an order: a file, or a Polars, pandas or Arrow frame.")
+    if book.unit and (repeats := book.every_row(nw.col("id")).is_duplicated().sum()):
+        raise InputError(f'{repeats:,} rows share their "{book.roles.id}" with another. Give one row for each person.')
+    return People(book, terms)
+
+
+@one_thread()
+def share_out(people: People) -> Result[Allocations]:
+    def job(book: Portfolio) -> Measured:
+        return Measured.on_book(_share_out(people if book is people.book else People(book, people.terms)), book)
+
+    return with_privacy(job, people.book)
+
+
+def _share_out(people: People) -> Result[Allocations]:
+    terms, (believed, true) = people.terms, people.values
+    problem, seen = people.problem(believed)
+    shares, not_run = _solve(seen, terms.rule)
+    amounts = {name: share.amount for name, share in shares.items()}
+    budgets = [(problem, amounts)]
+    if (existing := people.existing) is not None:
+        if np.isclose(existing.sum(), problem.budget, rtol=1e-9, atol=0):
+            amounts[EXISTING] = existing
+        else:
+            # Whatever gives out more looks better by most principles, so the rules get as much as it did.
+            matched = _solve(replace(seen, budget=existing.sum()), None, shares)[0]
+            alike = {AT_EXISTING[name]: share.amount for name, share in matched.items()}
+            budgets.append((replace(problem, budget=existing.sum()), alike | {EXISTING: existing}))
+    groups, findings = _Groups(people.book), []
+    for each, compared in budgets:
+        findings += [replace(f, scenario=name) for name in compared for f in _judged(each, compared[name], groups)]
+        findings += _differences(compared)
+    if true is not None:
+        # The true value may leave a rule undefined, as a stock of zero does the prioritarian one.
+        ideals, undefined = _solve(people.problem(true)[1], None, shares)
+        findings += [replace(f, scenario=name) for name in ideals for f in _errors(shares[name], ideals[name], groups)]
+        findings += _bias(people.as_stock(believed) - people.as_stock(true), groups)
+        people.notes.extend(f"Prediction error is not separated for {name}. {why}" for name, why in undefined.items())
+    scope = Scope.of(people.book)
+    terms = replace(terms, gain=1.0) if terms.gain is None and people.is_gain_known else terms
+    return Result(
+        "allocate",
+        replace(scope, notes=(*scope.notes, *people.notes)),
+        findings,
+        not_run=not_run,
+        settings={name: value for name, value in asdict(terms).items() if value is not None and value is not False},
+        details=Allocations(list(amounts), [name for _, each in budgets[1:] for name in each]),
+        people=_for_each(terms.rule, shares[terms.rule]) if terms.rule else _side_by_side(shares),
+    )
+
+
+def _solve(
+    problem: Problem, rule: str | None, among: Sequence[str] | Mapping[str, Any] = RULES
+) -> tuple[dict[str, Share], dict[str, str]]:
+    """One rule, which must be possible; or each of several, with the reasons for those that are not."""
+    if rule:
+        return {rule: RULES[rule].solve(problem)}, {}
+    shares, reasons = {}, {}
+    for name in among:
+        try:
+            shares[name] = RULES[name].solve(problem)
+        except InputError as error:
+            reasons[name] = str(error)
+    return shares, reasons
+
+
+def _for_each(name: str, share: Share) -> pl.DataFrame:
+    rule = RULES[name]
+    order = f"the {name} rule serves first those who {rule.first}"
+    reasons = {
+        Why.SERVED: f"Served: {order}.",
+        Why.SHARED: f"Got a share of what was left: {order}.",
+        Why.WON: f"Won a lottery among equals for what was left: {order}.",
+        Why.LOST: f"Lost a lottery among equals for what was left: {order}.",
+        Why.UNREACHED: f"Not reached: {order}, and nothing was left.",
+        Why.NO_CLAIM: f"No claim under the {name} rule: {rule.no_claim}.",
+    }
+    texts = pl.Series([reasons[why] for why in Why], dtype=pl.Enum(list(reasons.values())))
+    return pl.DataFrame(
+        {"allocation": share.amount, "chance": share.chance, "reason": texts.gather(share.why)}, nan_to_null=True
+    )
+
+
+def _side_by_side(shares: Mapping[str, Share]) -> pl.DataFrame:
+    return pl.DataFrame({f"allocation_{name}": share.amount for name, share in shares.items()})
+
+
+class _Groups:
+    """Adds up any value of each person by protected group."""
+
+    def __init__(self, book: Portfolio) -> None:
+        self._codes = {each: book.every_row(each.code).to_numpy().astype(np.intp) for each in book.attributes}
+        self._people = {each: np.bincount(codes) for each, codes in self._codes.items()}
+
+    def sums(self, *values: Floats) -> Iterator[tuple[Any, ...]]:
+        """For each group: a blank finding about it, its head count, and its total of each of the values."""
+        for attribute, codes in self._codes.items():
+            totals = [np.bincount(codes, each) for each in values]
+            for group in np.flatnonzero(self._people[attribute]).tolist():
+                people = int(self._people[attribute][group])
+                yield Finding(CHECK, "", **about(attribute, group, people, people)), people, *(t[group] for t in totals)
+
+
+def _judged(problem: Problem, amount: Floats, groups: _Groups) -> Iterator[Finding]:
+    spent, blank = amount.sum(), Finding(CHECK, "", people=len(amount))
+    overall = {"spent": spent, "unspent": round(problem.budget - spent, 9), "recipients": np.count_nonzero(amount)}
+    behind = people_behind(problem, amount)
+    for metric, value in (overall | by_principle(problem, amount)).items():
+        note = "It needs stocks above zero, and something given out." if np.isnan(value) else None
+        yield replace(blank, metric=metric, estimate=value, note=note, reveals_few=is_few(behind.get(metric)))
+    for group, people, total, served in groups.sums(amount, np.sign(amount)):
+        # A group's money is that of those who got any. A place is the same for all.
+        paid = replace(group, reveals_few=not problem.places and is_few(served))
+        yield replace(paid, metric="amount", estimate=total)
+        yield replace(paid, metric="amount_per_head", estimate=total / people)
+        yield replace(group, metric="share_served", estimate=served / people)
+
+
+def _differences(amounts: Mapping[str, Floats]) -> Iterator[Finding]:
+    """How many people get more under one scenario than under another, its `reference`."""
+    for (name, amount), (other, theirs) in itertools.permutations(amounts.items(), 2):
+        gaining = int((amount > theirs + 1e-9 * max(amount.max(), theirs.max())).sum())
+        yield Finding(CHECK, "people_gaining", scenario=name, reference=other, estimate=gaining, people=len(amount))
+
+
+def _errors(share: Share, ideal: Share, groups: _Groups) -> Iterator[Finding]:
+    """Each group's amount is an equal share, plus what the rule would add knowing the truth, plus what error does.
+
+    Amounts are averaged over any lottery, so that luck in the draw is not put down to the prediction.
+    """
+    missed = ideal.missed_by(share)
+    for group, people, got, due, lost in groups.sums(share.expected, ideal.expected, missed):
+        yield replace(group, metric="rule_effect", estimate=due - ideal.expected.mean() * people)
+        yield replace(group, metric="prediction_effect", estimate=got - due)
+        yield replace(group, metric="lost_to_prediction_error", estimate=lost)
+    yield Finding(CHECK, "lost_to_prediction_error", estimate=missed.sum(), people=len(missed))
+
+
+def _bias(error: Floats, groups: _Groups) -> Iterator[Finding]:
+    for group, people, total, squares in groups.sums(error, error**2):
+        mean = total / people
+        margin = CRITICAL_Z * np.sqrt(divide(max(squares / people - mean**2, 0), people - 1))
+        yield replace(group, metric="prediction_bias", estimate=mean, low=mean - margin, high=mean + margin)

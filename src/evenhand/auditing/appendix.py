@@ -1,0 +1,124 @@
+"""The parts that close every report: the data, the method, and what is needed to repeat the run."""
+
+import math
+from collections.abc import Iterator, Mapping
+
+from evenhand.auditing.checks.registry import exhibit
+from evenhand.book.outcomes import KINDS
+from evenhand.documents.blocks import Block, Bullets, Grid, Number, Paragraph, Section
+from evenhand.documents.numbers import whole
+from evenhand.results.profile import Limit
+from evenhand.results.result import Result, Scope
+from evenhand.stats.disclosure import LEAST_PEOPLE, is_few
+from evenhand.wording import amount, count, exact, listing
+
+_VERDICTS = (
+    "A finding is flagged when its estimate is outside the profile's tolerance and its p-value is below 0.05. It is "
+    "within tolerance only when its whole 95% interval is. Otherwise it is inconclusive. Unless a tolerance below says "
+    "that they are not, the p-values of one profile are adjusted by Holm's method, so that a book with no gap has "
+    "about a 5% chance of any flag. Intervals are for one finding at a time."
+)
+
+
+def subject(scope: Scope) -> str:
+    """One line that says which book this is."""
+    parts = [scope.source["name"], count(scope.rows_used, "row") if scope.rows_used else ""]
+    if "exposure" in scope.roles:
+        parts.append(f"exposure {amount(scope.exposure)}")
+    if groups := [*scope.roles.get("protected", ()), *scope.roles.get("protected_share", ())]:
+        parts.append(f"by {listing(groups)}")
+    return " · ".join(part for part in parts if part)
+
+
+def omissions(result: Result) -> Iterator[str]:
+    """What was not run, and the cautions about the data."""
+    for reason in dict.fromkeys(result.not_run.values()):
+        yield f"Not run: {listing(name for name, why in result.not_run.items() if why == reason)}. {reason}"
+    yield from result.scope.cautions
+
+
+def data_section(result: Result) -> Section:
+    scope = result.scope
+    if not scope.rows_read:
+        return Section("Data", [])
+    read = f"{count(scope.rows_read, 'row')} read, and {scope.rows_used:,} used."
+    if scope.outcome_kind:
+        read += f" Outcomes were read as {KINDS[scope.outcome_kind].plural}."
+    roles = [
+        (role.replace("_", " ").capitalize(), _setting(value))
+        for role, value in scope.roles.items()
+        if role != "responsibility"
+    ]
+    blocks: list[Block] = [Bullets([read, *scope.notes]), Grid("Roles and settings", ("Role", "Given as"), roles)]
+    if stated := scope.roles.get("responsibility"):
+        words = {True: "yes", False: "no", None: "not stated"}
+        entries = [
+            (name, e["status"], words[e.get("causal")], words[e.get("controllable")], e["why"])
+            for name, e in stated.items()
+        ]
+        blocks.append(
+            Grid("The responsibility statement", ("Factor", "Status", "Causal", "Controllable", "Why"), entries)
+        )
+    if scope.dropped:
+        rows = [
+            (attribute, group, Number(None, f"under {LEAST_PEOPLE}") if is_few(number) else whole(number))
+            for attribute, groups in scope.dropped.items()
+            for group, number in groups.items()
+        ]
+        blocks.append(Grid("Rows left out for a missing value", ("Attribute", "Group", "Rows"), rows))
+    return Section("Data", blocks)
+
+
+def method_section(result: Result, *more: str) -> Section:
+    ran = dict.fromkeys(finding.check for finding in result.findings if finding.check not in result.not_run)
+    paragraphs = [
+        *([_VERDICTS] if result.judgement else []),
+        *more,
+        *dict.fromkeys(filter(None, (exhibit(check).method for check in ran))),
+        "These are statistical findings, and not a legal opinion. The figures of cells with under "
+        f"{LEAST_PEOPLE} people are withheld, and so are the least others from which those could be worked out.",
+    ]
+    blocks: list[Block] = [*map(Paragraph, paragraphs)]
+    if result.judgement:
+        profile = result.judgement.profile
+        rows = [(listing(x.checks), x.metric, _tolerance(x), _authority(x)) for x in profile.limits]
+        blocks.append(
+            Grid(f"Tolerances of the {profile.name} profile", ("Checks", "Metric", "Tolerance", "Source"), rows)
+        )
+    record = {"Input": result.scope.source, "Settings": result.settings, "Versions": result.versions}
+    repeat = [(name, text) for name, value in record.items() if (text := _setting(value))]
+    return Section("Method", [*blocks, Grid("To repeat this run", ("", ""), repeat)])
+
+
+def _authority(limit: Limit) -> str:
+    return " ".join(f"{part.rstrip('.')}." for part in (limit.source, limit.status, limit.date) if part)
+
+
+def _tolerance(limit: Limit) -> str:
+    span = f"{limit.min:.4g} to {limit.max:.4g}"
+    if math.isinf(limit.max) or math.isinf(limit.min):
+        span = f"at least {limit.min:.4g}" if math.isinf(limit.max) else f"at most {limit.max:.4g}"
+    terms = {
+        "ends excluded": not limit.inclusive,
+        "p not adjusted": not limit.adjusted,
+        f"for {listing(limit.attributes, last='or', most=3)}": limit.attributes,
+        f"not for {listing(limit.except_attributes, last='or', most=3)}": limit.except_attributes,
+    }
+    return "; ".join([span, *(text for text, applies in terms.items() if applies)])
+
+
+def _setting(value: object) -> str:
+    if isinstance(value, Mapping):
+        parts = (
+            name
+            if part == name or (isinstance(part, Mapping) and not _setting(part))
+            else f"{name} ({_setting(part)})"
+            if isinstance(part, Mapping)
+            else f"{name}: {_setting(part)}"
+            for name, part in value.items()
+            if part is not None
+        )
+        return "; ".join(parts)
+    if isinstance(value, list | tuple):
+        return ", ".join(map(_setting, value))
+    return exact(value) if isinstance(value, float) else str(value)

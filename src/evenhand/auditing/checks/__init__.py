@@ -1,0 +1,41 @@
+"""The checks. Each measures, and none judges: that is a profile's work."""
+
+from evenhand.auditing.checks.association import association
+from evenhand.auditing.checks.balance import balance
+from evenhand.auditing.checks.calibration import calibration
+from evenhand.auditing.checks.direct_use import direct_use
+from evenhand.auditing.checks.error_rates import error_rates
+from evenhand.auditing.checks.error_scan import error_scan
+from evenhand.auditing.checks.independence import conditional_independence, independence
+from evenhand.auditing.checks.multicalibration import multicalibration
+from evenhand.auditing.checks.protected_share import protected_share
+from evenhand.auditing.checks.proxy import proxy
+from evenhand.auditing.checks.ranking import ranking
+from evenhand.auditing.checks.regression import decision_regression, price_regression
+from evenhand.auditing.checks.regression_variables import variables
+from evenhand.auditing.checks.representation import representation
+from evenhand.auditing.checks.scan import scan
+from evenhand.auditing.checks.selection import selection
+from evenhand.auditing.checks.statement import statement
+
+__all__ = [
+    "association",
+    "balance",
+    "calibration",
+    "conditional_independence",
+    "decision_regression",
+    "direct_use",
+    "error_rates",
+    "error_scan",
+    "independence",
+    "multicalibration",
+    "price_regression",
+    "protected_share",
+    "proxy",
+    "ranking",
+    "representation",
+    "scan",
+    "selection",
+    "statement",
+    "variables",
+]

@@ -1,0 +1,175 @@
+"""Does each group pay for its own losses?"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import narwhals as nw
+
+from evenhand.auditing.checks.parts.allowances import CLAIMS_AXIS, CLAIMS_METHOD, Allowances
+from evenhand.auditing.checks.parts.experience import (
+    ABSOLUTE,
+    RELATIVE,
+    Experience,
+    Tally,
+    are_few_above,
+    by_claim,
+    claimants,
+    relative_findings,
+    usual_cap,
+)
+from evenhand.auditing.checks.parts.origins import MIX, SPREAD, WITHIN, origin, origin_findings
+from evenhand.auditing.checks.parts.price_bands import PriceBands, by_price
+from evenhand.auditing.checks.registry import register
+from evenhand.book.head_counts import shared_value
+from evenhand.book.portfolio import Portfolio
+from evenhand.documents.blocks import Block, Paragraph
+from evenhand.documents.evidence import Evidence, Exhibit, table
+from evenhand.documents.sentences import gap, gap_range, one_side, people, versus, who
+from evenhand.engine.planner import Steps
+from evenhand.errors import require
+from evenhand.results.findings import Finding, Metric, declare
+from evenhand.stats.claims import relative_ratio
+from evenhand.stats.disclosure import are_few
+from evenhand.wording import amount
+
+
+def _blocks(evidence: Evidence) -> Iterator[Block]:
+    yield Paragraph(
+        "Each group's claims per unit of premium, divided by those of the others. Below 1 the group pays more than "
+        "they do for the same losses, and above 1 it pays less. Loadings that both share cancel. The amount at "
+        "stake is what the group pays above the share of the premium that its claims would justify."
+    )
+    relative = evidence.of(RELATIVE)
+    yield from evidence.plot(relative, "Claims per unit of premium, relative to the others.", CLAIMS_AXIS)
+    yield from table("Relative actual over expected", relative)
+    views = evidence.of(ABSOLUTE, "relative_frequency", "relative_severity", f"capped_{RELATIVE}")
+    yield from table("Other views, shown and not judged", views)
+    told = {(finding.attribute, finding.group) for finding in one_side(relative)}
+    if origins := [
+        f for f in evidence.findings if f.metric in (WITHIN, MIX, SPREAD) and (f.attribute, f.group) in told
+    ]:
+        yield Paragraph(
+            "The relative figure is the product of two parts: the same comparison within the levels of a factor, "
+            "and what comes from the groups' different mix of those levels. A gap from the mix is still paid. "
+            "Shock spread is how far the levels' loss ratios differ beyond chance, as a share of their mean."
+        )
+        yield from table("Where the gap comes from, shown and not judged", origins, "Levels of")
+
+
+def _for_the_same_losses(finding: Finding, money: bool) -> str:
+    if not finding.estimate:
+        bound = f" (its loss ratio may be up to {amount(finding.high)} times theirs)" if finding.high else ""
+        return f"people with {who(finding)} had no claims, unlike {versus(finding)}{bound}"
+    low, high = (1 / end if end else None for end in (finding.high, finding.low))
+    if money:
+        claim = f"pay {gap(1 / finding.estimate)} than {versus(finding)} for the same losses{gap_range(low, high)}"
+    else:
+        words = "higher", "lower"
+        claim = (
+            f"are rated {gap(1 / finding.estimate, *words)} than {versus(finding)} for the same outcomes"
+            f"{gap_range(low, high, *words)}"
+        )
+    return f"{people(finding)} {claim}"
+
+
+declare(
+    Metric(ABSOLUTE, "Actual over expected"),
+    Metric(RELATIVE, "Relative actual over expected", claim=_for_the_same_losses, lower_is_worse=True),
+    Metric(f"capped_{RELATIVE}", "Relative, with large losses capped"),
+)
+_EXHIBIT = Exhibit("Does each group pay for its own losses?", _blocks, CLAIMS_METHOD, context=origin, rank=60)
+
+
+@register(RELATIVE, needs=("forecast", "outcome"), exhibit=_EXHIBIT)
+def calibration(book: Portfolio, *, cap: float | None = None) -> Steps[list[Finding]]:
+    """Claims over premium for each group, alone and divided by the same ratio for the rest.
+
+    A relative figure of 0.80 means that the group claims 20% less per unit of premium than the rest, and so
+    pays 25% more for the same losses. Loadings that both share cancel. Where there is a claim count, it is the
+    product of `relative_frequency` (claims per unit of premium) and `relative_severity` (their mean size).
+    It is also the product of `relative_within_levels` and `relative_from_mix`, which are given for price bands
+    and for the factors that move it most.
+
+    Args:
+        cap: The amount per row at which the capped view cuts large losses. By default the 99th percentile of
+            the rows with a claim, or less if that would cut off the claims of under ten people.
+    """
+    book = book.forecast
+    require(cap is None or cap > 0, "cap", "a positive amount", cap)
+    has_sizes = book.outcome.has_sizes
+    yield [*Allowances.binning(book), by_price(book), *([by_claim(book)] if has_sizes else [])]
+
+    given, cap = cap, (cap or usual_cap(book)) if has_sizes else None
+    bands, has_counts = PriceBands.of(book).dimension, has_sizes and book.has("claim_count")
+    attributes = [Allowances(book, attribute) for attribute in (*book.attributes, *book.defined_groups)]
+    needs = []
+    for allowances in attributes:
+        whole = allowances.tally
+        needs += [*allowances.needs, *Tally.of(book, whole.attribute, [bands]), *(_capped(whole, cap) if cap else ())]
+        needs += [query for tally in _by_number(whole) for query in tally] if has_counts else []
+    yield needs
+
+    findings = []
+    for allowances in attributes:
+        findings += allowances.absolute_findings("calibration") + _relative(allowances)
+        if has_counts:
+            findings += _frequency_and_severity(allowances)
+        if cap:
+            capped = _view(f"capped_{RELATIVE}", _capped(allowances.tally, cap).experience(), allowances)
+            note = _cap_note(given or shared_value(cap, claimants(book), digits=2))
+            findings += [replace(each, reveals_few=are_few_above(book, cap)).noting(note) for each in capped]
+        findings += origin_findings(allowances)
+    return findings
+
+
+def relative_calibration(book: Portfolio) -> list[Finding]:
+    """The main figure of `calibration` alone, for comparing many prices."""
+    book = book.forecast
+    book.planner.fill(Allowances.binning(book))
+    attributes = [Allowances(book, attribute) for attribute in (*book.attributes, *book.defined_groups)]
+    book.planner.fill(query for allowances in attributes for query in allowances.needs)
+    return [finding for allowances in attributes for finding in _relative(allowances)]
+
+
+def _relative(allowances: Allowances) -> list[Finding]:
+    return allowances.relative_findings("calibration", allowances.experience.cells(allowances.attribute.compared))
+
+
+def _cap_note(cap: float | None) -> str:
+    if cap is None:
+        return "Each row's claims are capped, at an amount that too few claims come near for it to be stated."
+    return f"Each row's claims are capped at about {amount(float(f'{cap:.2g}'), 2)}."
+
+
+def _view(metric: str, experience: Experience, allowances: Allowances) -> list[Finding]:
+    """The relative figure for another measure of the same claims, which the same shocks strike."""
+    cells = experience.cells(experience.attribute.compared)
+    ratios = allowances.with_shocks(experience.relative(cells, experience), cells)
+    return relative_findings("calibration", metric, experience, cells, ratios)
+
+
+def _capped(whole: Tally, cap: float) -> Tally:
+    return whole.with_claims(nw.col("outcome").clip(upper_bound=cap))
+
+
+def _by_number(whole: Tally) -> tuple[Tally, Tally]:
+    """The number of claims against premium, and their amount against their number."""
+    number = nw.col("claim_count")
+    return whole.with_claims(number, scale=1.0), whole.with_premium(number)
+
+
+def _frequency_and_severity(allowances: Allowances) -> list[Finding]:
+    attribute = allowances.attribute
+    frequency, severity = (tally.experience() for tally in _by_number(allowances.tally))
+    cells = severity.cells(attribute.compared)
+    sizes = relative_ratio(severity.claims[cells], severity.others[cells], fixed_number=True)
+    by_size = relative_findings("calibration", "relative_severity", severity, cells, sizes)
+    no_mean = "One side has no claims, so it has no mean claim."
+    by_size = [replace(finding, note=no_mean) if finding.estimate is None else finding for finding in by_size]
+    # A mean claim is a figure of those who claimed, and the frequency gives it too.
+    are_telling = (are_few(frequency.claims.number[cells]) | are_few(frequency.others.number[cells])).tolist()
+    return [
+        replace(finding, reveals_few=is_telling)
+        for view in (_view("relative_frequency", frequency, allowances), by_size)
+        for finding, is_telling in zip(view, are_telling, strict=True)
+    ]

@@ -1,0 +1,202 @@
+"""Do two people who differ only in a protected attribute pay different prices?"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evenhand.auditing.checks.parts.finding_fields import against, nobody_to_compare
+from evenhand.auditing.checks.registry import register
+from evenhand.book.attributes import Attribute
+from evenhand.book.other_side import others
+from evenhand.book.portfolio import Portfolio
+from evenhand.book.sample import Sample
+from evenhand.documents.blocks import Block, Paragraph
+from evenhand.documents.evidence import Evidence, Exhibit, table
+from evenhand.documents.sentences import one_side, pays, who
+from evenhand.errors import InputError
+from evenhand.models.fitting import group_shares
+from evenhand.models.like_for_like import LEAST_PEOPLE, VISIBLE, Gap, LikeForLike, is_priced
+from evenhand.models.supplied import for_prices
+from evenhand.models.terms import fine_terms
+from evenhand.results.findings import Finding, Metric, declare
+from evenhand.stats.estimates import Floats, divide
+from evenhand.wording import percent, quoted
+
+UNNAMED_SHARE, UNNAMED_EFFECT = "unnamed_factor_share", "unnamed_factor_effect"
+_FLIPPED = "The supplied model gives the book's prices, and was priced with only the attribute changed."
+_UNDEFINED = "The group has no priced exposure, or the factors all but determine it or could fit any price."
+_METHOD = (
+    "Like-for-like gaps come from a regression of log price on every level of every factor. A worst segment is "
+    "chosen on half of the policyholders, and measured on the other half."
+)
+
+
+def _blocks(evidence: Evidence) -> Iterator[Block]:
+    yield Paragraph(
+        "The price of each group against that of the others, with every named factor held fixed: across the book, "
+        "and in the segment where it is worst. A factor that is not named could fake a gap, so one is flagged only if "
+        "that factor would have to be held by over 85% of one side and under 15% of the other."
+    )
+    ratios = one_side(evidence.of("price_ratio"))
+    yield from evidence.plot(
+        ratios,
+        "The price of people who are alike, relative to the others.",
+        "Price ratio (log scale)",
+        lambda f: "\n".join(filter(None, (who(f), f.segment))),
+    )
+    yield from table("Price ratio", ratios)
+
+
+def _faked_by(finding: Finding, evidence: Evidence) -> str:
+    """For a like-for-like gap, how strong an unnamed factor would have to be to fake it."""
+    if finding.verdict == "within_tolerance" or not is_gap(finding):
+        return ""
+    sizes = [
+        f.estimate or 0
+        for metric in (UNNAMED_SHARE, UNNAMED_EFFECT)
+        for f in evidence.beside(finding, metric)
+        if f.segment == finding.segment
+    ]
+    return f" {unnamed_factor(*sizes)}" if sizes else ""
+
+
+def is_gap(ratio: Finding) -> bool:
+    return (ratio.low or 0) > 1 + VISIBLE or (ratio.high or 1) < 1 - VISIBLE
+
+
+declare(Metric("price_ratio", check="direct_use", claim=pays("when alike in every factor")))
+_EXHIBIT = Exhibit("Does the attribute itself move the price?", _blocks, _METHOD, context=_faked_by, rank=140)
+
+
+@register(
+    "price_ratio", needs=("price", "protected", "factors"), goes_last=True, exhibit=_EXHIBIT, ignores_outcome=True
+)
+def direct_use(book: Portfolio, *, tariff: Any = None) -> list[Finding]:
+    """The price of a group over that of the rest, with every factor held fixed: overall, and in its worst segment.
+
+    A factor left out can make an innocent tariff look guilty. So each gap comes with the least that such a factor
+    would have to be, and has a p-value only if it is beyond any plausible one. None passes unless the factors, or the
+    `tariff`, give the price.
+
+    Args:
+        tariff: The pricing model, fitted or as a function of a frame. It is held against the book's prices, priced
+            with only the attribute changed, and what it leaves over is tested too.
+    """
+    findings = []
+    for attribute in book.attributes:
+        declared = [name for name in attribute.columns if name in book.roles.factors]
+        if len(attribute.labels) == 1:
+            found = _not_assessed(attribute, nobody_to_compare(attribute))
+        elif tariff is not None:
+            found = _with_model(book, attribute, tariff)
+        else:
+            found = _from_prices(attribute, LikeForLike.of(book, attribute))
+        note = f"The use of {quoted(declared)} is declared: it is named as a rating factor."
+        findings += [finding.noting(note) for finding in found] if declared else found
+    return findings
+
+
+def _not_assessed(attribute: Attribute, reason: str) -> list[Finding]:
+    return [Finding("direct_use", "price_ratio", attribute.name, verdict="not_assessed", note=reason)]
+
+
+def _blank(alike: LikeForLike, group: int, among: NDArray[np.bool_] | bool = True) -> Finding:
+    """A finding about a group's rows `among` some."""
+    sample, sides = alike.sample, [side & among for side in alike.sides(group)]
+    people = [sample.people(side.astype(np.intp), 2)[1] for side in sides]
+    return Finding(
+        "direct_use", "price_ratio", **against(alike.attribute, group, float(sample["exposure"] @ sides[0]), *people)
+    )
+
+
+def _from_prices(attribute: Attribute, alike: LikeForLike | None) -> list[Finding]:
+    if alike is None:
+        return _not_assessed(attribute, "There are too few priced policyholders to tell what determines the price.")
+    findings = []
+    for group in attribute.compared:
+        whole, worst = alike.gap(group), alike.worst(group)
+        if whole is None:
+            findings.append(_blank(alike, group).noting(_UNDEFINED))
+            continue
+        blind_spot = None if alike.is_determined else alike.shortfall
+        if worst and worst[1].is_real and not worst[1].is_direct and abs(worst[1].estimate) > 2 * VISIBLE:
+            blind_spot = blind_spot or f"Where {worst[0].text} there is a gap that the factors do not explain."
+        note = f"The factors and the attribute explain {alike.explained:.1%} of the variance of log price."
+        across = replace(_blank(alike, group), blind_spot=blind_spot, note=note if alike.is_determined else None)
+        findings += _gap_findings(across, whole)
+        if worst:
+            segment, gap = worst
+            repeats = not gap.differs_from(whole)
+            inside = replace(_blank(alike, group, segment.rows), segment=segment.text, repeats=repeats)
+            findings += _gap_findings(replace(inside, blind_spot=None if alike.is_determined else alike.shortfall), gap)
+    return findings
+
+
+def _gap_findings(blank: Finding, gap: Gap) -> Iterator[Finding]:
+    found, (share, effect) = replace(blank, **gap.ratio.at(0)), gap.unnamed_factor
+    if abs(gap.estimate) > VISIBLE:
+        found = found.noting(unnamed_factor(share, effect))
+    yield found
+    about = replace(blank, blind_spot=None, note=None)
+    yield replace(about, metric=UNNAMED_SHARE, estimate=share)
+    yield replace(about, metric=UNNAMED_EFFECT, estimate=effect)
+
+
+def unnamed_factor(share: float, effect: float) -> str:
+    """How strong a factor would have to be, to fake a gap."""
+    if share >= 0.995:
+        return "To fake it, a factor that is not named would have to coincide with the attribute."
+    return (
+        f"To fake it, a factor that is not named would have to add {percent(effect - 1)} to the price, and be held by "
+        f"{percent(share)} of one side and {percent(1 - share)} of the other."
+    )
+
+
+def _with_model(book: Portfolio, attribute: Attribute, tariff: Any) -> list[Finding]:
+    """The book's prices decide. The model explains them, and shows whom the attribute touches if it gives them."""
+    sample = Sample.of(book)
+    sample = sample.where(is_priced(sample))
+    if not len(sample) or sample.head_count < LEAST_PEOPLE:
+        return _from_prices(attribute, None)
+    model, link = for_prices(tariff, sample, attribute)
+    prices, modelled, price = link(model.as_each_group(sample.rows)), link(model.as_given(sample.rows)), sample["price"]
+    if (unpriced := (prices <= 0).any(axis=0)).any():
+        raise InputError(
+            f'As "{attribute.labels[unpriced.argmax()]}", some rows get no price above zero from the tariff. '
+            "Give a model that can price everyone as each group, or none."
+        )
+    roles = book.roles
+    held = fine_terms(sample, sorted({*roles.factors, *roles.protected} - {*attribute.columns}, key=str.casefold))
+    left = LikeForLike(sample, attribute, held, np.log(price / modelled))
+    if np.allclose(prices, modelled[:, None], rtol=1e-9, atol=0):
+        return _from_prices(attribute, left)
+    if left.has_gap:
+        # The model's own use of the attribute is not the book's, so only its average over the groups is believed.
+        blind = np.log(prices) @ group_shares(sample, attribute)
+        return _from_prices(attribute, LikeForLike(sample, attribute, held, np.log(price) - blind))
+    return list(_flipped(left, prices))
+
+
+def _flipped(left: LikeForLike, prices: Floats) -> Iterator[Finding]:
+    """Everyone priced as each group. Rises and falls are also given apart, since across the book they may cancel."""
+    sample, attribute = left.sample, left.attribute
+    shares, weight = group_shares(sample, attribute), sample["exposure"]
+    theirs = divide(others(attribute, prices * shares), others(attribute, shares[None]))
+    moves = np.where(np.isclose(prices, theirs, rtol=1e-9, atol=0), 0, np.sign(prices - theirs))
+    for group in attribute.compared:
+        places = {
+            None: np.ones(len(sample), dtype=bool),
+            "the attribute raises the price": moves[:, group] > 0,
+            "the attribute lowers the price": moves[:, group] < 0,
+        }
+        for segment, where in places.items():
+            if segment is None or 0 < where.mean() < 1:
+                ratio = divide(weight[where] @ prices[where, group], weight[where] @ theirs[where, group])
+                blank = replace(_blank(left, group, where), segment=segment, note=_FLIPPED)
+                # A rise for one group is a fall for the other, so within a segment the two are different tests.
+                blank = replace(blank, mirrored=blank.mirrored and segment is None)
+                blank = replace(blank, blind_spot=None if left.is_determined else left.shortfall)
+                yield replace(blank, **Gap(round(float(np.log(ratio)), 9), 1e-12, 0.0).ratio.at(0))

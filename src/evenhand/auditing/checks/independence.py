@@ -1,0 +1,260 @@
+"""Do groups pay the same: outright, or among people alike in what they are held responsible for?"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+
+from evenhand.auditing.checks.parts.allowances import Allowances
+from evenhand.auditing.checks.parts.finding_fields import about, against, nobody_to_compare
+from evenhand.auditing.checks.parts.price_bands import by_price, fine_bands
+from evenhand.auditing.checks.parts.strata import (
+    LEAST_OVERLAP,
+    accountable_strata,
+    by_stratum,
+    moments,
+    overlap_note,
+    overlap_of,
+)
+from evenhand.auditing.checks.registry import register
+from evenhand.book.attributes import Attribute
+from evenhand.book.other_side import others
+from evenhand.book.portfolio import Portfolio
+from evenhand.documents.blocks import Block, Paragraph
+from evenhand.documents.evidence import Evidence, Exhibit, table
+from evenhand.documents.sentences import one_side, pays
+from evenhand.engine.planner import Steps
+from evenhand.engine.query import Query
+from evenhand.engine.totals import Dimension, Values
+from evenhand.results.findings import STAKES, Finding, Metric, declare
+from evenhand.stats.disclosure import are_few
+from evenhand.stats.distributions import distances
+from evenhand.stats.estimates import Estimates, Floats, divide
+from evenhand.stats.means import Contrast, Moments, common_mix, contrast
+
+NET_OF_LOSS = "price_ratio_net_of_loss"
+_EXPOSURE, _EXPECTED = nw.col("exposure"), nw.col("expected")
+_EXPECTED_LOSS = nw.col("expected_loss") * _EXPOSURE
+
+
+def _price_gaps(introduction: str) -> Callable[[Evidence], Iterator[Block]]:
+    def layout(evidence: Evidence) -> Iterator[Block]:
+        yield Paragraph(introduction)
+        ratios = evidence.of("price_ratio")
+        yield from evidence.plot(ratios, "Mean price, relative to the others.", "Price ratio (log scale)")
+        yield from table("Price ratio", ratios)
+        others = [metric for metric in dict.fromkeys(f.metric for f in evidence.findings) if metric != "price_ratio"]
+        first = {(finding.attribute, finding.group) for finding in one_side(ratios)}
+        once = [f for f in evidence.of(*others) if not f.mirrored or (f.attribute, f.group) in first]
+        yield from table("Other measures of the gap", once)
+
+    return layout
+
+
+declare(
+    Metric("kolmogorov_smirnov_distance", "Kolmogorov–Smirnov distance"),
+    Metric(NET_OF_LOSS, claim=pays("per unit of loss")),
+    Metric("price_ratio", check="independence", claim=pays("on average")),
+    Metric("price_ratio", check="conditional_independence", claim=pays("when alike in the accountable factors")),
+)
+_EXHIBIT = Exhibit(
+    "Do groups pay the same?",
+    _price_gaps(
+        "Each group's mean price against that of the others, whatever their risk. The ratio net of loss "
+        "compares prices per unit of loss: it is 1 where losses explain the whole gap."
+    ),
+    "Intervals for mean prices come from the delta method, weighted by exposure.",
+    rank=90,
+)
+_CONDITIONAL_EXHIBIT = Exhibit(
+    "Do people pay the same when alike in what they answer for?",
+    _price_gaps("The same comparison, with both sides given the same mix of the accountable factors."),
+    rank=100,
+)
+
+
+@register("price_ratio", needs=("price", "protected"), exhibit=_EXHIBIT, ignores_outcome=True)
+def independence(book: Portfolio) -> Steps[list[Finding]]:
+    """Each group's mean price, and its ratio, difference and distance to the prices of the rest.
+
+    `price_ratio_net_of_loss` is the ratio of prices per unit of loss: 1 if losses explain the whole gap.
+    """
+    yield [by_price(book), *(Allowances.binning(book) if book.has("outcome") else ())]
+
+    attributes = [_Gaps(book, "independence", attribute, []) for attribute in book.attributes]
+    yield [query for gaps in attributes for query in gaps.needs]
+
+    return [finding for gaps in attributes for finding in gaps.findings()]
+
+
+@register("price_ratio", needs=("price", "accountable"), exhibit=_CONDITIONAL_EXHIBIT, ignores_outcome=True)
+def conditional_independence(book: Portfolio) -> Steps[list[Finding]]:
+    """The figures of `independence`, comparing only people who are alike in the accountable factors.
+
+    The factors that the responsibility statement pools are tested like protected attributes.
+    """
+    yield [by_price(book), *(Allowances.binning(book) if book.has("outcome") else book.binning)]
+
+    pooled = [book.column(name).levels(10) for name in book.roles.stated("pooled") if name not in book.roles.protected]
+    tested = [Attribute(each.name, each.code, each.labels, (each.name,), pooling=each.pooling) for each in pooled]
+    attributes = []
+    for attribute in (*book.attributes, *tested):
+        levels, given = accountable_strata(book, attribute)
+        attributes.append((_Gaps(book, "conditional_independence", attribute, levels), given))
+    yield [query for gaps, _ in attributes for query in gaps.needs]
+
+    return [finding.noting(given) for gaps, given in attributes for finding in gaps.findings()]
+
+
+@dataclass(frozen=True)
+class _Gaps:
+    """The prices of an attribute's groups, with both sides of each comparison given the same mix of strata."""
+
+    book: Portfolio
+    check: str
+    attribute: Attribute
+    strata: Sequence[Dimension]
+
+    @property
+    def needs(self) -> list[Query]:
+        needs = [self._per_unit_of(_EXPOSURE), self._totals, self._spread]
+        if self.book.has("expected_loss"):
+            return [*needs, self._per_unit_of(_EXPECTED_LOSS)]
+        is_allowed_for = self.book.has("outcome") and not self.strata
+        return [*needs, *(Allowances(self.book, self.attribute).needs if is_allowed_for else ())]
+
+    def findings(self) -> list[Finding]:
+        own, theirs = self._prices
+        prices = contrast(own, theirs)
+        findings = [self._mean_price(group, prices) for group in range(len(self.attribute.labels))]
+        spread = self._standard_deviation()
+        metrics = {
+            "price_ratio": prices.ratio,
+            "price_difference": prices.difference,
+            "standardised_difference": prices.difference.map(lambda difference: divide(difference, spread)),
+            **self._distances(),
+            **self._net_of_loss(),
+        }
+        overlap = overlap_of(own, theirs)
+        # The difference in means times this is what the group pays above one price for both sides.
+        shared = divide(own.weight * theirs.weight, own.weight + theirs.weight, 0.0).sum(axis=0)
+        for metric, estimates in metrics.items():
+            for group in self.attribute.compared:
+                people = own.units[:, group].sum(), theirs.units[:, group].sum()
+                finding = Finding(self.check, metric, **against(self.attribute, group, self._exposure[group], *people))
+                numbers = estimates.at(group)
+                if metric == "price_ratio":
+                    numbers |= zip(STAKES, (end[group] * shared[group] for end in prices.difference), strict=False)
+                findings.append(self._fill(finding, numbers, overlap[group]))
+        # Only strata that hold both sides count, and those may hold few of either.
+        alike = [np.where(self._mix > 0, side.units, 0).sum(axis=0) for side in (own, theirs)]
+        telling = {self.attribute.labels[group] for group in np.flatnonzero(are_few(alike[0]) | are_few(alike[1]))}
+        return [replace(f, reveals_few=True) if self.strata and f.group in telling else f for f in findings]
+
+    def _fill(self, finding: Finding, numbers: dict[str, Any], overlap: float) -> Finding:
+        if overlap < LEAST_OVERLAP:
+            if not self.strata or len(self.attribute.labels) == 1:
+                return finding.noting(nobody_to_compare(self.attribute))
+            return finding.noting(overlap_note(overlap))
+        finding = replace(finding, **numbers)
+        if finding.estimate is None:
+            return finding.noting(_UNDEFINED.get(finding.metric, "The other side pays nothing."))
+        return finding.noting(overlap_note(overlap))
+
+    def _mean_price(self, group: int, prices: Contrast) -> Finding:
+        own = self._prices[0]
+        who = about(self.attribute, group, self._exposure[group], own.units[:, group].sum())
+        means = prices.mean if self.strata else contrast(own, own).mean
+        note = "The group has no exposure to compare." if np.isnan(means.estimate[group]) else None
+        return Finding(self.check, "mean_price", note=note, **who, **means.at(group))
+
+    @cached_property
+    def _prices(self) -> tuple[Moments, Moments]:
+        return self._moments(_EXPOSURE)
+
+    @cached_property
+    def _exposure(self) -> Floats:
+        return np.asarray(self._prices[0].weight.sum(axis=0))
+
+    @cached_property
+    def _mix(self) -> Floats:
+        return common_mix(*(side.weight for side in self._prices))
+
+    def _per_unit_of(self, weight: nw.Expr) -> Query:
+        return by_stratum(self.book, self.attribute, self.strata, weight, _EXPECTED)
+
+    @cached_property
+    def _totals(self) -> Query:
+        outcome = {"outcome": nw.col("outcome")} if self.book.has("outcome") else {}
+        return self.book.query([*self.strata, self.attribute], sums={"squares": _EXPECTED * nw.col("price"), **outcome})
+
+    @cached_property
+    def _bands(self) -> tuple[list[float], Values]:
+        return fine_bands(self.book, 100 if self.strata else 1000)
+
+    @cached_property
+    def _spread(self) -> Query:
+        by: list[Dimension | Values] = [*self.strata, self._bands[1], self.attribute]
+        return self.book.query(by, sums={"exposure": _EXPOSURE, "expected": _EXPECTED})
+
+    def _moments(self, weight: nw.Expr) -> tuple[Moments, Moments]:
+        """The sums for premium per unit of `weight`."""
+        return moments(self.attribute, self.book.answer(self._per_unit_of(weight)))
+
+    def _by_stratum(self, name: str) -> tuple[Floats, Floats]:
+        """The mean of one of the `_totals` per unit of exposure, for each group and for its other side."""
+        own = self.book.answer(self._totals).merged(len(self.strata)).array(name)
+        group, rest = (
+            (self._mix * divide(total, side.weight, 0.0)).sum(axis=0)
+            for total, side in zip((own, others(self.attribute, own)), self._prices, strict=True)
+        )
+        return group, rest
+
+    def _standard_deviation(self) -> Floats:
+        """The root of the mean of the two sides' variances."""
+        squares = self._by_stratum("squares")
+        means = [(self._mix * side.mean).sum(axis=0) for side in self._prices]
+        variance = (squares[0] + squares[1] - means[0] ** 2 - means[1] ** 2) / 2
+        return np.sqrt(np.where(variance > 1e-12 * squares[0], variance, 0.0))
+
+    def _distances(self) -> dict[str, Estimates]:
+        edges, sums = np.array(self._bands[0]), self.book.answer(self._spread).merged(len(self.strata))
+        stratum, band, member = sums.codes[0], sums.keys(1).astype(np.intp), sums.codes[2]
+        own, theirs = (divide(self._mix, side.weight, 0.0) for side in self._prices)
+        found = np.full((2, len(self.attribute.labels)), np.nan)
+        for group in self.attribute.compared:
+            is_other = member != group if self.attribute.reference is None else member == self.attribute.reference
+            scale = np.nan_to_num((member == group) * own[stratum, group] - is_other * theirs[stratum, group])
+            gaps: list[Any] = [
+                np.bincount(band, scale * sums.sums[name], len(edges) + 1)[: len(edges) + 1]
+                for name in ("exposure", "expected")
+            ]
+            found[:, group] = distances(edges, *gaps)
+        return {"wasserstein_distance": _bare(found[0]), "kolmogorov_smirnov_distance": _bare(found[1])}
+
+    def _net_of_loss(self) -> dict[str, Estimates]:
+        if self.book.has("expected_loss"):
+            return {NET_OF_LOSS: contrast(*self._moments(_EXPECTED_LOSS)).ratio}
+        if not self.book.has("outcome"):
+            return {}
+        if self.strata:
+            # Claims within fine strata are too few for any interval that would hold.
+            losses = divide(*self._by_stratum("outcome"))
+            return {NET_OF_LOSS: _bare(divide(contrast(*self._prices).ratio.estimate, losses))}
+        allowances = Allowances(self.book, self.attribute)
+        loss = allowances.relative(allowances.experience.cells(range(len(self.attribute.labels))))
+        return {NET_OF_LOSS: loss.map(lambda ratio: divide(1, ratio, np.inf))}
+
+
+_UNDEFINED = {
+    "standardised_difference": "Prices do not vary within either side.",
+    NET_OF_LOSS: "One side has no losses.",
+}
+
+
+def _bare(estimate: Floats) -> Estimates:
+    """Estimates that have no interval."""
+    return Estimates(estimate, *np.full((3, len(estimate)), np.nan))

@@ -1,0 +1,86 @@
+"""Among people who pay about the same, does each group claim about the same?"""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import replace
+
+from evenhand.auditing.checks.parts.allowances import CLAIMS_METHOD, Allowances
+from evenhand.auditing.checks.parts.experience import ABSOLUTE, RELATIVE, whole_book
+from evenhand.auditing.checks.parts.price_bands import BANDS, PriceBands, by_price
+from evenhand.auditing.checks.registry import Reports, register
+from evenhand.book.portfolio import Portfolio
+from evenhand.documents import charts
+from evenhand.documents.blocks import Block, Chart, Paragraph
+from evenhand.documents.evidence import Evidence, Exhibit, by_attribute, table
+from evenhand.documents.sentences import who
+from evenhand.engine.planner import Steps
+from evenhand.results.findings import Finding
+from evenhand.stats.multiplicity import FAMILY_ERROR
+
+_MOST_PANELS = 12
+
+
+def _blocks(evidence: Evidence) -> Iterator[Block]:
+    yield Paragraph(
+        "The same comparison among people who pay about the same. A gap that runs one way among cheap policies "
+        "and the other way among dear ones would not show across the whole book."
+    )
+    for attribute, findings in by_attribute(evidence.of(ABSOLUTE)):
+        known = [f for f in findings if f.estimate is not None and _band(f)]
+        groups = [(name, list(found)) for name, found in itertools.groupby(known, who)]
+        groups = sorted(groups, key=lambda group: -sum(f.exposure or 0 for f in group[1]))[:_MOST_PANELS]
+        panels = {
+            name: [charts.Point(_band(f), f.estimate or 0, f.low, f.high) for f in found]
+            for name, found in sorted(groups, key=lambda group: group[0])
+        }
+        if any(f.estimate and f.estimate > 0 for f in known):
+            caption = f"Actual over expected by price band and {attribute}, with 95% intervals."
+            yield Chart(caption, charts.band_plots(panels, "Actual over expected"))
+    for attribute, findings in by_attribute(evidence.of(RELATIVE)):
+        first = [f for f in findings if not f.mirrored or f.group == findings[0].group]
+        yield from table(f"Relative actual over expected by price band: {attribute}", first)
+
+
+def _band(finding: Finding) -> int:
+    """The number of a finding's price band, and 0 for the rows that have no price."""
+    return finding.where[0].band or 0
+
+
+_EXHIBIT = Exhibit(
+    "Does that hold at every price level?", _blocks, CLAIMS_METHOD, segment_noun=lambda f: f.where[0].column, rank=70
+)
+
+
+@register(RELATIVE, needs=("forecast", "outcome", "protected"), exhibit=_EXHIBIT)
+def multicalibration(book: Portfolio, *, bands: int = BANDS) -> Steps[list[Finding]]:
+    """The figures of `calibration` within price bands of equal exposure.
+
+    A group can be overcharged among cheap policies and undercharged among dear ones, and look right overall.
+    """
+    book = book.forecast
+    yield [*Allowances.binning(book), by_price(book)]
+
+    priced = PriceBands.of(book, bands)
+    attributes = [Allowances(book, attribute, [priced.dimension]) for attribute in book.attributes]
+    yield [query for allowances in attributes for query in allowances.needs]
+
+    if follow_up := [query for allowances in attributes for query in allowances.follow_up]:
+        yield [*follow_up, Reports(book.view, [*book.attributes, priced.dimension])]
+
+    segments, findings = priced.segments, []
+    for allowances in attributes:
+        attribute, banded = allowances.attribute, allowances.experience
+        whole = whole_book(book, attribute)
+        findings += allowances.absolute_findings("multicalibration", segments)
+        cells = banded.cells(attribute.compared)
+        gaps = allowances.relative_findings("multicalibration", cells, segments)
+        usual = whole.established_gaps()[cells[1]]
+        unlike_book = banded.relative(cells, whole, null=usual, intervals=False).p_value
+        repeats = (usual != 1) & (unlike_book * len(gaps) >= FAMILY_ERROR)
+        findings += [
+            replace(gap, repeats=True).noting("It does not differ from the group's gap across the whole book.")
+            if repeated
+            else gap
+            for gap, repeated in zip(gaps, repeats, strict=True)
+        ]
+    return priced.placed(findings)

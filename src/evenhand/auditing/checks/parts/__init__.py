@@ -1,0 +1,1 @@
+"""Sums, findings and words that the checks are built from."""

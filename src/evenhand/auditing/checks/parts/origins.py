@@ -1,0 +1,185 @@
+"""Where a gap in loss ratio comes from: from within like policies, or from the mix over a factor or over prices."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from evenhand.auditing.checks.parts.allowances import FOR_COVERS, FOR_SHOCKS, Allowances, ForShocks
+from evenhand.auditing.checks.parts.experience import RELATIVE, Experience, Tally
+from evenhand.auditing.checks.parts.finding_fields import against
+from evenhand.auditing.checks.parts.levels import level_effects
+from evenhand.auditing.checks.parts.price_bands import PriceBands
+from evenhand.book.other_side import others
+from evenhand.documents.charts import Tolerance
+from evenhand.documents.evidence import Evidence
+from evenhand.documents.sentences import gap
+from evenhand.results.findings import Finding
+from evenhand.stats.claims import relative_ratio
+from evenhand.stats.estimates import Floats, divide
+from evenhand.stats.shocks import Levels, Parts, parts, rescaled
+from evenhand.wording import listing
+
+WITHIN = "relative_within_levels"
+MIX = "relative_from_mix"
+SPREAD = "shock_spread"
+_MOST_FACTORS = 3
+_FEE = "Cheap policies claim less for their price than dear ones, as they do under a fixed fee."
+_CLEAR_MIX = 0.01
+_BANDS = ("price band", "score band")
+
+
+def origin_findings(allowances: Allowances) -> list[Finding]:
+    """For each group, both parts of its gap over price bands, the factors that move it most and those with shocks.
+
+    Their segment is the name of the factor.
+    """
+    book, whole = allowances.book, allowances.experience
+    attribute, bands = whole.attribute, PriceBands.of(book)
+    banded = Tally.of(book, attribute, [bands.dimension]).experience()
+    cells = whole.cells(attribute.compared)
+    ratios, factors = allowances.with_covers(cells), level_effects(book, attribute)
+    names = [bands.dimension.name, *(each.factor.name for each in factors)]
+    splits = [_over_bands(banded), *(each.parts for each in factors)]
+    within = [rescaled(ratios, split.within[cells], split.within_error[cells]) for split in splits]
+    mixes = [rescaled(ratios, split.mix[cells], split.mix_error[cells]) for split in splits]
+    spreads = {names.index(each.factor.name, 1): each.shocks.spread[cells] for each in allowances.shocked}
+    # Shocks move a comparison within any levels but their own. Price follows territory, so they move its mix too.
+    within = [each if at in spreads else allowances.with_shocks(each, cells) for at, each in enumerate(within)]
+    mixes[0] = allowances.with_shocks(mixes[0], cells)
+    # Every factor was tried, so each p-value of a mix allows for them all.
+    mixes = [mix._replace(p_value=np.minimum(len(mixes) * mix.p_value, 1)) for mix in mixes]
+    fee = _FEE if _rises_with_price(banded) and not book.is_weighted_forecast else None
+    their_people = others(attribute, whole.people)
+    findings = []
+    for at, cell in enumerate(zip(*cells, strict=True)):
+        fields = against(attribute, cell[1], whole.exposure[cell], whole.people[cell], their_people[cell])
+        known = [split for split in range(len(splits)) if np.isfinite(mixes[split].p_value[at])]
+        moves = {split: _least_move(mixes[split].low[at], mixes[split].high[at]) for split in known if split}
+        for split in sorted({0, *sorted(moves, key=moves.__getitem__, reverse=True)[:_MOST_FACTORS], *spreads}):
+            blank = Finding("calibration", "", segment=names[split], **fields)
+            if split in known:
+                findings.append(replace(blank, metric=WITHIN, **within[split].at(at)))
+                findings.append(replace(blank, metric=MIX, note=None if split else fee, **mixes[split].at(at)))
+            if split in spreads:
+                findings.append(replace(blank, metric=SPREAD, estimate=spreads[split][at]))
+    return findings
+
+
+def _least_move(low: float, high: float) -> float:
+    """How far an interval lies from 1, in logs. It is negative if it includes 1."""
+    with np.errstate(divide="ignore"):
+        return round(float(max(np.log(low), -np.log(high))), 6)
+
+
+def _over_bands(banded: Experience) -> Parts:
+    own, theirs = banded.claims, banded.others
+    noise = np.add(*(divide(side.amounts**2, side.counts, 0.0).sum(axis=-1) for side in (own, theirs)))
+    split = parts(Levels(own.expected, theirs.expected, own.actual, theirs.actual, noise))
+    return Parts(*(array[None] for array in split))
+
+
+def _rises_with_price(banded: Experience) -> bool:
+    """Whether the dearer half of the bands has a loss ratio above that of the cheaper by more than chance."""
+    claims, half = banded.claims, len(banded.people) // 2
+    cheap, dear = (claims[bands].map(_pooled) for bands in (slice(half), slice(half, None)))
+    return bool(relative_ratio(dear, cheap).low[0] > 1)
+
+
+def _pooled(sums: Floats) -> Floats:
+    return np.asarray(sums.sum(axis=(0, 1)))[None]
+
+
+def origin(finding: Finding, evidence: Evidence) -> str:
+    """For a gap in loss ratio across the book, what it rests on: shocks, a mix, like policies or a few losses."""
+    limit = evidence.limit(finding)
+    is_gap = finding.metric == RELATIVE and finding.verdict != "within_tolerance"
+    if not (is_gap and limit and finding.estimate):
+        return ""
+    own = [f for f in evidence.findings if (f.attribute, f.group) == (finding.attribute, finding.group) and f.estimate]
+    within, mixes, spreads = ({f.segment or "": f for f in own if f.metric == name} for name in (WITHIN, MIX, SPREAD))
+    capped = next((f.estimate for f in own if f.metric == f"capped_{RELATIVE}"), None)
+    told = [
+        "" if limit.tolerates(finding.estimate) else _place(finding, within, mixes, limit),
+        _shocks(finding, list(spreads)),
+        _covers(finding),
+        _large_losses(finding.estimate, capped) if capped else "",
+    ]
+    return "".join(f" {text}" for text in told if text)
+
+
+def _place(finding: Finding, within: Mapping[str, Finding], mixes: Mapping[str, Finding], limit: Tolerance) -> str:
+    """The mix that clearly explains most of the gap, or else that none does."""
+    whole = math.log(finding.estimate or 1)
+
+    def share(ratio: float | None) -> float:
+        return math.log(ratio) / whole if ratio else 0.0
+
+    clear = [f for f in mixes.values() if (f.p_value or 0) < _CLEAR_MIX and share(f.estimate) > 0.1]
+    if not clear:
+        if finding.verdict != "flagged" or not within:
+            return ""
+        shown = [f for f in within.values() if _excludes_one(f)]
+        if shown and all(share(f.estimate) > 0.5 for f in within.values()):
+            weakest = min(shown, key=lambda f: share(f.estimate))
+            return f"It lies within like policies: within {_levels(weakest)} the difference is {_difference(weakest)}."
+        return "No mix of prices or of a named factor is shown to explain it."
+    mix = max(clear, key=lambda f: min(share(f.low), share(f.high)))
+    left = within[mix.segment or ""]
+    is_small = left.low and left.high and limit.tolerates(left.low) and limit.tolerates(left.high)
+    between, there = _levels(mix, "levels of "), f"the difference there is {_difference(left)}"
+    if share(mix.estimate) > 0.5 and (is_small or not _excludes_one(left)):
+        doubt = "" if is_small else ", as far as the data can tell"
+        text = f"The gap vanishes within {_levels(mix)}{doubt}: {there}."
+        text += f" It lies between {between}, of which the groups have a different mix."
+    elif share(left.estimate) < 0:
+        text = f"The gap lies between {between}, and reverses within them: {there}."
+    else:
+        text = f"Part of the gap lies between {between}. Within them the difference is {_difference(left)}."
+    return f"{text} {mix.note or ''}".strip()
+
+
+def _shocks(finding: Finding, factors: list[str]) -> str:
+    if not (factors and _allows_for_shocks(finding)):
+        return ""
+    text = f"{FOR_SHOCKS}, such as storms, that make claims differ between levels of {listing(factors)}."
+    if finding.verdict == "flagged" and not _excludes_one(finding):
+        text += " They cannot explain a gap within those levels."
+    return text
+
+
+def _covers(finding: Finding) -> str:
+    if FOR_COVERS not in finding.remarks:
+        return ""
+    is_confirmed = finding.verdict == "flagged" and not _excludes_one(finding) and not _allows_for_shocks(finding)
+    return f"{FOR_COVERS} The gap also shows with those weighted down." if is_confirmed else FOR_COVERS
+
+
+def _large_losses(estimate: float, capped: float) -> str:
+    whole, left = 1 / estimate - 1, 1 / capped - 1
+    if abs(whole) < 0.05 or left / whole > 0.5:
+        return ""
+    return f"It hangs on a few large losses: with those capped, they pay {gap(1 / capped)}."
+
+
+def _levels(finding: Finding, prefix: str = "") -> str:
+    return f"{finding.segment}s" if finding.segment in _BANDS else f"{prefix}{finding.segment}"
+
+
+def _excludes_one(finding: Finding) -> bool:
+    return (finding.low or 0) > 1 or (finding.high or math.inf) < 1
+
+
+def _difference(finding: Finding) -> str:
+    """What the group pays above the others for the same losses: `+2% (95% interval: −6% to +10%)`."""
+
+    def signed(ratio: float) -> str:
+        return f"{round(1 / ratio - 1, 2) + 0.0:+.0%}".replace("-", "−").replace("+0%", "0%")
+
+    ends = f" (95% interval: {signed(finding.high)} to {signed(finding.low)})" if finding.low and finding.high else ""
+    return f"{signed(finding.estimate or 1)}{ends}"
+
+
+def _allows_for_shocks(finding: Finding) -> bool:
+    return any(isinstance(remark, ForShocks) for remark in finding.remarks)

@@ -1,0 +1,58 @@
+"""Comparisons among people who are alike in the accountable factors."""
+
+from collections.abc import Sequence
+from dataclasses import fields
+
+import narwhals as nw
+import numpy as np
+
+from evenhand.book.attributes import Attribute
+from evenhand.book.columns import Labels
+from evenhand.book.other_side import others
+from evenhand.book.portfolio import Portfolio
+from evenhand.engine.query import Query
+from evenhand.engine.totals import Dimension, Totals
+from evenhand.stats.estimates import Floats, divide
+from evenhand.stats.means import Moments
+from evenhand.wording import percent, quoted
+
+LEAST_OVERLAP = 0.5
+"""The share of a group's exposure that must have a like on the other side, for a figure to speak for it."""
+
+
+def accountable_strata(book: Portfolio, attribute: Attribute) -> tuple[list[Dimension], str]:
+    """The accountable factors, in levels so fine that little of their effect is left within one, and a note."""
+    columns = [book.column(name) for name in book.roles.accountable if name not in attribute.columns]
+    levels = [column.levels() if isinstance(column, Labels) else column.levels(120, 100) for column in columns]
+    if not levels:
+        return [], "No accountable factor is left beside the attribute."
+    return levels, f"Compared within levels of {quoted(column.name for column in columns)}."
+
+
+def by_stratum(
+    book: Portfolio, attribute: Attribute, strata: Sequence[Dimension], weight: nw.Expr, total: nw.Expr
+) -> Query:
+    """The sums for `total` per unit of `weight`, in each stratum and group."""
+    products = {"weight_squared": ("weight",) * 2, "product": ("weight", "total"), "total_squared": ("total",) * 2}
+    return book.query([*strata, attribute], sums={"weight": weight, "total": total}, products=products, per_holder=True)
+
+
+def moments(attribute: Attribute, sums: Totals) -> tuple[Moments, Moments]:
+    """For each group and for its other side, from the answer to `by_stratum`."""
+    sums = sums.merged(len(sums.sizes) - 1)
+    own = [sums.array("rows"), *(sums.array(spec.name) for spec in fields(Moments)[1:])]
+    return Moments(*own), Moments(*(others(attribute, array) for array in own))
+
+
+def overlap_of(own: Moments, theirs: Moments) -> Floats:
+    """The share of each group's weight that lies in strata which its other side has too."""
+    return divide(np.where(theirs.weight > 0, own.weight, 0).sum(axis=0), own.weight.sum(axis=0), 0.0)
+
+
+def overlap_note(overlap: float) -> str:
+    if overlap < LEAST_OVERLAP:
+        return (
+            f"Only {percent(overlap)} of the group's exposure has a like on the other side. "
+            "Name fewer accountable factors, or cut them into --bands."
+        )
+    return f"It covers the {percent(overlap)} of the group's exposure that has a like." if overlap < 0.995 else ""

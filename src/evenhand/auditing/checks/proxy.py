@@ -1,0 +1,256 @@
+"""Do the rating factors stand in for a protected attribute, and what does that cost whom?"""
+
+from collections.abc import Iterator
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from evenhand.auditing.checks.parts.carriers import AT_LABEL, MAIN_SHARE, SHARES, loading_carriers, proxy_carriers
+from evenhand.auditing.checks.parts.finding_fields import against, nobody_to_compare
+from evenhand.auditing.checks.parts.predictability import predictability
+from evenhand.auditing.checks.registry import register, sampling
+from evenhand.book.attributes import Attribute
+from evenhand.book.portfolio import Portfolio
+from evenhand.book.sample import Sample
+from evenhand.documents.blocks import Block, Grid, Paragraph
+from evenhand.documents.evidence import MOST_ROWS, Evidence, Exhibit, table
+from evenhand.documents.numbers import share, whole
+from evenhand.documents.sentences import one_side, pays, roughly, who
+from evenhand.engine.planner import Steps
+from evenhand.models import fitting
+from evenhand.models.coding import term_name
+from evenhand.models.like_for_like import LikeForLike, fitted_ahead, net_price
+from evenhand.models.overlap import lack_of_overlap
+from evenhand.models.proxies import Proxies
+from evenhand.models.terms import by_many_labels
+from evenhand.results.findings import STAKES, Finding, Metric, declare
+from evenhand.stats.estimates import Estimates, Floats, divide
+from evenhand.stats.fairness import demographic_unfairness, proxy_discrimination
+from evenhand.wording import listing, percent
+
+PROXY, UNSUPPORTED = "proxy_ratio", "unsupported_loading"
+LEAST_CLAIMS = 30
+"""With fewer rows with a claim, no model is fitted."""
+_MOST_ALONE = 0.25
+"""The share of exposure that may have nobody else with its label, in a book that passes."""
+_METHOD = (
+    "The proxy ratio rests on a model of the losses given the factors and the attribute, and one of the attribute "
+    "given the factors. Groups are compared within postcodes and other labels, and nobody's own row counts towards "
+    "what their label reveals. The intervals allow for large claims and for shared shocks. A risk that is neither "
+    "named nor priced, and that differs between groups, is taken for an effect of the attribute."
+)
+
+
+def _prepare(book: Portfolio) -> Steps[None]:
+    yield from sampling(book)
+    yield by_many_labels(book) if Sample.is_partial(book) else []
+
+
+def _blocks(evidence: Evidence) -> Iterator[Block]:
+    yield Paragraph(
+        "A tariff that never reads an attribute can still charge for it, through factors that reveal it. The proxy "
+        "ratio is how much more a group pays on that account. It is 1 where the attribute does not affect claims, "
+        "however well the factors predict it, and 1 where this price does not carry the effect."
+    )
+    ratios = evidence.of(PROXY)
+    yield from evidence.plot(ratios, "What a group pays through proxies.", "Proxy ratio (log scale)")
+    yield from table("Proxy ratio", ratios)
+    told = {(finding.attribute, finding.group) for finding in one_side(ratios)}
+    money = evidence.of("proxy_effect", "proxy_effect_per_policy")
+    yield from table("The proxy effect in money", [f for f in money if (f.attribute, f.group) in told])
+    yield from _carriers(evidence, PROXY, "proxy effect")
+    if loadings := evidence.of(UNSUPPORTED):
+        yield Paragraph(
+            "The unsupported loading is how much more a group pays because factors that reveal it, such as postcodes, "
+            "are priced above their cost. It is 1 for a price that follows the cost, with or without a proxy effect."
+        )
+        yield from evidence.plot(loadings, "What a group pays beyond cost.", "Unsupported loading (log scale)")
+        yield from table("Unsupported loading", loadings)
+        yield from _carriers(evidence, UNSUPPORTED, "loading")
+    caption = "How well the factors predict the group on held-out rows (AUC; 0.5 is chance), shown and not judged"
+    areas = [replace(f, segment=f.segment or "All together") for f in one_side(evidence.of("predictability"))]
+    yield from table(caption, sorted(areas, key=lambda f: -(f.estimate or 0)), segment="Factor")
+    measures = evidence.of("proxy_discrimination", "demographic_unfairness", "extrapolated_share")
+    yield from table("Other measures, from 0 to 1, shown and not judged", measures)
+
+
+def _carriers(evidence: Evidence, metric: str, name: str) -> Iterator[Block]:
+    """In money, for each flagged gap."""
+    flagged = [finding for finding in one_side(evidence.of(metric)) if finding.verdict == "flagged"]
+    for metrics, caption, header in (
+        (SHARES, f"The factors that carry a flagged {name}", ("Factor", "Overpaid", "Share of the whole")),
+        (AT_LABEL, "The labels that carry most of it", ("Label", "Overpaid", "Share of the group's premium there")),
+    ):
+        found = [each for gap in flagged for each in evidence.beside(gap, metrics[metric])][:MOST_ROWS]
+        rows = [(who(f), f.segment or "", whole(round(f.at_stake or 0)), share(f.estimate)) for f in found]
+        if rows:
+            yield Grid(caption, ("Group", *header), rows)
+
+
+def _carried_by(finding: Finding, evidence: Evidence) -> str:
+    """For a flagged proxy or loading, the main factors that carry it, and their labels that carry most."""
+    if finding.metric not in SHARES or finding.verdict != "flagged":
+        return ""
+    shares, labels = (evidence.beside(finding, metrics[finding.metric]) for metrics in (SHARES, AT_LABEL))
+    main = [f for f in shares if (f.estimate or 0) >= MAIN_SHARE] or shares[:1]
+    factors = listing(f"{f.segment} ({percent(f.estimate or 0)}, or {roughly(abs(f.at_stake or 0))})" for f in main)
+    top = sorted(labels, key=lambda f: -abs(f.at_stake or 0))[:3]
+    places = listing(f"{f.segment} ({roughly(abs(f.at_stake or 0))})" for f in top)
+    return (f" It is carried by {factors}" + (f", most of all where {places}." if top else ".")) if main else ""
+
+
+declare(
+    Metric(PROXY, claim=pays("through factors that stand in for the attribute"), shows_effect=True),
+    Metric(UNSUPPORTED, claim=pays("through factors that reveal the attribute, beyond what those cost")),
+    Metric("proxy_discrimination", "Proxy discrimination (PD)"),
+    Metric("demographic_unfairness", "Demographic unfairness (UF)"),
+    Metric("proxy_effect_per_policy", "Proxy effect per unit of exposure"),
+    Metric("extrapolated_share", "Share of exposure where a group hardly occurs"),
+)
+_EXHIBIT = Exhibit("Do the rating factors stand in for the attribute?", _blocks, _METHOD, context=_carried_by, rank=130)
+
+
+@register(PROXY, needs=("price", "outcome", "protected", "factors"), prepare=_prepare, exhibit=_EXHIBIT)
+def proxy(book: Portfolio, *, model: Any = None, propensity: Any = None) -> list[Finding]:
+    """How much more a group pays because the factors reveal it, and which factors and labels carry that.
+
+    `proxy_ratio` is what the group pays for its own effect on claims, through factors that reveal it. So a factor
+    that predicts an attribute which does not affect claims is no proxy. `unsupported_loading` is what it pays because
+    such factors are priced beyond their cost, as in redlining. Any gap between people who are alike in every factor
+    is left to `direct_use`.
+
+    Args:
+        model: The best estimate of the loss given factors and attribute: "glm", "boosting", a fitted model or a
+            function of a frame. By default the book's `best_estimate` columns, or else a GLM.
+        propensity: The model of the attribute given the factors, likewise.
+    """
+    modelled = [attribute for attribute in book.attributes if not _plain_obstacle(book, attribute, model)]
+    is_ours = propensity is None or propensity == "glm"
+    jobs = [partial(_predictability, book, attribute, propensity) for attribute in modelled if is_ours]
+    with fitted_ahead(book, jobs) if modelled else nullcontext():
+        return _findings(book, model, propensity, with_causes=True)
+
+
+def proxy_sizes(book: Portfolio, model: Any) -> list[Finding]:
+    """The findings of `proxy` without the factors that carry a gap or reveal a group, which take longest."""
+    return _findings(book, model, None, with_causes=False)
+
+
+def _findings(book: Portfolio, model: Any, propensity: Any, *, with_causes: bool) -> list[Finding]:
+    findings = []
+    for attribute in book.attributes:
+        if reason := _obstacle(book, attribute, model):
+            findings.append(Finding("proxy", PROXY, attribute.name, verdict="not_assessed", note=reason))
+            continue
+        sample = Sample.of(book)
+        proxies = Proxies.of(sample, attribute, model, propensity)
+        # These go first, since the gaps wait for today's tariff.
+        measures = _measures(proxies, sample.rows.present)
+        findings += [*_gaps(sample, proxies, with_causes=with_causes), *measures]
+        if with_causes:
+            findings += _predictability(book, attribute, propensity)
+    return findings
+
+
+def _predictability(book: Portfolio, attribute: Attribute, propensity: Any) -> list[Finding]:
+    sample = Sample.of(book)
+    key = "predictability", fitting.propensity(sample, attribute, propensity)
+    return sample.remember(key, partial(predictability, sample, attribute, propensity))
+
+
+def _obstacle(book: Portfolio, attribute: Attribute, model: Any) -> str | None:
+    reason = _plain_obstacle(book, attribute, model)
+    return reason or (lack_of_overlap(Sample.of(book), attribute) if _is_fitted(book, model) else None)
+
+
+def _is_fitted(book: Portfolio, model: Any) -> bool:
+    return isinstance(model, str) or (model is None and not book.roles.best_estimate)
+
+
+def _plain_obstacle(book: Portfolio, attribute: Attribute, model: Any) -> str | None:
+    """One that shows without fitting a model."""
+    if len(attribute.labels) == 1:
+        return nobody_to_compare(attribute)
+    if not book.factors_beside(attribute):
+        return "There is no rating factor beside the attribute itself."
+    if len(attribute.labels) > fitting.MOST_GROUPS:
+        return f"There are over {fitting.MOST_GROUPS} groups, which is too many to model."
+    if _is_fitted(book, model) and book.overview.claims < LEAST_CLAIMS:
+        return f"There are under {LEAST_CLAIMS} rows with a claim, which is too few to fit a model on."
+    if Sample.of(book)["outcome"].sum() <= 0:
+        return "There are no claims, net of recoveries."
+    return None
+
+
+def _gaps(sample: Sample, proxies: Proxies, *, with_causes: bool) -> Iterator[Finding]:
+    too_alone, attribute = _too_alone(proxies), proxies.attribute
+    price = net_price(sample, proxies.attribute)
+    exposure, premium = proxies.sums(np.ones(len(price))), proxies.sums(sample.rows.present)
+    people, ratios = sample.people(proxies.groups, len(exposure)), proxies.ratios(sample)
+    their_premium, their_people = proxies.other_side @ premium, proxies.other_side @ people
+
+    def overpaid(ratio: Floats) -> Floats:
+        """What each group pays above the share of both sides' premium that it would have at a ratio of 1."""
+        return premium * (1 - divide(premium + their_premium, premium + ratio * their_premium))
+
+    alike = LikeForLike.of(sample.book, attribute)
+    money, blind_spot = [each.map(overpaid) for each in ratios], _blind_spot(alike) or too_alone
+    for group in attribute.compared:
+        who = against(attribute, group, exposure[group], people[group], their_people[group])
+        note = _why_undefined(proxies, group) if np.isnan(ratios.proxy.estimate[group]) else None
+        blank = Finding("proxy", PROXY, note=note, **who)
+        judged = [
+            replace(blank, metric=metric, blind_spot=blind_spot, **ratio.at(group), **_stake(stake, group))
+            for metric, ratio, stake in zip((PROXY, UNSUPPORTED), ratios, money, strict=True)
+        ]
+        yield from judged
+        yield replace(blank, metric="proxy_effect", **money[0].at(group))
+        per_policy = money[0].map(lambda amount: divide(amount, exposure))
+        yield replace(blank, metric="proxy_effect_per_policy", **per_policy.at(group))
+        if with_causes:
+            yield from proxy_carriers(proxies, group, price, judged[0])
+            yield from loading_carriers(proxies, group, price, alike.fee if alike else 0.0, judged[1])
+
+
+def _stake(money: Estimates, group: int) -> dict[str, Any]:
+    return dict(zip(STAKES, (column[group] for column in money), strict=False))
+
+
+def _blind_spot(alike: LikeForLike | None) -> str | None:
+    if alike is None:
+        return "There are too few priced policyholders to tell whether the named factors give the price."
+    if not alike.is_determined:
+        return f"{alike.shortfall} The rest may hold a proxy."
+    if alike.is_unexplained:
+        return "People alike in the named factors do not pay the same, so a factor that is not named may hold a proxy."
+    return None
+
+
+def _too_alone(proxies: Proxies) -> str | None:
+    for term, alone in proxies.revealed.alone.items():
+        if alone > _MOST_ALONE:
+            return f'{percent(alone)} of exposure is alone with its "{term_name(term)}", which may hide a proxy.'
+    return None
+
+
+def _why_undefined(proxies: Proxies, group: int) -> str:
+    if proxies.shares[group] > 0 and not proxies.comparable[group]:
+        return "The factors all but determine this group, so nobody in it has a like outside."
+    return "One side has no premium or no claims here."
+
+
+def _measures(proxies: Proxies, price: Floats) -> list[Finding]:
+    weight, costs = proxies.sample["exposure"], proxies.costs
+    # PD is not blind to a multiplier, so the loading is taken out first.
+    unloaded = price * divide(weight @ fitting.own(costs, proxies.groups), weight @ price, 1.0)
+    rare = (proxies.chances < proxies.shares / 50).any(axis=1)
+    measures = {
+        "proxy_discrimination": proxy_discrimination(unloaded, costs, weight)[0],
+        "demographic_unfairness": demographic_unfairness(price, proxies.groups, weight),
+        "extrapolated_share": float(np.average(rare, weights=weight)),
+    }
+    size: dict[str, Any] = {"exposure": weight.sum(), "people": proxies.sample.head_count}
+    return [Finding("proxy", name, proxies.attribute.name, estimate=value, **size) for name, value in measures.items()]

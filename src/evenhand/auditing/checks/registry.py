@@ -1,0 +1,186 @@
+"""The list of checks that the command line, profiles and reports read."""
+
+import inspect
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial, wraps
+from typing import Any, Concatenate, ParamSpec, TypeAlias, cast
+
+from evenhand.auditing.checks.parts.decisions import as_far_as_checked
+from evenhand.book.portfolio import Portfolio, start_run
+from evenhand.book.roles import option
+from evenhand.book.sample import Sample
+from evenhand.documents.evidence import Exhibit, table
+from evenhand.documents.sentences import metric_name
+from evenhand.engine.planner import Steps
+from evenhand.engine.query import Need
+from evenhand.engine.threads import one_thread
+from evenhand.engine.totals import Dimension
+from evenhand.errors import InputError, require
+from evenhand.io.plain import plain
+from evenhand.results.findings import Finding
+from evenhand.wording import listing, nearest
+
+CheckFunction: TypeAlias = Callable[[Portfolio], list[Finding]]
+Options = ParamSpec("Options")
+Measuring: TypeAlias = Callable[Concatenate[Portfolio, Options], Steps[list[Finding]] | list[Finding]]
+
+
+@dataclass(frozen=True, eq=False)
+class Reports(Need):
+    """Says in a follow-up pass whose levels a check's findings will be about, so that it can count their people too."""
+
+    dimensions: Sequence[Dimension]
+
+    @cached_property
+    def identity(self) -> int:
+        return id(self)
+
+
+def sampling(book: Portfolio) -> Steps[None]:
+    """The needs of a check that works on the sample."""
+    yield [*book.binning, *Sample.needs(book)]
+
+
+@dataclass(frozen=True)
+class Check:
+    """A function from a book to findings.
+
+    Attributes:
+        metric: Its main one.
+        needs: The roles that it cannot do without.
+        only_if: The books on which an audit runs it unasked, if not all.
+        steps: The same as `run`, but it yields its needs for each pass, so that checks can share the passes.
+        prepare: For a check without `steps`, what it needs of the shared passes. It runs when they are over.
+        goes_last: Another check may fit its model on a spare core.
+        ignores_outcome: Its figures rest on everyone, even where only some outcomes are known.
+        exhibit: How a report shows it.
+    """
+
+    name: str
+    run: CheckFunction
+    metric: str = ""
+    needs: tuple[str, ...] = ()
+    only_if: Callable[[Portfolio], bool] | None = None
+    steps: Callable[..., Steps[list[Finding]]] | None = None
+    prepare: Callable[[Portfolio], Steps[None]] | None = None
+    goes_last: bool = False
+    ignores_outcome: bool = False
+    exhibit: Exhibit | None = None
+
+    def in_step(self, book: Portfolio) -> Steps[list[Finding] | None]:
+        """Its part in the shared passes. Returns what it finds, if that is then done."""
+        if self.obstacle(book):
+            return None
+        if self.steps:
+            return (yield from self.steps(book, **getattr(self.run, "keywords", {})))
+        if self.prepare:
+            yield from self.prepare(book)
+        return None
+
+    def findings(self, book: Portfolio, found: list[Finding] | None = None) -> list[Finding]:
+        """What it finds, unless that is `found` already, or why it cannot run."""
+        if obstacle := self.obstacle(book):
+            found = [Finding(self.name, self.metric, verdict="not_assessed", note=obstacle)]
+        found = self.run(book) if found is None else found
+        if "forecast" in self.needs and not obstacle:
+            found = as_far_as_checked(book, found)
+        kinds = {"of_decisions": "decision" in self.needs, "ignores_outcome": self.ignores_outcome}
+        marks: dict[str, Any] = {kind: True for kind, applies in kinds.items() if applies}
+        return [replace(finding, **marks) for finding in found] if marks else found
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The check's options, defaults included."""
+        parameters = inspect.signature(self.run).parameters.values()
+        return {each.name: plain(each.default) for each in parameters if each.kind is each.KEYWORD_ONLY}
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The options as a result records them. A model is recorded by its type."""
+        return {k: v if isinstance(v, str | int | float | None) else type(v).__name__ for k, v in self.options.items()}
+
+    def given(self, **options: Any) -> "Check":
+        """The check with those of some options that it takes, and that are not None."""
+        taken = {name: value for name, value in options.items() if value is not None and name in self.options}
+        return replace(self, run=partial(self.run, **taken))
+
+    def obstacle(self, book: Portfolio) -> str | None:
+        """Why the check cannot run on a book, if it cannot."""
+        if "forecast" in self.needs and book.has("score") and not book.has("forecast"):
+            return "The score is not a probability, since it is not between 0 and 1."
+        if absent := [_NAMES.get(role, option(role)) for role in self.needs if not book.has(role)]:
+            return f"Needs {listing(absent)}."
+        is_of_decisions = bool({"decision", "score"} & set(self.needs))
+        if is_of_decisions and "outcome" in self.needs and not book.outcome.is_yes_no:
+            return "Needs an outcome of yes or no."
+        return None
+
+    def concerns(self, book: Portfolio) -> bool:
+        """Whether the book has what this check is about. A book of prices is not told that it lacks decisions."""
+        prices, scores = book.has("price"), book.has("score")
+        decisions = scores or book.has("decision")
+        subjects = {"price": prices or not decisions, "forecast": prices or scores or not decisions}
+        subjects |= {"decision": decisions, "score": scores}
+        return (self.only_if is None or self.only_if(book)) and all(subjects.get(role, True) for role in self.needs)
+
+
+_NAMES = {
+    "membership": "--protected or --protected-share",
+    "forecast": "--price",
+    "decision": "--decision or --threshold",
+}
+
+
+CHECKS: dict[str, Check] = {}
+
+
+def register(
+    metric: str, needs: tuple[str, ...], **more: Any
+) -> Callable[[Measuring[Options]], Callable[Concatenate[Portfolio, Options], list[Finding]]]:
+    """Add a check under the name of its function. The arguments are fields of `Check`.
+
+    A function that sums the book yields its queries for each pass, and any other is taken to work on the sample.
+    """
+
+    def add(function: Any) -> Any:
+        in_steps = inspect.isgeneratorfunction(function)
+
+        @wraps(function)
+        @one_thread()
+        def run(book: Portfolio, **options: Any) -> list[Finding]:
+            book = start_run(book)
+            found = function(book, **options)
+            return book.planner.run(found) if in_steps else cast("list[Finding]", found)
+
+        how: dict[str, Any] = {"steps": function} if in_steps else {"prepare": sampling}
+        CHECKS[function.__name__] = Check(function.__name__, run, metric, needs, **how | more)
+        return run
+
+    return add
+
+
+def exhibit(check: str) -> Exhibit:
+    """How a report shows the findings of a check. One with no exhibit of its own gets a plain table."""
+    own = CHECKS[check].exhibit if check in CHECKS else None
+    return own or Exhibit(metric_name(check), lambda evidence: table("Findings", evidence.findings))
+
+
+def by_rank(checks: Iterable[str]) -> list[str]:
+    """In the order of a report's sections."""
+    return sorted(checks, key=lambda check: exhibit(check).rank)
+
+
+def resolve(wanted: str | CheckFunction) -> Check:
+    """A check from its name, its function, a `partial` of that with options, or a function of the user's."""
+    if isinstance(wanted, str):
+        name = wanted.strip().lower().replace("-", "_")
+        if name not in CHECKS:
+            raise InputError(f'There is no check "{wanted}". {nearest(name, CHECKS)}')
+        return CHECKS[name]
+    require(callable(wanted), "A check", "a name or a function", wanted)
+    function = wanted.func if isinstance(wanted, partial) else wanted
+    for check in CHECKS.values():
+        if check.run is function:
+            return replace(check, run=wanted)
+    return Check(getattr(function, "__name__", "custom"), wanted)

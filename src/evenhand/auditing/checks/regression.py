@@ -1,0 +1,145 @@
+"""Gaps between groups after regression controls."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from evenhand.auditing.checks.parts.regression_model import METHOD, GroupRegression
+from evenhand.auditing.checks.registry import register
+from evenhand.book.portfolio import Portfolio
+from evenhand.book.sample import Sample
+from evenhand.documents.blocks import Block, Paragraph
+from evenhand.documents.evidence import Evidence, Exhibit, table
+from evenhand.documents.sentences import pays, versus, who
+from evenhand.results.findings import Finding, Metric, declare
+from evenhand.results.membership import (
+    memberships,
+)
+from evenhand.stats.estimates import divide
+from evenhand.wording import listing
+
+NO_CONTROLS = "No --control was used, so this is the raw gap."
+
+
+def _when_asked(book: Portfolio) -> bool:
+    return book.has("controls")
+
+
+def _price_blocks(evidence: Evidence) -> Iterator[Block]:
+    yield Paragraph(
+        "A regression of the price on the groups and the controls, with a curve for each number. The difference is the "
+        "group's coefficient, and the ratio is 1 plus that over the reference group's mean price."
+    )
+    yield from evidence.plot(evidence.of("controlled_price_ratio"), "Price after the controls.", "Ratio to reference")
+    yield from table("Gaps after the controls", evidence.findings)
+
+
+def _decision_blocks(evidence: Evidence) -> Iterator[Block]:
+    yield Paragraph(
+        "A logistic regression of the favourable decision on the groups and the controls. The approval gap is the mean "
+        "change in its chance between being in the group and in the reference group: −0.05 is five points lower. "
+        "Groups that are known only by shares get a linear regression."
+    )
+    yield from table("Gaps after the controls", evidence.findings)
+
+
+def _controls(finding: Finding) -> str:
+    return "with no control given" if NO_CONTROLS in finding.remarks else "after the controls"
+
+
+def _points(finding: Finding, money: bool) -> str:
+    def size(change: float) -> str:
+        return f"{100 * abs(change):.1f} points {'higher' if change >= 0 else 'lower'}"
+
+    ends = "" if finding.low is None else f" (95% interval: {size(finding.low)} to {size(finding.high or 0)})"
+    chance = f"the chance of the favourable decision is {size(finding.estimate or 0)}"
+    return f"{_controls(finding)}, {chance} for {who(finding)} than for {versus(finding)}{ends}"
+
+
+declare(
+    Metric("approval_gap", claim=_points),
+    Metric("controlled_price_ratio", claim=lambda finding, money: pays(_controls(finding))(finding, money)),
+)
+_PRICE_EXHIBIT = Exhibit("Do prices differ after the controls?", _price_blocks, METHOD, rank=160)
+_DECISION_EXHIBIT = Exhibit("Do decisions differ after the controls?", _decision_blocks, METHOD, rank=170)
+
+
+@register("controlled_price_ratio", needs=("price", "membership"), only_if=_when_asked, exhibit=_PRICE_EXHIBIT)
+def price_regression(book: Portfolio) -> list[Finding]:
+    """Each group's coefficient in a linear regression of the price on the groups and the book's `controls`.
+
+    `controlled_price_ratio` is 1 plus that coefficient over the reference group's mean price.
+    """
+    return _controlled(book, "price_regression", "controlled_price_ratio")
+
+
+@register("approval_gap", needs=("decision", "membership"), only_if=_when_asked, exhibit=_DECISION_EXHIBIT)
+def decision_regression(book: Portfolio) -> list[Finding]:
+    """A logistic regression of the favourable decision on the groups and the book's `controls`.
+
+    `approval_gap` is the average marginal effect: the change in that chance if all were in the group, against all in
+    the reference group. `standardised_difference` is of the score, or else of the decision, and has no controls.
+    A share mixes two chances in a straight line, which a logistic curve would overshoot, so shares get a linear fit.
+    """
+    return _controlled(book, "decision_regression", "approval_gap")
+
+
+def _controlled(book: Portfolio, check: str, metric: str) -> list[Finding]:
+    sample, findings = Sample.of(book).exposed, []
+    for groups in memberships(sample):
+        model = GroupRegression(
+            sample, groups, list(book.roles.controls.values()), check.partition("_")[0], flexible=True
+        )
+        if not groups.compared:
+            reason = "There is only one group, so there is nothing to compare."
+            findings.append(Finding(check, metric, groups.name, verdict="not_assessed", note=reason))
+            continue
+        used = list(model.regressors.blocks)
+        note = f"Controls: {listing(used)}." if used else NO_CONTROLS
+        for group in groups.compared:
+            blank = Finding(check, metric, **groups.against(group, groups.reference)).noting(note)
+            findings += _gaps(model, group, blank)
+    return findings
+
+
+def _gaps(model: GroupRegression, group: int, blank: Finding) -> Iterator[Finding]:
+    column = model.column(group)
+    if not model.linear.identified[column]:
+        yield blank.noting("The group has no exposure, its share does not vary, or the controls determine it.")
+        return
+    if model.target == "price":
+        coefficient = model.also_within_areas(model.coefficient(model.linear, column), column)
+        base = model.mean_of(model.groups.reference, model.values)
+        ratio = coefficient.map(lambda gap: 1 + divide(gap, base))
+        figures = {"controlled_price_difference": coefficient, "controlled_price_ratio": ratio}
+    elif not model.groups.is_exact:
+        figures = {"controlled_odds_ratio": model.linear_odds_ratio(column)}
+        figures["approval_gap"] = model.also_within_areas(model.linear_gap(column), column)
+        blank = blank.noting("The groups are shares, so this is from a linear fit.")
+    elif (fit := model.fit) is None or not fit.identified[column] or model.is_lopsided(group):
+        figures = {"approval_gap": model.linear_gap(column)}
+        blank = blank.noting("One decision is too rare on one side for a logistic fit, so this is from a linear one.")
+    else:
+        coefficient = model.coefficient(fit, column)
+        effect = model.change(fit, [model.column(each) for each in model.groups.compared], column)
+        # The test is the coefficient's, so that both figures stand or fall together.
+        figures = {"controlled_odds_ratio": coefficient.map(np.exp)}
+        figures["approval_gap"] = effect._replace(p_value=coefficient.p_value)
+    if model.target == "decision":
+        yield _standardised(model, group, blank)
+    doubt = model.doubt(group)
+    for metric, estimates in figures.items():
+        found = replace(blank, metric=metric, **estimates.at(0))
+        yield replace(found, low=None, high=None, p_value=None).noting(doubt) if doubt else found
+
+
+def _standardised(model: GroupRegression, group: int, blank: Finding) -> Finding:
+    of = "score" if model.sample.book.has("score") else "favourable decision"
+    values = model.sample["score"] if of == "score" else model.values
+    means, squares = ([model.mean_of(side, v) for side in (group, model.groups.reference)] for v in (values, values**2))
+    spread = np.sqrt(max(np.mean(squares) - np.mean(np.square(means)), 0))
+    note = f"Of the {of}, over the root of the mean of the two sides' variances."
+    return replace(
+        blank, metric="standardised_difference", estimate=float(divide(means[0] - means[1], spread)), note=note
+    )

@@ -1,0 +1,162 @@
+"""Are groups selected at the same rate?"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+
+from evenhand.auditing.checks.parts.decisions import (
+    RATES_METHOD,
+    Confusion,
+    by_decision,
+    confusion,
+    gap_findings,
+    rate_findings,
+    rates_behind,
+    ratio_blocks,
+    side_by_side,
+)
+from evenhand.auditing.checks.parts.finding_fields import about, against
+from evenhand.auditing.checks.parts.strata import (
+    LEAST_OVERLAP,
+    accountable_strata,
+    by_stratum,
+    moments,
+    overlap_note,
+    overlap_of,
+)
+from evenhand.auditing.checks.registry import register
+from evenhand.book.attributes import Attribute
+from evenhand.book.portfolio import Portfolio
+from evenhand.documents.blocks import Block, Paragraph
+from evenhand.documents.evidence import Evidence, Exhibit, table
+from evenhand.documents.sentences import as_often
+from evenhand.engine.planner import Steps
+from evenhand.engine.query import Query
+from evenhand.results.findings import Finding, Metric, declare
+from evenhand.stats import rates
+from evenhand.stats.confusion import RATES
+from evenhand.stats.estimates import divide
+from evenhand.stats.means import contrast
+
+LEAST_FOR_HIGHEST = 30
+"""A smaller group's rate is too noisy to be the standard that others are held to, unless all are that small."""
+
+
+def _blocks(evidence: Evidence) -> Iterator[Block]:
+    yield Paragraph(
+        "How often each group is selected, whatever its outcomes. A gap here is a fact, and may have a reason."
+    )
+    yield from side_by_side("Selection", evidence, ("selection_rate", "share_of_selected"))
+    yield from ratio_blocks(evidence, evidence.of("selection_rate_ratio", "conditional_selection_rate_ratio"))
+    others = (
+        "adverse_impact_ratio",
+        "selection_rate_difference",
+        "selection_odds_ratio",
+        "denial_odds_ratio",
+        "conditional_selection_rate_difference",
+    )
+    yield from table("Other measures of the gap", evidence.of(*others))
+
+
+declare(
+    Metric("selection_rate_ratio", claim=as_often("are selected"), ratio_of="selection_rate"),
+    Metric("adverse_impact_ratio", claim=as_often("get the favourable decision")),
+    Metric(
+        "conditional_selection_rate_ratio",
+        claim=as_often("are selected", "when alike in the accountable factors, "),
+        ratio_of="conditional_selection_rate",
+    ),
+)
+_EXHIBIT = Exhibit("Are groups selected at the same rate?", _blocks, RATES_METHOD, context=rates_behind, rank=20)
+
+
+@register("selection_rate_ratio", needs=("decision", "protected"), exhibit=_EXHIBIT, ignores_outcome=True)
+def selection(book: Portfolio) -> Steps[list[Finding]]:
+    """Each group's selection rate, against that of the reference group: the largest, unless one is named.
+
+    `adverse_impact_ratio` is of favourable decisions, against the group with the highest rate. With accountable
+    factors, `conditional_selection_rate_ratio` compares only people who are alike in them.
+    """
+    attributes, is_conditional = (*book.attributes, *book.defined_groups), book.has("accountable")
+    yield book.binning if is_conditional else []
+
+    alike = [_among_alike(book, attribute) for attribute in attributes] if is_conditional else []
+    yield [*(by_decision(book, [attribute]) for attribute in attributes), *alike]
+
+    findings = []
+    for given in attributes:
+        attribute, sums = confusion(book, given)
+        findings += rate_findings("selection", attribute, sums, ["selection_rate"])
+        if attribute.only is None:
+            findings += _other_views(attribute, sums) + _impact(attribute, sums, is_adverse=book.roles.adverse)
+        if is_conditional:
+            findings += _conditional(book, attribute)
+    return findings
+
+
+def _other_views(attribute: Attribute, sums: Confusion) -> list[Finding]:
+    found, size = sums.rates(["selection_rate"]).take(0), len(attribute.labels)
+    theirs = found.take([attribute.reference] * size)
+    odds = rates.odds_ratio(found, theirs, rates.p_value(found, theirs))
+    findings = gap_findings("selection", "selection_odds_ratio", attribute, sums, odds, found, "selection_rate")
+
+    selected = sums.weight[:, RATES["selection_rate"].hits].sum(axis=1)
+    note = None if selected.any() else "Nobody is selected."
+    for group, share in enumerate(divide(selected, selected.sum())):
+        who = about(attribute, group, sums.weight[group].sum(), sums.people[group])
+        findings.append(Finding("selection", "share_of_selected", estimate=share, note=note, **who))
+    return findings
+
+
+def _impact(attribute: Attribute, sums: Confusion, *, is_adverse: bool) -> list[Finding]:
+    """The comparisons that depend on which decision people want."""
+    selected, size = sums.rates(["selection_rate"]).take(0), len(attribute.labels)
+    passed_over = selected._replace(rate=1 - selected.rate)
+    found, denied = (passed_over, selected) if is_adverse else (selected, passed_over)
+    eligible = found.size >= min(LEAST_FOR_HIGHEST, found.size.max() * (found.size.max() >= LEAST_FOR_HIGHEST))
+    highest = int(np.nanargmax(np.where(eligible, found.rate, -1).round(12)))
+    theirs, theirs_denied = found.take([highest] * size), denied.take([attribute.reference] * size)
+    # The highest rate was picked by looking, so each of the comparisons with it stands for more than one pair.
+    impact = rates.ratio(found, theirs, np.minimum(1, rates.p_value(found, theirs) * size / 2))
+    odds = rates.odds_ratio(denied, theirs_denied, rates.p_value(denied, theirs_denied))
+    to_highest = replace(attribute, reference=highest)
+    return [
+        *gap_findings("selection", "adverse_impact_ratio", to_highest, sums, impact, found, "selection_rate"),
+        *gap_findings("selection", "denial_odds_ratio", attribute, sums, odds, denied, "selection_rate"),
+    ]
+
+
+def _among_alike(book: Portfolio, attribute: Attribute) -> Query:
+    weight = nw.col("exposure")
+    return by_stratum(book, attribute, accountable_strata(book, attribute)[0], weight, weight * nw.col("decision"))
+
+
+def _conditional(book: Portfolio, attribute: Attribute) -> list[Finding]:
+    given = accountable_strata(book, attribute)[1]
+    own, theirs = moments(attribute, book.answer(_among_alike(book, attribute)))
+    gaps, overlap = contrast(own, theirs, skewed=False), overlap_of(own, theirs)
+    findings = []
+    for kind, estimates in (("ratio", gaps.ratio), ("difference", gaps.difference)):
+        for group in attribute.compared:
+            people = own.units[:, group].sum(), theirs.units[:, group].sum()
+            who = against(attribute, group, own.weight[:, group].sum(), *people)
+            finding = Finding("selection", f"conditional_selection_rate_{kind}", note=given, **who).noting(
+                overlap_note(overlap[group])
+            )
+            if overlap[group] >= LEAST_OVERLAP:
+                finding = _filled(finding, estimates.at(group), gaps.difference.p_value[group])
+            findings.append(finding)
+    return findings
+
+
+def _filled(finding: Finding, numbers: dict[str, Any], p_value: float) -> Finding:
+    if numbers["low"] == numbers["high"]:
+        # Where everyone alike was treated alike, the spread is zero; that is no proof that the rates are equal.
+        numbers = {"estimate": numbers["estimate"]}
+    filled = replace(replace(finding, **numbers), p_value=p_value)
+    return (
+        filled if filled.estimate is not None else filled.noting("Nobody like them is selected in the reference group.")
+    )

@@ -1,0 +1,42 @@
+"""Do the factors that the responsibility statement charges for bear scrutiny?"""
+
+from evenhand.auditing.checks.association import cramers_v
+from evenhand.auditing.checks.registry import register
+from evenhand.book.portfolio import Portfolio
+from evenhand.book.sample import Sample
+from evenhand.documents.evidence import Exhibit, table
+from evenhand.results.findings import Finding
+from evenhand.results.membership import memberships
+
+BOUND_UP = 0.2
+"""The association with a protected attribute beyond which a charged factor gets a warning."""
+
+
+_EXHIBIT = Exhibit(
+    "Do the charged factors bear scrutiny?",
+    lambda found: table(
+        "How closely each is bound up with an attribute (Cramér's V, 0 to 1)", found.findings, "Factor"
+    ),
+    caveats=lambda found: (f.note for f in found.findings if f.note and f.segment),
+    rank=110,
+)
+
+
+@register("association", needs=("responsibility",), only_if=lambda book: book.has("responsibility"), exhibit=_EXHIBIT)
+def statement(book: Portfolio) -> list[Finding]:
+    """Each charged factor's association with each protected attribute (Cramér's V), with any warning in its note."""
+    sample, findings = Sample.of(book), []
+    for name in book.roles.stated("charged"):
+        entry = book.roles.responsibility[name]
+        if entry.get("causal") is False:
+            warning = (
+                f'Warning: "{name}" is charged, but is stated not to cause losses, so changing it prevents nothing.'
+            )
+            findings.append(Finding("statement", "association", segment=name, note=warning))
+        for groups in memberships(sample):
+            strength = cramers_v(sample, name, groups)
+            note = f'Warning: "{name}" is charged, and is bound up with {groups.name}.' if strength > BOUND_UP else None
+            findings.append(
+                Finding("statement", "association", groups.name, segment=name, estimate=strength, note=note)
+            )
+    return findings

@@ -1,0 +1,64 @@
+"""Adds up any value of each row by protected group, and by the levels of each factor."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evenhand.auditing.checks.parts.price_bands import EVERYONE
+from evenhand.auditing.checks.parts.revealing_tables import groups_as_cells
+from evenhand.book.attributes import Attribute
+from evenhand.book.portfolio import Portfolio
+from evenhand.book.sample import Sample
+from evenhand.engine.totals import Dimension
+from evenhand.results.findings import Clause, Finding, Level, Segment
+from evenhand.stats.disclosure import Atoms, publishable
+from evenhand.stats.estimates import Floats
+
+
+def by_division(
+    sample: Sample, check: str, *values: Floats, factors: bool = True
+) -> Iterator[tuple[Finding, list[float]]]:
+    """For each group or level: a blank finding about it, and its total of each of the values."""
+    book = sample.book
+    names = [name for name in book.roles.factors if name not in book.roles.protected and factors]
+    for division in (
+        *book.attributes,
+        *(book.remember(("levels", name), partial(_coarse, book, name)) for name in names),
+    ):
+        codes, size = sample.groups(division), len(division.labels)
+        totals = [np.bincount(codes, each, size) for each in values]
+        exposure, people = sample.remember(("sizes", division), partial(_sizes, sample, division))
+        for at in np.flatnonzero(people).tolist():
+            blank = Finding(check, "", exposure=exposure[at], people=int(people[at]), cells=((Level(division, at),),))
+            if isinstance(division, Attribute):
+                blank = replace(blank, attribute=division.name, group=division.labels[at])
+            else:
+                blank = replace(blank, segment=Segment.of(Clause(division.name, division.labels[at])))
+            yield blank, [float(total[at]) for total in totals]
+
+
+def unsafe_groups(sample: Sample, chosen: NDArray[np.bool_]) -> set[tuple[str | None, str | None]]:
+    """The attribute and label of each group whose sums over some `chosen` rows would give a few people away.
+
+    The whole book is among them as two Nones.
+    """
+    attributes = sample.book.attributes or [EVERYONE]
+    finest, heads = attributes[-1], sample.person_shares * chosen
+    codes = sample.groups(finest)
+    people = np.bincount(codes, heads, len(finest.labels)).astype(np.float64)
+    cells: dict[tuple[str | None, str | None], Atoms] = {(None, None): np.arange(len(people))}
+    cells.update(groups_as_cells(attributes, people).items())
+    return {name for name, is_safe in zip(cells, publishable(people, [*cells.values()]), strict=True) if not is_safe}
+
+
+def _sizes(sample: Sample, division: Dimension) -> tuple[Floats, Floats]:
+    """The exposure and the people in each level, which are the same at any prices."""
+    codes, size = sample.groups(division), len(division.labels)
+    return np.bincount(codes, sample["exposure"], size).astype(np.float64), sample.people(codes, size)
+
+
+def _coarse(book: Portfolio, name: str) -> Dimension:
+    return book.column(name).levels(8)

@@ -1,0 +1,1 @@
+"""Profiles: which metrics count, within which limits, and on whose authority."""

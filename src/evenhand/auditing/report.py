@@ -1,0 +1,225 @@
+"""The report of an audit: what was found, then the evidence, the data and the method."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from evenhand.auditing.appendix import data_section, method_section, omissions, subject
+from evenhand.auditing.checks.registry import CHECKS, by_rank, exhibit
+from evenhand.auditing.parity_report import choice_section
+from evenhand.auditing.profiles.fairness_tree import Choice
+from evenhand.documents.blocks import VERDICT_WORDS, Badge, Bullets, Document, Grid, Paragraph, Section
+from evenhand.documents.evidence import Evidence
+from evenhand.documents.sentences import metric_name, one_side, people, sentence, stake
+from evenhand.results.findings import STAKES, Finding
+from evenhand.results.judging import Judgement, unmeasured
+from evenhand.results.result import Result, Scope
+from evenhand.wording import count, listing
+
+MOST_POINTS = 8
+
+
+@dataclass(frozen=True)
+class Additions:
+    """What a job adds to the report of its checks. Sections stand before the evidence, after it, and at the end.
+
+    Attributes:
+        own_checks: Those whose findings it shows itself.
+    """
+
+    parity: Choice | None = None
+    caveats: Sequence[str] = ()
+    opening: Sequence[Section] = ()
+    closing: Sequence[Section] = ()
+    methods: Sequence[str] = ()
+    last: Sequence[Section] = ()
+    own_checks: Sequence[str] = ()
+
+
+def checks_document(result: Result, more: Additions) -> Document:
+    assert result.judgement is not None
+    chosen, *stances = (
+        with_stakes_if_paid(each, result.scope) for each in (result.judgement, *result.stances.values())
+    )
+    money = result.scope.is_in_money
+    return Document(
+        title="Fairness audit",
+        subject=subject(result.scope),
+        verdict=result.verdict,
+        headline=headline(chosen, money=money),
+        points=points(chosen, money=money),
+        overview=_stance_grid(stances, chosen),
+        caveats=[*more.caveats, *_caveats(result, chosen, stances)],
+        sections=[
+            *more.opening,
+            choice_section(more.parity, chosen.findings),
+            _other_stances(stances, chosen, money=money),
+            *evidence_sections([chosen, *stances], skip=[*result.not_run, *more.own_checks]),
+            *more.closing,
+            data_section(result),
+            method_section(result, *more.methods),
+            *more.last,
+        ],
+    )
+
+
+def _caveats(result: Result, chosen: Judgement, stances: Sequence[Judgement]) -> Iterator[str]:
+    checks = by_rank(CHECKS)
+    for check in checks:
+        yield from (text for role, text in exhibit(check).role_caveats.items() if role in result.scope.roles)
+    yield from _conflict(stances)
+    for check in checks:
+        yield from exhibit(check).caveats(_evidence(chosen, check))
+    yield from omissions(result)
+
+
+def with_stakes_if_paid(judgement: Judgement, scope: Scope) -> Judgement:
+    """Where nobody pays, nothing is at stake."""
+    if scope.has_price:
+        return judgement
+    unpaid: dict[str, Any] = dict.fromkeys(STAKES)
+    return replace(judgement, findings=tuple(replace(finding, **unpaid) for finding in judgement.findings))
+
+
+def causes(judgement: Judgement) -> list[Finding]:
+    """The flagged findings, each cause once: the most money first, and those without figures last."""
+    flagged = [finding for finding in judgement.judged if finding.verdict == "flagged"]
+    across = {(finding.attribute, finding.group) for finding in flagged if finding.segment is None}
+    own = [f for f in one_side(flagged) if not (f.repeats and (f.attribute, f.group) in across)]
+    return sorted(own, key=lambda finding: (finding.is_withheld, -abs(finding.at_stake or 0), finding.p_value or 0))
+
+
+def headline(judgement: Judgement, *, money: bool) -> str:
+    """The profile, its conclusion, and the largest sum at stake. Sums of overlapping groups are never added."""
+    profile = judgement.profile
+    opening = f"The {profile.name} profile holds that {judgement.holds}."
+    flagged = causes(judgement)
+    conclusion = _conclusion(judgement, len(flagged))
+    priced = [f for f in flagged or one_side(_across_book(judgement)) if f.at_stake]
+    if not priced:
+        return f"{opening} {conclusion}"
+    largest = max(priced, key=lambda finding: abs(finding.at_stake or 0))
+    flow = "overpaid" if (largest.at_stake or 0) > 0 else "underpaid"
+    place = f" where {largest.segment}" if largest.segment else ""
+    lead = "At stake" if len(flagged) == 1 else "At stake in the largest" if flagged else "Largest estimate at stake"
+    return f"{opening} {conclusion} {lead}: {stake(largest, money=money)}, {flow} by {people(largest)}{place}."
+
+
+def _conclusion(judgement: Judgement, flags: int) -> str:
+    if judgement.verdict == "flagged":
+        return f"It flags {count(flags, 'gap')}."
+    if judgement.verdict == "within_tolerance":
+        return "Every comparison across the whole book is within its tolerance."
+    if judgement.verdict == "inconclusive":
+        checks = dict.fromkeys(metric_name(f.check).lower() for f in unmeasured(judgement.findings, judgement.profile))
+        if checks:
+            return f"It flags no gap, but cannot rule one out: {listing(checks)} could not be assessed in full."
+        return "It flags no gap, but the data cannot rule one out."
+    if judgement.judged:
+        return "Nothing that it judges could be measured."
+    needed = dict.fromkeys(limit.main_check for limit in judgement.profile.limits)
+    return f"It judges the findings of {listing(needed, last='or')}, and this audit has none."
+
+
+def points(judgement: Judgement, *, money: bool) -> list[str]:
+    """Sentences for the flagged findings, then for the other comparisons across the whole book."""
+    flagged = causes(judgement)
+    order = ("inconclusive", "not_assessed", "within_tolerance")
+    rest = [f for verdict in order for f in one_side(_across_book(judgement)) if f.verdict == verdict]
+    findings = [*flagged, *_each_blind_spot_once(rest)]
+    # Each sentence searches all the findings, so only those that can be shown are written.
+    told = [
+        sentence(f, money=money) + exhibit(f.check).context(f, _evidence(judgement, f.check))
+        for f in findings[:MOST_POINTS]
+    ]
+    lacking = [f for f in unmeasured(judgement.findings, judgement.profile) if f.attribute is None and f.note]
+    told[len(flagged) : len(flagged)] = [f"{metric_name(f.check)} is not assessed. {f.note}" for f in lacking]
+    if (total := len(findings) + len(lacking)) > MOST_POINTS:
+        told[MOST_POINTS - 1 :] = [f"{total - MOST_POINTS + 1:,} more findings are in the report's tables."]
+    return told + list(_of_segments(judgement, flagged))
+
+
+def _each_blind_spot_once(findings: Sequence[Finding]) -> Iterator[Finding]:
+    said = set()
+    for finding in findings:
+        yield replace(finding, blind_spot=None) if finding.blind_spot in said else finding
+        said.add(finding.blind_spot)
+
+
+def _of_segments(judgement: Judgement, told: Sequence[Finding]) -> Iterator[str]:
+    """What the bands and segments show, beyond the flags that are `told` one by one."""
+    nouns = {
+        f: noun(f)
+        for f in one_side(judgement.judged)
+        if f.segment and f.estimate is not None and (noun := exhibit(f.check).segment_noun)
+    }
+    flagged = [finding for finding in nouns if finding.verdict == "flagged"]
+    if repeated := [finding for finding in flagged if finding not in told]:
+        yield f"The gap across the book shows again in {count(len(repeated), nouns[repeated[0]])}, and is counted once."
+    elif nouns and not flagged:
+        doubt = (
+            " Each is small, so that does not clear them." if any(f.verdict == "inconclusive" for f in nouns) else ""
+        )
+        yield f"No {listing(dict.fromkeys(nouns.values()), last='or')} is flagged.{doubt}"
+
+
+def _evidence(judgement: Judgement, check: str) -> Evidence:
+    return Evidence([finding for finding in judgement.findings if finding.check == check], judgement.profile.limit)
+
+
+def _across_book(judgement: Judgement) -> list[Finding]:
+    return [finding for finding in judgement.judged if finding.segment is None and finding.attribute]
+
+
+def _stance_grid(stances: Sequence[Judgement], chosen: Judgement) -> Grid:
+    listed = stances if chosen.profile in [stance.profile for stance in stances] else [chosen, *stances]
+    rows = [
+        (each.profile.name + (" (chosen)" if each.profile == chosen.profile else ""), each.holds, Badge(each.verdict))
+        for each in listed
+    ]
+    return Grid("The same book under each profile", ("Profile", "Holds that", "Verdict"), rows)
+
+
+def _conflict(stances: Sequence[Judgement]) -> Iterator[str]:
+    flagging, passing = (
+        [stance.profile.name for stance in stances if stance.verdict == verdict]
+        for verdict in ("flagged", "within_tolerance")
+    )
+    if flagging and passing:
+        yield (
+            f"The profiles conflict: flagged under {listing(flagging)}, within tolerance under {listing(passing)}. "
+            "Choosing between them is a value judgement."
+        )
+    elif "actuarial" in flagging and any(
+        f.verdict == "flagged" and f.measure.shows_effect for stance in stances for f in stance.findings
+    ):
+        yield (
+            "The actuarial and discrimination-free profiles conflict: where an attribute affects claims, no tariff "
+            "meets both."
+        )
+
+
+def _other_stances(stances: Sequence[Judgement], chosen: Judgement, *, money: bool) -> Section:
+    blocks: list[Paragraph | Bullets] = []
+    for stance in stances:
+        if stance.profile != chosen.profile and stance.verdict != "not_assessed":
+            name, verdict = stance.profile.name.capitalize(), VERDICT_WORDS[stance.verdict].lower()
+            blocks += [Paragraph(f"{name}: {verdict}."), Bullets(points(stance, money=money)[:4])]
+    return Section("Under the other profiles", blocks)
+
+
+def evidence_sections(judgements: Sequence[Judgement], skip: Collection[str] = ()) -> Iterator[Section]:
+    """A section for each check, with the verdicts of the first of `judgements` that judges it."""
+    ran = dict.fromkeys(f.check for f in judgements[0].findings if f.check not in skip)
+    judge = {
+        check: next((each for each in judgements if any(f.check == check for f in each.judged)), judgements[0])
+        for check in by_rank(ran)
+    }
+    for check in sorted(judge, key=lambda check: not any(f.check == check for f in judgements[0].judged)):
+        seen = judge[check]
+        shown = exhibit(check)
+        made = Section(shown.title, list(shown.blocks(_evidence(seen, check))))
+        if seen is not judgements[0]:
+            aside = Paragraph(f"Verdicts here are the {seen.profile.name} profile's, and do not decide the audit's.")
+            made = replace(made, blocks=[made.blocks[0], aside, *made.blocks[1:]])
+        yield made

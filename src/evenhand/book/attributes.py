@@ -1,0 +1,191 @@
+"""The groups that an audit compares: protected attributes, their intersection, and the user's own groups."""
+
+import itertools
+import math
+import operator
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+from numpy.typing import NDArray
+
+from evenhand.book.columns import Column, Labels, find_label
+from evenhand.book.roles import Condition
+from evenhand.engine.backends import Frame, lookup
+from evenhand.engine.totals import Dimension, Totals, combined_code
+from evenhand.errors import InputError
+from evenhand.io.text import fold
+from evenhand.io.total_words import is_subtotal_label
+from evenhand.wording import exact, nearest, quoted
+
+MOST_GROUPS = 200
+MOST_INTERSECTIONS = 1_000
+DEFINED = "defined group"
+"""The attribute under which the user's own groups are listed."""
+
+_OFTEN_ABBREVIATED = frozenset(
+    [
+        "female",
+        "male",
+        "woman",
+        "man",
+        "women",
+        "men",
+        "femme",
+        "homme",
+        "féminin",
+        "masculin",
+        "weiblich",
+        "männlich",
+        "vrouw",
+        "femenino",
+        "masculino",
+        "mujer",
+        "hombre",
+        "asian",
+        "black",
+        "hispanic",
+        "white",
+    ]
+)
+
+_COMPARISONS: dict[str, Callable[[nw.Expr, Any], nw.Expr]] = {
+    "<=": operator.le,
+    ">=": operator.ge,
+    "!=": operator.ne,
+    "=": operator.eq,
+    "<": operator.lt,
+    ">": operator.gt,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Attribute(Dimension):
+    """A dimension whose groups are compared, each with the `reference` group or else with all the rest.
+
+    Attributes:
+        columns: The columns that it is made of.
+        cells: For each group, its level in each of those columns.
+        only: The one group of interest, where the other is just everyone else.
+    """
+
+    columns: tuple[str, ...] = ()
+    reference: int | None = None
+    only: int | None = None
+    cells: tuple[tuple[int, ...], ...] = ()
+
+    @property
+    def listed(self) -> list[int]:
+        """The groups that get figures of their own."""
+        return list(range(len(self.labels))) if self.only is None else [self.only]
+
+    @property
+    def compared(self) -> list[int]:
+        """The groups that get a comparison."""
+        return [group for group in self.listed if group != self.reference]
+
+    def groups_in(self, coarser: "Attribute") -> NDArray[np.intp]:
+        """For each group, the one that holds it in this attribute or in one of those that it is made of."""
+        if coarser is self:
+            return np.arange(len(self.labels))
+        return np.array(self.cells)[:, self.columns.index(coarser.name)]
+
+    @property
+    def mirrored(self) -> bool:
+        """Whether its two comparisons are one test seen from both sides."""
+        return len(self.labels) == 2 and len(self.compared) == 2
+
+
+def refuse_mixed_codes(column: Column) -> None:
+    """Stop at a protected column written in two ways, whose groups would be split and their gap lost."""
+    if not isinstance(column, Labels):
+        return
+    keep = f'give --categorical "{column.name}" to keep every value'
+    if column.strays:
+        raise InputError(
+            f'Protected column "{column.name}" holds {quoted(column.strays, most=3)} among its numbers. Correct or '
+            f"empty those cells to have it cut into bands, or {keep}."
+        )
+    bare = {label: _unpunctuated(label) for label in column.labels}
+    for first, second in itertools.permutations(column.labels, 2):
+        if bare[first] == bare[second] or (bare[second] in _OFTEN_ABBREVIATED and bare[first] == bare[second][0]):
+            raise InputError(
+                f'Protected column "{column.name}" holds both {quoted([first, second])}. Spell them alike if they are '
+                f"one group, or {keep}."
+            )
+
+
+def _unpunctuated(label: str) -> str:
+    """Without a full stop after a letter, and without whatever parts two words. Signs such as that of A+ stay."""
+    return re.sub(r"(?<=[^\W\d])(?:\.|[-_ ]+(?=[^\W\d]))", "", fold(label))
+
+
+def protected_attribute(column: Column, reference: object = None) -> Attribute:
+    levels = column.levels()
+    if subtotals := [label for label in levels.labels if is_subtotal_label(label)]:
+        raise InputError(
+            f'Protected column "{column.name}" has the label {quoted(subtotals, most=3)}, so some rows look like '
+            "totals and not policies. Delete those rows, or rename the label if it is a real group."
+        )
+    position = None
+    if reference is not None:
+        text = exact(reference) if isinstance(reference, float) else str(reference)
+        if (position := find_label(levels.labels, text)) is None:
+            raise InputError(
+                f'"{column.name}" has no group "{text}" to use as --reference. {nearest(text, levels.labels)}'
+            )
+    return Attribute(
+        column.name,
+        levels.code,
+        levels.labels,
+        (column.name,),
+        position,
+        cells=tuple((at,) for at in range(len(levels.labels))),
+    )
+
+
+def intersection(frame: Frame, parts: Sequence[Attribute], counted: Totals) -> Attribute:
+    """The combinations of groups that occur, which are the cells of a table that was `counted` by the parts."""
+    name = " × ".join(part.name for part in parts)
+    sizes = [len(part.labels) for part in parts]
+    cells = np.unique(np.stack(counted.codes, axis=1), axis=0).tolist()
+    if len(cells) > MOST_INTERSECTIONS or math.prod(sizes) >= 2**62:
+        raise InputError(
+            f"The protected attributes combine into {len(cells):,} groups ({name}), and the limit is "
+            f"{MOST_INTERSECTIONS:,}. Audit them in separate runs, or group their labels first."
+        )
+    codes = {int(np.ravel_multi_index(cell, sizes)): at for at, cell in enumerate(cells)}
+    labels = [" × ".join(part.labels[code] for part, code in zip(parts, cell, strict=True)) for cell in cells]
+    references = [part.reference for part in parts]
+    reference = cells.index(references) if references in cells else None
+    return Attribute(
+        name,
+        combined_code(parts) if len(cells) == math.prod(sizes) else lookup(frame, combined_code(parts), codes, 0),
+        tuple(labels),
+        tuple(part.name for part in parts),
+        reference,
+        cells=tuple(map(tuple, cells)),
+    )
+
+
+def defined_group(name: str, clauses: Sequence[tuple[Condition, Column]]) -> Attribute:
+    """The rows that meet every clause, against everyone else."""
+    member = nw.all_horizontal((_meets(name, *clause) for clause in clauses), ignore_nulls=False)
+    code = nw.when(member).then(0).otherwise(1).cast(nw.Int32)
+    return Attribute(DEFINED, code, (name, "rest"), tuple(column.name for _, column in clauses), only=0)
+
+
+def _meets(group: str, condition: Condition, column: Column) -> nw.Expr:
+    _, sign, value = condition
+    compare = _COMPARISONS[sign]
+    if not isinstance(column, Labels) and re.fullmatch(r"[+-]?\d+(\.\d+)?", value):
+        return compare(column.value, float(value))
+    if sign not in ("=", "!="):
+        raise InputError(f'Group "{group}": "{column.name} {sign} {value}" needs numbers on both sides.')
+    levels = column.levels()
+    if (position := find_label(levels.labels, value)) is None:
+        raise InputError(f'Group "{group}": "{column.name}" is never "{value}". {nearest(value, levels.labels)}')
+    return compare(levels.code, position)

@@ -1,0 +1,270 @@
+"""Protected attributes and factors, and the levels into which they divide a book."""
+
+import itertools
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeAlias
+
+import narwhals as nw
+import numpy as np
+
+from evenhand.engine.backends import Frame, cut, lookup
+from evenhand.engine.histogram import Histogram
+from evenhand.engine.totals import Dimension, Totals
+from evenhand.errors import InputError
+from evenhand.io.text import MISSING, MISSING_WORDS, NO_WORDS, YES_WORDS, fold, trim
+from evenhand.wording import exact, quoted
+
+OTHER = "(other)"
+"""The level that pools those too small to list."""
+MOST_LABELS = 200_000
+_PADDED = re.compile(r"^(-?\d+)[.,](?:00?|0{4,})$|^(\d{4}-\d\d-\d\d)[ tT]00:00:00(?:\.0+)?$")
+"""A code as a float prints it, or a date as a timestamp does. Three zeros may be thousands."""
+_SCIENTIFIC = re.compile(r"-?[1-9](?:[.,]\d{1,14})?[eE]\+(?:0\d|1[0-5])")
+"""A round code as R writes it, such as 1e+05."""
+_MOST_DATES = 60
+_FEW_VALUES, _USUAL_BANDS = 10, 5
+_DATE = r"(?:\d{4}([-/.])\d\d?\1\d\d?|\d\d?([-/. ])(?:\d\d?|[A-Za-z]{3})\2(?:\d{4}|\d\d))(?:$|[ T])"
+
+
+@dataclass(frozen=True)
+class Labels:
+    """A column of text. Spellings that differ only in case or outer spaces are one label.
+
+    Attributes:
+        labels: Each by its commonest spelling, in order, with `(missing)` last if it occurs.
+        spellings: The position in `labels` of every spelling that occurs.
+        exposure: Of each label.
+    """
+
+    frame: Frame
+    name: str
+    value: nw.Expr
+    labels: tuple[str, ...]
+    spellings: dict[str, int]
+    exposure: Sequence[float]
+
+    @cached_property
+    def _code(self) -> nw.Expr:
+        return lookup(self.frame, self.value, self.spellings, len(self.labels) - 1)
+
+    def levels(self, most: int | None = None) -> Dimension:
+        """A level for each label. Beyond `most`, those with the least exposure are pooled."""
+        if most is None or len(self.labels) <= most:
+            return Dimension(self.name, self._code, self.labels)
+        kept = {old: new for new, old in enumerate(self.largest(most - 1))}
+        pooling = tuple(kept.get(at, len(kept)) for at in range(len(self.labels)))
+        return Dimension(self.name, self._code, (*(self.labels[at] for at in kept), OTHER), pooling=pooling)
+
+    def largest(self, number: int) -> list[int]:
+        """The positions of the labels with the most exposure, in their own order."""
+        return sorted(sorted(range(len(self.labels)), key=lambda at: -float(f"{self.exposure[at]:.9g}"))[:number])
+
+    @property
+    def strays(self) -> list[str]:
+        """The few words that keep a column of many numbers, such as ages, from being read as a quantity."""
+        words = [text for text in self.labels if not re.fullmatch(r"-?(0|[1-9][0-9]*)([.,][0-9]+)?", text)]
+        words = [text for text in words if text != MISSING]
+        is_code = any(re.match("0[0-9]", text) for text in words)
+        return words if len(self.labels) > 10 and len(words) * 10 <= len(self.labels) and not is_code else []
+
+    def refuse_dates(self) -> None:
+        """Many dates would each be a rare label, and the age or the season in them would be lost."""
+        dates = [label for label in self.labels[: 2 * _MOST_DATES] if re.match(_DATE, label)]
+        if len(dates) > _MOST_DATES:
+            raise InputError(
+                f'Column "{self.name}" holds dates, such as "{dates[0]}". Turn it into an age, a year or a month, or '
+                f'give --categorical "{self.name}" to keep each date as a label.'
+            )
+
+    def notes(self) -> list[str]:
+        if self.strays:
+            return [
+                f'"{self.name}" was read as labels, not as a quantity, since it holds {quoted(self.strays, most=3)}.'
+            ]
+        return [*self._merging_notes(), *self._resemblance_notes()]
+
+    def _merging_notes(self) -> list[str]:
+        """Only the user can know whether `a` and `A` are one code, or `NA` is no value."""
+        codes = defaultdict(set)
+        for text, at in self.spellings.items():
+            codes[at].add(code_identity(text))
+        for at, spelt in sorted(codes.items()):
+            others = sorted(spelt - {code_identity(self.labels[at])})
+            if others:
+                return [
+                    f'In "{self.name}", {quoted(others, most=3)} counted as "{self.labels[at]}". If each spelling is '
+                    "a code of its own, give the column as --categorical."
+                ]
+        return []
+
+    def _resemblance_notes(self) -> list[str]:
+        # A spreadsheet drops leading zeros, but only the user can know whether 06520 and 6520 are one code.
+        alike = defaultdict(list)
+        for label in self.labels:
+            if code := re.fullmatch(r"0*([0-9]+)(\.0+)?|0*([0-9]{3,5})-[0-9]{4}", label):
+                alike[code[1] or code[3]].append(label)
+        if doubles := [labels for labels in alike.values() if len(labels) > 1]:
+            share = f"{sum(map(len, doubles)):,} of the {len(self.labels):,} labels"
+            return [f'{share} of "{self.name}" resemble another and were kept apart, such as {quoted(doubles[0])}.']
+        return []
+
+
+@dataclass(frozen=True)
+class Numbers:
+    """A column of numbers.
+
+    Attributes:
+        edges: The bands that the user gave, if any.
+        earlier: The bands of an earlier audit. They replace the usual few bands, but not the finer ones of a model.
+    """
+
+    frame: Frame
+    name: str
+    value: nw.Expr
+    histogram: Histogram
+    edges: Sequence[float] | None = None
+    earlier: Sequence[float] | None = None
+
+    def levels(self, most: int = _FEW_VALUES, bands: int = _USUAL_BANDS) -> Dimension:
+        """A level for each value if there are at most `most`, otherwise `bands` bands of equal exposure."""
+        edges, labels = self.bands(most, bands)
+        return banded(self.name, cut(self.frame, self.value, edges), labels, self.histogram.has_missing)
+
+    def notes(self) -> list[str]:
+        is_banded = self.edges is None and len(self.histogram.weight) > _FEW_VALUES
+        return [
+            f'"{self.name}" was read as a quantity. If its numbers are codes, give it as --categorical.'
+        ] * is_banded
+
+    def bands(self, most: int = _FEW_VALUES, bands: int = _USUAL_BANDS) -> tuple[Sequence[float], list[str]]:
+        """The edges and labels of `levels`."""
+        values = self.histogram.values
+        if self.edges is None and values is not None and len(values) <= most:
+            return values[1:], [exact(value) for value in values]
+        earlier = self.earlier if bands == _USUAL_BANDS else None
+        edges = self.edges or earlier or self.histogram.edges(bands)
+        numbers = np.concatenate([self.histogram.lowest, self.histogram.highest, edges])
+        return edges, band_labels(edges, whole=bool((numbers % 1 == 0).all()))
+
+
+Column: TypeAlias = Labels | Numbers
+
+
+def banded(name: str, code: nw.Expr, labels: Sequence[str], missing: bool) -> Dimension:
+    """Bands with a last level for missing values, if there are any."""
+    if missing:
+        return Dimension(name, code.fill_null(len(labels)), (*labels, MISSING))
+    return Dimension(name, code, tuple(labels))
+
+
+def band_labels(edges: Sequence[float], *, whole: bool = False) -> list[str]:
+    """`under 25`, `25 to under 40`, `40 and over`. Among `whole` numbers, `25 to 39`."""
+    if not edges:
+        return ["any value"]
+
+    def between(low: float, high: float) -> str:
+        if not whole:
+            return f"{exact(low)} to under {exact(high)}"
+        return exact(low) if high == low + 1 else f"{exact(low)} to {exact(high - 1)}"
+
+    middle = itertools.starmap(between, itertools.pairwise(edges))
+    return [f"under {exact(edges[0])}", *middle, f"{exact(edges[-1])} and over"]
+
+
+def band_ends(label: str) -> tuple[float, float] | None:
+    """Where the band with one of the `band_labels` starts, and where the next does. None for any other text."""
+    number = r"(-?\d+(?:\.\d+)?(?:e[-+]?\d+)?)"
+    if re.fullmatch(r"-?\d+", label):
+        return float(label), float(label) + 1
+    if not re.fullmatch(rf"under {number}|{number} (?:and over|to (?:under )?{number})", label):
+        return None
+    ends = [float(end) for end in re.findall(number, label)]
+    if len(ends) == 1:
+        return (-np.inf, ends[0]) if label.startswith("under") else (ends[0], np.inf)
+    return ends[0], ends[1] if "under" in label else ends[1] + 1
+
+
+def counted_labels(
+    frame: Frame, name: str, value: nw.Expr, counted: Totals | None, most: int, *, are_codes: bool
+) -> Labels:
+    """From the rows and exposure of each text, which is None if there are far too many. Codes stay apart as spelt."""
+    too_many = InputError(
+        f'Column "{name}" has more than {most:,} different labels, which is the limit for its role. '
+        "If it identifies policyholders, give it as --id. Otherwise group its labels first."
+    )
+    if counted is None:
+        raise too_many
+    texts = counted.keys(0).tolist()
+    identity = {text: code_identity(text) for text in texts} if are_codes else _identities(texts)
+    spelt: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    exposure: defaultdict[str, float] = defaultdict(float)
+    for text, rows, weight in zip(texts, *(counted.sums[name].tolist() for name in ("rows", "exposure")), strict=True):
+        spelt[identity[text]][MISSING if identity[text] == MISSING else _in_full(trim(text))] += rows
+        exposure[identity[text]] += weight
+    if len(spelt) > most:
+        raise too_many
+    order = sorted(spelt, key=lambda label: (label == MISSING, label.casefold(), label))
+    position = {label: at for at, label in enumerate(order)}
+    return Labels(
+        frame,
+        name,
+        value,
+        tuple(min(spelt[label], key=lambda text: (-spelt[label][text], text)) for label in order),
+        {text: position[label] for text, label in identity.items()},
+        [exposure[label] for label in order],
+    )
+
+
+def _in_full(text: str) -> str:
+    if _SCIENTIFIC.fullmatch(text) and (number := float(text.replace(",", "."))).is_integer():
+        return str(int(number))
+    return text
+
+
+def code_identity(text: str | None) -> str:
+    """What all spellings of a code share. `a` is not `A`, and `NA` may be Namibia, but `2.0` is still `2`."""
+    return _PADDED.sub(r"\1\2", _in_full(unicodedata.normalize("NFKC", trim(text or "")))) or MISSING
+
+
+def label_identity(text: str | None, *, yes_no: bool) -> str:
+    """What all spellings of a label share. In a column of `yes_no` answers, TRUE and yes are one."""
+    folded = code_identity(text and fold(text))
+    if folded in MISSING_WORDS:
+        return MISSING
+    if yes_no and folded in (*YES_WORDS, *NO_WORDS):
+        return "yes" if folded in YES_WORDS else "no"
+    return folded
+
+
+def is_yes_no(labels: Sequence[str | None]) -> bool:
+    return all(label_identity(text, yes_no=True) in ("yes", "no", MISSING) for text in labels)
+
+
+def find_label(labels: Sequence[str], text: str) -> int | None:
+    """The position of the label that `text` is a spelling of."""
+    return label_finder(labels)(text)
+
+
+def label_finder(labels: Sequence[str]) -> Callable[[str], int | None]:
+    """What finds the label that a text is a spelling of. Among codes such as `ab` and `AB`, `Ab` is neither."""
+    yes_no = is_yes_no(labels)
+    codes = {code_identity(label): at for at, label in enumerate(labels)}
+    alike = defaultdict(list)
+    for at, label in enumerate(labels):
+        alike[label_identity(label, yes_no=yes_no)].append(at)
+
+    def find(text: str) -> int | None:
+        found = alike.get(label_identity(text, yes_no=yes_no), [])
+        return codes.get(code_identity(text), found[0] if len(found) == 1 else None)
+
+    return find
+
+
+def _identities(texts: Sequence[str]) -> dict[str, str]:
+    yes_no = is_yes_no(texts)
+    return {text: label_identity(text, yes_no=yes_no) for text in texts}

@@ -1,0 +1,152 @@
+"""Gives each named column its type: figures as floats, and groups as floats or text."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import narwhals as nw
+
+from evenhand.book.roles import NUMBER_ROLES, Roles, option
+from evenhand.book.validation import refuse_twin_spellings
+from evenhand.book.yes_no import read_answers
+from evenhand.engine.backends import Frame
+from evenhand.errors import InputError
+from evenhand.io.numbers import as_written, likely_numbers, read_numbers
+from evenhand.io.readers import open_table
+from evenhand.io.table import LINE, Mark, Reading, Table, key, positions
+from evenhand.io.text import MISSING_WORDS, fold
+from evenhand.io.total_rows import LOOK, TotalRule, with_looks
+from evenhand.wording import nearest
+
+_LISTS = ("protected", "factors", "accountable", "external")
+
+
+class Loaded(NamedTuple):
+    """A source's rows as they are. The `roles` have one name for each column.
+
+    Attributes:
+        position: The column of each single role.
+        groups: The option that named each other column.
+    """
+
+    table: Table
+    roles: Roles
+    position: Mapping[str, int]
+    groups: Mapping[int, str]
+    mark: Mark | None
+
+    def typed(self) -> Table:
+        """With a column for each role of figures, groups under their keys, and the `LOOK` of each row."""
+        table, roles, position, groups, mark = self
+        table.refuse_uncalculated([*position.values(), *groups])
+        codes = {table.find(name, "--categorical") for name in roles.categorical}
+        cut = {table.find(name, "--bands"): "--bands" for name in roles.bands}
+        quantities = {at: role for at, role in groups.items() if at not in codes}
+        answers = read_answers(table, roles, position)
+        figures = {position[role]: option(role) for role in roles.numbers if position[role] not in answers}
+        # Groups and scores are compared with edges and thresholds, which are written as decimals.
+        narrow = as_written(table, [*quantities, *([position["score"]] if roles.score else [])])
+        numbers = read_numbers(table, cut | figures, quantities, mark) | narrow | answers
+        columns = {role: numbers[position[role]] for role in roles.numbers}
+        columns |= {key(at): numbers[at] if at in numbers and at not in codes else table.text(at) for at in groups}
+        if roles.id:
+            columns["id"] = _identifier(table, position["id"])
+        frame = with_looks(table, list(groups), list(position.values()))
+        frame = frame.select(*_lines(frame), LOOK, **columns)
+        is_costly = narrow or any(not table.dtype(at).is_numeric() for at in numbers)
+        return replace(table, frame=table.scratch.keep(frame) if is_costly else frame)
+
+    @property
+    def total_rule(self) -> TotalRule:
+        return TotalRule(list(self.roles.numbers), list(self.groups), self.roles.has_price)
+
+    def without_totals(self) -> "Loaded":
+        """The same object, unless it has totals or notes at its foot."""
+        table, roles, position, groups, mark = self
+        figures = {role: likely_numbers(table, position[role], mark) for role in roles.numbers}
+        rows = with_looks(table, list(groups), list(position.values()), closely=True)
+        rows = rows.select(*_lines(rows), *map(key, groups), "opening", LOOK, **figures)
+        policies = self.total_rule.applied(table, table.scratch.keep(rows))
+        return self if policies is table else self._replace(table=policies)
+
+
+def load(source: object, roles: Roles, reading: Reading, *, whole: bool) -> Loaded:
+    single = {**roles.numbers, **({"id": roles.id} if roles.id else {})}
+    grouping = {name: roles.option_of(name) for name in roles.grouping}
+    names = [*single.values(), *grouping]
+    codes = {fold(name) for name in (*roles.categorical, roles.id or "")}
+    quantities = [name for name in names if fold(name) not in codes]
+    table = open_table(source, names, reading, whole=whole, quantities=quantities)
+    position = {role: table.find(name, option(role)) for role, name in single.items()}
+    groups = {table.find(name, role): role for name, role in grouping.items()}
+    roles = _respell(roles, table)
+    table.refuse_unreadable({at: option(role) for role, at in position.items()} | groups)
+    refuse_twin_spellings(table, groups)
+    table.refuse_merged({position[role]: option(role) for role in roles.numbers if role != "decision"})
+    table = table.with_words(table.find(name, "--categorical") for name in roles.categorical)
+    return Loaded(table, roles, position, groups, reading.mark)
+
+
+def _identifier(table: Table, position: int) -> nw.Expr:
+    if table.dtype(position).is_integer():
+        return nw.col(key(position))
+    trimmed = table.text(position).str.strip_chars()
+    return nw.when(~trimmed.str.to_lowercase().is_in(MISSING_WORDS)).then(trimmed)
+
+
+def _respell(roles: Roles, table: Table) -> Roles:
+    """The roles with each column under the first name that the user gave it, in whatever case."""
+    first = {table.find(name, ""): name for name in reversed([*roles.grouping, *roles.numbers.values()])}
+
+    def spelt(name: str, role: str, among: Collection[str]) -> str:
+        found = [first[at] for at in positions(table.names, name) if first.get(at) in among]
+        if not found:
+            kind = (
+                "a protected attribute" if role in ("reference", "population") else "a protected attribute or a factor"
+            )
+            raise InputError(f'{option(role)} names "{name}", which is not {kind}. {nearest(name, among)}')
+        return found[0]
+
+    lists = {role: [first[table.find(name, "")] for name in getattr(roles, role)] for role in _LISTS}
+    changes: dict[str, Any] = {
+        role: first[table.find(name, "")] for role, name in roles.numbers.items() if role in NUMBER_ROLES
+    }
+    respelt = replace(
+        roles,
+        **changes,
+        protected=lists["protected"],
+        factors=lists["factors"] + lists["accountable"],
+        accountable=lists["accountable"],
+        external=lists["external"],
+        controls={kind: first[table.find(name, "")] for kind, name in roles.controls.items()},
+        categorical=[spelt(name, "categorical", roles.grouping) for name in roles.categorical],
+        bands={spelt(name, "bands", roles.grouping): edges for name, edges in roles.bands.items()},
+        responsibility={first[table.find(name, "")]: entry for name, entry in roles.responsibility.items()},
+        population={spelt(name, "population", lists["protected"]): to for name, to in roles.population.items()},
+        reference={spelt(name, "reference", lists["protected"]): to for name, to in roles.reference.items()},
+    )
+    _refuse_clashes(respelt)
+    return respelt
+
+
+def _refuse_clashes(roles: Roles) -> None:
+    """One column in two roles that are compared with each other would pass any test by construction."""
+    for first, second in (
+        ("price", "outcome"),
+        ("earned", "outcome"),
+        ("exposure", "outcome"),
+        ("score", "outcome"),
+        ("decision", "outcome"),
+        ("chance_checked", "outcome"),
+    ):
+        if (name := roles.numbers.get(first)) and name == roles.numbers.get(second):
+            raise InputError(f'Column "{name}" is given as both {option(first)} and {option(second)}.')
+    for role in ("price", "earned", "outcome"):
+        if (name := roles.numbers.get(role)) in (*roles.protected, *roles.factors):
+            raise InputError(f'Column "{name}" is given as {option(role)}, so it cannot also be protected or a factor.')
+    if both := set(roles.categorical) & set(roles.bands):
+        raise InputError(f'Column "{min(both)}" is given both --categorical and --bands. Keep one.')
+
+
+def _lines(frame: Frame) -> list[str]:
+    return [LINE] if LINE in frame.collect_schema() else []

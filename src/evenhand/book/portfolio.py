@@ -1,0 +1,398 @@
+"""A book of policies with its columns named once, and checked."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, NoReturn, Self
+
+import narwhals as nw
+import polars as pl
+
+from evenhand.book.attributes import Attribute
+from evenhand.book.columns import Column
+from evenhand.book.grouping import Grouping
+from evenhand.book.likely_mistakes import likely_mistakes
+from evenhand.book.memory import Memory
+from evenhand.book.opening import open_book
+from evenhand.book.outcomes import OutcomeKind
+from evenhand.book.overview import Overview
+from evenhand.book.partly_checked import as_forecast
+from evenhand.book.roles import Missing, Roles
+from evenhand.engine.backends import Frame, collect, refuse_distributed
+from evenhand.engine.histogram import least_of_top
+from evenhand.engine.planner import Planner
+from evenhand.engine.query import Query, View
+from evenhand.engine.totals import Dimension, Totals, Values
+from evenhand.errors import InputError, require
+from evenhand.io.plain import plain
+from evenhand.io.provenance import Provenance
+from evenhand.io.table import Reading, Table
+from evenhand.wording import count, exact
+
+
+class TopScores(str):
+    """The caution that says whom `top_k` selects. The `least` of their scores may be one person's."""
+
+    opening: str
+    least: float
+
+    @classmethod
+    def of(cls, top_k: float, least: float) -> Self:
+        opening = f"--top-k {exact(top_k)} selects those with"
+        caution = cls(f"{opening} a score of {exact(least)} or more.")
+        caution.opening, caution.least = opening, least
+        return caution
+
+    def roughly(self, score: float | None) -> str:
+        """The same with a score near the least, or with none."""
+        whom = "the highest scores" if score is None else f"a score of about {exact(score)} or more"
+        return f"{self.opening} {whom}."
+
+
+@dataclass(frozen=True)
+class _Run:
+    """What one job learns of a book as it goes. It ends with the job."""
+
+    planner: Planner
+    grouping: Grouping
+    cautions: list[str]
+    remember: Memory = field(default_factory=Memory)
+
+
+class Portfolio:
+    """A book of policies, and the part that each column plays. It never changes once it is made.
+
+    Args:
+        source: A path, or a Polars, pandas, Arrow, DuckDB or Spark frame. It is never changed, and a file is never
+            held whole.
+        price: The rate per unit of exposure, such as the annual premium.
+        earned: In place of `price`, the row's amount, already multiplied by exposure.
+        exposure: Time at risk, or a weight. 1 if absent.
+        outcome: The row's total: claim amount, claim count, or 0/1.
+        outcome_kind: `"amount"`, `"count"` or `"binary"`. By default it is told from the values.
+        claim_count: The number of claims, to split frequency from severity.
+        expected_loss: Expected claims per unit of exposure, such as a technical price.
+        score: A probability or a risk score.
+        decision: A yes/no decision.
+        chance_checked: Each row's chance that its outcome was seen, where only some were checked.
+        threshold: In place of `decision`: those with a score of at least this are selected.
+        top_k: In place of `decision`: the highest scores are selected, up to this number of rows, or this share of
+            the exposure if it is below 1. Equal scores are never parted, so fewer may be.
+        positive: The values that mean yes, in a decision or outcome that is not 0/1, true/false or yes/no. For one
+            column alone: `{"defaulted": 0}`.
+        adverse: Being selected is bad for the person, as a refusal is. By default it is the favourable decision.
+        protected: The protected attributes. Two or more are also audited as their intersection.
+        protected_share: Where the attribute is not held, a column for each group of the probability of being in it,
+            or of its share of the row's area: `{"Black": "p_black"}`, or just the columns.
+        area: The area that a row lies in. Rows of one area share storms and other shocks, and any `protected_share`.
+        controls: The columns that regressions hold fixed, as a list, or by kind: `{"age": "driver_age"}`.
+        external: The factors that are external consumer data.
+        factors: The rating factors.
+        accountable: The factors for which people are held responsible. They count as rating factors too.
+        id: The policyholder, where one has several rows. By default a column that behaves as such a key is used, and
+            the summary says so. `"none"` says that all rows are independent.
+        categorical: Columns whose numbers are codes, such as postcodes.
+        bands: Edges at which to cut numeric columns: `{"age": [25, 40, 60]}`.
+        reference: The group to compare others with, in place of all the rest: `{"sex": "M"}`.
+        groups: Further groups to calibrate, which may overlap: `{"young men": "sex = M, age < 25"}`.
+        best_estimate: Columns of expected loss made elsewhere, as if each row were in each group:
+            `{"F": "cost_if_female", "M": "cost_if_male"}`. They replace the model that Evenhand would fit.
+        propensity: Columns of the probability of each group given the factors, in the same form.
+        population: The shares that groups have in the population: `{"sex": {"F": 0.51, "M": 0.49}}`.
+        responsibility: For each factor, its `status` (charged, pooled or undecided), `why`, and whether it is
+            `causal` and `controllable`. Charged factors are accountable.
+        figures: Further columns of numbers, by the role that a job such as `allocate` gives them.
+        missing: For empty figures: `"stop"`, `"zero"` (outcomes only), `"drop"` the rows and report them,
+            `"unknown"` for decisions whose outcome was never seen, or `"random"` if outcomes were seen at random
+            among those with the same decision.
+        as_given: Accept a `price` that looks earned, or the reverse.
+        whole: Keep the columns that have no role too, for a job that writes the rows back.
+        sheet: The sheet of a workbook.
+        decimal: `"point"` or `"comma"`, where a column leaves it open.
+        separator: The sign between the cells of a text file, where it is not found correctly.
+        encoding: The encoding of a text file, where it is not found correctly.
+        spark: The URL of a Spark master or Spark Connect server, to read Parquet files there.
+
+    Raises:
+        InputError: The data or the roles cannot be used. The message says why, and what to do.
+    """
+
+    table: Table
+    roles: Roles
+    reading: Reading
+    pandas_columns: Mapping[int, Any]
+    provenance: Provenance
+    rows_read: int
+    overview: Overview
+    view: View
+    """Which of the planner's rows are the book's."""
+    unit: str | None
+    """The column whose values are independent of each other. None if rows are."""
+    threshold: float | None
+    attributes: Sequence[Attribute]
+    defined_groups: Sequence[Attribute]
+    dropped: Mapping[str, Mapping[str, int]]
+    """The rows left out for a missing value, by attribute and group."""
+    is_weighted_forecast: bool = False
+    _all_rows: Frame
+    _grouping: Grouping
+    _cautions: Sequence[str]
+    _started: _Run | None = None
+
+    def __init__(
+        self,
+        source: Any,
+        *,
+        price: str | None = None,
+        earned: str | None = None,
+        exposure: str | None = None,
+        outcome: str | None = None,
+        outcome_kind: str | None = None,
+        claim_count: str | None = None,
+        expected_loss: str | None = None,
+        score: str | None = None,
+        decision: str | None = None,
+        chance_checked: str | None = None,
+        threshold: float | None = None,
+        top_k: float | None = None,
+        positive: Any = (),
+        adverse: bool = False,
+        protected: Sequence[str] = (),
+        protected_share: Mapping[str, str] | Sequence[str] = (),
+        area: str | None = None,
+        controls: Mapping[str, str] | Sequence[str] = (),
+        external: Sequence[str] = (),
+        factors: Sequence[str] = (),
+        accountable: Sequence[str] = (),
+        id: str | None = None,
+        categorical: Sequence[str] = (),
+        bands: Mapping[str, Sequence[float]] | None = None,
+        reference: Mapping[str, object] | None = None,
+        groups: Mapping[str, str] | None = None,
+        best_estimate: Mapping[str, str] | None = None,
+        propensity: Mapping[str, str] | None = None,
+        population: Mapping[str, Mapping[str, float]] | None = None,
+        responsibility: Mapping[str, Mapping[str, Any]] | None = None,
+        figures: Mapping[str, str] | None = None,
+        missing: Missing = "stop",
+        as_given: bool = False,
+        whole: bool = False,
+        sheet: str | None = None,
+        decimal: str | None = None,
+        separator: str | None = None,
+        encoding: str | None = None,
+        spark: str | None = None,
+    ) -> None:
+        given = locals()
+        roles = Roles(**{spec.name: plain(given[spec.name]) for spec in fields(Roles)})
+        reading = Reading(sheet=sheet, decimal=decimal, separator=separator, encoding=encoding)
+        # Results record `reading`, and the URL may hold a token.
+        opened = open_book(source, roles, replace(reading, spark=spark), whole=whole)
+        table, roles, grouping = opened.table, opened.roles, opened.grouping
+        # Categories, their order and Python's own objects are lost in reading, and a model of the user's needs them.
+        found = [table.find(name, "") for name in roles.grouping] if table.is_pandas else []
+        threshold, cautions = _threshold(Planner(opened.rows), opened.view, roles, opened.overview), opened.cautions
+        if roles.top_k is not None and threshold is not None:
+            cautions.append(TopScores.of(roles.top_k, threshold))
+        attributes = grouping.attributes()
+        vars(self).update(
+            table=table,
+            roles=roles,
+            reading=reading,
+            pandas_columns={at: source.iloc[:, at] for at in found if at < len(getattr(source, "columns", ()))},
+            provenance=opened.provenance,
+            rows_read=opened.rows_read,
+            overview=opened.overview,
+            view=opened.view,
+            unit="id" if "id" in opened.rows.collect_schema() else None,
+            threshold=threshold,
+            attributes=attributes,
+            defined_groups=grouping.defined_groups(),
+            dropped=grouping.dropped(attributes) if opened.overview.rows < opened.rows_read else {},
+            _all_rows=_deciding(opened.rows, threshold),
+            _grouping=grouping,
+            _cautions=tuple(cautions),
+        )
+
+    def __setattr__(self, name: str, value: object) -> NoReturn:
+        raise AttributeError(f'A Portfolio cannot be changed. Make another with the "{name}" that you want.')
+
+    def __repr__(self) -> str:
+        roles = ", ".join(f"{name}={value!r}" for name, value in self.roles.as_dict().items())
+        return f"<Portfolio of {count(self.overview.rows, 'row')}: {roles}>"
+
+    def has(self, role: str) -> bool:
+        """Whether a role is filled. An earned amount is a price, a threshold a decision, and either a forecast."""
+        if role == "forecast":
+            span = self.overview.score_span
+            return self.has("price") or (span is not None and span[0] >= 0 and span[1] <= 1)
+        if role == "membership":
+            return self.has("protected") or self.has("protected_share")
+        stand_in = {
+            "price": self.roles.earned,
+            "decision": self.threshold is not None,
+            "accountable": self.roles.responsibility,
+        }.get(role)
+        return bool(getattr(self.roles, role) or stand_in)
+
+    @property
+    def outcome(self) -> OutcomeKind:
+        return self.overview.outcome
+
+    @property
+    def is_of_decisions(self) -> bool:
+        """Whether it has scores or decisions, and no price."""
+        return not self.has("price") and (self.has("score") or self.has("decision"))
+
+    @property
+    def forecast(self) -> "Portfolio":
+        """The book to calibrate: this one if it has a price, and else its known outcomes with the score as price."""
+
+        def scored() -> "Portfolio":
+            view, roles = as_forecast(self)
+            return self._seeing(view, **roles)._with(is_weighted_forecast=True)
+
+        return self if self.has("price") else self.remember("forecast", scored)
+
+    @property
+    def planner(self) -> Planner:
+        return self._run.planner
+
+    @property
+    def remember(self) -> Memory:
+        return self._run.remember
+
+    @property
+    def grouping(self) -> Grouping:
+        return self._run.grouping
+
+    @property
+    def frame(self) -> Frame:
+        return self.view.of(self.planner.frame)
+
+    def column(self, name: str) -> Column:
+        """A protected attribute or factor."""
+        return self.grouping.column(name)
+
+    @property
+    def binning(self) -> list[Query]:
+        """What the second pass must find before every factor can be cut into bands."""
+        return self.grouping.needs(self.planner)
+
+    def factors_beside(self, attribute: Attribute) -> list[str]:
+        """The rating factors, less those that the attribute is made of."""
+        return [name for name in self.roles.factors if name not in attribute.columns]
+
+    def query(self, by: Sequence[Dimension | Values] = (), where: nw.Expr | None = None, **more: Any) -> Query:
+        """A query of the book's rows, or of those `where` a condition holds."""
+        return Query(self.view.narrowed(where), by, **more)
+
+    def answer(self, query: Query) -> Totals:
+        return self.planner.answer(query)
+
+    def totals(self, by: Sequence[Dimension], **sums: nw.Expr) -> Totals:
+        """Sums by cell, always with `exposure`. Their `rows` count people, where there is an `id`."""
+        return self.answer(self.query(by, sums={"exposure": nw.col("exposure"), **sums}, per_holder=True))
+
+    def for_run(self) -> Self:
+        """The book with caches and cautions of its own, so that no run can affect another.
+
+        A book that a run has made already is returned as it is: the steps of one run share their work.
+        """
+        return self if self._started else self._with(_started=self._run)
+
+    def with_roles(self, **roles: Any) -> Self:
+        """The same rows, read in another way that changes no figure of theirs."""
+        return self._with(roles=replace(self.roles, **roles), _started=replace(self._run, remember=Memory()))
+
+    def with_rows(self, frame: Frame, **roles: Any) -> Self:
+        """The same roles and groups on other rows, such as a sample with new prices. `roles` replace some."""
+        planner = Planner(frame, self.unit, self.overview.rows)
+        return self._with(_started=replace(self._run, planner=planner))._seeing(View(), **roles)
+
+    def without(self, rows: nw.Expr) -> Self:
+        """The book as if some rows had never been in it, with the same groups and bands."""
+        run = replace(self._run, cautions=list(self._run.cautions))
+        other = self._with(_started=run, _all_rows=self._all_rows.filter(~rows))._seeing(self.view.narrowed(~rows))
+        other = other._with(rows_read=self.rows_read - self.overview.rows + other.overview.rows)
+        if self.roles.top_k is None:
+            return other
+        # Otherwise the number selected, less those of the other rows, would tell the decisions of these.
+        threshold = _threshold(other.planner, other.view, other.roles, other.overview)
+        return other._with(threshold=threshold).with_rows(_deciding(other.frame, threshold))
+
+    def with_columns(self, columns: Sequence[Column]) -> Self:
+        """The same book with some of its columns divided in another way, and so with other groups."""
+        grouping = self.grouping.with_columns(columns)
+        attributes = grouping.attributes()
+        return self._with(
+            _started=_Run(self.planner, grouping, list(self._run.cautions)),
+            attributes=attributes,
+            defined_groups=grouping.defined_groups(),
+            dropped=grouping.dropped(attributes) if self.dropped else {},
+        )
+
+    def every_row(self, value: nw.Expr) -> pl.Series:
+        """A value for each row that was read, in order. Dropped rows have no exposure."""
+        refuse_distributed(self._all_rows)
+        return collect(self._all_rows.with_columns(value=value).select("value"))["value"]
+
+    def caution(self, text: str) -> None:
+        """Add to the cautions of this run. Books made `with_rows` share them."""
+        if text not in self._run.cautions:
+            self._run.cautions.append(text)
+
+    def cautions(self) -> list[str]:
+        """What even a reader of the summary alone must know about the data."""
+        lost = self.rows_read - self.overview.rows
+        return [
+            *(f"Not counted: {note[0].lower()}{note[1:]}" for note in self.table.notes),
+            *[f"Left out for a missing value: {count(lost, 'row')}."] * bool(lost),
+            *self._run.cautions,
+            *likely_mistakes(self.table, self.roles, self.overview),
+        ]
+
+    def notes(self) -> list[str]:
+        """The cautions, and whatever else a reader of the results should know about the data."""
+        as_given = "The price was taken as given, without the test for a mix-up of rate and earned amount."
+        return [*self.cautions(), *self.overview.notes, *[as_given] * self.roles.as_given, *self.grouping.notes()]
+
+    @property
+    def _run(self) -> _Run:
+        """Outside a run, nothing that is learnt is kept."""
+        if self._started:
+            return self._started
+        planner = Planner(self._all_rows, self.unit, self.rows_read)
+        return _Run(planner, self._grouping.on(planner), list(self._cautions))
+
+    def _seeing(self, view: View, **changes: Any) -> Self:
+        """Another view of the planner's rows."""
+        run, roles = replace(self._run, remember=Memory()), replace(self.roles, **changes)
+        overview = Overview.of(run.planner.answer(Overview.query(view, roles)), roles)
+        return self._with(_started=run, view=view, roles=roles, overview=replace(overview, outcome=self.outcome))
+
+    def _with(self, **changes: Any) -> Self:
+        other = copy.copy(self)
+        vars(other).update(changes)
+        return other
+
+
+def start_run(book: Portfolio) -> Portfolio:
+    """What every public job does first with the book that it was given."""
+    require(isinstance(book, Portfolio), "The book", "a Portfolio", book)
+    return book.for_run()
+
+
+def _threshold(planner: Planner, view: View, roles: Roles, overview: Overview) -> float | None:
+    budget = roles.top_k
+    if budget is None or overview.score_span is None:
+        return roles.threshold
+    weight, most = (nw.col("exposure"), budget * overview.exposure) if budget < 1 else (nw.lit(1.0), budget)
+    threshold = least_of_top(planner, view, nw.col("score"), weight, overview.score_span, most)
+    if threshold is None:
+        raise InputError(f"More share the highest score than --top-k {exact(budget)} allows. Give a larger one.")
+    return threshold
+
+
+def _deciding(rows: Frame, threshold: float | None) -> Frame:
+    return rows if threshold is None else rows.with_columns(decision=(nw.col("score") >= threshold).cast(nw.Float64))

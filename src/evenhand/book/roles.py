@@ -1,0 +1,244 @@
+"""Which column plays which part. The same words are keywords, options and keys of a config file."""
+
+import re
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from string import digits
+from typing import Annotated, Any, Literal, NamedTuple, get_args
+
+from msgspec import Meta
+
+from evenhand.book.outcomes import KINDS
+from evenhand.errors import InputError, require
+from evenhand.io.settings import convert_fields, converted, refuse_unknown
+from evenhand.io.text import YES_WORDS, fold
+from evenhand.wording import listing
+
+NUMBER_ROLES = (
+    "price",
+    "earned",
+    "exposure",
+    "outcome",
+    "claim_count",
+    "expected_loss",
+    "score",
+    "decision",
+    "chance_checked",
+)
+PREDICTIONS = ("best_estimate", "propensity", "protected_share")
+"""Roles with a column for each group."""
+MOST_ATTRIBUTES = 12
+MOST_FACTORS = 200
+
+Missing = Literal["stop", "zero", "drop", "unknown", "random"]
+
+_Name = Annotated[str, Meta(pattern=r"\S")]
+_Finite = Annotated[float, Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
+_Column = Annotated[_Name | None, "one column name"]
+_ColumnOfEach = Annotated[Mapping[str, str], "a table of names and their columns"]
+_Number = Annotated[_Finite | None, "one number"]
+_Switch = Annotated[bool, "true or false"]
+_Table = Annotated[Mapping[str, Any], "a table of names and values"]
+_RISING, _SHARES = "rising numbers, such as 25,40,60", "a share for each group, adding up to 1"
+_Edges = Annotated[Sequence[_Finite], Meta(min_length=1, max_length=99)]
+_Shares = Mapping[Any, Annotated[float, Meta(ge=0)]]
+_STATEMENT = {
+    "status": Annotated[Literal["charged", "pooled", "undecided"], "charged, pooled or undecided"],
+    "causal": Annotated[bool | None, "true or false"],
+    "controllable": Annotated[bool | None, "true or false"],
+    "why": Annotated[_Name, "a reason"],
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Roles:
+    """The roles and settings of a `Portfolio`, checked for form. `Portfolio` describes each."""
+
+    price: _Column = None
+    earned: _Column = None
+    exposure: _Column = None
+    outcome: _Column = None
+    outcome_kind: str | None = None
+    claim_count: _Column = None
+    expected_loss: _Column = None
+    score: _Column = None
+    decision: _Column = None
+    chance_checked: _Column = None
+    threshold: _Number = None
+    top_k: _Number = None
+    positive: Sequence[object] | Mapping[str, object] = ()
+    adverse: _Switch = False
+    id: _Column = None
+    protected: Sequence[str] = ()
+    protected_share: _ColumnOfEach = field(default_factory=dict)
+    area: _Column = None
+    controls: _ColumnOfEach = field(default_factory=dict)
+    external: Sequence[str] = ()
+    factors: Sequence[str] = ()
+    accountable: Sequence[str] = ()
+    categorical: Sequence[str] = ()
+    bands: Annotated[Mapping[str, _Edges], f"a table of {_RISING}"] = field(default_factory=dict)
+    reference: _Table = field(default_factory=dict)
+    groups: Annotated[Mapping[str, str], 'a table of names and texts such as "age < 25"'] = field(default_factory=dict)
+    best_estimate: _ColumnOfEach = field(default_factory=dict)
+    propensity: _ColumnOfEach = field(default_factory=dict)
+    population: Annotated[Mapping[str, _Shares], f"a table of columns with {_SHARES}"] = field(default_factory=dict)
+    responsibility: _Table = field(default_factory=dict)
+    figures: _ColumnOfEach = field(default_factory=dict)
+    missing: Annotated[Missing, listing(get_args(Missing), last="or")] = "stop"
+    as_given: _Switch = False
+
+    def __post_init__(self) -> None:
+        for role in ("protected", "factors", "accountable", "external", "categorical"):
+            vars(self)[role] = _names(role, getattr(self, role))
+        for role in ("controls", "protected_share"):
+            if not isinstance(getattr(self, role), Mapping):
+                vars(self)[role] = {name: name for name in _names(role, getattr(self, role))}
+        convert_fields(self)
+        for name, edges in self.bands.items():
+            require(edges == sorted(set(edges)), f'The bands of "{name}"', _RISING, edges)
+        if self.outcome_kind is not None:
+            require(self.outcome_kind in list(KINDS), "outcome_kind", listing(KINDS, last="or"), self.outcome_kind)
+            require(self.outcome is not None, "--outcome-kind", "given with --outcome", "alone")
+        if self.price and self.earned:
+            raise InputError("Give --price (a rate per unit of exposure) or --earned (the row's amount), but not both.")
+        self._check_decision()
+        self._check_checking()
+        self._apply_statement()
+        _at_most(MOST_ATTRIBUTES, self.protected, "protected attributes")
+        _at_most(MOST_FACTORS, [*self.factors, *self.accountable], "factors")
+
+    def _apply_statement(self) -> None:
+        """The factors of the responsibility statement are rating factors, and those it charges are accountable."""
+        for name, entry in self.responsibility.items():
+            place = f'the responsibility statement for "{name}"'
+            require(isinstance(entry, Mapping), place, f"a table of {listing(_STATEMENT)}", entry)
+            refuse_unknown(entry, _STATEMENT, place)
+            for word, form in _STATEMENT.items():
+                converted(entry.get(word), form, f"{word} in {place}")
+            if entry["status"] != "charged" and name in self.accountable:
+                raise InputError(f'"{name}" is accountable, but the responsibility statement has it {entry["status"]}.')
+        vars(self)["factors"] = tuple(dict.fromkeys([*self.factors, *self.responsibility, *self.external]))
+        vars(self)["accountable"] = tuple(dict.fromkeys([*self.accountable, *self.stated("charged")]))
+
+    def stated(self, status: str) -> list[str]:
+        """The factors that the responsibility statement gives a status."""
+        return [name for name, entry in self.responsibility.items() if entry["status"] == status]
+
+    def _check_decision(self) -> None:
+        if isinstance(self.positive, Mapping):
+            is_table = all(isinstance(name, str) and listed(value) for name, value in self.positive.items())
+            require(is_table, "positive", "values, or a table of columns and their values", self.positive)
+        vars(self)["positive"] = dict(self.positive) if isinstance(self.positive, Mapping) else listed(self.positive)
+        ways = [option(role) for role in ("decision", "threshold", "top_k") if getattr(self, role) is not None]
+        if len(ways) > 1:
+            raise InputError(
+                f"{listing(ways)} each say who is selected. Give one, and run another audit for the other."
+            )
+        if ways and not self.decision:
+            require(self.score is not None, ways[0], "given with --score", "alone")
+        is_budget = self.top_k is None or 0 < self.top_k < 1 or (self.top_k >= 1 and self.top_k % 1 == 0)
+        require(is_budget, "top_k", "a number of rows, or a share between 0 and 1", self.top_k)
+        for name, shares in self.population.items():
+            require(abs(sum(shares.values()) - 1) < 0.011, f'The population of "{name}"', _SHARES, shares)
+
+    def _check_checking(self) -> None:
+        if not self.is_partly_checked:
+            return
+        given = "--chance-checked" if self.chance_checked else f"--missing {self.missing}"
+        if self.has_price or not (self.score or self.decision):
+            raise InputError(f"{given} is for decisions whose outcome was never seen, and not for prices.")
+        if self.chance_checked and not self.outcome:
+            raise InputError("--chance-checked is the chance that a row's outcome was seen, so it needs --outcome.")
+        if self.missing == "zero":
+            raise InputError("--chance-checked takes an empty outcome as unseen, and --missing zero as no. Keep one.")
+
+    @property
+    def is_partly_checked(self) -> bool:
+        """Whether an empty outcome is one that was never seen."""
+        return self.missing == "unknown" or self.weighs_checks
+
+    @property
+    def weighs_checks(self) -> bool:
+        """Whether the user has said how rows came to be checked, so that those can stand for the others."""
+        return self.missing == "random" or bool(self.chance_checked)
+
+    @property
+    def has_price(self) -> bool:
+        return bool(self.price or self.earned)
+
+    @property
+    def numbers(self) -> dict[str, str]:
+        """The column of each role that is given and holds numbers. Predictions are numbered: `propensity0`."""
+        single = {role: getattr(self, role) for role in NUMBER_ROLES if getattr(self, role) is not None}
+        single |= self.figures
+        return single | {
+            f"{role}{at}": name for role in PREDICTIONS for at, name in enumerate(getattr(self, role).values())
+        }
+
+    @property
+    def grouping(self) -> list[str]:
+        """Every column that divides people into groups."""
+        defining = [clause.column for definition in self.groups.values() for clause in parse_group(definition)]
+        others = [*defining, *self.controls.values(), *filter(None, [self.area])]
+        return list(dict.fromkeys([*self.protected, *self.factors, *self.accountable, *others]))
+
+    def option_of(self, column: str) -> str:
+        """The option under which a column of `grouping` was named."""
+        named = {role: getattr(self, role) for role in ("protected", "external", "factors", "accountable")}
+        named |= {"controls": self.controls.values(), "area": [self.area]}
+        return option(next((role for role, names in named.items() if column in names), "groups"))
+
+    def as_dict(self) -> dict[str, Any]:
+        """The roles and settings that are given, as JSON would hold them."""
+        values = {spec.name: getattr(self, spec.name) for spec in fields(self)}
+        values |= values.pop("figures")
+        return {
+            name: list(v) if isinstance(v, tuple) else v
+            for name, v in values.items()
+            if v or (v == 0 and v is not False)
+        }
+
+
+def option(role: str) -> str:
+    """A role as the command line spells it."""
+    return "--" + {
+        "true_value": "outcome",
+        "factors": "factor",
+        "groups": "group",
+        "checks": "check",
+        "controls": "control",
+        "weights": "weight",
+    }.get(role, role.rstrip(digits)).replace("_", "-")
+
+
+def listed(values: object) -> tuple[object, ...]:
+    """One value, several or none, as a tuple."""
+    return tuple(value for value in (values if isinstance(values, list | tuple) else [values]) if value is not None)
+
+
+def _names(role: str, given: object) -> tuple[str, ...]:
+    # A set would leave the order of the results to chance.
+    require(not isinstance(given, set | frozenset), role, "a list of column names", given)
+    names = [given] if isinstance(given, str) else [] if given is None else given
+    return tuple(dict.fromkeys(converted(names, Annotated[list[str], "a list of column names"], role)))
+
+
+def _at_most(limit: int, names: Sequence[str], what: str) -> None:
+    if (number := len({fold(name) for name in names})) > limit:
+        raise InputError(f"{number} {what} are named, and the limit is {limit}. Audit them in several runs.")
+
+
+class Condition(NamedTuple):
+    """One clause of a group's definition. A bare column name asks for yes."""
+
+    column: str
+    sign: str = "="
+    value: str = YES_WORDS[0]
+
+
+def parse_group(definition: str) -> list[Condition]:
+    """`sex = F, age < 25` as its clauses."""
+    parts = (re.split(r"(<=|>=|!=|==?|<|>)", clause, maxsplit=1) for clause in definition.split(","))
+    return [Condition(*(word.strip().replace("==", "=") for word in words)) for words in parts]

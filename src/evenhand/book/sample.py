@@ -1,0 +1,246 @@
+"""The rows on which models are fitted: all of a small book, and a recorded sample of a large one."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from evenhand.book.memory import Memory
+from evenhand.book.partly_checked import STANDS_FOR, Checking
+from evenhand.book.portfolio import Portfolio
+from evenhand.book.rows import Rows
+from evenhand.engine.backends import collect
+from evenhand.engine.query import Fetch
+from evenhand.engine.totals import Dimension
+from evenhand.io.table import LINE, key
+from evenhand.stats.estimates import Floats
+from evenhand.wording import percent
+
+MOST_ROWS = 500_000
+SEED = 0
+_ADDITIVE = ("exposure", "expected", "outcome", "claim_count")
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Rows in memory. Their exposure, premium and claims are scaled up, so that sums estimate the book's.
+
+    Attributes:
+        frame: The book's own columns, and `draw`: a seeded number from 0 to 1 for each policyholder.
+        rates: The shares that were kept of the rows with a claim, and of the others.
+        remember: Keeps the models fitted on these rows, whatever their prices.
+    """
+
+    book: Portfolio
+    frame: pl.DataFrame
+    rates: tuple[float, float] = (1.0, 1.0)
+    remember: Memory = field(default_factory=Memory)
+
+    @staticmethod
+    def of(book: Portfolio) -> "Sample":
+        book = book.for_run()
+        return book.remember("sample", lambda: _draw(book))
+
+    @staticmethod
+    def needs(book: Portfolio) -> list[Fetch]:
+        """What a pass must fetch for the sample, unless it has been drawn."""
+        return [] if "sample" in book.remember else [_fetch(book)]
+
+    @staticmethod
+    def is_partial(book: Portfolio) -> bool:
+        """Whether the book is too large for its sample to have every row."""
+        return book.overview.rows > MOST_ROWS
+
+    @staticmethod
+    def drawn(book: Portfolio) -> "Sample | None":
+        """The book's sample, if anything has needed one."""
+        return Sample.of(book) if "sample" in book.remember else None
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    def __getitem__(self, role: str) -> Floats:
+        """A column of figures. A price is NaN where an earned amount has no exposure."""
+        return np.asarray(self.frame[role].to_numpy(), dtype=np.float64)
+
+    @cached_property
+    def rows(self) -> Rows:
+        """The columns under the user's names, as a new quote would have them."""
+        roles, table = self.book.roles, self.book.table
+        columns = {name: self.frame[role] for role, name in roles.numbers.items() if role not in _ADDITIVE}
+        columns |= {name: self.frame[key(table.find(name, ""))] for name in roles.grouping}
+        return Rows(len(self), columns, np.nan_to_num(self["price"]) if self.book.has("price") else None)
+
+    @property
+    def units(self) -> NDArray[np.intp]:
+        """A number for each row that the rows of one policyholder share."""
+        return self.remember("units", lambda: numbered(self.frame["id"]) if self.book.unit else np.arange(len(self)))
+
+    @cached_property
+    def areas(self) -> NDArray[np.intp] | None:
+        """A number for each row's `area`, if one is named. Rows without one count as one more area."""
+        return numbered(self.rows.columns[self.book.roles.area]) if self.book.roles.area else None
+
+    def people(self, codes: NDArray[np.intp], size: int, among: NDArray[np.bool_] | None = None) -> Floats:
+        """How many policyholders have each of some codes, in all the rows or `among` some."""
+        if among is not None:
+            return self.people(np.where(among, codes, size), size + 1)[:size]
+        if self.book.unit:
+            # Sorting is many times quicker than the hashing of `np.unique`.
+            pairs = np.sort(self.units * size + codes)
+            codes = pairs[np.diff(pairs, prepend=-1) > 0] % size
+        return np.bincount(codes, minlength=size).astype(np.float64)
+
+    @cached_property
+    def person_shares(self) -> Floats:
+        """Each row's part of its policyholder, so that sums over rows count people."""
+        return np.asarray(1 / np.bincount(self.units)[self.units])
+
+    @property
+    def checked_weight(self) -> Floats:
+        """Each row's weight in any figure that reads the outcome: its exposure, unless only some were checked."""
+        return self["exposure"] * np.nan_to_num(self[STANDS_FOR]) if STANDS_FOR in self.frame else self["exposure"]
+
+    @property
+    def exposed(self) -> "Sample":
+        """The rows that have exposure."""
+        return self.where(self["exposure"] > 0)
+
+    @cached_property
+    def head_count(self) -> int:
+        return int(self.units.max()) + 1
+
+    def groups(self, attribute: Dimension) -> NDArray[np.intp]:
+        """Each row's group or level."""
+
+        def find() -> NDArray[np.intp]:
+            coded = collect(nw.from_native(self.frame.lazy()).with_columns(g=attribute.code).select("g"))
+            return attribute.levels_of(coded["g"].to_numpy())
+
+        return self.remember(("codes", attribute), find)
+
+    def where(self, chosen: NDArray[np.bool_]) -> "Sample":
+        if chosen.all():
+            return self
+        return self._of_rows(self.frame, chosen)
+
+    def _of_rows(self, frame: pl.DataFrame, chosen: NDArray[np.bool_]) -> "Sample":
+        part = Sample(self.book, frame.filter(chosen), self.rates)
+        vars(part)["rows"] = self.rows.where(chosen)  # The levels found so far need not be found again.
+        return part
+
+    def folds(self, number: int) -> Iterator[tuple["Sample", NDArray[np.bool_]]]:
+        """For each fold, the rows to learn from and which rows are held out. A policyholder stays on one side."""
+        for fold, held_out in enumerate(self.held_out(number)):
+            yield self.remember(("fold", fold, number), lambda: self.part(~held_out)), held_out  # noqa: B023
+
+    def held_out(self, number: int) -> list[NDArray[np.bool_]]:
+        """The rows of each fold, without those folds that are empty or hold everyone."""
+        fold = np.floor(self["draw"] * number)
+        return [rows for at in range(number) if (rows := fold == at).any() and not rows.all()]
+
+    def forget_folds(self) -> None:
+        """Free the folds and their models. These refer to each other, and would wait for a full collection."""
+        for what, kept in list(self.remember.items()):
+            if isinstance(kept, Sample) and kept is not self:
+                kept.forget_folds()
+                kept.remember.clear()
+                del self.remember[what]
+
+    def part(self, chosen: NDArray[np.bool_]) -> "Sample":
+        """Rows chosen by their draws, with draws that again run from 0 to 1, so that folds of them are occupied."""
+        return self._of_rows(self.frame.with_columns(draw=self.second_draw), chosen)
+
+    @property
+    def second_draw(self) -> Floats:
+        """Another number from 0 to 1 for each policyholder, spread evenly within any range of `draw`."""
+        return self["draw"] * 9973 % 1
+
+    def priced(self, price: Floats) -> Portfolio:
+        """These rows as a book with other prices. It shares the models fitted so far."""
+        frame = self.frame.with_columns(price=pl.Series(price, nan_to_null=True))
+        frame = frame.with_columns(expected=(pl.col("price") * pl.col("exposure")).fill_null(0.0))
+        return self.as_book(frame, price=self.book.roles.price or "price", earned=None)
+
+    def as_book(self, frame: pl.DataFrame, **roles: Any) -> Portfolio:
+        """These rows, with some columns changed, as a book."""
+        book = self.book.with_rows(nw.from_native(frame.lazy()), **roles)
+        sample = book.remember("sample", lambda: replace(self, book=book, frame=frame))
+        # The factors are the same, and so are their levels and what models make of them.
+        vars(sample)["rows"] = replace(sample.rows, codes=self.rows.codes, remember=self.rows.remember)
+        if STANDS_FOR in frame:
+            # Checks followed the decisions of the time, so new decisions leave the weights as they are.
+            book.remember("checking", lambda: replace(Checking.of(self.book), stands_for=nw.col(STANDS_FOR)))
+        return book
+
+    def record(self) -> dict[str, Any]:
+        """How the sample was drawn, for the result."""
+        return {"rows": len(self), "seed": SEED, "share_of_claims": self.rates[0], "share_of_others": self.rates[1]}
+
+    def notes(self) -> list[str]:
+        if self.rates == (1.0, 1.0):
+            return []
+        claims, others = map(percent, self.rates)
+        return [
+            f"Models were fitted on a weighted sample of {len(self):,} rows (seed {SEED}): {claims} of those with "
+            f"a claim and {others} of the others."
+        ]
+
+
+def numbered(values: pl.Series) -> NDArray[np.intp]:
+    """A number from 0 that equal values share, as do all that are missing."""
+    ranks = values.rank("dense").fill_null(0).to_numpy().astype(np.intp)
+    return ranks if values.has_nulls() else ranks - 1
+
+
+def _draw(book: Portfolio) -> Sample:
+    return Sample(book, _shuffled(book, book.planner.fetch(_fetch(book))), _rates(book))
+
+
+def _rates(book: Portfolio) -> tuple[float, float]:
+    # For decisions the outcome is a label, which must not be scaled, so every row has the same chance.
+    rows, claims = book.overview.rows, 0 if book.is_of_decisions else book.overview.claims
+    if not Sample.is_partial(book):
+        return 1.0, 1.0
+    # Claims carry nearly all the information, so they may fill over half of the sample.
+    with_claim = min(claims, max(0.6 * MOST_ROWS, MOST_ROWS - (rows - claims)))
+    others = min(1.0, (MOST_ROWS - with_claim) / max(rows - claims, 1))
+    return with_claim / claims if claims else others, others
+
+
+def _fetch(book: Portfolio) -> Fetch:
+    columns = {name: nw.col(name) for name in book.frame.collect_schema()}
+    if (checking := Checking.of(book)).is_partial:
+        columns[STANDS_FOR] = checking.stands_for
+    if not Sample.is_partial(book):
+        return Fetch(book.view, columns)
+    claims, others = _rates(book)
+    rate = nw.lit(others) if claims == others else nw.when(nw.col("outcome") != 0).then(claims).otherwise(others)
+    scaled = ["exposure"] if book.is_of_decisions else [role for role in _ADDITIVE if role in columns]
+    columns |= {role: nw.col(role) / rate for role in scaled}
+    return Fetch(book.view.narrowed(nw.col("draw") < rate), columns, SEED)
+
+
+def _shuffled(book: Portfolio, frame: pl.DataFrame) -> pl.DataFrame:
+    """Rows in an order of their own and with their draws.
+
+    So the order of the rows changes nothing, and nor does that in which columns stand or were named.
+    """
+    columns = {name: key(book.table.find(name, "")) for name in sorted(book.roles.grouping, key=str.casefold)}
+    protected = [column for name, column in columns.items() if name in book.roles.protected]
+    factors = [column for column in columns.values() if column not in protected]
+    # Thresholds read no factor, so naming one must not change who is held out from them.
+    deciding = ["score", "decision", *protected] if book.is_of_decisions else []
+    order = dict.fromkeys(["exposure", "outcome", *deciding, *factors, *book.roles.numbers, *protected, *frame.columns])
+    # As one struct, the columns are compared in one encoding, which takes half the time of sorting by each.
+    keys = pl.struct(name for name in order if name in frame and name not in (LINE, "draw"))
+    frame = frame.rechunk()
+    frame = frame[frame.select(keys.arg_sort()).to_series()]
+    unit = Sample(book, frame).units
+    units = int(unit.max()) + 1
+    return frame.with_columns(draw=(np.random.default_rng(SEED).permutation(units)[unit] + 0.5) / units)

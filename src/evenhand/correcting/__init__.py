@@ -1,0 +1,1 @@
+"""Fairer prices and decisions: the methods, their comparison, and their reports."""

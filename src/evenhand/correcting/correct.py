@@ -1,0 +1,192 @@
+"""Fits a correction, measures it on held-out rows, and audits the book again at the new prices."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from evenhand.auditing.checks.registry import CHECKS
+from evenhand.auditing.profiles.loading import load_profile
+from evenhand.auditing.running import judged, run_checks
+from evenhand.book.portfolio import Portfolio, start_run
+from evenhand.book.sample import Sample
+from evenhand.correcting.correct_decisions import correct_decisions
+from evenhand.correcting.methods import Correction, Thresholds
+from evenhand.correcting.methods.distilling import Distilled
+from evenhand.correcting.methods.mending import Mended
+from evenhand.correcting.methods.prices import PriceCorrection
+from evenhand.correcting.scenarios import (
+    TODAY,
+    Compared,
+    Scenario,
+    cross_fitted,
+    descriptions,
+    held_out,
+    measure,
+    small_group_gaps,
+    trial_jobs,
+)
+from evenhand.engine.threads import one_thread
+from evenhand.errors import InputError
+from evenhand.models import fitting
+from evenhand.models.coding import term_name
+from evenhand.models.like_for_like import fitted_ahead, held_out_book
+from evenhand.models.rating_table import RatingTable
+from evenhand.models.recovery import LARGEST_MISS
+from evenhand.models.terms import main_terms
+from evenhand.results.details import optional
+from evenhand.results.privacy import Measured, with_privacy
+from evenhand.results.result import Result
+
+_OF_THE_SAVED = (
+    "needs",
+    "pooled",
+    "changes_prices",
+    "removed",
+    "needs_price",
+    "rating_table",
+    "thresholds",
+    "too_small",
+)
+"""The details that describe the correction which is saved."""
+
+
+@dataclass(frozen=True)
+class Pooled:
+    """How many groups, and levels of each factor that a quote reads, had too few people to be learnt from alone."""
+
+    groups: int
+    levels: dict[str, int]
+
+
+@dataclass(frozen=True)
+class TableFit:
+    """How well the rating table gives the corrected prices. Only one that is not exact has the other fields."""
+
+    exact: bool
+    of_present_price: bool | None = optional()
+    mean_error: float | None = optional()
+    largest_error: float | None = optional()
+
+
+@dataclass(frozen=True)
+class Corrected(Compared):
+    """A correction of prices: the columns that a quote `needs`, and what it `removed` if it keeps today's tariff."""
+
+    needs: list[str]
+    changes_prices: bool
+    removed: list[str] | None
+    needs_price: bool
+    pooled: Pooled
+    rating_table: TableFit | None
+
+
+@one_thread()
+def correct(
+    book: Portfolio, correction: Correction, *, progress: Callable[[str], object] = lambda step: None
+) -> Result:
+    """Fit `correction` on the whole book, in place, and report what it gains and costs.
+
+    Every figure is for prices from fits that did not see the row. The verdict is that of the audit at those prices,
+    under the stance that the correction serves.
+    """
+    book = start_run(book)
+    if not isinstance(correction, PriceCorrection | Thresholds):
+        raise InputError("The correction must be one such as eh.DiscriminationFree().")
+
+    def job(rows: Portfolio) -> Measured:
+        # The correction that is saved is the one fitted on everyone.
+        fitted = correction if rows is book else copy.copy(correction)
+        if isinstance(fitted, Thresholds):
+            return correct_decisions(rows, fitted, progress)
+        return _correct_prices(rows, fitted, progress)
+
+    return with_privacy(job, book, of_everyone=[*_OF_THE_SAVED, "small_groups"])
+
+
+def _correct_prices(book: Portfolio, correction: PriceCorrection, progress: Callable[[str], object]) -> Measured:
+    refuse_decisions(book, correction.method)
+    progress("Fitting the correction")
+    sample, model = Sample.of(book), getattr(correction, "model", None)
+    with fitted_ahead(book, trial_jobs(correction, sample)):
+        correction.fit(book)
+        progress("Pricing held-out rows")
+        today, after = starting_point(sample), held_out(correction.method, correction, sample)
+    sample.forget_folds()
+    saved = correction.price(sample.rows)
+    removed = correction.fitted.rule.removed if isinstance(correction.fitted.rule, Mended) else None
+    # A recovered tariff gives today's prices only to within their rounding.
+    is_idle = np.allclose(saved, today.price, rtol=LARGEST_MISS if removed == () else 1e-9, atol=0)
+    if is_idle:
+        # A part of the book may have moved prices where the whole did not, and that is not what was saved.
+        after = replace(after, price=today.price, needs_protected=correction.needs_protected)
+    repriced = held_out_book(sample, *(np.where(np.isnan(price), today.price, price) for price in (after.price, saved)))
+    checks = [check.given(model=model) for check in CHECKS.values() if check.concerns(repriced)]
+    with fitted_ahead(repriced):
+        compared = [finding for scenario in (today, after) for finding in measure(sample, scenario, today, model)]
+        findings, not_run = run_checks(checks, repriced, progress)
+    details = Corrected(
+        scenarios=descriptions([today, after]),
+        small_groups=small_group_gaps(compared, [today.name, after.name]),
+        needs=list(correction.inputs),
+        changes_prices=not is_idle,
+        removed=None if removed is None else list(removed),
+        needs_price=correction.fitted.rule.needs_price,
+        pooled=_pooled(correction, sample),
+        rating_table=_table_fit(correction, sample),
+    )
+    settings = {"method": correction.method, **correction.settings}
+    result = judged(
+        "correct",
+        book,
+        findings,
+        load_profile(correction.stance),
+        None,
+        not_run=not_run,
+        settings=settings,
+        details=details,
+    )
+    findings = [*result.findings, *compared, *correction.findings(sample)]
+    return Measured.on_book(replace(result, findings=tuple(findings)), repriced)
+
+
+def refuse_decisions(book: Portfolio, job: str) -> None:
+    """A job on prices would pass over the score and the decision, and report on a tariff of its own making."""
+    if book.is_of_decisions:
+        raise InputError(
+            f"{job} is for prices, and this book has scores or decisions. Correct those with --method thresholds, or "
+            "reweigh your model with eh.label_weights. To treat a probability as the price, give it as --price."
+        )
+
+
+def starting_point(sample: Sample) -> Scenario:
+    """Today's price; or, where the book has none, that of a GLM that leaves the attribute out."""
+    roles = sample.book.roles
+    if sample.book.has("price"):
+        declared = any(name in roles.factors for name in roles.protected)
+        return Scenario(TODAY, sample.rows.present, needs_protected=declared)
+    terms = main_terms(sample, [name for name in roles.factors if name not in roles.protected])
+    if not terms:
+        raise InputError("With no --price, a --factor is needed to fit a price to compare with.")
+    return Scenario("plain GLM", cross_fitted(sample, lambda learn: fitting.loss_table(learn, terms).price))
+
+
+def rating_table(correction: PriceCorrection, sample: Sample) -> RatingTable | Distilled | None:
+    """The correction's rating table, if it has one: a book without factors has none."""
+    has_factors = any(name not in sample.book.roles.protected for name in sample.book.roles.factors)
+    return correction.exact_table() or (correction.distilled(sample) if has_factors else None)
+
+
+def _pooled(correction: PriceCorrection, sample: Sample) -> Pooled:
+    cells, roles = correction.small_cells(sample.book), sample.book.roles
+    names = [name for name in roles.factors if name in correction.inputs and name not in roles.protected]
+    levels = {term_name(term): len(cells.small_levels(term)) for term in main_terms(sample, names)}
+    return Pooled(int(cells.small_groups.sum()), {name: few for name, few in levels.items() if few})
+
+
+def _table_fit(correction: PriceCorrection, sample: Sample) -> TableFit | None:
+    table = rating_table(correction, sample)
+    if isinstance(table, Distilled):
+        return TableFit(False, table.of_present, table.mean_error, table.largest_error)
+    return TableFit(exact=True) if table else None

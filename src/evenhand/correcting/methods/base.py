@@ -1,0 +1,258 @@
+"""What every correction shares: applying it to rows, saving it and loading it."""
+
+import json
+import math
+import os
+import sys
+import warnings
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar, Literal, Self
+
+import msgspec
+import polars as pl
+
+from evenhand.book.estimator import HasParams
+from evenhand.book.portfolio import Portfolio, start_run
+from evenhand.book.rows import Rows
+from evenhand.book.sample import Sample
+from evenhand.correcting.methods.trial import expect_sound
+from evenhand.engine.threads import one_thread
+from evenhand.errors import EvenhandError, EvenhandWarning, InputError, require
+from evenhand.io.decoding import read_text
+from evenhand.io.files import write_files
+from evenhand.io.plain import plain
+from evenhand.io.quotes import Extension, Quotes
+from evenhand.io.table import Reading
+from evenhand.models.coding import NumberCoding
+from evenhand.models.remarks import NeverSeen
+from evenhand.models.stored import Stored, checksum, expect, parts_of, read_json
+from evenhand.models.supplied import SuppliedModel
+from evenhand.results.findings import Finding
+from evenhand.wording import count, nearest
+
+FORMAT = 1
+CORRECTIONS: dict[str, type["Correction"]] = {}
+_MODELS = ("model", "propensity")
+_OWN_MODEL = "(the user's own)"
+
+
+class Fitted(Stored, tag="fitted"):
+    """The parent of each correction's fitted state."""
+
+    protected: tuple[str, ...]
+    sample: dict[str, float]
+
+
+@dataclass(kw_only=True)
+class Correction(HasParams, ABC):
+    """Something to deploy. A subclass with a `method` is known to `load` and to the command line.
+
+    Args:
+        unseen: What to do with a level of a factor that the fit never saw: `"error"`, or give it the `"average"`
+            effect of the known levels.
+    """
+
+    method: ClassVar[str]
+    column: ClassVar[str]
+    dtype: ClassVar[type[pl.DataType]] = pl.Float64
+
+    unseen: Literal["error", "average"] = "error"
+    _fitted: Any = field(default=None, init=False, repr=False, compare=False)
+
+    def __init_subclass__(cls) -> None:
+        if "method" in vars(cls):
+            CORRECTIONS[cls.method] = cls
+
+    def __post_init__(self) -> None:
+        vars(self).update({name: plain(value) for name, value in self.get_params().items()})
+        require(self.unseen in ("error", "average"), "unseen", '"error" or "average"', self.unseen)
+
+    @classmethod
+    @abstractmethod
+    def state_type(cls) -> Any:
+        """The type of the fitted state."""
+
+    @abstractmethod
+    def _fit(self, book: Portfolio) -> None: ...
+
+    @property
+    @abstractmethod
+    def inputs(self) -> dict[str, bool]:
+        """The columns that a quote needs, and whether each holds numbers."""
+
+    @abstractmethod
+    def _apply(self, rows: Rows) -> pl.Series:
+        """The new column for some rows."""
+
+    @property
+    def _figures(self) -> list[str]:
+        """The inputs that must be filled in, and not negative."""
+        return []
+
+    @one_thread()
+    def fit(self, book: Portfolio) -> Self:
+        """Learn from a book, or from a recorded sample of a large one."""
+        self._fit(start_run(book))
+        return self
+
+    @property
+    def fitted(self) -> Any:
+        if self._fitted is None:
+            raise EvenhandError(f"This {type(self).__name__} is not fitted yet. Call fit(book) first.")
+        return self._fitted
+
+    @property
+    def needs_protected(self) -> bool:
+        """Whether a quote reads a protected attribute. In many places that is unlawful."""
+        return any(name in self.inputs for name in self.fitted.protected)
+
+    @property
+    def is_self_contained(self) -> bool:
+        """Whether fitting it runs only Evenhand's own code, which is safe on any thread."""
+        return all(self.settings.get(name) in (None, "glm") for name in _MODELS)
+
+    def findings(self, sample: Sample) -> list[Finding]:
+        """What is particular to the method, for its report."""
+        return []
+
+    def transform(self, frame: Any, *, notes: bool = False) -> Any:
+        """The same kind of frame, with the corrected column added.
+
+        Args:
+            notes: Also add a column that says which rows were treated specially, in place of a warning.
+        """
+        remarks: Counter[str] = Counter()
+        quotes = self.quotes(frame, Reading())
+        extended = quotes.extended(self.extension(remarks, notes=notes))
+        if quotes.is_distributed and not notes:
+            # Spark computes nothing until it is asked, and its executors cannot warn, so ask for the notes now.
+            remarks.update(quotes.counts(self.extension(Counter(), notes=True), f"{self.column}_note"))
+        for remark in describe(remarks, quotes.table.doubt) if not notes else ():
+            warnings.warn(f"{remark} Give notes=True to see which.", EvenhandWarning, stacklevel=2)
+        return extended
+
+    def quotes(self, source: Any, reading: Reading) -> Quotes:
+        spans = [coding.span for coding in parts_of(self.fitted, NumberCoding) if coding.span]
+        thousands = any(greatest >= 1000 for _, greatest in spans)
+        return Quotes.open(
+            source, self.inputs, reading, adding=self.column, complete=self._figures, thousands=thousands
+        )
+
+    def extension(self, remarks: Counter[str], *, notes: bool) -> Extension:
+        """The function that gives a batch its new columns. It adds up its `remarks` as it goes."""
+
+        def extend(columns: Mapping[str, pl.Series], size: int) -> pl.DataFrame:
+            rows = Rows(size, columns, accept_unseen=self.unseen == "average")
+            added = [self._apply(rows).alias(self.column) if size else pl.Series(self.column, [], self.dtype)]
+            remarks.update({text: int(which.sum()) for text, which in rows.remarks.items()})
+            if notes:
+                said = [pl.when(pl.Series(which)).then(pl.lit(text)) for text, which in rows.remarks.items()]
+                note = pl.concat_str(pl.repeat(None, size, dtype=pl.String), *said, separator="; ", ignore_nulls=True)
+                added.append(pl.select(note.replace("", None)).to_series().alias(f"{self.column}_note"))
+            return pl.DataFrame(added)
+
+        return extend
+
+    def __getstate__(self) -> tuple[dict[str, Any], list[Any]]:
+        # A pickled state leaves out the user's own models, and Spark's executors need them.
+        return vars(self), [outside.model for outside in parts_of(self._fitted, SuppliedModel)]
+
+    def __setstate__(self, state: tuple[dict[str, Any], list[Any]]) -> None:
+        vars(self).update(state[0])
+        for outside, model in zip(parts_of(self._fitted, SuppliedModel), state[1], strict=True):
+            outside.attach(model)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._fitted is not None
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import Tags, TargetTags
+
+        return Tags(estimator_type=None, target_tags=TargetTags(required=False))
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The options as JSON holds them."""
+        return {name: _setting(name, value) for name, value in self.get_params().items()}
+
+    def to_json(self) -> str:
+        fitted = msgspec.to_builtins(self.fitted)
+        saved = {
+            "format": FORMAT,
+            "method": self.method,
+            "needs_protected": self.needs_protected,
+            "needs": list(self.inputs),
+            "checksum": checksum(fitted),
+            "params": self.settings,
+            "fitted": fitted,
+        }
+        return json.dumps(saved, allow_nan=False) + "\n"
+
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        """Write the options and the fitted state as JSON. A model of your own is code, and is left out."""
+        path = Path(path)
+        write_files(path.parent, {path.name: self.to_json()})
+        return path
+
+
+def _setting(name: str, value: Any) -> Any:
+    if name in _MODELS and not isinstance(value, str | None):
+        return _OWN_MODEL
+    # JSON has no infinity, which is a credibility that trusts no cell.
+    return sys.float_info.max if isinstance(value := plain(value), float) and value == math.inf else value
+
+
+def describe(remarks: Counter[str], doubt: str = "") -> list[str]:
+    """A `doubt` about the file's encoding goes with any level that looks new, since it may only be misread."""
+    return [
+        f"{count(rows, 'row')}: {text}. {doubt if isinstance(text, NeverSeen) else ''}".rstrip()
+        for text, rows in remarks.items()
+    ]
+
+
+def load(path: str | os.PathLike[str], **models: Any) -> Correction:
+    """Read a saved correction. No code is run.
+
+    Args:
+        models: If it was fitted with a model of your own, the same again, under the same keyword.
+    """
+    path = Path(path)
+    try:
+        saved = read_json(read_text(path))
+        if saved["format"] != FORMAT:
+            raise InputError(f'"{path.name}" has format {saved["format"]}, and this Evenhand reads format {FORMAT}.')
+        if saved["method"] not in CORRECTIONS:
+            raise InputError(f'"{path.name}" has an unknown method. {nearest(str(saved["method"]), CORRECTIONS)}')
+        kind = CORRECTIONS[saved["method"]]
+        own = [name for name, value in saved["params"].items() if value == _OWN_MODEL]
+        if set(own) != set(models):
+            wanted = "".join(f", {name}=..." for name in own)
+            raise InputError(
+                f'"{path.name}" was fitted with {count(len(own), "model")} of your own, which it does not hold. '
+                f"Load it in Python with eh.load(path{wanted}), or deploy its rating table."
+            )
+        correction = kind(**(saved["params"] | models))
+        correction._fitted = msgspec.convert(saved["fitted"], kind.state_type())
+        _expect_whole(correction, saved, models)
+    except InputError:
+        raise
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+        reason = f"it has no {error}" if isinstance(error, KeyError) else str(error)
+        raise InputError(f'"{path.name}" is not a whole saved correction: {reason}.') from error
+    for outside in parts_of(correction.fitted, SuppliedModel):
+        outside.attach(models[outside.option]).refuse_another_model()
+    return correction
+
+
+def _expect_whole(correction: Correction, saved: Mapping[str, Any], models: Mapping[str, Any]) -> None:
+    state = correction.fitted
+    expect(all(outside.option in models for outside in parts_of(state, SuppliedModel)), "its options lack a model")
+    expect(set(saved["needs"]) == set(correction.inputs), "it does not read the columns that it lists")
+    expect_sound(state, correction.inputs, correction._apply)
+    # A file may have none, and then only its form vouches for it.
+    if "checksum" in saved:
+        expect(saved["checksum"] == checksum(saved["fitted"]), "its figures were changed after it was saved")

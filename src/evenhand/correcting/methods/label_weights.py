@@ -1,0 +1,29 @@
+"""Weights under which the outcome says nothing of the protected attribute (Kamiran and Calders)."""
+
+import narwhals as nw
+import numpy as np
+
+from evenhand.book.partly_checked import Checking
+from evenhand.book.portfolio import Portfolio
+from evenhand.engine.totals import Dimension, combined_code
+from evenhand.errors import InputError
+from evenhand.models import fitting
+from evenhand.stats.estimates import Floats, divide
+
+
+def label_weights(book: Portfolio) -> tuple[Floats, float]:
+    """A `sample_weight` for each row, in order, and the effective sample size under them.
+
+    It is the row's exposure times P(group)·P(outcome)/P(group, outcome). A row with no known outcome gets 0, and
+    a checked row also carries the weight of those that it stands for.
+    """
+    attribute = fitting.joint_attribute(book)
+    if not book.outcome.is_yes_no:
+        raise InputError("Label weights need an outcome of yes or no.")
+    checking = Checking.of(book)
+    checking.require_whole("Weighing the labels")
+    by = [attribute, Dimension("outcome", nw.col("outcome").fill_null(2.0).cast(nw.Int32), ("no", "yes", "unknown"))]
+    joint = book.totals(by, weight=checking.weight).array("weight") * [1, 1, 0]
+    table = divide(np.outer(joint.sum(axis=1), joint.sum(axis=0)) / joint.sum(), joint, 0.0)
+    weights = table.ravel()[book.every_row(combined_code(by)).to_numpy()] * book.every_row(checking.weight).to_numpy()
+    return weights, float(weights.sum() ** 2 / (weights @ weights))

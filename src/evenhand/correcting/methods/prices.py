@@ -1,0 +1,292 @@
+"""What every correction of a price shares: its strength, caps on each change, and a neutral revenue."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
+
+import numpy as np
+import polars as pl
+
+from evenhand.book.portfolio import Portfolio
+from evenhand.book.rows import Rows
+from evenhand.book.sample import Sample
+from evenhand.correcting.methods.base import Correction, Fitted
+from evenhand.correcting.methods.distilling import Caps, Distilled, distil
+from evenhand.correcting.methods.revenue import neutral_scale
+from evenhand.correcting.methods.small_cells import SmallCells
+from evenhand.errors import InputError, is_between, require
+from evenhand.models.rating_table import RatingTable
+from evenhand.models.remarks import Unpriced
+from evenhand.models.stored import Stored
+from evenhand.stats.disclosure import LEAST_PEOPLE
+from evenhand.stats.estimates import Floats
+from evenhand.wording import amount, count
+
+Revenue = Literal["premium", "claims", "none"]
+
+
+class Rule(Stored, tag="rule"):
+    """A method's own price, before strength, caps and balancing."""
+
+    @property
+    def inputs(self) -> dict[str, bool]:
+        raise NotImplementedError
+
+    @property
+    def needs_price(self) -> bool:
+        return False
+
+    @property
+    def rebuilds(self) -> bool:
+        """Whether it sets today's tariff aside, and prices from claims."""
+        return not self.needs_price
+
+    def price(self, rows: Rows) -> Floats:
+        """NaN for a row that has none. The reason goes into the remarks of `rows`."""
+        raise NotImplementedError
+
+    def rough_price(self, rows: Rows) -> Floats:
+        """Prices that need be right only in their total, where that is much quicker."""
+        return self.price(rows)
+
+    def table(self) -> RatingTable | None:
+        """The same prices as a rating table, if they have that form. If it `needs_price`, they are multiples of it."""
+        return None
+
+    def pooled(self, cells: SmallCells) -> Self:
+        """The same rule, with nothing that it learnt of a level from only a few people."""
+        return cells.with_pooled_levels(self)
+
+
+class TableRule(Rule, tag="table"):
+    """A price that is a rating table."""
+
+    tariff: RatingTable
+
+    @property
+    def inputs(self) -> dict[str, bool]:
+        return self.tariff.inputs
+
+    def price(self, rows: Rows) -> Floats:
+        return self.tariff.price(rows)
+
+    def table(self) -> RatingTable:
+        return self.tariff
+
+
+R = TypeVar("R", bound=Rule)
+
+
+class Tariff(Fitted, Generic[R], tag="tariff"):
+    """A rule, and how its price becomes the final one.
+
+    Attributes:
+        level: Brings the rule's price to the target revenue.
+        scale: Restores that revenue after the strength and the caps.
+        present: The column of the present price, then that of exposure if the first is an earned amount.
+        ceiling: 1 for a probability.
+    """
+
+    rule: R
+    level: float
+    scale: float
+    present: tuple[str, ...]
+    ceiling: float | None
+
+
+@dataclass(kw_only=True)
+class PriceCorrection(Correction):
+    """Adds `fair_price`, a rate per unit of exposure.
+
+    Args:
+        strength: From 0, the present price, to 1, the method's own.
+        max_increase: The most that any price may rise, as a share: 0.1 is 10%.
+        max_decrease: The most that any price may fall.
+        revenue: What the prices add up to on the fitted book, after the caps: its present `"premium"`, its
+            `"claims"`, or `"none"` to leave the method's own level. By default the premium, if the book has one.
+        least_people: Nothing is learnt of a group, a level or a range of prices from fewer people, so that the saved
+            file gives nobody away. Give 1 if each row is a cell of many policies.
+    """
+
+    column: ClassVar[str] = "fair_price"
+    stance: ClassVar[str]
+    """The profile that it serves."""
+    rule_type: ClassVar[Any]
+    variants: ClassVar[dict[str, dict[str, Any]]] = {}
+    """Other options that a comparison tries too, by name."""
+
+    strength: float = 1.0
+    max_increase: float | None = None
+    max_decrease: float | None = None
+    revenue: Revenue | None = None
+    least_people: int = LEAST_PEOPLE
+    _why_not_saved: str | None = field(default=None, init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(is_between(self.strength, 0, 1), "strength", "from 0 to 1", self.strength)
+        for name in ("max_increase", "max_decrease"):
+            cap = getattr(self, name)
+            require(cap is None or is_between(cap, 0, 1), name, "a share from 0 to 1, such as 0.1 for 10%", cap)
+        require(self.revenue in (None, "premium", "claims", "none"), "revenue", "premium, claims or none", self.revenue)
+        require(is_between(self.least_people, 1, np.inf), "least_people", "1 or more", self.least_people)
+
+    @classmethod
+    def state_type(cls) -> Any:
+        return Tariff[cls.rule_type]  # type: ignore[name-defined]
+
+    @abstractmethod
+    def _fit_rule(self, sample: Sample) -> Rule: ...
+
+    def _fit(self, book: Portfolio) -> None:
+        self.fit_sample(Sample.of(book))
+
+    def fit_sample(self, sample: Sample, *, is_trial: bool = False) -> Self:
+        """Fit on rows that are already in memory, sharing the models fitted on them so far.
+
+        A trial prices other rows and is never saved, so it need not bring in the revenue of these to the last digit.
+        """
+        book, roles = sample.book, sample.book.roles
+        if self._is_tied and not book.has("price"):
+            raise InputError("A strength below 1, or a cap, is relative to the present price. Give --price.")
+        cells, weight = self.small_cells(book), sample["exposure"]
+        rule = cells.with_rough_spans(self._fit_rule(cells.without_small_groups(sample)).pooled(cells))
+        raw = rule.rough_price(sample.rows) if is_trial else rule.price(sample.rows)
+        if (raw < 0).any():
+            raise InputError(f"The method gives {count((raw < 0).sum(), 'row')} a negative price. Choose another.")
+        # A row without a price is no part of the revenue, before or after.
+        priced = ~np.isnan(raw) & ~cells.traceable(sample)
+        if not (raw[priced] @ weight[priced]) > 0:
+            raise InputError("The method gave no row a price above zero, so there is nothing to deploy.")
+        target = self._target(sample, priced) or float(raw[priced] @ weight[priced])
+        is_chance = book.outcome.is_yes_no and not roles.exposure
+        tariff: Tariff[Any] = Tariff(
+            protected=tuple(roles.protected),
+            sample=sample.record(),
+            rule=rule,
+            level=float(target / (raw[priced] @ weight[priced])),
+            scale=1.0,
+            present=tuple(filter(None, (roles.earned, roles.exposure) if roles.earned else (roles.price,))),
+            ceiling=1.0 if is_chance else None,
+        )
+        wanted, low, high = (part[priced] for part in self._wanted(tariff, raw, sample.rows))
+        tariff.scale = 1.0 if self.revenue == "none" else neutral_scale(wanted, low, high, weight[priced], target)
+        self._fitted, self._why_not_saved = tariff, cells.obstacle
+        return self
+
+    def small_cells(self, book: Portfolio) -> SmallCells:
+        return SmallCells.of(book, self.least_people)
+
+    def to_json(self) -> str:
+        if self._why_not_saved:
+            raise InputError(self._why_not_saved)
+        return super().to_json()
+
+    def price(self, rows: Rows) -> Floats:
+        """The final price of rows in memory."""
+        wanted, low, high = self._wanted(self.fitted, self.fitted.rule.price(rows), rows)
+        if (wanted < 0).any():
+            raise InputError(f"The correction gives a negative price, {amount(np.nanmin(wanted))}. Choose another.")
+        return np.asarray(np.clip(self.fitted.scale * wanted, low, high))
+
+    @property
+    def needs_price(self) -> bool:
+        """Whether a quote reads the present price."""
+        return bool(self._is_tied or self.fitted.rule.needs_price)
+
+    @property
+    def inputs(self) -> dict[str, bool]:
+        return dict(self.fitted.rule.inputs) | dict.fromkeys(self._figures, True)
+
+    def rating_table(self, book: Portfolio | None = None) -> pl.DataFrame:
+        """A base rate and relativities. Unless the prices are exactly such a product, give a `book` to distil them on.
+
+        A distilled table states its error in a last row, `(error)`.
+        """
+        if exact := self.exact_table() or self._exact_multiples():
+            return exact.to_frame()
+        if book is None:
+            raise InputError("These prices are not a product of relativities. Give the book, to distil a table on.")
+        return self.distilled(Sample.of(book)).to_frame()
+
+    def distilled(self, sample: Sample) -> Distilled:
+        """The nearest rating table: of multipliers of the present price if a quote needs that, else of prices."""
+        if exact := self._exact_multiples():
+            return exact
+        roles = sample.book.roles
+        factors = [name for name in roles.factors if name not in roles.protected]
+        names = [*factors, *(name for name in roles.protected if name in self.inputs)]
+        uncapped = self.fitted.scale * self._wanted(self.fitted, self.fitted.rule.price(sample.rows), sample.rows)[0]
+        price = np.minimum(uncapped, self.fitted.ceiling or np.inf)
+        # A price that the factors give says no more in a table. Any other would tell who has each rare level.
+        cells = self.small_cells(sample.book) if self.needs_price or self.needs_protected else None
+        return distil(sample, names, price, self._caps, cells, of_present=self.needs_price)
+
+    def exact_table(self) -> RatingTable | None:
+        return None if self.needs_price else self._rule_table()
+
+    def _exact_multiples(self) -> Distilled | None:
+        table = self._rule_table() if self.fitted.rule.needs_price and self.strength == 1 else None
+        return Distilled(table, True, self._caps, 0.0, 0.0) if table else None
+
+    def _rule_table(self) -> RatingTable | None:
+        table: RatingTable | None = None if self.fitted.ceiling else self.fitted.rule.table()
+        return table and table.scaled(self.fitted.level * self.fitted.scale)
+
+    @property
+    def _caps(self) -> Caps:
+        return Caps(
+            least=None if self.max_decrease is None else 1 - self.max_decrease,
+            most=None if self.max_increase is None else 1 + self.max_increase,
+        )
+
+    @property
+    def _is_tied(self) -> bool:
+        return self.strength < 1 or self.max_increase is not None or self.max_decrease is not None
+
+    @property
+    def _figures(self) -> list[str]:
+        return list(self.fitted.present) if self.needs_price else []
+
+    def _apply(self, rows: Rows) -> pl.Series:
+        if not self.needs_price:
+            return pl.Series(self.price(rows), nan_to_null=True)
+        present, *exposure = map(rows.number, self._figures)
+        if not exposure:
+            return pl.Series(self.price(replace(rows, price=present)), nan_to_null=True)
+        idle = exposure[0] == 0
+        rated = replace(rows, price=present / np.where(idle, np.inf, exposure[0]), remarks={})
+        price = self.price(rated)
+        for text, which in rated.remarks.items():
+            rows.remark(text, which & ~idle)
+        rows.remark(Unpriced(f'no price, since "{self._figures[1]}" is zero and so there is no present rate'), idle)
+        return pl.Series(np.where(idle, np.nan, price), nan_to_null=True)
+
+    def _target(self, sample: Sample, priced: Any) -> float | None:
+        book = sample.book
+        revenue = self.revenue or ("premium" if book.has("price") else "claims" if book.has("outcome") else "none")
+        if revenue == "none":
+            return None
+        role, column = ("price", "expected") if revenue == "premium" else ("outcome", "outcome")
+        if not book.has(role) or (total := float(sample[column][priced].sum())) <= 0:
+            raise InputError(f"To balance to the book's {revenue}, give --{role}, with a total above zero.")
+        return total
+
+    def _wanted(self, tariff: "Tariff[Any]", raw: Floats, rows: Rows) -> tuple[Floats, Floats, Floats]:
+        """The price before caps, and the least and the most that it may be."""
+        wanted, low, high = tariff.level * raw, np.zeros_like(raw), np.full_like(raw, tariff.ceiling or np.inf)
+        if self.strength < 1:
+            wanted = self.strength * wanted + (1 - self.strength) * rows.present
+        least, most = self._caps
+        if least is not None:
+            low = rows.present * least
+        if most is not None:
+            high = np.minimum(high, rows.present * most)
+        return wanted, low, high
+
+
+def require_corrections(given: Mapping[str, PriceCorrection] | None) -> None:
+    require(isinstance(given, Mapping | None), "corrections", 'a dictionary such as {"ours": correction}', given)
+    for name, correction in (given or {}).items():
+        require(isinstance(correction, PriceCorrection), f'"{name}"', "a correction of prices", correction)

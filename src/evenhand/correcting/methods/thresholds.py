@@ -1,0 +1,206 @@
+"""A threshold on the score for each group, so that an error rate is the same for all within a fixed budget."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import narwhals as nw
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from evenhand.book.portfolio import Portfolio
+from evenhand.book.rows import Rows
+from evenhand.correcting.methods.base import Correction, Fitted
+from evenhand.correcting.methods.ladder import Ladder
+from evenhand.errors import InputError, RowsError, is_between, require
+from evenhand.models import fitting
+from evenhand.models.coding import Groups, inputs_of
+from evenhand.models.stored import expect
+from evenhand.stats import disclosure
+from evenhand.stats.rounding import powers_of_ten_around
+from evenhand.stats.thresholds import Cuts, Outcome, best_cuts
+from evenhand.wording import exact, listing, percent
+
+PARITIES = {
+    "selection_rate": ("selection_rate",),
+    "false_positive_rate": ("false_positive_rate",),
+    "true_positive_rate": ("true_positive_rate",),
+    "equalised_odds": ("false_positive_rate", "true_positive_rate"),
+}
+LEAST_PEOPLE = 30
+"""A group with fewer people behind its rate keeps the common threshold, if two others have that many."""
+
+
+class Cutoffs(Fitted, tag="cutoffs"):
+    """A threshold for each group, or one for all if there are no `groups`. None selects nobody.
+
+    Attributes:
+        budget: The share that could be selected, and `selected` that which was. Rounded if a group has few people.
+        gap: The largest ratio between two groups' rates on the fitted book. None if one of them is zero, or if
+            no two groups are compared.
+        too_small: The groups that keep the common threshold, and are no part of that gap.
+        common: The one threshold that the budget would allow for all. A group that the fit never saw may get it.
+        span: The powers of ten between which the scores of the fitted book lay.
+    """
+
+    score: str
+    groups: Groups | None
+    thresholds: tuple[float | None, ...]
+    budget: float
+    selected: float
+    gap: float | None
+    too_small: tuple[str, ...]
+    common: float | None = None
+    span: tuple[float, float] | None = None
+
+    def __post_init__(self) -> None:
+        expect(len(self.thresholds) == (len(self.groups.labels) if self.groups else 1), "a group has no threshold")
+
+
+@dataclass(kw_only=True)
+class Thresholds(Correction):
+    """Adds `fair_decision`: whether the score is at least the threshold of the person's group.
+
+    The thresholds find the most true positives that parity and the budget allow. There is no lottery, so where
+    ties in the score put parity out of reach, the gap is the least that can be had. It reads the protected attribute
+    at decision time, which is direct discrimination, unless it is `blind`.
+
+    Args:
+        parity: `"selection_rate"`, `"false_positive_rate"`, `"true_positive_rate"` or `"equalised_odds"`.
+        budget: The greatest share that may be selected. By default the share selected today.
+        tolerance: The greatest ratio allowed between two groups' rates.
+        least_use: The share of the budget that must be used, so that parity is not reached by selecting nobody.
+        false_positive_cost: What a false positive costs, where a true positive gains 1.
+        blind: One threshold for all: the best that never reads the attribute.
+    """
+
+    method: ClassVar[str] = "thresholds"
+    column: ClassVar[str] = "fair_decision"
+    dtype: ClassVar[type[pl.DataType]] = pl.Boolean
+
+    parity: str = "false_positive_rate"
+    budget: float | None = None
+    tolerance: float = 1.05
+    least_use: float = 0.95
+    false_positive_cost: float = 0.0
+    blind: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.parity == "false_negative_rate":
+            raise InputError(
+                "Equal rates of false negatives are equal rates of true positives. Give --parity true_positive_rate."
+            )
+        require(
+            isinstance(self.parity, str) and self.parity in PARITIES,
+            "parity",
+            listing(PARITIES, last="or"),
+            self.parity,
+        )
+        require(self.budget is None or is_between(self.budget, 1e-9, 1), "budget", "a share, such as 0.2", self.budget)
+        require(is_between(self.tolerance, 1, 1e9), "tolerance", "a ratio of 1 or more, such as 1.05", self.tolerance)
+        require(is_between(self.least_use, 0, 1), "least_use", "from 0 to 1", self.least_use)
+        require(
+            is_between(self.false_positive_cost, 0, 1e9), "false_positive_cost", "0 or more", self.false_positive_cost
+        )
+
+    @classmethod
+    def state_type(cls) -> Any:
+        return Cutoffs
+
+    @property
+    def inputs(self) -> dict[str, bool]:
+        return {self.fitted.score: True} | (inputs_of([self.fitted.groups.term]) if self.fitted.groups else {})
+
+    def decide(self, rows: Rows) -> NDArray[np.bool_]:
+        cutoffs: Cutoffs = self.fitted
+        score, title = rows.number(cutoffs.score), f'Column "{cutoffs.score}"'
+        if empty := np.flatnonzero(np.isnan(score)).tolist():
+            raise RowsError(f"{title} is empty in some rows, and no decision can be made without it.", empty)
+        are_chances = cutoffs.span is not None and cutoffs.span[0] >= 0 and cutoffs.span[1] <= 1
+        if are_chances and (large := np.flatnonzero(score > 2).tolist()):
+            raise RowsError(
+                f"{title} ran from 0 to 1 when fitted, and here holds {exact(score[large[0]])}. Give it on that scale.",
+                large,
+            )
+        rows.remark_outside(cutoffs.score, cutoffs.span)
+        # The code of an unseen group is −1, which picks the common threshold at the end.
+        thresholds = np.array([np.inf if each is None else each for each in (*cutoffs.thresholds, cutoffs.common)])
+        groups = cutoffs.groups.encode(rows, strict=cutoffs.common is None) if cutoffs.groups else 0
+        return np.asarray(score >= thresholds[groups])
+
+    def _apply(self, rows: Rows) -> pl.Series:
+        return pl.Series(self.decide(rows))
+
+    def _fit(self, book: Portfolio) -> None:
+        ladder, budget, attribute = Ladder.of(book), self.budget_for(book), fitting.joint_attribute(book)
+        steps, outcome, is_small = self.choose(ladder, budget)
+        selected = outcome.selected / ladder.exposure
+        if selected < self.least_use * budget * (1 - 1e-9) and not self.blind:
+            raise InputError(
+                f"Ties in the score allow selecting {percent(selected)} at most within a budget of {percent(budget)}. "
+                "Change --budget, or lower --least-use."
+            )
+        common = ladder.common_threshold(budget)
+        thresholds = [
+            ladder.threshold(group, step) if has_own else common
+            for group, step, has_own in zip(ladder.groups, steps, self._have_own(is_small), strict=True)
+        ]
+        # A report leaves a handful of people out, so these shares of everyone must be too rough to subtract it from.
+        has_handful = any(map(disclosure.is_few, ladder.head_counts))
+        digits = max(math.floor(math.log10(ladder.head_counts.sum() / disclosure.LEAST_PEOPLE)) - 1, 0)
+        kept, selected = (round(share, digits) if has_handful else share for share in (budget, float(selected)))
+        self._fitted = Cutoffs(
+            protected=tuple(book.roles.protected),
+            sample={"rows": book.overview.rows},
+            score=book.roles.score or "",
+            groups=None if self.blind else Groups.of(book, attribute),
+            thresholds=tuple(thresholds[:1] if self.blind else thresholds),
+            budget=kept if self.budget is None else budget,
+            selected=selected,
+            gap=float(outcome.gap) if np.isfinite(outcome.gap) else None,
+            too_small=tuple(label for label, small in zip(attribute.labels, is_small, strict=True) if small),
+            common=common,
+            span=powers_of_ten_around(ladder.lowest[-1], ladder.highest[1]),
+        )
+
+    def budget_for(self, book: Portfolio) -> float:
+        if self.budget is not None:
+            return float(self.budget)
+        if not book.has("decision"):
+            raise InputError("Give --budget, or today's decision as --decision or --threshold to take it from.")
+        selected = book.answer(book.query(sums={"total": nw.col("decision") * nw.col("exposure")}))["total"]
+        if not selected:
+            raise InputError("Nobody is selected today, so there is no budget to keep. Give --budget.")
+        return float(selected / book.overview.exposure)
+
+    def choose(self, ladder: Ladder, budget: float) -> tuple[list[int], Outcome, NDArray[np.bool_]]:
+        """Each group's step on the ladder, what that gives, and which groups are too small to compare."""
+        metrics = PARITIES[self.parity]
+        is_small, common = self._too_small(ladder), ladder.common(budget)
+        is_compared = ~is_small & ((~is_small).sum() >= 2)
+        options, groups = [], []
+        for group, has_own, compared in zip(ladder.groups, self._have_own(is_small), is_compared, strict=True):
+            at = np.flatnonzero(np.diff(group.selected, prepend=-1) > 0) if has_own else np.array([group.step(common)])
+            utility = group.positives[at] - self.false_positive_cost * group.negatives[at]
+            options.append(at)
+            groups.append(Cuts(group.selected[at], utility, np.where(compared, group.rates(metrics)[:, at], np.nan)))
+        most = budget * ladder.exposure
+        outcome = best_cuts(groups, self.least_use * most * (1 - 1e-12), most * (1 + 1e-12), self.tolerance)
+        return [int(at[chosen]) for at, chosen in zip(options, outcome.choice, strict=True)], outcome, is_small
+
+    def _too_small(self, ladder: Ladder) -> NDArray[np.bool_]:
+        people = np.min([ladder.people[metric] for metric in PARITIES[self.parity]], axis=0)
+        # A threshold fitted to a handful of people would tell their scores.
+        is_handful = ladder.head_counts < disclosure.LEAST_PEOPLE
+        if (people >= 1).sum() < 2 and not is_handful.any():
+            raise InputError(
+                f"Fewer than two groups have a {self.parity.replace('_', ' ')}, so there is no parity to seek."
+            )
+        people = np.where(is_handful, 0, people)
+        return np.asarray(people < (LEAST_PEOPLE if (people >= LEAST_PEOPLE).sum() >= 2 else 1))
+
+    def _have_own(self, is_small: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """Which groups get a threshold of their own."""
+        return ~is_small & (not self.blind and (~is_small).sum() >= 2)

@@ -1,0 +1,78 @@
+"""The five benchmark premiums of Côté, Côté and Charpentier, and what they say of each policy."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from evenhand.book.portfolio import Portfolio, start_run
+from evenhand.book.rows import Rows
+from evenhand.book.sample import Sample
+from evenhand.correcting.methods.models import best_estimate
+from evenhand.correcting.methods.wasserstein import transport
+from evenhand.engine.backends import batches
+from evenhand.engine.threads import one_thread
+from evenhand.io.table import LINE
+from evenhand.models import fitting
+from evenhand.stats.estimates import Floats, divide
+
+PREMIUMS = ("best_estimate", "unaware", "aware", "corrective", "hyperaware")
+READS_PROTECTED = ("best_estimate", "corrective")
+
+
+class Benchmarks:
+    """The premiums as pure costs, from models fitted on one sample."""
+
+    def __init__(self, sample: Sample, model: Any = None, propensity: Any = None) -> None:
+        attribute = fitting.joint_attribute(sample.book)
+        self.costs, self.chances = best_estimate(sample, model), fitting.propensity(sample, attribute, propensity)
+        self.shares = fitting.group_shares(sample, attribute)
+        self.transport = transport(sample, self.costs, None)
+
+    def premiums(self, rows: Rows) -> dict[str, Floats]:
+        costs, chances = self.costs.predict(rows), fitting.chances_of(self.chances, rows)
+        groups = self.transport.groups.encode(rows)
+        return {
+            "best_estimate": fitting.own(costs, groups),
+            "unaware": fitting.mixed(costs, chances),
+            "aware": fitting.mixed(costs, self.shares),
+            "corrective": self.transport.own(costs, groups),
+            "hyperaware": self.transport.averaged(costs, chances),
+        }
+
+
+@one_thread()
+def benchmark_premiums(book: Portfolio, *, model: Any = None, propensity: Any = None) -> pl.DataFrame:
+    """A row for each policy, in order, with the five benchmark premiums and the gaps between them.
+
+    | Column | Holds, per unit of exposure |
+    |---|---|
+    | `best_estimate` | μ(x, d), which reads the attribute |
+    | `unaware` | u, the best estimate averaged by the chance of each group given the factors |
+    | `aware` | h, the discrimination-free price |
+    | `corrective` | The best estimate with the same distribution in every group |
+    | `hyperaware` | That, averaged by the chance of each group |
+    | `proxy_vulnerability` | u − h: what this policy pays, under an unaware tariff, for what its factors reveal |
+    | `risk_spread` | The range of μ over the groups |
+    | `parity_cost` | The corrective premium less μ |
+    | `fairness_range` | The range of the five |
+    | `commercial_loading`, `commercial_burden` | The book's price less h, and that over h |
+    """
+    book = start_run(book)
+    benchmarks = Benchmarks(Sample.of(book), model, propensity)
+    tables = []
+    for batch in batches(book.frame):
+        rows = Sample(book, batch).rows
+        five = benchmarks.premiums(rows)
+        gaps = {
+            "proxy_vulnerability": five["unaware"] - five["aware"],
+            "risk_spread": np.ptp(benchmarks.costs.predict(rows), axis=1),
+            "parity_cost": five["corrective"] - five["best_estimate"],
+            "fairness_range": np.ptp(list(five.values()), axis=0),
+        }
+        if rows.price is not None:
+            loading = rows.price - five["aware"]
+            gaps |= {"commercial_loading": loading, "commercial_burden": divide(loading, five["aware"])}
+        place = {book.table.position: batch[LINE]} if LINE in batch else {}
+        tables.append(pl.DataFrame(place | five | gaps, nan_to_null=True))
+    return pl.concat(tables)

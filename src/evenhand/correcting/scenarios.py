@@ -1,0 +1,353 @@
+"""Alternative prices for the same held-out rows, measured in the same way."""
+
+import copy
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evenhand.auditing.checks import calibration, conditional_independence, direct_use, independence, proxy
+from evenhand.auditing.checks.calibration import relative_calibration
+from evenhand.auditing.checks.parts.experience import RELATIVE
+from evenhand.auditing.checks.proxy import UNSUPPORTED, proxy_sizes
+from evenhand.auditing.checks.registry import resolve
+from evenhand.auditing.group_sums import by_division
+from evenhand.book.portfolio import Portfolio
+from evenhand.book.rows import Rows
+from evenhand.book.sample import Sample
+from evenhand.correcting.methods.prices import PriceCorrection
+from evenhand.errors import InputError
+from evenhand.models.like_for_like import held_out_book
+from evenhand.results.details import Details
+from evenhand.results.findings import Finding
+from evenhand.stats.deviance import relative_change
+from evenhand.stats.disclosure import is_few
+from evenhand.stats.estimates import Floats, divide
+
+CHECK = "comparison"
+TODAY = "today"
+FOLDS = 3
+GAPS = {
+    "actuarial": RELATIVE,
+    "discrimination-free": "proxy_ratio",
+    "solidarity": "price_ratio",
+    "responsibility": "conditional_price_ratio",
+}
+"""The whole-book ratio by which each stance is followed from one scenario to another."""
+DIRECT = "direct_price_ratio"
+"""The discrimination-free stance also judges this: the ratio between people alike in every factor."""
+_SHOWN = (*GAPS.values(), UNSUPPORTED, "proxy_discrimination", "demographic_unfairness")
+NOTICEABLE = 0.1
+"""A change in one policy's price of more than this share is counted."""
+LEAST_GAIN = 0.1
+"""A gap must narrow by this share of itself, to count as narrower."""
+VISIBLE = 0.0005
+"""A smaller share is printed as 0.0%."""
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """A price for every row of a sample, each from a fit that did not see that row. NaN where there is none.
+
+    Attributes:
+        of_one_fit: Every row's price from a single fit, since folds blur what determines a price. None if a quote
+            reads neither the attribute nor the present price, which may hold it.
+        rebuilds: It sets today's tariff aside, and prices from claims.
+    """
+
+    name: str
+    price: Floats
+    needs_protected: bool = False
+    stance: str | None = None
+    of_one_fit: Floats | None = None
+    rebuilds: bool = False
+
+
+@dataclass(frozen=True)
+class Description:
+    """What a result says of a scenario. A correction `serves` a stance, and a benchmark none."""
+
+    serves: str | None
+    needs_protected: bool
+    rebuilds: bool
+
+
+@dataclass(frozen=True)
+class Compared(Details):
+    """Some scenarios of prices by name, today's first, and their `small_group_gaps`."""
+
+    scenarios: dict[str, Description]
+    small_groups: dict[str, dict[str, bool]]
+
+
+def cross_fitted(sample: Sample, fit: Callable[[Sample], Callable[[Rows], Any]]) -> Any:
+    """Fit on all folds but one and apply to that one, in turn. The last axis of the answer is the row."""
+    folds = list(sample.folds(FOLDS))
+    if len(folds) < FOLDS:
+        raise InputError("There are too few policyholders to hold any out. At least three are needed.")
+    try:
+        parts = [np.asarray(fit(learn)(_held_out_rows(sample, learn, held_out))) for learn, held_out in folds]
+    except InputError as error:
+        fit(sample)(sample.rows)  # A fault of the whole book is raised as it is. Any other is true only of a part.
+        raise InputError(
+            "This cannot be measured on held-out rows: it can be fitted on the whole book, but not with a third left "
+            f"out. More rows may help. With a third left out: {error}"
+        ) from error
+    answer = np.empty((*parts[0].shape[:-1], len(sample)))
+    for part, (_, held_out) in zip(parts, folds, strict=True):
+        answer[..., np.flatnonzero(held_out)] = part
+    return answer
+
+
+def _held_out_rows(sample: Sample, learn: Sample, held_out: NDArray[np.bool_]) -> Rows:
+    """The same rows for every scenario, so that they share what the fold's models predict."""
+    return learn.remember(("held out", sample), lambda: sample.rows.where(held_out))
+
+
+def _trial(correction: PriceCorrection, learn: Sample) -> PriceCorrection:
+    def fit() -> tuple[PriceCorrection, PriceCorrection]:
+        # The correction is kept too, so that no other can come to have its id.
+        return correction, copy.copy(correction).fit_sample(learn, is_trial=True)
+
+    return learn.remember(("trial", id(correction)), fit)[1]
+
+
+def trial_jobs(correction: PriceCorrection, sample: Sample) -> list[Callable[[], object]]:
+    """The fits that `held_out` will need, the last first, if another thread may do them."""
+
+    def fit(fold: int) -> PriceCorrection:
+        return _trial(correction, list(sample.folds(FOLDS))[fold][0])
+
+    return [partial(fit, fold) for fold in reversed(range(FOLDS)) if correction.is_self_contained]
+
+
+def held_out(name: str, correction: PriceCorrection, sample: Sample) -> Scenario:
+    price = cross_fitted(sample, lambda learn: _trial(correction, learn).price)
+    *_, (last, _) = sample.folds(FOLDS)
+    trial = _trial(correction, last)
+    may_read = trial.needs_protected or trial.needs_price
+    of_one_fit = trial.price(sample.rows) if may_read and trial.stance == "discrimination-free" else None
+    rebuilds = trial.fitted.rule.rebuilds and sample.book.has("price")
+    return Scenario(name, price, trial.needs_protected, trial.stance, of_one_fit, rebuilds)
+
+
+def measure(sample: Sample, scenario: Scenario, today: Scenario, model: Any = None) -> list[Finding]:
+    """A scenario's accuracy, revenue and fairness, and who pays more or less under it than today."""
+    # A row that a method cannot price is compared at its present price, and counted.
+    unpriced = np.isnan(scenario.price)
+    price, weight = np.where(unpriced, today.price, scenario.price), sample["exposure"]
+    change = price - today.price
+    noticeable = (NOTICEABLE + 1e-9) * today.price  # A price held at a cap of that size is not beyond it.
+    figures = {
+        "revenue": weight @ price,
+        "needs_protected": float(scenario.needs_protected),
+        "unpriced_share": np.average(unpriced, weights=weight),
+        "mean_absolute_change": divide(weight @ np.abs(change), weight @ today.price),
+        "share_paying_more": np.average(change > noticeable, weights=weight),
+        "share_paying_less": np.average(change < -noticeable, weights=weight),
+    }
+    blank = Finding(CHECK, "", exposure=weight.sum(), people=sample.head_count)
+    findings = [replace(blank, metric=name, estimate=float(value)) for name, value in figures.items()]
+    if sample.book.has("outcome") and sample["outcome"].sum() > 0:
+        findings += _accuracy(sample, price, today.price, blank)
+    of_one_fit = today.price if scenario is today else scenario.of_one_fit
+    if of_one_fit is not None:
+        of_one_fit = np.where(np.isnan(of_one_fit), today.price, of_one_fit)
+    book = held_out_book(sample, price, of_one_fit)
+    findings += _fairness(book, model, blank)
+    if scenario is today or scenario.stance == "discrimination-free":
+        findings += _direct_use(book, is_blind=of_one_fit is None)
+    if scenario is not today:
+        findings += _changes(sample, change, today.price)
+    return [replace(finding, check=CHECK, scenario=scenario.name) for finding in findings]
+
+
+def _accuracy(sample: Sample, price: Floats, present: Floats, blank: Finding) -> list[Finding]:
+    """Deviance once each price is brought to the level of the claims, so that a loading is no error."""
+    claims, weight, kind = sample["outcome"], sample["exposure"], sample.book.outcome
+    new, old = (kind.deviances(claims, each * claims.sum() / (weight @ each), weight) for each in (price, present))
+    estimate, low, high = relative_change(new, old)
+    return [
+        replace(blank, metric="deviance", estimate=new.sum() / weight.sum()),
+        replace(blank, metric="deviance_change", estimate=estimate, low=low, high=high),
+    ]
+
+
+def _fairness(book: Portfolio, model: Any, blank: Finding) -> list[Finding]:
+    # Of the first two checks, only the parts that are shown are worked out.
+    parts: dict[Any, Any] = {calibration: relative_calibration, proxy: partial(proxy_sizes, model=model)}
+    checks: list[Any] = [calibration, proxy, independence, conditional_independence]
+    found = [f for check in checks if not resolve(check).obstacle(book) for f in parts.get(check, check)(book)]
+    found = [
+        replace(f, metric=f"conditional_{f.metric}") if f.check == "conditional_independence" else f for f in found
+    ]
+    shown = [finding for finding in found if finding.metric in _SHOWN and finding.segment is None]
+    largest = []
+    for stance, metric in GAPS.items():
+        if found_widest := widest([f for f in shown if f.metric == metric]):
+            # The figure is one group's, so it is withheld with that group's own.
+            behind = {name: getattr(found_widest, name) for name in ("people", "cells", "reveals_few")}
+            largest.append(replace(blank, metric=gap_metric(stance), estimate=width(found_widest), **behind))
+    return [*shown, *largest]
+
+
+def _direct_use(book: Portfolio, *, is_blind: bool) -> list[Finding]:
+    check = resolve(direct_use)
+    found = [] if check.obstacle(book) else [f for f in check.run(book) if f.metric == check.metric]
+    # A segment that was sought and shows nothing would only add noise to the widest gap.
+    found = [replace(f, metric=DIRECT, verdict=None) for f in found if f.segment is None or f.p_value is not None]
+    blind = "A quote reads neither the attribute nor the present price."
+    return [replace(f, note=blind) if is_blind and f.estimate else f for f in found]
+
+
+def width(ratio: Finding) -> float:
+    """How far a ratio is from 1, as a share of the lower side."""
+    return max(ratio.estimate, 1 / ratio.estimate) - 1 if ratio.estimate else np.inf
+
+
+def widest(ratios: Iterable[Finding]) -> Finding | None:
+    """Of the ratios above zero, the furthest from 1."""
+    return max((ratio for ratio in ratios if ratio.estimate), key=width, default=None)
+
+
+def narrows(before: Finding, after: Finding) -> bool:
+    return width(before) >= VISIBLE and width(after) < (1 - LEAST_GAIN) * width(before)
+
+
+def beyond_noise(ratios: Sequence[Finding]) -> list[Finding]:
+    """Those of one scenario's ratios of one metric that differ from 1, allowing for their number."""
+    tests = len({(f.attribute, f.segment) if f.mirrored else at for at, f in enumerate(ratios)})
+    return [
+        f for f in ratios if f.estimate and width(f) >= VISIBLE and f.p_value is not None and f.p_value * tests < 0.05
+    ]
+
+
+def small_group_gaps(findings: Sequence[Finding], names: Sequence[str]) -> dict[str, dict[str, bool]]:
+    """For each metric in which a group of few people has a gap beyond noise, whether each scenario narrows it.
+
+    The first name is that of today. A report may say this much, though it cannot show the figures.
+    """
+    found = {}
+    for metric in (*GAPS.values(), UNSUPPORTED, DIRECT):
+        ratios = {name: [f for f in findings if (f.scenario, f.metric) == (name, metric)] for name in names}
+        before, *after = (widest(f for f in ratios[name] if is_few(f.people)) for name in names)
+        if before and any(is_few(f.people) for f in beyond_noise(ratios[names[0]])):
+            found[metric] = {name: narrows(before, gap) for name, gap in zip(names[1:], after, strict=True) if gap}
+    return found
+
+
+def gap_metric(stance: str) -> str:
+    """The metric for a stance's widest whole-book ratio, as a share above 1."""
+    return f"largest_{stance.replace('-', '_')}_gap"
+
+
+def _changes(sample: Sample, change: Floats, present: Floats) -> Iterator[Finding]:
+    """What each group, and each level of each factor, pays more in all and as a share."""
+    weight = sample["exposure"]
+    for blank, (more, paid) in by_division(sample, CHECK, weight * change, weight * present):
+        yield replace(blank, metric="price_change", estimate=more)
+        note = None if paid else "Nothing is paid here today."
+        yield replace(blank, metric="relative_price_change", estimate=float(divide(more, paid)), note=note)
+
+
+def disagreement(sample: Sample, scenarios: Sequence[Scenario]) -> Finding:
+    """The range of the scenarios' prices for one policy, on average, as a share of their mean."""
+    prices = np.stack([scenario.price for scenario in scenarios])
+    known = ~np.isnan(prices).any(axis=0)
+    weight = sample["exposure"][known]
+    spread = divide(weight @ np.ptp(prices[:, known], axis=0), weight @ prices[:, known].mean(axis=0))
+    return Finding(CHECK, "disagreement", estimate=float(spread), exposure=weight.sum(), people=sample.head_count)
+
+
+def descriptions(scenarios: Sequence[Scenario]) -> dict[str, Description]:
+    return {each.name: Description(each.stance, each.needs_protected, each.rebuilds) for each in scenarios}
+
+
+class Move(NamedTuple):
+    """What a correction does to the widest gap in one metric.
+
+    Attributes:
+        widths: Before and after. None for the gap of a small group, whose figures are withheld.
+        is_established: The gap was more than noise before.
+        ends_in_noise: It was, and though it is still visible it no longer is.
+    """
+
+    metric: str
+    widths: tuple[float, float] | None
+    narrows: bool
+    is_established: bool
+    ends_in_noise: bool = False
+
+
+class Measures:
+    """The findings of some scenarios, the first of which is the one to compare with."""
+
+    def __init__(self, findings: Sequence[Finding], names: Iterable[str]) -> None:
+        self.today, *self.others = self.names = list(names)
+        self.findings = [finding for finding in findings if finding.check == CHECK]
+        self._by_subject: dict[tuple[str | None, str], list[Finding]] = {}
+        for finding in self.findings:
+            self._by_subject.setdefault((finding.scenario, finding.metric), []).append(finding)
+
+    def of(self, scenario: str | None, metric: str) -> list[Finding]:
+        return self._by_subject.get((scenario, metric), [])
+
+    def value(self, scenario: str | None, metric: str) -> float | None:
+        return next((finding.estimate for finding in self.of(scenario, metric)), None)
+
+
+class Gains(Measures):
+    """What each scenario of prices does to today's gaps."""
+
+    def __init__(self, findings: Sequence[Finding], details: Compared) -> None:
+        super().__init__(findings, details.scenarios)
+        self.about, self._small_groups = details.scenarios, details.small_groups
+
+    def gap(self, scenario: str, stance: str) -> float | None:
+        """A stance's widest gap, among the groups whose figures may be shown."""
+        ratio = widest(self.of(scenario, GAPS[stance]))
+        return width(ratio) if ratio else None
+
+    def is_established(self, stance: str) -> bool:
+        """Whether today's gap is distinguishable from noise, in any group however small."""
+        return GAPS[stance] in self._small_groups or bool(beyond_noise(self.of(self.today, GAPS[stance])))
+
+    def gains(self, name: str) -> bool | None:
+        """Whether a correction narrows a gap that it is for. None if no such gap could be measured."""
+        moves = list(self.moves(name))
+        telling = [move for move in moves if move.is_established] or moves
+        return any(move.narrows for move in telling) if moves else None
+
+    def moves(self, name: str) -> Iterator[Move]:
+        """Small groups are followed apart, so that they neither give away a figure nor drown the others' gap."""
+        for metric in self._judged(name):
+            before, after = (widest(self.of(scenario, metric)) for scenario in (self.today, name))
+            if before and after:
+                is_established = bool(beyond_noise(self.of(self.today, metric)))
+                in_noise = is_established and width(after) >= VISIBLE and (after.p_value or 0) >= 0.05
+                yield Move(metric, (width(before), width(after)), narrows(before, after), is_established, in_noise)
+            if (is_narrower := self._small_groups.get(metric, {}).get(name)) is not None:
+                yield Move(metric, None, is_narrower, is_established=True)
+
+    def unmeasured(self, name: str) -> list[str]:
+        """The metrics that a correction is for, and that lack a figure before or after."""
+        return [m for m in self._judged(name) if not all(widest(self.of(each, m)) for each in (self.today, name))]
+
+    def widened(self, name: str) -> dict[str, tuple[float, float]]:
+        """The gaps of the other stances that it widens by a point or more, by metric: before and after."""
+        return {
+            metric: (before, after)
+            for stance, metric in GAPS.items()
+            if stance != self.about[name].serves
+            if (before := self.gap(self.today, stance)) is not None and (after := self.gap(name, stance)) is not None
+            if after > (1 + LEAST_GAIN) * before + 0.01
+        }
+
+    def _judged(self, name: str) -> list[str]:
+        """The metrics that a correction's stance judges."""
+        stance = self.about[name].serves
+        own = [GAPS[stance]] if stance in GAPS else []
+        return [*own, UNSUPPORTED, DIRECT] if stance == "discrimination-free" else own

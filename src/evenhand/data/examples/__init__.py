@@ -1,7 +1,0 @@
-"""Generated books whose truth is known, for the demos and for trying things out."""
-
-from evenhand.data.examples.job_seekers import JOB_SEEKER_ROLES, job_seekers
-from evenhand.data.examples.motor import MOTOR_ROLES, motor_book
-from evenhand.data.examples.underwriting import UNDERWRITING_ROLES, underwriting_book
-
-__all__ = ["JOB_SEEKER_ROLES", "MOTOR_ROLES", "UNDERWRITING_ROLES", "job_seekers", "motor_book", "underwriting_book"]

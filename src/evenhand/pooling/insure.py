@@ -1,0 +1,175 @@
+"""Insured decisions: the certain payoff that a forecast can offer, and how the forecaster fares."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import narwhals as nw
+import numpy as np
+import polars as pl
+from scipy import special
+
+from evenhand.auditing.checks.ranking import score_bands
+from evenhand.book.portfolio import Portfolio, start_run
+from evenhand.book.sample import Sample, numbered
+from evenhand.engine.threads import one_thread
+from evenhand.engine.totals import Dimension
+from evenhand.errors import InputError, is_between, require
+from evenhand.io.plain import plain_options
+from evenhand.pooling.coherence import coherence
+from evenhand.pooling.guarantees import Contracts, stakes
+from evenhand.results.details import Details, optional
+from evenhand.results.findings import Finding, Level
+from evenhand.results.privacy import Measured, with_privacy
+from evenhand.results.result import Result, Scope
+from evenhand.stats.estimates import CRITICAL_Z, Floats, divide
+from evenhand.stats.multiplicity import FAMILY_ERROR
+
+CHECK = "decision_insurance"
+_PAYOFF = "two amounts, if the event happens and if not, as 20,-10 or in Python [(20, -10)]"
+
+
+@dataclass(frozen=True)
+class Insurance(Details):
+    """The `quotes` that were tested, and whether some person or area has several of the insured events."""
+
+    quotes: Mapping[str, float] | None
+    has_repeats: bool | None = optional()
+
+
+@plain_options
+@one_thread()
+def insure(
+    book: Portfolio | None,
+    payoffs: Sequence[Sequence[float]] = (),
+    *,
+    loading: float = 0.0,
+    risk_aversion: float | None = None,
+    quotes: Mapping[str, float] | None = None,
+) -> Result[Insurance]:
+    """Insure each person's best action under the book's `score`. `result.people` has each row's contract.
+
+    Args:
+        payoffs: For each action, what it pays if the event happens and if it does not: `[(20, -10)]`.
+        loading: What the forecaster adds to the fair premium, as a share of it.
+        risk_aversion: A person's constant absolute risk aversion, per unit of payoff.
+        quotes: Prices of overlapping events, to test for coherence. With these alone, the book may be None.
+    """
+    coherent = list(_coherence(quotes)) if quotes else []
+    is_pairs = np.iterable(payoffs) and all(np.shape(pair) == (2,) for pair in payoffs)
+    require(is_pairs, "--payoff", _PAYOFF, payoffs)
+    if book is None:
+        require(bool(quotes), "The book", "given, unless there are quotes to test", book)
+        return Result(
+            "insure", Scope({"name": None}, (), {}, 0, 0, {}, 0.0, None, ()), coherent, details=Insurance(quotes)
+        )
+    book = start_run(book)
+    _check(book, payoffs, loading, risk_aversion)
+
+    def job(book: Portfolio) -> Measured:
+        result = _insure(book, payoffs, loading, risk_aversion)
+        result = replace(result, findings=[*coherent, *result.findings], details=replace(result.details, quotes=quotes))
+        return Measured.on_sample(result, Sample.of(book)) if book.has("outcome") else Measured.on_book(result, book)
+
+    return with_privacy(job, book)
+
+
+def _insure(
+    book: Portfolio, payoffs: Sequence[Sequence[float]], loading: float, risk_aversion: float | None
+) -> Result[Insurance]:
+    score, weight = (book.every_row(nw.col(role)).to_numpy() for role in ("score", "exposure"))
+    contracts = Contracts.of(score, payoffs, loading)
+    each = {"payout": contracts.payout, "premium": contracts.premium, "certain_payoff": contracts.certain_payoff}
+    each |= {"most_worth_paying": contracts.most_worth_paying(risk_aversion)} if risk_aversion else {}
+    used = weight > 0
+    person = numbered(book.every_row(nw.col(book.unit)).filter(used)) if book.unit else np.arange(used.sum())
+    area = book.roles.area
+    together = numbered(book.every_row(book.column(area).value).filter(used)) if area else person
+    blank = Finding(CHECK, "", exposure=weight.sum(), people=int(person.max()) + 1)
+    findings = [
+        replace(blank, metric=name, estimate=np.average(values[used], weights=weight[used]))
+        for name, values in each.items()
+    ]
+    outcome = book.every_row(nw.col("outcome")).to_numpy()[used] if book.has("outcome") else None
+    capital = Contracts.of(score[used], payoffs, loading).capital(weight[used], together, outcome)
+    findings.append(replace(blank, metric="capital", estimate=capital))
+    if book.has("outcome"):
+        findings += _results(book, payoffs, loading)
+    people = pl.DataFrame({"action": contracts.action + 1} | each, nan_to_null=True)
+    settings = {"payoffs": [list(pair) for pair in payoffs], "loading": loading, "risk_aversion": risk_aversion}
+    details = Insurance(None, has_repeats=bool(together.max() + 1 < used.sum()))
+    return Result("insure", Scope.of(book), findings, settings=settings, details=details, people=people)
+
+
+def _check(book: Portfolio, payoffs: Sequence[Sequence[float]], loading: float, risk_aversion: float | None) -> None:
+    if book.has("price") or not book.has("forecast"):
+        raise InputError("This needs --score, a probability from 0 to 1, and no --price.")
+    if book.overview.unchecked:
+        raise InputError("Profit needs every outcome. Give --missing drop, or leave --outcome out.")
+    are_amounts = all(is_between(payoff, -1e100, 1e100) for pair in payoffs for payoff in pair)
+    require(len(payoffs) > 0 and are_amounts, "--payoff", _PAYOFF, payoffs)
+    require(is_between(loading, 0, 10), "loading", "a share, such as 0.1", loading)
+    require(
+        risk_aversion is None or is_between(risk_aversion, 1e-12, 1e12), "risk_aversion", "above zero", risk_aversion
+    )
+
+
+def _results(book: Portfolio, payoffs: Sequence[Sequence[float]], loading: float) -> Iterator[Finding]:
+    sample, band = Sample.of(book), score_bands(book, 10)
+    contracts, weight = Contracts.of(sample["score"], payoffs, loading), sample["exposure"]
+    profit = contracts.profit(sample["outcome"])
+    blank = Finding(CHECK, "forecaster_profit")
+    yield _mean(sample, blank, profit, contracts.variance, weight)
+    for division in (band, *book.attributes):
+        codes = sample.groups(division)
+        for at in np.unique(codes[weight > 0]).tolist():
+            label = division.labels[at]
+            about = (
+                replace(blank, segment=f"score = {label}")
+                if division is band
+                else replace(blank, attribute=division.name, group=label)
+            )
+            about = replace(about, cells=((Level(division, at),),))
+            yield _mean(sample, about, profit, contracts.variance, weight * (codes == at))
+    columns = [book.column(name).levels(8) for name in dict.fromkeys([*book.roles.protected, *book.roles.factors])]
+    bets = [_bet(sample, split, contracts.payout) for split in ([band], *([band, column] for column in columns))]
+    yield from (replace(bet, p_adjusted=bet.p_value and min(1, bet.p_value * len(bets))) for bet in bets)
+
+
+def _mean(sample: Sample, blank: Finding, values: Floats, variance: Floats, weight: Floats) -> Finding:
+    """A mean per decision. Its error is what the forecast implies, or what was seen if that is more."""
+    if not weight.any():
+        return blank.noting("There are too few rows to hold any out.")
+    mean = np.average(values, weights=weight)
+    seen = np.bincount(sample.units if sample.areas is None else sample.areas, weight * (values - mean))
+    error = np.sqrt(max(seen @ seen, weight**2 @ variance)) / weight.sum()
+    p_value = 2 * special.ndtr(-divide(abs(mean), error, np.inf if mean else 0.0))
+    ends = {"low": mean - CRITICAL_Z * error, "high": mean + CRITICAL_Z * error, "p_value": p_value}
+    return replace(blank, estimate=mean, exposure=weight.sum(), people=len(np.unique(sample.units[weight > 0])), **ends)
+
+
+def _bet(sample: Sample, split: Sequence[Dimension], payout: Floats) -> Finding:
+    """Stakes of up to one payout by cell, chosen on half of the people and paid on the others."""
+    forecast, weight, sizes = sample["score"], sample["exposure"], [len(each.labels) for each in split]
+    cells = np.ravel_multi_index([sample.groups(each) for each in split], sizes)
+    excess, variance, learn = sample["outcome"] - forecast, forecast * (1 - forecast), weight * (sample["draw"] < 0.5)
+    stake = payout * stakes(cells, int(np.prod(sizes)), learn * excess, learn**2 * variance)[cells]
+    blank = Finding("bet", "bettor_profit", segment=" and ".join(each.name for each in split))
+    return _mean(sample, blank, stake * excess, stake**2 * variance, weight - learn)
+
+
+def beyond_noise(profits: Sequence[Finding]) -> list[Finding]:
+    """The groups on which the forecaster clearly gains or loses, allowing for how many there are."""
+    groups = [finding for finding in profits if finding.attribute]
+    return [f for f in groups if f.p_value is not None and f.p_value * len(groups) < FAMILY_ERROR]
+
+
+def best_bet(bets: Sequence[Finding]) -> Finding | None:
+    """The most profitable of those that win beyond noise."""
+    won = [f for f in bets if f.p_adjusted is not None and f.p_adjusted < FAMILY_ERROR and (f.estimate or 0) > 0]
+    return max(won, key=lambda finding: finding.estimate or 0, default=None)
+
+
+def _coherence(quotes: Mapping[str, float]) -> Iterator[Finding]:
+    found = coherence(quotes)
+    yield Finding("coherence", "sure_loss", estimate=found.sure_loss)
+    yield from (Finding("coherence", "stake", segment=event, estimate=stake) for event, stake in found.stakes.items())

@@ -1,0 +1,84 @@
+"""Results as files."""
+
+import json
+import os
+from collections.abc import Callable, Collection
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from evenhand.allocation.report import allocation_document
+from evenhand.correcting.comparison_report import comparison_document
+from evenhand.correcting.correction_report import correction_document
+from evenhand.correcting.thresholds_report import thresholds_document
+from evenhand.documents.blocks import Document
+from evenhand.documents.html import to_html
+from evenhand.documents.pdf import to_pdf
+from evenhand.errors import InputError, require
+from evenhand.explaining.report import explanation_document
+from evenhand.io.files import Content, write_files
+from evenhand.pooling.insurance_report import insurance_document
+from evenhand.pooling.market_report import market_document
+from evenhand.pooling.pool_report import pool_document
+from evenhand.results.result import Result
+from evenhand.reviewing.report import audit_document
+from evenhand.wording import listing
+
+FORMATS = (".html", ".pdf", ".xlsx", ".json")
+_DOCUMENTS: dict[str, Callable[[Result], Document]] = {
+    "audit": audit_document,
+    "correct": correction_document,
+    "compare": comparison_document,
+    "explain": explanation_document,
+    "allocate": allocation_document,
+    "pool": pool_document,
+    "simulate": market_document,
+    "insure": insurance_document,
+}
+
+
+def document(result: Result) -> Document:
+    """The report of a result, in no format yet."""
+    require(isinstance(result, Result), "The result", "what a job such as eh.audit returns", result)
+    result = result.circulated
+    if result.settings.get("method") == "thresholds":
+        return thresholds_document(result)
+    return _DOCUMENTS[result.command](result)
+
+
+def to_json(result: Result, *, small_cells: bool = False) -> str:
+    return json.dumps(result.to_dict(small_cells=small_cells), indent=1, allow_nan=False, default=str) + "\n"
+
+
+def render(report: Document, suffixes: Collection[str]) -> dict[str, Content]:
+    """The content of a page, a PDF or a workbook, for each of some endings."""
+    writers: dict[str, Callable[[Document], Content]] = {".html": to_html, ".pdf": to_pdf, ".xlsx": _to_workbook}
+    if len(suffixes) == 1:
+        return {suffix: writers[suffix](report) for suffix in suffixes}
+    for chart in report.charts:
+        _ = chart.svg  # Drawn here, so that no two threads draw it.
+    # Typst works without Python's lock, so the others get on beside it.
+    with ThreadPoolExecutor() as threads:
+        started = {suffix: threads.submit(writers[suffix], report) for suffix in suffixes}
+    return {suffix: content.result() for suffix, content in started.items()}
+
+
+def _to_workbook(report: Document) -> bytes:
+    from evenhand.documents.workbook import to_workbook
+
+    return to_workbook(report)
+
+
+def write_report(result: Result, path: str | os.PathLike[str], *, small_cells: bool = False) -> Path:
+    """Write a result as `.html`, `.pdf`, `.xlsx` or `.json`, by the ending of `path`.
+
+    The file is written whole or not at all. A PDF needs the `pdf` extra. With `small_cells`, the JSON holds the
+    figures of under 10 people too.
+    """
+    path = Path(path)
+    if (suffix := path.suffix.lower()) not in FORMATS:
+        raise InputError(f'A report\'s name must end in {listing(FORMATS, last="or")}, and "{path.name}" does not.')
+    content = (
+        to_json(result, small_cells=small_cells) if suffix == ".json" else render(document(result), [suffix])[suffix]
+    )
+    write_files(path.parent, {path.name: content}, inputs=result.scope.paths)
+    return path

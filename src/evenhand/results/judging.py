@@ -1,0 +1,111 @@
+"""Turns measurements into verdicts. Noise is not a finding, and a thin sample is not a pass."""
+
+import math
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from evenhand.results.findings import Finding, Restatement, Verdict
+from evenhand.results.profile import Limit, Profile
+from evenhand.stats.multiplicity import FAMILY_ERROR, holm
+from evenhand.wording import amount
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """Findings as one profile sees them, and its verdict on them all."""
+
+    profile: Profile
+    verdict: Verdict
+    findings: tuple[Finding, ...]
+
+    @property
+    def holds(self) -> str:
+        """What the profile holds, in the words that fit the findings: of prices, of decisions, or both."""
+        decided = {finding.of_decisions for finding in self.judged if finding.attribute}
+        profile = self.profile
+        if True not in decided or not profile.holds_of_decisions:
+            return profile.holds
+        if decided == {True}:
+            return profile.holds_of_decisions
+        return f"{profile.holds} and {profile.holds_of_decisions}"
+
+    @cached_property
+    def judged(self) -> list[Finding]:
+        return [finding for finding in self.findings if self.profile.limit(finding)]
+
+
+def judge(findings: Sequence[Finding], profile: Profile) -> Judgement:
+    """Give each finding that the profile covers an adjusted p-value and a verdict."""
+    limits = {at: limit for at, finding in enumerate(findings) if (limit := profile.limit(finding))}
+    adjusted = _adjust({at: findings[at] for at, limit in limits.items() if limit.adjusted})
+    seen = list(findings)
+    for at, limit in limits.items():
+        seen[at] = _with_verdict(replace(findings[at], p_adjusted=adjusted.get(at)), limit)
+    return Judgement(profile, _overall(seen, profile), tuple(seen))
+
+
+def _adjust(family: dict[int, Finding]) -> dict[int, float]:
+    """Holm's adjustment, with the error shared equally between whole-book comparisons and segments."""
+    halves: defaultdict[bool, defaultdict[Hashable, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for at, finding in family.items():
+        if finding.p_value is not None:
+            test = (finding.check, finding.metric, finding.attribute, finding.segment) if finding.mirrored else at
+            halves[finding.segment is None][test].append(at)
+    adjusted: dict[int, float] = {}
+    for tests in halves.values():
+        p_values = np.array([max(family[at].p_value or 0.0 for at in rows) for rows in tests.values()])
+        unlisted = sum(family[at].unlisted for rows in tests.values() for at in rows)
+        for rows, p_value in zip(tests.values(), holm(p_values, unlisted=unlisted), strict=True):
+            adjusted |= dict.fromkeys(rows, min(1.0, len(halves) * p_value))
+    return adjusted
+
+
+def _with_verdict(finding: Finding, limit: Limit) -> Finding:
+    estimate, low, high = finding.estimate, finding.low, finding.high
+    if estimate is None and low is not None and high is None:
+        estimate = math.inf  # A ratio to zero has no figure, but it has a lower end and a p-value.
+    if estimate is None:
+        return replace(finding, verdict="not_assessed")
+    p_value = finding.p_adjusted if limit.adjusted else finding.p_value
+    if p_value is not None and p_value < FAMILY_ERROR and not limit.tolerates(estimate):
+        return replace(finding, verdict="flagged")
+    if finding.blind_spot:
+        return replace(finding, verdict="inconclusive").noting(finding.blind_spot)
+    if low is None or high is None:
+        return replace(finding, verdict="inconclusive").noting("There is too little evidence to bound it.")
+    if limit.tolerates(low) and limit.tolerates(high):
+        return replace(finding, verdict="within_tolerance")
+    doubt = Restatement(f"Values from {amount(low)} to {amount(high)} cannot be ruled out.")
+    return replace(finding, verdict="inconclusive").noting(doubt)
+
+
+def _overall(findings: Sequence[Finding], profile: Profile) -> Verdict:
+    assessed = [finding for finding in findings if profile.limit(finding) and finding.verdict != "not_assessed"]
+    if any(finding.verdict == "flagged" for finding in assessed):
+        return "flagged"
+    if not assessed:
+        return "not_assessed"
+    # With no whole-book finding, "every one is within tolerance" would be true of nothing.
+    deciding = [finding for finding in assessed if finding.segment is None] or assessed
+    is_clear = all(each.verdict == "within_tolerance" for each in deciding)
+    return "within_tolerance" if is_clear and not unmeasured(findings, profile) else "inconclusive"
+
+
+def unmeasured(findings: Sequence[Finding], profile: Profile) -> list[Finding]:
+    """What stands in the way of a pass: a whole-book comparison without a figure, a limit with nothing to judge, or
+    estimated groups that no limit reaches. Limits on prices do not hold back decisions, nor the other way round.
+    """
+    judged = [finding for finding in findings if profile.limit(finding)]
+    assessed = [finding for finding in judged if finding.verdict != "not_assessed"]
+    subjects, limits = {f.of_decisions for f in assessed}, [profile.limit(f) for f in assessed]
+    reached = {None, *(finding.attribute for finding in assessed)}
+    return [f for f in findings if f.must_be_reached and f.attribute not in reached] + [
+        finding
+        for finding in judged
+        if finding.verdict == "not_assessed" and finding.segment is None
+        if finding.attribute or (finding.of_decisions in subjects and profile.limit(finding) not in limits)
+    ]

@@ -1,0 +1,166 @@
+"""What an analysis returns."""
+
+import html
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from importlib import metadata
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Generic
+
+import polars as pl
+
+from evenhand.book.outcomes import KINDS
+from evenhand.book.portfolio import Portfolio
+from evenhand.book.sample import Sample
+from evenhand.results.details import as_json
+from evenhand.results.findings import Finding, Verdict, to_table
+from evenhand.results.judging import Judgement
+from evenhand.wording import count
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeVar
+
+    D = TypeVar("D", default=Any)  # Python's own has a default only from 3.13.
+else:
+    from typing import TypeVar
+
+    D = TypeVar("D")
+
+FORMAT = 1
+_LIBRARIES = ("evenhand", "glum", "narwhals", "numpy", "polars", "scikit-learn", "scipy")
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What was analysed: enough to tell later whether another run had the same input and roles."""
+
+    source: Mapping[str, Any]
+    paths: tuple[Path, ...]
+    roles: Mapping[str, Any]
+    rows_read: int
+    rows_used: int
+    dropped: Mapping[str, Mapping[str, int]]
+    exposure: float
+    outcome_kind: str | None
+    notes: tuple[str, ...]
+    sample: Mapping[str, float] | None = None
+    cautions: tuple[str, ...] = ()
+    """Those of the notes that belong in a summary."""
+
+    @property
+    def has_price(self) -> bool:
+        return not self.roles.keys().isdisjoint(("price", "earned"))
+
+    @property
+    def is_in_money(self) -> bool:
+        return self.outcome_kind is None or KINDS[self.outcome_kind].has_sizes
+
+    @property
+    def has_decision(self) -> bool:
+        return not self.roles.keys().isdisjoint(("decision", "threshold", "top_k"))
+
+    @classmethod
+    def of(cls, book: Portfolio) -> "Scope":
+        reading = {name: value for name, value in asdict(book.reading).items() if value}
+        sample = Sample.drawn(book)
+        return cls(
+            source=book.provenance.record,
+            paths=book.table.paths,
+            roles=book.roles.as_dict() | reading,
+            rows_read=book.rows_read,
+            rows_used=book.overview.rows,
+            dropped=book.dropped,
+            exposure=book.overview.exposure,
+            outcome_kind=book.outcome.name if book.has("outcome") else None,
+            notes=(*book.notes(), *(sample.notes() if sample else ())),
+            sample=sample.record() if sample else None,
+            cautions=tuple(book.cautions()),
+        )
+
+
+@dataclass(frozen=True)
+class Result(Generic[D]):
+    """The findings of one analysis.
+
+    Attributes:
+        judgement: The findings as the chosen profile sees them. None where no profile applies.
+        stances: The same findings under each of the four stances, by name.
+        not_run: The checks that could not run, each with its reason.
+        details: What is particular to the command and is not a finding.
+        people: A row for each row of the input, in order, where the job gives each person something.
+        screened: What stands in for the result where it circulates, if anything must. Read it as `circulated`.
+    """
+
+    command: str
+    scope: Scope
+    findings: Sequence[Finding]
+    judgement: Judgement | None = None
+    stances: Mapping[str, Judgement] = field(default_factory=dict)
+    not_run: Mapping[str, str] = field(default_factory=dict)
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    details: D = field(kw_only=True)
+    people: pl.DataFrame | None = field(default=None, compare=False)
+    screened: "Result[D] | None" = field(default=None, compare=False)
+
+    @property
+    def circulated(self) -> "Result[D]":
+        """The result as reports and files give it: with no figure of under ten people, nor any that implies one."""
+        return self.screened or self
+
+    @property
+    def verdict(self) -> Verdict | None:
+        """`flagged`, `within_tolerance`, `inconclusive` or `not_assessed`, under the chosen profile."""
+        return self.judgement.verdict if self.judgement else None
+
+    @cached_property
+    def table(self) -> pl.DataFrame:
+        """Every finding as a row."""
+        return to_table(self.findings)
+
+    @cached_property
+    def versions(self) -> dict[str, str]:
+        return {name: metadata.version(name) for name in _LIBRARIES}
+
+    def __repr__(self) -> str:
+        facts = filter(None, (self.verdict, count(len(self.findings), "finding")))
+        return f"<Result of {self.command}: {', '.join(facts)}>"
+
+    def _repr_html_(self) -> str:
+        """In a notebook: the verdicts, and the findings that decide them, the flagged ones first."""
+        verdicts = {self.judgement.profile.name: self.judgement} | dict(self.stances) if self.judgement else {}
+        lines = [f"{name}: {each.verdict.replace('_', ' ')}" for name, each in verdicts.items()]
+        # A notebook is passed around with its output.
+        findings = self.circulated.findings
+        deciding = [f for f in findings if f.verdict == "flagged" or (f.verdict and f.group and not f.segment)]
+        shown = to_table(sorted(deciding, key=lambda finding: finding.verdict != "flagged") if deciding else findings)
+        lines += self.circulated.scope.notes[len(self.scope.notes) :]
+        used = [column.name for column in shown if column.null_count() < len(shown)]
+        head = "<br>".join(map(html.escape, [repr(self).strip("<>"), *lines]))
+        hint = "<code>eh.summary(result)</code> says this in words, and <code>result.table</code> has every finding."
+        return f"<p>{head}</p>{shown.select(used)._repr_html_()}<p>{hint}</p>"
+
+    def to_dict(self, *, small_cells: bool = False) -> dict[str, Any]:
+        """The result as its JSON holds it: as it circulates, or with `small_cells`, with every cell."""
+        if self.screened is not None and not small_cells:
+            return self.circulated.to_dict()
+        scope = self.scope
+        return {
+            "format": FORMAT,
+            "command": self.command,
+            "verdict": self.verdict,
+            "profile": self.judgement and self.judgement.profile.as_dict(),
+            "stances": {name: judgement.verdict for name, judgement in self.stances.items()},
+            "not_run": dict(self.not_run),
+            "rows": {"read": scope.rows_read, "used": scope.rows_used},
+            "dropped": scope.dropped,
+            "outcome_kind": scope.outcome_kind,
+            "notes": list(scope.notes),
+            "input": scope.source,
+            "sample": scope.sample,
+            "roles": scope.roles,
+            "settings": self.settings,
+            "details": as_json(self.details),
+            "versions": self.versions,
+            "findings": [finding.row() for finding in self.findings],
+        }

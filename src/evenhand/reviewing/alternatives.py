@@ -1,0 +1,200 @@
+"""A recorded search for a price or decision with a narrower gap between groups that serves the same need."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from evenhand.book.partly_checked import Checking
+from evenhand.book.portfolio import Portfolio
+from evenhand.book.sample import Sample
+from evenhand.correcting.methods.catalogue import every_correction
+from evenhand.correcting.methods.prices import PriceCorrection
+from evenhand.correcting.scenarios import TODAY
+from evenhand.engine.threads import one_thread
+from evenhand.errors import InputError
+from evenhand.models.additive import Additive
+from evenhand.models.coding import Codes, Term
+from evenhand.models.parallel import results
+from evenhand.models.terms import main_terms
+from evenhand.results.findings import Finding
+from evenhand.results.membership import memberships
+from evenhand.stats.estimates import Floats, divide
+from evenhand.stats.regression import jackknifed, leaving_out
+
+CHECK = "alternatives"
+CHOOSING, JUDGING = "choosing rows", "judging rows"
+LEAST_KEPT = 0.9
+"""An alternative serves the same need if it keeps this share of what today's rule gains over ignoring every factor."""
+LEAST_NARROWING = 0.1
+LEAST_PEOPLE = 100
+"""A smaller group has too few in each part of the rows for its gap to guide a search."""
+_LEARN, _CHOOSE = 0.4, 0.7
+_BLOCKS = 20
+
+
+@one_thread()
+def search(book: Portfolio, progress: Callable[[str], object] = lambda step: None) -> list[Finding]:
+    """Fit each alternative on 40% of policyholders, choose on 30%, and judge the winner on the other 30%.
+
+    Raises:
+        InputError: The book does not allow a search.
+    """
+    if not (book.has("outcome") and book.has("factors")):
+        raise InputError("Needs --outcome and --factor.")
+    if not (book.has("price") or (book.threshold is not None and book.outcome.is_yes_no)):
+        raise InputError("Needs --price, or --score with --threshold or --top-k and an outcome of yes or no.")
+    Checking.of(book).require_whole("Measuring accuracy")
+    sample = Sample.of(book).exposed
+    draw = sample["draw"]
+    learn = sample.part(draw < _LEARN)
+    choosing, judging = (_Trial(sample.where(rows)) for rows in ((draw >= _LEARN) & (draw < _CHOOSE), draw >= _CHOOSE))
+    findings, eligible = choosing.figures(TODAY, choosing.today, CHOOSING), {}
+    candidates = dict(_candidates(learn))
+    trials = results([partial(_tried, name, make, choosing) for name, make in candidates.items()], len(sample))
+    for name, (rule, found) in zip(_announced(candidates, progress), trials, strict=True):
+        findings += found
+        if rule is None:
+            continue
+        gap, kept = (next(f.estimate for f in found if f.metric == metric) for metric in ("gap", "accuracy_kept"))
+        if gap is not None and gap < (1 - LEAST_NARROWING) * (findings[0].estimate or 0) and (kept or 0) >= LEAST_KEPT:
+            eligible[name] = (gap, rule)
+    if eligible:
+        winner = min(eligible, key=lambda name: eligible[name][0])
+        findings += judging.figures(TODAY, judging.today, JUDGING)
+        findings += judging.figures(winner, eligible[winner][1](judging.sample), JUDGING)
+    return findings
+
+
+Scoring = Callable[[Sample], Floats]
+"""Gives each row an alternative price or score."""
+
+
+def _announced(names: Iterable[str], progress: Callable[[str], object]) -> Iterator[str]:
+    for name in names:
+        progress(f"Trying: {name}")
+        yield name
+
+
+def _tried(name: str, make: Callable[[], Scoring], choosing: "_Trial") -> tuple[Scoring | None, list[Finding]]:
+    """An alternative and its figures, or none and the reason."""
+    try:
+        rule = make()
+        return rule, choosing.figures(name, rule(choosing.sample), CHOOSING)
+    except InputError as error:
+        return None, [Finding(CHECK, "gap", segment=CHOOSING, scenario=name, note=f"Not tried. {error}")]
+
+
+def _candidates(learn: Sample) -> Iterator[tuple[str, Callable[[], Scoring]]]:
+    roles = learn.book.roles
+    terms = dict(zip(roles.factors, main_terms(learn, roles.factors), strict=True))
+    for name, term in terms.items():
+        others = [each for other, each in terms.items() if other != name]
+        yield f"drop {name}", partial(_refitted, learn, list(terms.values()), others)
+        (coarse,) = main_terms(learn, [name], most=2, bands=3)
+        if len(coarse[0].levels) < len(term[0].levels):
+            yield f"coarsen {name}", partial(_refitted, learn, list(terms.values()), [*others, coarse])
+    for name, correction in every_correction(None) if learn.book.has("price") else ():
+        yield name, partial(_corrected, learn, correction)
+
+
+def _refitted(learn: Sample, terms: list[Term], fewer: list[Term]) -> Scoring:
+    """Today's log price or score, with the part that all factors explain swapped for the part that fewer do."""
+    is_price = learn.book.has("price")
+    usable = learn.where(learn["price"] > 0) if is_price else learn
+    if not len(usable):
+        raise InputError("No price is above zero.")
+    values = np.log(usable["price"]) if is_price else usable["score"]
+    fit = partial(Additive.fit, rows=usable.rows, target=values, weight=usable["exposure"])
+    full = learn.remember("every factor", lambda: fit(terms))
+    reduced = fit(fewer) if fewer else None
+
+    def rule(sample: Sample) -> Floats:
+        shift = (reduced.predict(sample.rows) if reduced else full.mean) - full.predict(sample.rows)
+        return np.asarray(sample["price"] * np.exp(shift) if is_price else sample["score"] + shift)
+
+    return rule
+
+
+def _corrected(learn: Sample, correction: PriceCorrection) -> Scoring:
+    fitted = correction.fit_sample(learn, is_trial=True)
+    if fitted.needs_protected:
+        raise InputError("It reads the attribute at quote time.")
+
+    def rule(sample: Sample) -> Floats:
+        price = fitted.price(sample.rows)
+        return np.where(np.isnan(price), sample["price"], price)
+
+    return rule
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """Rows on which alternatives are measured, at today's revenue or today's share selected."""
+
+    sample: Sample
+
+    def __post_init__(self) -> None:
+        if not len(self.sample) or not self._sides or not np.nansum(self.sample["outcome"]) > 0:
+            raise InputError(f"Needs two groups of {LEAST_PEOPLE} people or more, and outcomes above zero.")
+
+    @property
+    def today(self) -> Floats:
+        return self.sample["price" if self.sample.book.has("price") else "score"]
+
+    def figures(self, name: str, values: Floats, segment: str) -> list[Finding]:
+        gaps, losses = zip(self._measure(values), *self._yardsticks, strict=True)
+        figures = {"gap": gaps[0], "accuracy_kept": 1 - divide(losses[0] - losses[1], np.abs(losses[2] - losses[1]))}
+        if name != TODAY:
+            figures |= {"gap_change": gaps[0] - gaps[1], "loss_change": divide(losses[0], losses[1]) - 1}
+        blank = Finding(CHECK, "", segment=segment, scenario=name, people=self.sample.head_count)
+        found = {metric: jackknifed(each[:1], each[1:, None]).at(0) for metric, each in figures.items()}
+        findings = [replace(blank, metric=metric, **numbers) for metric, numbers in found.items()]
+        undefined = "Its base is zero on these rows."
+        return [replace(f, p_value=None, note=undefined if f.estimate is None else None) for f in findings]
+
+    @cached_property
+    def _yardsticks(self) -> list[tuple[Floats, Floats]]:
+        """The measures of today's rule, and of ignoring every factor."""
+        return [self._measure(self.today), self._measure(None)]
+
+    @cached_property
+    def _sides(self) -> list[list[tuple[Floats, Floats]]]:
+        """For each comparison and each side of it: every row's exposure there, and the totals of that."""
+        weight = self.sample["exposure"]
+        return [
+            [(own, self._totals(own)) for own in (weight * groups.of(group), weight * groups.of(groups.reference))]
+            for groups in memberships(self.sample)
+            for group in groups.compared
+            if min(groups.people[group], groups.people[groups.reference]) >= LEAST_PEOPLE * (1 - _CHOOSE)
+        ]
+
+    def _totals(self, values: Floats) -> Floats:
+        """The sum over all rows, and then with each block of policyholders left out."""
+        return leaving_out(np.bincount(self._blocks, values, _BLOCKS).astype(np.float64))
+
+    @cached_property
+    def _blocks(self) -> Codes:
+        return (self.sample.second_draw * _BLOCKS).astype(np.intp)
+
+    def _measure(self, values: Floats | None) -> tuple[Floats, Floats]:
+        """The widest gap between a group and its reference, and the loss. None stands for ignoring every factor."""
+        sample, weight, outcome = self.sample, self.sample["exposure"], self.sample["outcome"]
+        if sample.book.has("price"):
+            treated = np.ones(len(sample)) if values is None else values
+            level = divide(outcome.sum(), weight @ treated, 0.0)
+            loss = sample.book.outcome.deviances(outcome, treated * level, weight)
+        else:
+            selected = _top(values, weight, float(weight @ sample["decision"]))
+            loss = sample.checked_weight * np.nan_to_num(np.abs(selected - outcome))
+            treated = 1 - selected if sample.book.roles.adverse else selected
+        means = [[divide(self._totals(own * treated), whole) for own, whole in sides] for sides in self._sides]
+        return np.max([divide(np.maximum(*pair), np.minimum(*pair)) - 1 for pair in means], axis=0), self._totals(loss)
+
+
+def _top(scores: Floats | None, weight: Floats, total: float) -> Floats:
+    """Each row's chance of being selected when the highest scores are, up to a total. Ties share what is left."""
+    _, rank = np.unique(np.zeros_like(weight) if scores is None else -scores.round(10), return_inverse=True)
+    tied = np.bincount(rank, weight)
+    return np.asarray(np.clip((total - (np.cumsum(tied) - tied)) / tied, 0, 1)[rank])

@@ -1,0 +1,152 @@
+"""What makes an audit an evidence pack: the rule behind it, its own summaries, the insurer's words and a sign-off."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from evenhand.auditing.checks.independence import NET_OF_LOSS
+from evenhand.auditing.checks.regression_variables import GROUP_ITSELF, moved_and_clear
+from evenhand.documents.blocks import Block, Bullets, Cell, Form, Grid, Paragraph, Section
+from evenhand.documents.evidence import MOST_ROWS, table
+from evenhand.documents.numbers import figure, interval, p_value
+from evenhand.documents.sentences import flagged_pairs, one_side, versus, who
+from evenhand.results.findings import Finding
+from evenhand.results.judging import Judgement
+from evenhand.results.result import Result
+from evenhand.reviewing import alternatives_report
+from evenhand.reviewing.audit import Audited
+from evenhand.wording import count, listing
+
+OPEN = "OPEN ITEM: only the insurer can answer this."
+
+
+def _answers(result: Result[Audited]) -> dict[str, str]:
+    return result.details.justifications or {}
+
+
+def caveats(result: Result[Audited], judgement: Judgement) -> Iterator[str]:
+    profile = judgement.profile
+    if profile.status:
+        doubts = " Some of its details are not verified." if profile.is_partly_unverified else ""
+        yield f"Legal status: {profile.status.rstrip('.')}.{doubts}"
+    if profile.questions and result.scope.has_decision:
+        adverse = result.scope.roles.get("adverse")
+        yield "Being selected is read as " + ("adverse." if adverse else "favourable. If it is not, give --adverse.")
+    if unanswered := [key for key in profile.questions if key not in _answers(result)]:
+        yield f"{count(len(unanswered), 'open item')} for the insurer to answer: {listing(unanswered)}."
+
+
+def opening(result: Result[Audited], judgement: Judgement) -> Iterator[Section]:
+    profile = judgement.profile
+    if facts := [(name, text) for name in ("Source", "Status", "Date") if (text := getattr(profile, name.lower()))]:
+        notes = [Bullets(profile.notes)] if profile.notes else []
+        yield Section("Scope", [Grid(f"The rule behind the {profile.name} profile", ("", ""), facts), *notes])
+    for name in profile.summaries:
+        title, blocks = _SUMMARIES[name]
+        yield Section(title, list(blocks(result, judgement)))
+
+
+def justifications(result: Result[Audited], judgement: Judgement) -> Section:
+    questions, answers = judgement.profile.questions, _answers(result)
+    rows = [(key, question, answers.get(key, OPEN)) for key, question in questions.items()]
+    lead = Paragraph(
+        "Answers are the insurer's own words, from [justifications] in the config file, and are unchecked."
+    )
+    grid = Grid("Questions and answers", ("Key", "Question", "Answer"), rows)
+    return Section("The insurer's justifications", [lead, grid] if rows else [])
+
+
+def sign_off(judgement: Judgement) -> Section:
+    lead = Paragraph("I have read these findings, their limits and any open items.")
+    return Section(
+        "Sign-off", [lead, Form(("Name", "Role", "Date", "Signature"))] if judgement.profile.questions else []
+    )
+
+
+def _whole(judgement: Judgement, *metrics: str) -> list[Finding]:
+    return [f for m in metrics for f in judgement.findings if f.metric == m and f.group and f.segment is None]
+
+
+def _three_steps(result: Result[Audited], judgement: Judgement) -> Iterator[Block]:
+    effect = {
+        "flagged": f"A gap is flagged for {flagged_pairs(judgement.judged)}.",
+        "within_tolerance": "Every gap is within Evenhand's tolerance.",
+        "inconclusive": "No gap is flagged, but one cannot be ruled out.",
+        "not_assessed": "It could not be measured.",
+    }[judgement.verdict]
+    rows = [
+        ("1. Is there a disproportionate adverse effect?", effect),
+        ("2. Is there a legitimate reason?", _answers(result).get("legitimate_reason", OPEN)),
+        ("3. Is there a less discriminatory alternative?", alternatives_report.conclusion(result)),
+    ]
+    yield Grid("Where each step stands", ("Step", "Finding"), rows)
+
+
+def _six_metrics(result: Result[Audited], judgement: Judgement) -> Iterator[Block]:
+    tests = [f for f in _whole(judgement, "selection_rate_difference", "price_difference") if f.check in _RAW]
+    drivers = [f for f in judgement.findings if f.metric == "driver" and f.estimate and f.segment != GROUP_ITSELF]
+    largest = {(f.attribute, f.group, f.scenario): f for f in sorted(drivers, key=lambda f: abs(f.estimate or 0))}
+    metrics = {
+        "Adverse impact ratio": _whole(judgement, "adverse_impact_ratio"),
+        "Denials odds ratio": _whole(judgement, "denial_odds_ratio"),
+        "Marginal effect of the group": _whole(judgement, "approval_gap", "controlled_price_difference"),
+        "Standardised mean difference": [f for f in _whole(judgement, "standardised_difference") if f.check in _RAW],
+        "Test of the raw difference": tests,
+        "Largest driver of the gap": list(largest.values()),
+    }
+    rows: list[Sequence[Cell]] = []
+    for name, found in metrics.items():
+        rows += [_metric_row(name, f) for f in one_side(found)[:MOST_ROWS]] or [(name, "Not measured", "", "", "")]
+    notes = [
+        "The first two need a decision, and compare favourable decisions and denials. Marginal effects and drivers of "
+        "each input are under the variables below. Standardised differences are over the root of the mean of the two "
+        "sides' variances. The p-values are not adjusted."
+    ]
+    yield Grid("The metrics that the letter names", ("Metric", "For", "Estimate", "95% interval", "p"), rows, notes)
+
+
+_RAW = ("selection", "independence", "decision_regression")
+
+
+def _metric_row(name: str, f: Finding) -> Sequence[Cell]:
+    of = "Price" if f.check in ("independence", "price_regression") or f.scenario == "price" else "Decision"
+    subject = f"{of}: {who(f)} against {versus(f)}" + (f", {f.segment}" if f.segment else "")
+    estimate = figure(f.estimate) if f.estimate is not None else f.note or ""
+    return name, subject, estimate, interval(f.low, f.high), p_value(f.p_value)
+
+
+def _variable_test(result: Result[Audited], judgement: Judgement) -> Iterator[Block]:
+    triggers = listing(dict.fromkeys(who(f) for f in judgement.judged if f.verdict == "flagged"))
+    shifts = [f for f in judgement.findings if f.metric == "coefficient_shift" and f.segment and f.estimate is not None]
+    tested = [f.p_value is not None for f in judgement.judged]
+    none = "No group triggers the test." if tested and all(tested) else "Not every group could be tested for a trigger."
+    if blind_spot := next((f.blind_spot for f in judgement.judged if f.blind_spot), None):
+        none = f"No trigger is found, and none can be ruled out. {blind_spot}"
+    yield Paragraph(f"The test is triggered by {triggers}." if triggers else none)
+    if not shifts:
+        reasons = [f.note for f in judgement.findings if f.metric == "coefficient_shift" and f.note]
+        named = "external" in result.scope.roles
+        yield Paragraph(f"It was not run. {reasons[0] if named and reasons else 'Name external data with --external.'}")
+        return
+    moved, clear = moved_and_clear(shifts)
+    yield Paragraph(
+        f"Adding the groups changes {moved} of {count(len(shifts), 'external coefficient')}, {clear} of them beyond "
+        "noise. Read literally, the draft treats any change as unfair discrimination once the test is triggered. But "
+        "adding any regressor moves coefficients, so the size of each shift says more."
+    )
+    wanted = ("coefficient_without_groups", "coefficient_with_groups", "coefficient_shift")
+    yield from table("External variables", [f for f in judgement.findings if f.metric in wanted], "Variable")
+
+
+def _raw_and_net(result: Result[Audited], judgement: Judgement) -> Iterator[Block]:
+    found = _whole(judgement, "mean_price", "price_ratio", NET_OF_LOSS, "selection_rate", "adverse_impact_ratio")
+    found = [f for f in found if f.check in ("independence", "selection", "protected_share")]
+    if any(f.metric == NET_OF_LOSS for f in found):
+        yield Paragraph("The ratio net of loss compares prices per unit of loss. It is 1 where risk explains the gap.")
+    yield from table("Outcomes and gaps by group", found)
+
+
+_SUMMARIES: dict[str, tuple[str, Callable[[Result, Judgement], Iterator[Block]]]] = {
+    "three_steps": ("The three steps", _three_steps),
+    "six_metrics": ("The six metrics", _six_metrics),
+    "variable_test": ("The variable test", _variable_test),
+    "raw_and_net": ("Outcomes by group, raw and net of risk", _raw_and_net),
+}

@@ -1,1 +1,0 @@
-"""Whole jobs, from a book to a `Result`."""

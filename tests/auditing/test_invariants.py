@@ -1,0 +1,127 @@
+"""What must hold for every registered check."""
+
+import json
+
+import duckdb
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+import evenhand as eh
+from benchmarks.books import FACTORS
+from evenhand.auditing.checks.registry import CHECKS
+from evenhand.results.findings import COLUMNS
+from support import assert_same, audit
+
+ROLES = {"factors": FACTORS, "responsibility": {"cover": {"status": "charged", "why": "It is chosen."}}}
+DECIDING = {"price": None, "earned": None, "score": "score", "threshold": 0.6, "outcome": "event"}
+IN_MONEY = [
+    "mean_price",
+    "price_difference",
+    "wasserstein_distance",
+    "deviance",
+    "proxy_effect",
+    *(f"{kind}_price_difference" for kind in ("controlled", "probabilistic", "linear")),
+    *("marginal_effect", "driver", "coefficient_shift", "coefficient_with_groups", "coefficient_without_groups"),
+    "proxy_effect_per_policy",
+]
+BY_ROW = ["capped_relative_actual_to_expected", "predictability"]  # The cap, and a smoothing, are set per row.
+FIGURES = ["estimate", "low", "high", "p_value", "p_adjusted", "verdict"]
+
+pytestmark = pytest.mark.parametrize("check", CHECKS)
+
+
+@pytest.fixture(scope="module")
+def rows(rows):
+    return rows.with_columns(
+        score=pl.col("price").rank() / len(rows), event=pl.col("loss") > 0, share=pl.col("holder") % 50 / 50
+    )
+
+
+@pytest.fixture(scope="module")
+def known():
+    """Each check's result on the rows as they are, which most tests compare with."""
+    return {}
+
+
+@pytest.fixture
+def run(check, rows, known):
+    def run(source, **roles):
+        if source is not rows or roles:
+            return audited(source, **roles)
+        if check not in known:
+            known[check] = audited(rows)
+        return known[check]
+
+    def audited(source, **roles):
+        of_decisions = {"decision", "score"} & set(CHECKS[check].needs)
+        own = {"protected_share": {"protected_share": ["share"]}, "variables": {"external": ["cover"]}}.get(check, {})
+        result = audit(source, check, **(ROLES | own | roles | (DECIDING if of_decisions else {})))
+        assert not result.not_run
+        return result
+
+    return run
+
+
+def test_row_order(run, rows):
+    assert_same(run(rows), run(rows.sample(fraction=1, shuffle=True, seed=1)))
+
+
+def test_currency_unit(run, rows):
+    tables = [run(each).table for each in (rows, rows.with_columns(pl.col("price", "loss") * 1000))]
+    assert_same(*(table.filter(~pl.col("metric").is_in(IN_MONEY)) for table in tables), FIGURES, tolerance=1e-4)
+    assert_same(tables[0].with_columns(pl.col("at_stake") * 1000), tables[1], ["at_stake"], tolerance=1e-4)
+
+
+def test_group_names(run, rows):
+    renamed = run(rows.with_columns(pl.col("group").replace({"a": "z"}))).table
+    assert_same(
+        run(rows),
+        renamed.with_columns(pl.col("group", "reference", "segment").str.replace(r"\bz\b", "a")),
+        FIGURES,
+        tolerance=1e-4,
+    )
+
+
+@pytest.mark.parametrize("convert", ["to_pandas", "to_arrow", "lazy", "duckdb"])
+def test_back_end(run, rows, convert):
+    source = duckdb.from_arrow(rows.to_arrow()) if convert == "duckdb" else getattr(rows, convert)()
+    assert_same(run(rows), run(source))
+
+
+def test_earned_in_place_of_price(run, rows):
+    earned = rows.with_columns(pl.col("price") * pl.col("years"))
+    assert_same(run(rows), run(earned, price=None, earned="price"))
+
+
+def test_policies_split_in_two_under_one_id(run, rows):
+    halves = pl.concat([rows.with_columns(pl.col("years", "loss") / 2)] * 2)
+    tables = [run(each, id="holder").table.filter(~pl.col("metric").is_in(BY_ROW)) for each in (rows, halves)]
+    assert_same(*tables, [*FIGURES, "people"], tolerance=1e-4)
+
+
+def test_input_is_left_unchanged(run, rows):
+    frame = rows.to_pandas()
+    run(frame)
+    assert frame.equals(rows.to_pandas())
+
+
+def test_json_holds_the_table(run, rows, tmp_path):
+    result = run(rows)
+    saved = json.loads(eh.write_report(result, tmp_path / "result.json", small_cells=True).read_text())
+    assert_frame_equal(pl.DataFrame(saved["findings"], schema=COLUMNS), result.table, check_exact=True)
+
+
+def test_an_undefined_number_has_a_reason(run, rows):
+    odd = rows.head(300).with_columns(
+        group=pl.when(pl.col("holder") == 0).then(pl.lit("c")).otherwise("group"),
+        years=pl.when(pl.col("holder") < 2).then(0.0).otherwise("years"),
+    )
+    for source in (
+        odd,
+        odd.with_columns(loss=0.0, event=False),
+        odd.with_columns(group=pl.lit("a")),
+        odd.with_columns(price=0.0),
+    ):
+        for finding in run(source).findings:
+            assert finding.estimate is not None or finding.note, finding
