@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 
 import evenhand as eh
 from benchmarks.repeats import renewed_policies, repeated_referrals, single_policies
+from evenhand.book import policyholders
 
 FORMS = ("polars", "pandas", "index", "duckdb", "csv", "parquet")
 

@@ -30,7 +30,7 @@ def passes(tmp_path, monkeypatch):
     def audit(rows, roles):
         rows.write_parquet(tmp_path / "book.parquet")
         plans.clear()
-        result = eh.audit(eh.Portfolio(tmp_path / "book.parquet", **roles))
+        result = eh.audit(eh.Portfolio(tmp_path / "book.parquet", **{"id": "none"} | roles))
         return result, sum("Parquet SCAN" in plan and "SLICE" not in plan for plan in plans)
 
     for name in ("collect", "collect_batches", "sink_parquet"):
@@ -60,9 +60,10 @@ def test_four_passes_however_many_factors_and_attributes(passes, factors, protec
 def test_a_large_book_with_an_id_takes_one_more_to_partition_it(passes, monkeypatch):
     monkeypatch.setattr(partition, "ROWS_TO_SORT", 2_000)
     monkeypatch.setattr(sample, "MOST_ROWS", 5_000)
-    monkeypatch.setattr(grouping, "MOST_NUMBERS", 30)
+    monkeypatch.setattr(grouping, "_MOST_NUMBERS", 30)
     rows = books.simulate(rng(), 9_000, years=3, frequency=0.3)
-    assert passes(rows, books.ROLES | {"factors": books.FACTORS, "id": "holder"})[1] == 5
+    result, number = passes(rows, books.ROLES | {"factors": books.FACTORS, "id": "holder"})
+    assert (number, causes(result)) == (5, False)
 
 
 def test_shocks_covers_postcodes_and_untidy_figures_take_no_more(passes, monkeypatch):
@@ -70,7 +71,7 @@ def test_shocks_covers_postcodes_and_untidy_figures_take_no_more(passes, monkeyp
     stormy = dependence.stormy(rng(), 15_000, groups=3, spread=1.0)
     result, number = passes(stormy, dependence.ROLES | {"factors": ["region", "age", "cover"], "id": "none"})
     assert any(finding.metric == "shock_spread" for finding in result.findings)
-    assert (number, causes(result)) == (4, False)
+    assert (number, causes(result)) == (5, True)
 
     at = pl.int_range(pl.len())
     untidy = tariff_books.by_postcode(rng(), 15_000, postcodes=100, effects=(2, 1), surcharge=1.0).with_columns(
@@ -80,6 +81,11 @@ def test_shocks_covers_postcodes_and_untidy_figures_take_no_more(passes, monkeyp
     earned = tariff_books.POSTCODE_ROLES | {"price": None, "earned": "earned", "missing": "drop", "id": "none"}
     result, number = passes(untidy.with_columns(earned=pl.col("price") * pl.col("years")), earned)
     assert (number, causes(result)) == (4, False)
+
+
+def test_the_search_for_a_key_reads_a_small_book_once_more(passes):
+    rows = books.simulate(rng(), 9_000, frequency=0.3)
+    assert passes(rows, books.ROLES | {"factors": books.FACTORS, "id": None})[1] == 5
 
 
 def test_each_cause_that_the_scan_sets_aside_takes_one_more(passes):

@@ -39,6 +39,7 @@ def dimension(name, size, **more):
 def planner(request, monkeypatch):
     """Batches and piles are made tiny, so that tables are merged and holders straddle batches."""
     monkeypatch.setattr(backends, "_BATCH", 170)
+    monkeypatch.setattr(backends, "_MOST_UNCOPIED", 4)
     monkeypatch.setattr(partition, "ROWS_TO_SORT", 700)
     source = ROWS.lazy() if request.param == "polars" else duckdb.from_arrow(ROWS.to_arrow())
     return Planner(nw.from_native(source), "id", _SIZE)
@@ -105,9 +106,9 @@ def test_more_combinations_than_an_integer_can_number(planner):
 def test_views_change_nothing_for_each_other_and_may_be_empty(planner):
     doubled, nobody = View(W > 1, {"w": W * 2}), View(W > 1)
     queries = [Query(view, sums={"w": W}, ends={"w": W}) for view in (doubled, View(), nobody)]
-    fetches = [Fetch(view, {"a": nw.col("a"), "w": W}) for view in (doubled, nobody)]
+    fetches = [Fetch(view, {"text": nw.col("text"), "w": W}) for view in (doubled, nobody)]
     planner.fill([*queries, *fetches])
-    large = ROWS.select("a", pl.col("w") * 2).filter(pl.col("w") > 1)
+    large = ROWS.select("text", pl.col("w") * 2).filter(pl.col("w") > 1)
     assert [planner.answer(query)["w"] for query in queries] == pytest.approx([large["w"].sum(), ROWS["w"].sum(), 0])
     assert planner.answer(queries[2]).span("w") is None
     for fetch, expected in zip(fetches, (large, large.clear()), strict=True):

@@ -26,7 +26,7 @@ from evenhand.errors import InputError
 from evenhand.io.table import Table, key
 from evenhand.stats.estimates import Floats
 
-MOST_NUMBERS = 50_000
+_MOST_NUMBERS = 50_000
 """A column with more distinct numbers is not listed, but binned in the second pass."""
 _SPELLINGS = 10
 """How many texts a column may have for each label that it is allowed."""
@@ -113,13 +113,18 @@ class Grouping:
             self._columns[name] = self._numbers(name, at) if at in self.listing.spans else self._labels(name, at)
         return self._columns[name]
 
-    def values(self, name: str, most: int) -> Floats | None:
-        """A column's distinct numbers in order, with NaN last for none. None if there are over `most`."""
-        at = key(self.table.find(name, "factor"))
-        listed = self.listing.distinct[at]
-        if listed is None and most > MOST_NUMBERS and name != self.roles.area:
-            listed = self.planner.answer_if_small(Query(View(), [Values(nw.col(at))], most=MOST_LABELS))
-        return None if listed is None or listed.sizes[0] > most else listed.values[0]
+    def values(self, name: str) -> Floats | None:
+        """A column's distinct numbers in order, with NaN last for none, unless there were too many to list."""
+        listed = self.listing.distinct[key(self.table.find(name, "factor"))]
+        return None if listed is None else listed.values[0]
+
+    def codes(self, name: str) -> Floats | None:
+        """The same up to the limit for labels, which may take a pass."""
+        if (values := self.values(name)) is not None:
+            return values
+        value = nw.col(key(self.table.find(name, "factor")))
+        listed = self.planner.answer_if_small(Query(View(), [Values(value)], most=MOST_LABELS))
+        return None if listed is None else listed.values[0]
 
     def notes(self) -> list[str]:
         """On the columns that have been used."""
@@ -185,7 +190,7 @@ def _most_labels(name: str, roles: Roles) -> int:
 def _most_values(name: str, values: Values, roles: Roles) -> int:
     if values.is_text:
         return _SPELLINGS * _most_labels(name, roles)
-    return MOST_LABELS if name == roles.area else MOST_NUMBERS
+    return MOST_LABELS if name == roles.area else _MOST_NUMBERS
 
 
 def _as_rows(listed: Totals, names: Sequence[str]) -> pl.DataFrame:

@@ -18,7 +18,7 @@ from evenhand.engine.fold import HOLDER, Fold, Kept, Table, whole_holders
 from evenhand.errors import InputError, OutputError
 
 Frame: TypeAlias = nw.LazyFrame[Any]
-_FEW_CODES = 6
+_FEW_CODES, _MOST_UNCOPIED = 6, 20
 _BATCH, _BATCH_CELLS, _PIECE = 200_000, 4_000_000, 20_000
 
 
@@ -75,12 +75,12 @@ def folded(frame: Frame, fold: Fold, kept: Sequence[Kept]) -> tuple[list[Table |
         return spark.folded(frame.to_native(), fold, kept)
     _reuse_freed_memory()
     schema = frame.collect_schema()
-    rows: list[list[pl.DataFrame]] = [[pl.DataFrame(schema=nw.Schema(schema).to_polars())[names]] for _, names in kept]
+    rows = [_KeptRows(pl.DataFrame(schema=schema.to_polars())[names]) for _, names in kept]
 
     def arrow() -> Iterator[Any]:
         for batch in batches(frame, size=max(min(_BATCH, _BATCH_CELLS // len(schema)), 1)):
-            for (where, names), parts in zip(kept, rows, strict=True):
-                parts.append(batch[names] if where is None else batch[names].filter(batch[where] == 1))
+            for (where, names), each in zip(kept, rows, strict=True):
+                each.add(batch[names] if where is None else batch[names].filter(batch[where] == 1))
             summed = batch.drop(name for _, names in kept for name in names).rechunk()
             yield from summed.to_arrow(compat_level=pl.CompatLevel.newest()).to_batches()
 
@@ -88,7 +88,23 @@ def folded(frame: Frame, fold: Fold, kept: Sequence[Kept]) -> tuple[list[Table |
     with pl.Config(streaming_chunk_size=_PIECE):
         for batch in whole_holders(arrow()) if HOLDER in schema else arrow():
             fold.add(batch)
-    return fold.tables(), [pl.concat(parts[1:] or parts) for parts in rows]
+    return fold.tables(), [each.rows() for each in rows]
+
+
+class _KeptRows:
+    """A few rows of each batch. Their texts still point into the whole batch, so they are copied now and then."""
+
+    def __init__(self, nothing: pl.DataFrame) -> None:
+        self._nothing, self._copied, self._fresh = nothing, list[pl.DataFrame](), list[pl.DataFrame]()
+
+    def add(self, rows: pl.DataFrame) -> None:
+        self._fresh.append(rows)
+        if len(self._fresh) == _MOST_UNCOPIED:
+            joined, self._fresh = pl.concat(self._fresh, rechunk=True), []
+            self._copied.append(pl.DataFrame(joined.to_arrow(compat_level=pl.CompatLevel.oldest())))
+
+    def rows(self) -> pl.DataFrame:
+        return pl.concat([*self._copied, *self._fresh] or [self._nothing])
 
 
 def _reuse_freed_memory() -> None:

@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 from scipy import special
 
 from evenhand.book.attributes import Attribute
-from evenhand.book.columns import MOST_LABELS, Labels
-from evenhand.book.grouping import MOST_NUMBERS
+from evenhand.book.columns import Labels
 from evenhand.book.portfolio import Portfolio
 from evenhand.book.sample import Sample
 from evenhand.engine.query import Query
@@ -61,7 +60,7 @@ def as_codes(book: Portfolio, name: str) -> Term | None:
     """A column of numbers with a level for each value and no other, as for postcodes. None if there are too many."""
 
     def term() -> Term | None:
-        if (listed := book.grouping.values(name, MOST_LABELS)) is None:
+        if (listed := book.grouping.codes(name)) is None:
             return None
         values = tuple(listed[~np.isnan(listed)].tolist())
         levels = (*map(exact, values), *[MISSING] * (len(values) < len(listed)))
@@ -76,7 +75,7 @@ def by_many_labels(book: Portfolio) -> list[Query]:
     def has_many(name: str) -> bool:
         if isinstance(column := book.column(name), Labels):
             return len(column.labels) > MANY_LABELS
-        values = book.grouping.values(name, MOST_NUMBERS)
+        values = book.grouping.values(name)
         return values is not None and len(values) > MANY_LABELS
 
     names = [name for name in book.roles.factors if has_many(name)]

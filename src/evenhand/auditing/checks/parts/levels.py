@@ -8,7 +8,6 @@ import numpy as np
 
 from evenhand.book.attributes import Attribute
 from evenhand.book.columns import MOST_LABELS, Labels
-from evenhand.book.grouping import MOST_NUMBERS
 from evenhand.book.portfolio import Portfolio
 from evenhand.engine.backends import lookup
 from evenhand.engine.query import Query
@@ -111,8 +110,8 @@ def _levels_of(book: Portfolio, name: str) -> Dimension:
     bins, is_area = len(column.histogram.weight), _is_area(book, column.name)
     are_listed = column.histogram.values is not None and bins <= _MOST_VALUES
     if is_area or (not are_listed and column.edges is None and bins <= _MOST_CODES):
-        most = MOST_LABELS if is_area else min(book.overview.rows // _ROWS_PER_CODE, MOST_NUMBERS)
-        if (values := book.grouping.values(name, most)) is not None:
+        most = MOST_LABELS if is_area else book.overview.rows // _ROWS_PER_CODE
+        if (values := book.grouping.values(name)) is not None and len(values) <= most:
             codes = {value: at for at, value in enumerate(values[~np.isnan(values)].tolist())}
             code = lookup(book.frame, column.value, codes, len(codes))
             return Dimension(column.name, code, (*map(str, codes), ""))
