@@ -34,6 +34,8 @@ _MARGIN = 2.0
 """An unnamed factor held by 85% of one side and 15% of the other fakes a gap of twice the deviation it leaves."""
 _LEAST_TESTED = 5
 _PRIOR_PEOPLE = 20
+_HUGE = 10_000_000
+"""Beside the passes over so many rows a second thread saves little time, and it adds 100 MB to the peak."""
 """A few people may be alike by chance, so their deviation is drawn to everyone's as if by this many more."""
 
 
@@ -315,7 +317,7 @@ def fitted_ahead(book: Portfolio, then: Sequence[Callable[[], object]] = ()) -> 
     # The result notes which columns were read, and that must not depend on how far another thread gets.
     fine_terms(sample, [*book.roles.factors, *book.roles.protected])
     jobs = [partial(find, attribute) for attribute in book.attributes if book.has("price")]
-    return ahead([*jobs, *then], len(sample))
+    return ahead([*jobs, *then] if book.overview.rows < _HUGE else [], len(sample))
 
 
 def held_out_book(sample: Sample, price: Floats, of_one_fit: Floats | None) -> Portfolio:
