@@ -50,5 +50,5 @@ pins:
 # The peers are large, so they get an environment of their own.
 .venv-bench/installed: pyproject.toml requirements.txt benchmarks/requirements.txt
 	$(PYTHON) -m venv .venv-bench
-	.venv-bench/bin/pip install -q -c requirements.txt -r benchmarks/requirements.txt -e .
+	.venv-bench/bin/pip install -q -c requirements.txt -r benchmarks/requirements.txt -e ".[pdf]"
 	touch $@
