@@ -118,6 +118,7 @@ def _respell(roles: Roles, table: Table) -> Roles:
         factors=lists["factors"] + lists["accountable"],
         accountable=lists["accountable"],
         external=lists["external"],
+        challengers={label: first[table.find(name, "")] for label, name in roles.challengers.items()},
         controls={kind: first[table.find(name, "")] for kind, name in roles.controls.items()},
         categorical=[spelt(name, "categorical", roles.grouping) for name in roles.categorical],
         bands={spelt(name, "bands", roles.grouping): edges for name, edges in roles.bands.items()},
@@ -132,8 +133,7 @@ def _respell(roles: Roles, table: Table) -> Roles:
 def _refuse_clashes(roles: Roles) -> None:
     """One column in two roles that are compared with each other would pass any test by construction."""
     for first, second in (
-        ("price", "outcome"),
-        ("earned", "outcome"),
+        *((role, "outcome") for role in roles.prices),
         ("exposure", "outcome"),
         ("score", "outcome"),
         ("decision", "outcome"),
@@ -141,7 +141,7 @@ def _refuse_clashes(roles: Roles) -> None:
     ):
         if (name := roles.numbers.get(first)) and name == roles.numbers.get(second):
             raise InputError(f'Column "{name}" is given as both {option(first)} and {option(second)}.')
-    for role in ("price", "earned", "outcome"):
+    for role in (*roles.prices, "outcome"):
         if (name := roles.numbers.get(role)) in (*roles.protected, *roles.factors):
             raise InputError(f'Column "{name}" is given as {option(role)}, so it cannot also be protected or a factor.')
     if both := set(roles.categorical) & set(roles.bands):

@@ -10,7 +10,7 @@ from evenhand.book.overview import Overview
 from evenhand.book.policyholders import NO_KEY, find_holders
 from evenhand.book.raw_figures import RawFigures
 from evenhand.book.roles import Roles
-from evenhand.book.validation import checked_figures, price_on_exposure, refuse_mixed_up_price, usable_rows
+from evenhand.book.validation import checked_figures, prices_on_exposure, refuse_mixed_up_price, usable_rows
 from evenhand.engine.backends import Frame
 from evenhand.engine.planner import Planner
 from evenhand.engine.query import Query, View
@@ -42,8 +42,8 @@ def open_book(source: object, given: Roles, reading: Reading, *, whole: bool) ->
     loaded = load(source, given, reading, whole=whole)
     table, roles = loaded.table, loaded.roles
     provenance, usable = Provenance(table), usable_rows(roles)
-    counts, facts, logs = RawFigures.query(roles), Overview.query(usable, roles), price_on_exposure(usable, roles)
-    table, typed, inventory, planner = _described(loaded, usable, list(filter(None, [counts, facts, logs])))
+    counts, facts, logs = RawFigures.query(roles), Overview.query(usable, roles), prices_on_exposure(usable, roles)
+    table, typed, inventory, planner = _described(loaded, usable, [counts, facts, *logs.values()])
 
     raw = RawFigures.of(planner.answer(counts), roles)
     rows = typed.frame.drop(LOOK)
@@ -54,8 +54,8 @@ def open_book(source: object, given: Roles, reading: Reading, *, whole: bool) ->
             rows = load(keyed, replace(given, id=keyed.names[-1]), reading, whole=whole).typed().frame.drop(LOOK)
     cautions += checked_figures(replace(typed, frame=rows), roles, raw)
     overview = Overview.of(planner.answer(facts), roles)
-    if logs:
-        refuse_mixed_up_price(planner.answer(logs), roles)
+    for role, query in logs.items():
+        refuse_mixed_up_price(planner.answer(query), roles, role)
     rows, view = rows.with_columns(**usable.columns), View(usable.where if overview.rows < raw.rows else None)
     grouping = Grouping(table, roles, inventory.taken(planner), Planner(rows))
     return Opened(table, roles, provenance, rows, raw.rows, view, overview, grouping, cautions)

@@ -72,6 +72,8 @@ class Portfolio:
         outcome_kind: `"amount"`, `"count"` or `"binary"`. By default it is told from the values.
         claim_count: The number of claims, to split frequency from severity.
         expected_loss: Expected claims per unit of exposure, such as a technical price.
+        challengers: Other prices to set beside it in `compare`, by name: `{"new GLM": "premium_2027"}`. They are
+            rates if `price` is given, and amounts if `earned` is.
         score: A probability or a risk score.
         decision: A yes/no decision.
         chance_checked: Each row's chance that its outcome was seen, where only some were checked.
@@ -150,6 +152,7 @@ class Portfolio:
         outcome_kind: str | None = None,
         claim_count: str | None = None,
         expected_loss: str | None = None,
+        challengers: Mapping[str, str] | Sequence[str] = (),
         score: str | None = None,
         decision: str | None = None,
         chance_checked: str | None = None,

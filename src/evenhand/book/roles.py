@@ -26,8 +26,8 @@ NUMBER_ROLES = (
     "decision",
     "chance_checked",
 )
-PREDICTIONS = ("best_estimate", "propensity", "protected_share")
-"""Roles with a column for each group."""
+_NUMBERED = ("best_estimate", "propensity", "protected_share", "challengers")
+"""Roles with a column for each of several names."""
 MOST_ATTRIBUTES = 12
 MOST_FACTORS = 200
 
@@ -62,6 +62,7 @@ class Roles:
     outcome_kind: str | None = None
     claim_count: _Column = None
     expected_loss: _Column = None
+    challengers: _ColumnOfEach = field(default_factory=dict)
     score: _Column = None
     decision: _Column = None
     chance_checked: _Column = None
@@ -92,7 +93,7 @@ class Roles:
     def __post_init__(self) -> None:
         for role in ("protected", "factors", "accountable", "external", "categorical"):
             vars(self)[role] = _names(role, getattr(self, role))
-        for role in ("controls", "protected_share"):
+        for role in ("controls", "protected_share", "challengers"):
             if not isinstance(getattr(self, role), Mapping):
                 vars(self)[role] = {name: name for name in _names(role, getattr(self, role))}
         convert_fields(self)
@@ -103,6 +104,9 @@ class Roles:
             require(self.outcome is not None, "--outcome-kind", "given with --outcome", "alone")
         if self.price and self.earned:
             raise InputError("Give --price (a rate per unit of exposure) or --earned (the row's amount), but not both.")
+        if self.challengers:
+            require(self.has_price, "--challenger", "given with --price or --earned, in the same unit", "alone")
+            require(all(map(str.strip, self.challengers)), "Each challenger", "given a name", self.challengers)
         self._check_decision()
         self._check_checking()
         self._apply_statement()
@@ -170,12 +174,22 @@ class Roles:
 
     @property
     def numbers(self) -> dict[str, str]:
-        """The column of each role that is given and holds numbers. Predictions are numbered: `propensity0`."""
+        """The column of each role that is given and holds numbers. Those of a table are numbered: `propensity0`."""
         single = {role: getattr(self, role) for role in NUMBER_ROLES if getattr(self, role) is not None}
         single |= self.figures
         return single | {
-            f"{role}{at}": name for role in PREDICTIONS for at, name in enumerate(getattr(self, role).values())
+            f"{role}{at}": name for role in _NUMBERED for at, name in enumerate(getattr(self, role).values())
         }
+
+    @property
+    def challenger_rates(self) -> dict[str, str]:
+        """For each challenger, the column of a book's rows or sample that has it as a rate, as `price` is one."""
+        return {name: f"challenger_rate{at}" for at, name in enumerate(self.challengers)}
+
+    @property
+    def prices(self) -> list[str]:
+        """Those of the `numbers` that are prices: the book's own, and then each challenger."""
+        return [role for role in self.numbers if role.rstrip(digits) in ("price", "earned", "challengers")]
 
     @property
     def grouping(self) -> list[str]:
@@ -203,14 +217,16 @@ class Roles:
 
 def option(role: str) -> str:
     """A role as the command line spells it."""
+    role = role.rstrip(digits)
     return "--" + {
+        "challengers": "challenger",
         "true_value": "outcome",
         "factors": "factor",
         "groups": "group",
         "checks": "check",
         "controls": "control",
         "weights": "weight",
-    }.get(role, role.rstrip(digits)).replace("_", "-")
+    }.get(role, role).replace("_", "-")
 
 
 def listed(values: object) -> tuple[object, ...]:

@@ -77,6 +77,11 @@ class Sample:
         return Rows(len(self), columns, np.nan_to_num(self["price"]) if self.book.has("price") else None)
 
     @property
+    def challengers(self) -> dict[str, Floats]:
+        """Each of the user's other prices as a rate. It is NaN where an earned amount has no exposure."""
+        return {name: self[column] for name, column in self.book.roles.challenger_rates.items()}
+
+    @property
     def units(self) -> NDArray[np.intp]:
         """A number for each row that the rows of one policyholder share."""
         return self.remember("units", lambda: numbered(self.frame["id"]) if self.book.unit else np.arange(len(self)))
@@ -236,7 +241,10 @@ def _shuffled(book: Portfolio, frame: pl.DataFrame) -> pl.DataFrame:
     factors = [column for column in columns.values() if column not in protected]
     # Thresholds read no factor, so naming one must not change who is held out from them.
     deciding = ["score", "decision", *protected] if book.is_of_decisions else []
-    order = dict.fromkeys(["exposure", "outcome", *deciding, *factors, *book.roles.numbers, *protected, *frame.columns])
+    # Nor must naming a challenger change who is held out from a correction.
+    last = [*book.roles.prices[1:], *book.roles.challenger_rates.values()]
+    first = ["exposure", "outcome", *deciding, *factors, *book.roles.numbers, *protected, *frame.columns]
+    order = dict.fromkeys([*(name for name in first if name not in last), *last])
     # As one struct, the columns are compared in one encoding, which takes half the time of sorting by each.
     keys = pl.struct(name for name in order if name in frame and name not in (LINE, "draw"))
     frame = frame.rechunk()

@@ -22,14 +22,13 @@ _OUTCOMES = ("outcome", "claim_count")
 _WHEN_NEGATIVE = {
     "exposure": "Net off cancellations against their policies first.",
     "price": "Net off refunds against their policies first.",
-    "earned": "Net off refunds against their policies first.",
     "claim_count": "Net off withdrawn claims against their policies first.",
 }
 
 
 def usable_rows(roles: Roles) -> View:
     """The rows that the rule for missing figures keeps, with `exposure`, and both the rate `price` and the amount
-    `expected`, whichever was given."""
+    `expected`, whichever was given. Challengers become rates too."""
     given = [*roles.numbers, *(["id"] if roles.id else [])]
     needed = [role for role in given if not (role == "outcome" and roles.is_partly_checked)]
     columns, kept = {"exposure": nw.col("exposure") if roles.exposure else nw.lit(1.0)}, None
@@ -41,10 +40,15 @@ def usable_rows(roles: Roles) -> View:
         columns = {"kept": complete, "exposure": nw.when(complete).then(columns["exposure"]).otherwise(0.0)}
         kept = nw.col("kept")
     exposure = columns["exposure"]
+
+    def rate(role: str) -> nw.Expr:
+        return nw.col(role) if roles.price else nw.when(exposure > 0).then(nw.col(role) / exposure)
+
     if roles.price:
         columns["expected"] = nw.col("price") * exposure
     elif roles.earned:
-        columns |= {"expected": nw.col("earned"), "price": nw.when(exposure > 0).then(nw.col("earned") / exposure)}
+        columns |= {"expected": nw.col("earned"), "price": rate("earned")}
+    columns |= dict(zip(roles.challenger_rates.values(), map(rate, roles.prices[1:]), strict=True))
     return View(kept, columns)
 
 
@@ -65,7 +69,7 @@ def checked_figures(table: Table, roles: Roles, raw: RawFigures) -> list[str]:
         if role == "chance_checked":
             _refuse_impossible_chances(table, title, extent, raw.unforeseen)
         if role not in ("outcome", "score", *roles.figures) and extent.least < 0:
-            way_out = _WHEN_NEGATIVE.get(role, "Correct those rows.")
+            way_out = _WHEN_NEGATIVE.get("price" if role in roles.prices else role, "Correct those rows.")
             raise InputError(f"{title} is negative in {table.first(column < 0, column)}. {way_out}")
         if not missing:
             continue
@@ -120,11 +124,15 @@ def _unchecked_note(roles: Roles, missing: int) -> str:
     return f"{opening}. In figures that need the outcome, the checked rows stand for them, weighted {how}."
 
 
-def price_on_exposure(view: View, roles: Roles) -> Query | None:
-    """The sums for a regression of log price on log exposure, if the test for a mix-up applies."""
-    if roles.as_given or not roles.exposure or not roles.has_price:
-        return None
-    exposure, price = nw.col("exposure"), nw.col("price" if roles.price else "earned")
+def prices_on_exposure(view: View, roles: Roles) -> dict[str, Query]:
+    """The sums for a regression of log price on log exposure, for each price to which the test for a mix-up applies."""
+    if roles.as_given or not roles.exposure:
+        return {}
+    return {role: _price_on_exposure(view, roles, nw.col(role)) for role in roles.prices}
+
+
+def _price_on_exposure(view: View, roles: Roles, price: nw.Expr) -> Query:
+    exposure = nw.col("exposure")
     # A death or a total loss ends the exposure, and the dearest risks have most, which hides how amounts rise.
     by = [Dimension("claimed", (nw.col("outcome") != 0).cast(nw.Int32), ("no", "yes"))] if roles.outcome else []
     products = {a + b: (a, b) for a, b in (("x", "x"), ("x", "y"), ("y", "y"))}
@@ -132,9 +140,9 @@ def price_on_exposure(view: View, roles: Roles) -> Query | None:
     return Query(usable, by, {"x": exposure.log(), "y": price.log()}, products=products)
 
 
-def refuse_mixed_up_price(logs: Totals, roles: Roles) -> None:
+def refuse_mixed_up_price(logs: Totals, roles: Roles, role: str) -> None:
     """Stop if a rate was given as an amount or the reverse, which counts exposure twice or not at all."""
-    role, sums = "price" if roles.price else "earned", logs.sums
+    sums = logs.sums
     centred = {
         name: logs[name] - float(np.sum(sums[name[0]] * sums[name[1]] / sums["rows"])) for name in ("xx", "xy", "yy")
     }
@@ -143,15 +151,17 @@ def refuse_mixed_up_price(logs: Totals, roles: Roles) -> None:
         return
     slope, low, high = line
     name = roles.numbers[role]
-    if role == "price" and low > 0.5:
+    if roles.price and low > 0.5:
         problem = f'rises with "{roles.exposure}", as if already multiplied by it'
         way_out = f'--earned "{name}" if it is the amount for the row'
-    elif role == "earned" and high < 0.5:
+    elif roles.earned and high < 0.5:
         problem = f'does not rise with "{roles.exposure}", as an earned amount would'
         way_out = f'--price "{name}" if it is a rate, such as the annual premium'
         way_out += ", --outcome if a death or a claim ends the exposure" * (not roles.outcome)
     else:
         return
+    if role != roles.prices[0]:
+        way_out = f"a column in the same unit as {option(roles.prices[0])}"
     raise InputError(
         f'Column "{name}" ({option(role)}) {problem} (slope {slope:.2f} in logs). Give {way_out}, or '
         "--as-given if the roles are right."

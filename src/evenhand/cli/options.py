@@ -54,6 +54,8 @@ class RoleOptions:
     """The number of claims, to split frequency from severity."""
     expected_loss: str | None = None
     """Expected claims per unit of exposure, such as a technical price."""
+    challengers: Annotated[list[str] | None, Parameter(name="--challenger")] = None
+    """Another price to compare, in the same unit as --price or --earned: "new GLM=premium_2027". Repeat for more."""
     score: str | None = None
     """A probability or a risk score."""
     decision: str | None = None
@@ -230,6 +232,7 @@ def _named(text: str) -> tuple[str, str]:
 
 _TABLES: dict[str, Callable[[str], tuple[str, object]]] = {
     "controls": _named,
+    "challengers": _named,
     "protected_share": _named,
     "bands": _bands,
     "reference": lambda text: assignment(text, "--reference", "sex=M"),
