@@ -3,6 +3,7 @@
 import os
 import shutil
 import socket
+import subprocess
 import sys
 from contextlib import contextmanager
 from pathlib import Path
@@ -118,6 +119,27 @@ def every_check_on_an_awkward_book(spark):
     assert ran == set(CHECKS)
 
 
+def an_audit_is_four_passes_whose_code_needs_no_evenhand(spark):
+    from pyspark import cloudpickle
+
+    frame, sent = spread(spark, ROWS), []
+    map_in_arrow = type(frame).mapInArrow
+
+    def recorded(rows, function, schema):
+        sent.append(cloudpickle.dumps(function))
+        return map_in_arrow(rows, function, schema)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(type(frame), "mapInArrow", recorded)
+        spark.sparkContext.setJobGroup("audit", "")
+        eh.audit(book(frame, factors=FACTORS, id="holder"))
+        spark.sparkContext.setJobGroup("others", "")
+    # One more job reads the first rows of the columns of text.
+    assert len(spark.sparkContext.statusTracker().getJobIdsForGroup("audit")) == 4 + 1
+    script = "import pickle, sys; sys.modules['evenhand'] = None; [*map(pickle.loads, pickle.load(sys.stdin.buffer))]"
+    subprocess.run([sys.executable, "-c", script], input=cloudpickle.dumps(sent), check=True)
+
+
 def a_large_book_is_sampled_and_never_collected(spark):
     large = book(spread(spark, ROWS).select("group", "years", "price", "loss"))
     with pytest.MonkeyPatch.context() as patch:
@@ -226,6 +248,7 @@ def test_on_a_cluster(subtests, cli, tmp_path):
     with cluster(tmp_path) as (spark, url):
         for part, *arguments in (
             (every_check_on_an_awkward_book, spark),
+            (an_audit_is_four_passes_whose_code_needs_no_evenhand, spark),
             (a_large_book_is_sampled_and_never_collected, spark),
             (subtotals_are_refused, spark),
             (the_command_line, cli, url, MASTER),
