@@ -10,7 +10,7 @@ from evenhand.documents.numbers import whole
 from evenhand.results.profile import Limit
 from evenhand.results.result import Result, Scope
 from evenhand.stats.disclosure import LEAST_PEOPLE, is_few
-from evenhand.wording import amount, count, exact, listing
+from evenhand.wording import amount, count, exact, listing, quoted
 
 _VERDICTS = (
     "A finding is flagged when its estimate is outside the profile's tolerance and its p-value is below 0.05. It is "
@@ -25,7 +25,7 @@ def subject(scope: Scope) -> str:
     parts = [scope.source["name"], count(scope.rows_used, "row") if scope.rows_used else ""]
     if "exposure" in scope.roles:
         parts.append(f"exposure {amount(scope.exposure)}")
-    if groups := [*scope.roles.get("protected", ()), *scope.roles.get("protected_share", ())]:
+    if groups := [name for role in ("protected", "permitted", "protected_share") for name in scope.roles.get(role, ())]:
         parts.append(f"by {listing(groups)}")
     return " · ".join(part for part in parts if part)
 
@@ -34,6 +34,13 @@ def omissions(result: Result) -> Iterator[str]:
     """What was not run, and the cautions about the data."""
     for reason in dict.fromkeys(result.not_run.values()):
         yield f"Not run: {listing(name for name, why in result.not_run.items() if why == reason)}. {reason}"
+    if permitted := result.scope.roles.get("permitted"):
+        yield (
+            f"The use of {quoted(permitted)} is permitted, as the insurer states. Prices are judged against the losses "
+            "of those groups. Their other gaps are shown and not judged, unless the profile's rule names the attribute."
+            if result.judgement
+            else f"The use of {quoted(permitted)} is permitted, as the insurer states, so it counts as a rating factor."
+        )
     yield from result.scope.cautions
 
 

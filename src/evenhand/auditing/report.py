@@ -117,6 +117,8 @@ def _conclusion(judgement: Judgement, flags: int) -> str:
         return "It flags no gap, but the data cannot rule one out."
     if judgement.judged:
         return "Nothing that it judges could be measured."
+    if any(f.is_permitted and limit.covers(f) for limit in judgement.profile.limits for f in judgement.findings):
+        return "It has nothing to judge, since the use of every attribute is permitted."
     needed = dict.fromkeys(limit.main_check for limit in judgement.profile.limits)
     return f"It judges the findings of {listing(needed, last='or')}, and this audit has none."
 

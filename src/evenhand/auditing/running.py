@@ -29,7 +29,7 @@ def run_checks(
         progress(f"Check {number} of {len(checks)}: {check.name}")
         done[check] = check.findings(book, found[check])
     findings = [finding for check in checks for finding in done[check]]
-    return findings, {check.name: reason for check in checks if (reason := check.obstacle(book))}
+    return findings, {check.name: reason for check in checks if (reason := check.obstacle(check.view_of(book)))}
 
 
 def judged(

@@ -70,12 +70,14 @@ class Attribute(Dimension):
         columns: The columns that it is made of.
         cells: For each group, its level in each of those columns.
         only: The one group of interest, where the other is just everyone else.
+        is_permitted: One of its columns is an attribute that the tariff may use.
     """
 
     columns: tuple[str, ...] = ()
     reference: int | None = None
     only: int | None = None
     cells: tuple[tuple[int, ...], ...] = ()
+    is_permitted: bool = False
 
     @property
     def listed(self) -> list[int]:
@@ -88,10 +90,12 @@ class Attribute(Dimension):
         return [group for group in self.listed if group != self.reference]
 
     def groups_in(self, coarser: "Attribute") -> NDArray[np.intp]:
-        """For each group, the one that holds it in this attribute or in one of those that it is made of."""
+        """For each group, the one that holds it in this attribute or in one made of some of its columns."""
         if coarser is self:
             return np.arange(len(self.labels))
-        return np.array(self.cells)[:, self.columns.index(coarser.name)]
+        shared = [self.columns.index(name) for name in coarser.columns]
+        position = {cell: at for at, cell in enumerate(coarser.cells)}
+        return np.array([position[tuple(cell[at] for at in shared)] for cell in self.cells])
 
     @property
     def mirrored(self) -> bool:
@@ -123,7 +127,7 @@ def _unpunctuated(label: str) -> str:
     return re.sub(r"(?<=[^\W\d])(?:\.|[-_ ]+(?=[^\W\d]))", "", fold(label))
 
 
-def protected_attribute(column: Column, reference: object = None) -> Attribute:
+def protected_attribute(column: Column, reference: object = None, *, is_permitted: bool = False) -> Attribute:
     levels = column.levels()
     if subtotals := [label for label in levels.labels if is_subtotal_label(label)]:
         raise InputError(
@@ -144,6 +148,7 @@ def protected_attribute(column: Column, reference: object = None) -> Attribute:
         (column.name,),
         position,
         cells=tuple((at,) for at in range(len(levels.labels))),
+        is_permitted=is_permitted,
     )
 
 
@@ -168,6 +173,7 @@ def intersection(frame: Frame, parts: Sequence[Attribute], counted: Totals) -> A
         tuple(part.name for part in parts),
         reference,
         cells=tuple(map(tuple, cells)),
+        is_permitted=any(part.is_permitted for part in parts),
     )
 
 

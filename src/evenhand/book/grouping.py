@@ -64,7 +64,7 @@ class Inventory(NamedTuple):
             for name, at in columns.items()
         }
         spans = Query(everyone, ends={at: each.value for at, each in values.items() if not each.is_text})
-        protected = [columns[name] for name in roles.protected]
+        protected = [columns[name] for name in roles.audited]
         # One attribute alone is in no combination, and so matters only where rows may be dropped.
         by = [values[at] for at in protected] if len(protected) > 1 or usable.where is not None else []
         dropped = {} if usable.where is None else {"dropped": ~usable.where}
@@ -131,13 +131,21 @@ class Grouping:
         return [note for name in sorted(self._columns) for note in self._columns[name].notes()]
 
     def attributes(self) -> tuple[Attribute, ...]:
-        """Each protected attribute, and last their intersection if there are several."""
-        roles = self.roles
-        for name in roles.protected:
-            if name not in roles.categorical:
-                refuse_mixed_codes(self.column(name))
-        parts = tuple(protected_attribute(self.column(name), roles.reference.get(name)) for name in roles.protected)
-        return parts if len(parts) < 2 else (*parts, intersection(self.planner.frame, parts, self._by_groups(parts)))
+        """Each protected attribute and their intersection; then each permitted one, and the intersection of all."""
+        protected, permitted = (
+            list(map(self._attribute, names)) for names in (self.roles.protected, self.roles.permitted)
+        )
+        of_all = self._intersection([*protected, *permitted]) if permitted else []
+        return (*protected, *self._intersection(protected), *permitted, *of_all)
+
+    def _attribute(self, name: str) -> Attribute:
+        column, roles = self.column(name), self.roles
+        if name not in roles.categorical:
+            refuse_mixed_codes(column)
+        return protected_attribute(column, roles.reference.get(name), is_permitted=name in roles.permitted)
+
+    def _intersection(self, parts: Sequence[Attribute]) -> list[Attribute]:
+        return [intersection(self.planner.frame, parts, self._by_groups(parts))] if len(parts) > 1 else []
 
     def defined_groups(self) -> tuple[Attribute, ...]:
         return tuple(
@@ -184,7 +192,7 @@ class Grouping:
 
 
 def _most_labels(name: str, roles: Roles) -> int:
-    return MOST_GROUPS if name in roles.protected else MOST_LABELS
+    return MOST_GROUPS if name in roles.audited else MOST_LABELS
 
 
 def _most_values(name: str, values: Values, roles: Roles) -> int:

@@ -18,7 +18,7 @@ from evenhand.io.text import MISSING_WORDS, fold
 from evenhand.io.total_rows import LOOK, TotalRule, with_looks
 from evenhand.wording import nearest
 
-_LISTS = ("protected", "factors", "accountable", "external")
+_LISTS = ("protected", "permitted", "factors", "accountable", "external")
 
 
 class Loaded(NamedTuple):
@@ -108,6 +108,7 @@ def _respell(roles: Roles, table: Table) -> Roles:
         return found[0]
 
     lists = {role: [first[table.find(name, "")] for name in getattr(roles, role)] for role in _LISTS}
+    audited = lists["protected"] + lists["permitted"]
     changes: dict[str, Any] = {
         role: first[table.find(name, "")] for role, name in roles.numbers.items() if role in NUMBER_ROLES
     }
@@ -115,6 +116,7 @@ def _respell(roles: Roles, table: Table) -> Roles:
         roles,
         **changes,
         protected=lists["protected"],
+        permitted=lists["permitted"],
         factors=lists["factors"] + lists["accountable"],
         accountable=lists["accountable"],
         external=lists["external"],
@@ -123,8 +125,8 @@ def _respell(roles: Roles, table: Table) -> Roles:
         categorical=[spelt(name, "categorical", roles.grouping) for name in roles.categorical],
         bands={spelt(name, "bands", roles.grouping): edges for name, edges in roles.bands.items()},
         responsibility={first[table.find(name, "")]: entry for name, entry in roles.responsibility.items()},
-        population={spelt(name, "population", lists["protected"]): to for name, to in roles.population.items()},
-        reference={spelt(name, "reference", lists["protected"]): to for name, to in roles.reference.items()},
+        population={spelt(name, "population", audited): to for name, to in roles.population.items()},
+        reference={spelt(name, "reference", audited): to for name, to in roles.reference.items()},
     )
     _refuse_clashes(respelt)
     return respelt

@@ -50,7 +50,7 @@ class Checking:
     def of(book: "Portfolio") -> "Checking":
         if not book.overview.unchecked:
             return Checking(nw.lit(1.0), is_partial=False)
-        return book.remember("checking", lambda: _weigh(book))
+        return book.remember("checking", lambda: _weigh(book.without_permitted()))
 
     @property
     def weight(self) -> nw.Expr:

@@ -84,6 +84,8 @@ class Portfolio:
             column alone: `{"defaulted": 0}`.
         adverse: Being selected is bad for the person, as a refusal is. By default it is the favourable decision.
         protected: The protected attributes. Two or more are also audited as their intersection.
+        permitted: Protected attributes that the tariff may lawfully use, such as age. They are audited against their
+            claims, and count as rating factors, which corrections keep.
         protected_share: Where the attribute is not held, a column for each group of the probability of being in it,
             or of its share of the row's area: `{"Black": "p_black"}`, or just the columns.
         area: The area that a row lies in. Rows of one area share storms and other shocks, and any `protected_share`.
@@ -132,6 +134,8 @@ class Portfolio:
     """The column whose values are independent of each other. None if rows are."""
     threshold: float | None
     attributes: Sequence[Attribute]
+    """Those that the tariff may not use, unless the book is seen `with_permitted`."""
+    _every_attribute: Sequence[Attribute]
     defined_groups: Sequence[Attribute]
     dropped: Mapping[str, Mapping[str, int]]
     """The rows left out for a missing value, by attribute and group."""
@@ -161,6 +165,7 @@ class Portfolio:
         positive: Any = (),
         adverse: bool = False,
         protected: Sequence[str] = (),
+        permitted: Sequence[str] = (),
         protected_share: Mapping[str, str] | Sequence[str] = (),
         area: str | None = None,
         controls: Mapping[str, str] | Sequence[str] = (),
@@ -209,7 +214,8 @@ class Portfolio:
             view=opened.view,
             unit="id" if "id" in opened.rows.collect_schema() else None,
             threshold=threshold,
-            attributes=attributes,
+            attributes=_restricted(attributes),
+            _every_attribute=attributes,
             defined_groups=grouping.defined_groups(),
             dropped=grouping.dropped(attributes) if opened.overview.rows < opened.rows_read else {},
             _all_rows=_deciding(opened.rows, threshold),
@@ -230,9 +236,10 @@ class Portfolio:
             span = self.overview.score_span
             return self.has("price") or (span is not None and span[0] >= 0 and span[1] <= 1)
         if role == "membership":
-            return self.has("protected") or self.has("protected_share")
+            return bool(self.roles.protected or self.roles.protected_share)
         stand_in = {
             "price": self.roles.earned,
+            "protected": self.attributes,
             "decision": self.threshold is not None,
             "accountable": self.roles.responsibility,
         }.get(role)
@@ -255,7 +262,7 @@ class Portfolio:
             view, roles = as_forecast(self)
             return self._seeing(view, **roles)._with(is_weighted_forecast=True)
 
-        return self if self.has("price") else self.remember("forecast", scored)
+        return self if self.has("price") else self.remember("forecast", scored)._seen_by(self.attributes)
 
     @property
     def planner(self) -> Planner:
@@ -304,6 +311,17 @@ class Portfolio:
         """
         return self if self._started else self._with(_started=self._run)
 
+    def with_permitted(self, *, intersection: bool = True) -> Self:
+        """The book as an audit sees it: its permitted attributes have groups too, and so has their `intersection` with
+        the others. It shares the run, and the sample and models, for which they stay plain factors.
+        """
+        every = self._every_attribute
+        return self._seen_by([a for a in every if intersection or not a.is_permitted or len(a.columns) == 1])
+
+    def without_permitted(self) -> Self:
+        """The book as it was made, in which a permitted attribute is a plain factor."""
+        return self._seen_by(_restricted(self._every_attribute))
+
     def with_roles(self, **roles: Any) -> Self:
         """The same rows, read in another way that changes no figure of theirs."""
         return self._with(roles=replace(self.roles, **roles), _started=replace(self._run, remember=Memory()))
@@ -330,7 +348,8 @@ class Portfolio:
         attributes = grouping.attributes()
         return self._with(
             _started=_Run(self.planner, grouping, list(self._run.cautions)),
-            attributes=attributes,
+            attributes=_restricted(attributes),
+            _every_attribute=attributes,
             defined_groups=grouping.defined_groups(),
             dropped=grouping.dropped(attributes) if self.dropped else {},
         )
@@ -374,6 +393,9 @@ class Portfolio:
         overview = Overview.of(run.planner.answer(Overview.query(view, roles)), roles)
         return self._with(_started=run, view=view, roles=roles, overview=replace(overview, outcome=self.outcome))
 
+    def _seen_by(self, attributes: Sequence[Attribute]) -> Self:
+        return self if tuple(attributes) == self.attributes else self._with(attributes=tuple(attributes))
+
     def _with(self, **changes: Any) -> Self:
         other = copy.copy(self)
         vars(other).update(changes)
@@ -384,6 +406,10 @@ def start_run(book: Portfolio) -> Portfolio:
     """What every public job does first with the book that it was given."""
     require(isinstance(book, Portfolio), "The book", "a Portfolio", book)
     return book.for_run()
+
+
+def _restricted(attributes: Sequence[Attribute]) -> tuple[Attribute, ...]:
+    return tuple(attribute for attribute in attributes if not attribute.is_permitted)
 
 
 def _threshold(planner: Planner, view: View, roles: Roles, overview: Overview) -> float | None:

@@ -53,7 +53,11 @@ _STATEMENT = {
 
 @dataclass(frozen=True, kw_only=True)
 class Roles:
-    """The roles and settings of a `Portfolio`, checked for form. `Portfolio` describes each."""
+    """The roles and settings of a `Portfolio`, checked for form. `Portfolio` describes each.
+
+    A `permitted` attribute is among the `factors` and never among the `protected`, however it was named. So whatever
+    reads those two leaves it in the tariff.
+    """
 
     price: _Column = None
     earned: _Column = None
@@ -72,6 +76,7 @@ class Roles:
     adverse: _Switch = False
     id: _Column = None
     protected: Sequence[str] = ()
+    permitted: Sequence[str] = ()
     protected_share: _ColumnOfEach = field(default_factory=dict)
     area: _Column = None
     controls: _ColumnOfEach = field(default_factory=dict)
@@ -91,7 +96,7 @@ class Roles:
     as_given: _Switch = False
 
     def __post_init__(self) -> None:
-        for role in ("protected", "factors", "accountable", "external", "categorical"):
+        for role in ("protected", "permitted", "factors", "accountable", "external", "categorical"):
             vars(self)[role] = _names(role, getattr(self, role))
         for role in ("controls", "protected_share", "challengers"):
             if not isinstance(getattr(self, role), Mapping):
@@ -110,7 +115,8 @@ class Roles:
         self._check_decision()
         self._check_checking()
         self._apply_statement()
-        _at_most(MOST_ATTRIBUTES, self.protected, "protected attributes")
+        self._apply_permission()
+        _at_most(MOST_ATTRIBUTES, self.audited, "protected attributes")
         _at_most(MOST_FACTORS, [*self.factors, *self.accountable], "factors")
 
     def _apply_statement(self) -> None:
@@ -125,6 +131,21 @@ class Roles:
                 raise InputError(f'"{name}" is accountable, but the responsibility statement has it {entry["status"]}.')
         vars(self)["factors"] = tuple(dict.fromkeys([*self.factors, *self.responsibility, *self.external]))
         vars(self)["accountable"] = tuple(dict.fromkeys([*self.accountable, *self.stated("charged")]))
+
+    def _apply_permission(self) -> None:
+        """Where people are charged only for some factors, a permitted attribute is one of those."""
+        for name in self.permitted:
+            if (status := self.responsibility.get(name, {}).get("status", "charged")) != "charged":
+                raise InputError(f'"{name}" is permitted, but the responsibility statement has it {status}.')
+        vars(self)["protected"] = tuple(name for name in self.protected if name not in self.permitted)
+        vars(self)["factors"] = tuple(dict.fromkeys([*self.factors, *self.permitted]))
+        if self.accountable or self.responsibility:
+            vars(self)["accountable"] = tuple(dict.fromkeys([*self.accountable, *self.permitted]))
+
+    @property
+    def audited(self) -> tuple[str, ...]:
+        """The columns whose groups an audit compares."""
+        return (*self.protected, *self.permitted)
 
     def stated(self, status: str) -> list[str]:
         """The factors that the responsibility statement gives a status."""
@@ -200,7 +221,7 @@ class Roles:
 
     def option_of(self, column: str) -> str:
         """The option under which a column of `grouping` was named."""
-        named = {role: getattr(self, role) for role in ("protected", "external", "factors", "accountable")}
+        named = {role: getattr(self, role) for role in ("protected", "permitted", "external", "factors", "accountable")}
         named |= {"controls": self.controls.values(), "area": [self.area]}
         return option(next((role for role, names in named.items() if column in names), "groups"))
 

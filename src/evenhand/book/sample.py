@@ -44,7 +44,7 @@ class Sample:
     @staticmethod
     def of(book: Portfolio) -> "Sample":
         book = book.for_run()
-        return book.remember("sample", lambda: _draw(book))
+        return book.remember("sample", lambda: _draw(book.without_permitted()))
 
     @staticmethod
     def needs(book: Portfolio) -> list[Fetch]:

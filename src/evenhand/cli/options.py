@@ -72,6 +72,8 @@ class RoleOptions:
     """Being selected is bad for the person, as a refusal is."""
     protected: list[str] | None = None
     """A protected attribute. Repeat for more."""
+    permitted: list[str] | None = None
+    """A protected attribute that the tariff may lawfully use. It is audited, and corrections keep it. Repeat."""
     protected_share: list[str] | None = None
     """Where the attribute is not held, a column of a group's probability or area share: Black=p_black. Repeat."""
     area: str | None = None
@@ -153,7 +155,10 @@ class Request:
         """The portfolio, which must have at least one role of each of `needs`."""
         from evenhand.book.portfolio import Portfolio
 
-        if lacking := [roles for roles in needs if not any(map(self.settings.get, roles))]:
+        given = {role for role, value in self.settings.items() if value}
+        if "permitted" in given:
+            given |= {"protected", "factors"}
+        if lacking := [roles for roles in needs if given.isdisjoint(roles)]:
             raise InputError(self._suggestion(command, lacking))
         return Portfolio(self.file, whole=whole, **self.roles)
 

@@ -67,6 +67,7 @@ def explain(
     if not book.has("factors"):
         raise InputError("An explanation needs at least one --factor.")
     row = chosen_row(book, row, person)
+    book = book.with_permitted(intersection=False)
     if row is None and not book.attributes:
         raise InputError("Give --protected to explain a gap between groups, or --row to explain one person.")
     return with_privacy(lambda book: Measured.on_sample(_explain(book, model, row), Sample.of(book)), book)

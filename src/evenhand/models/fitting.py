@@ -20,7 +20,7 @@ from evenhand.models.rating_table import RatingTable
 from evenhand.models.supplied import Columns, for_groups, for_losses
 from evenhand.models.terms import has_many_labels, main_terms, revealing_codes, revealing_pairs
 from evenhand.stats.estimates import Floats, divide
-from evenhand.wording import count
+from evenhand.wording import count, quoted
 
 MOST_GROUPS = 50
 _OWN = ("glm", "boosting")
@@ -28,6 +28,11 @@ _OWN = ("glm", "boosting")
 
 def joint_attribute(book: Portfolio) -> Attribute:
     """All the protected attributes as one: corrections treat them together."""
+    if not book.attributes and book.roles.permitted:
+        raise InputError(
+            f"Corrections leave {quoted(book.roles.permitted)} in the tariff, as --permitted says, and no other "
+            "attribute is named. Give --protected: the attribute to correct for."
+        )
     if not book.attributes:
         raise InputError("This needs --protected: the attribute to correct for.")
     attribute = book.attributes[-1]

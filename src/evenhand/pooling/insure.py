@@ -119,7 +119,7 @@ def _results(book: Portfolio, payoffs: Sequence[Sequence[float]], loading: float
     profit = contracts.profit(sample["outcome"])
     blank = Finding(CHECK, "forecaster_profit")
     yield _mean(sample, blank, profit, contracts.variance, weight)
-    for division in (band, *book.attributes):
+    for division in (band, *book.with_permitted().attributes):
         codes = sample.groups(division)
         for at in np.unique(codes[weight > 0]).tolist():
             label = division.labels[at]

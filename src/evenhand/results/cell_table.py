@@ -49,12 +49,16 @@ class CellTable:
             if isinstance(level.dimension, Attribute) and is_few(self._people[self._atoms((level,))].sum())
         }
 
+    @cached_property
+    def attributes(self) -> Sequence[Attribute]:
+        return _attributes_behind(self.book, dimensions_of(self.findings))
+
     def exposed_groups(self) -> list[int]:
         """The small groups of the finest attribute that the larger groups would give away.
 
         Without them the book, and each group that can be shown, must be much the same. Otherwise they are not listed.
         """
-        attributes = self.book.attributes
+        attributes = self.attributes
         if not attributes or known_as(attributes[-1]) not in self._dimensions:
             return []
         finest = attributes[-1]
@@ -144,8 +148,14 @@ def dimensions_of(findings: Iterable[Finding]) -> list[Dimension]:
 def head_count(book: Portfolio, rows: People, dimensions: Sequence[Dimension]) -> Query:
     """What the table needs, for findings that speak of the levels of some dimensions."""
     of_groups = any(isinstance(dimension, Attribute) for dimension in dimensions)
-    finest = book.attributes[-1:] if of_groups else []
+    finest = _attributes_behind(book, dimensions)[-1:] if of_groups else []
     return rows.query([*dimensions, *finest, *([_KNOWN] if book.roles.is_partly_checked else [])])
+
+
+def _attributes_behind(book: Portfolio, dimensions: Sequence[Dimension]) -> Sequence[Attribute]:
+    """The book's attributes, with the finest last. Permitted ones count where findings speak of their groups."""
+    is_audited = any(isinstance(dimension, Attribute) and dimension.is_permitted for dimension in dimensions)
+    return (book.with_permitted() if is_audited else book.without_permitted()).attributes
 
 
 def _name(cell: Cell) -> Hashable:

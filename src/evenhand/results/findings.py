@@ -62,6 +62,7 @@ class Metric:
         claim: What a finding shows, as a clause. Its second argument says whether prices are money.
         lower_is_worse: Of two groups, that with the lower figure is worse off.
         shows_effect: A flag is evidence that the attribute affects claims.
+        against_losses: It holds a price against the group's losses, and so is judged for a permitted attribute too.
         ratio_of: The rate of which it is one group's over another's.
     """
 
@@ -72,6 +73,7 @@ class Metric:
     lower_is_worse: bool = False
     shows_effect: bool = False
     ratio_of: str | None = None
+    against_losses: bool = False
 
     @classmethod
     def named(cls, name: str, check: str | None = None) -> "Metric":
@@ -135,6 +137,7 @@ class Finding:
         repeats: The gap is that of the whole book seen again, and not a cause of its own.
         of_decisions: It is about who is selected, and not about prices or scores.
         ignores_outcome: It rests on everyone, even where only some outcomes are known.
+        is_permitted: It shows only how an attribute is used that may be used, and so is reported and not judged.
         blind_spot: Why a gap could lie where this figure cannot see it. The finding may be flagged, but not pass.
         must_be_reached: Nothing passes unless the profile assesses some finding about its attribute.
         cells: The sets of rows whose sums it tells. Those of all findings decide which of them may circulate.
@@ -169,6 +172,7 @@ class Finding:
     cells: tuple[Cell, ...] = field(default=(), compare=False, repr=False)
     reveals_few: bool = False
     must_be_reached: bool = False
+    is_permitted: bool = False
 
     def __post_init__(self) -> None:
         estimate = self.estimate
@@ -207,7 +211,8 @@ class Finding:
 
     def withheld(self) -> "Finding":
         """Only what the finding is about, and its verdict."""
-        kept = (*_TEXTS, "scenario", "verdict", "mirrored", "repeats", "of_decisions", "must_be_reached")
+        marks = ("mirrored", "repeats", "of_decisions", "must_be_reached", "is_permitted")
+        kept = (*_TEXTS, "scenario", "verdict", *marks)
         return Finding(note=WITHHELD, **{name: getattr(self, name) for name in kept})
 
     def within(self, *levels: Level) -> "Finding":

@@ -98,7 +98,7 @@ def _few(table: CellTable) -> dict[str, nw.Expr]:
     """The groups to leave out, each by its name and with the test for its rows."""
     book, few = table.book, {}
     for group in table.exposed_groups():
-        finest = book.attributes[-1]
+        finest = table.attributes[-1]
         few[f"{finest.name} = {finest.labels[group]}"] = finest.holds(group)
     if any(finding.attribute == ESTIMATED for finding in table.findings):
         few |= _few_by_shares(book)

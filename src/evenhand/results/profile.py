@@ -91,8 +91,12 @@ class Profile:
         return asdict(self) | {"limits": limits}
 
     def limit(self, finding: Finding) -> Limit | None:
-        """The limit by which a finding is judged, if it is."""
+        """The limit by which a finding is judged, if it is. A rule that names an attribute overrides a permission."""
         for limit in self.limits:
-            if limit.metric == finding.metric and limit.covers(finding):
+            if (
+                limit.metric == finding.metric
+                and limit.covers(finding)
+                and (limit.attributes or not finding.is_permitted)
+            ):
                 return limit
         return None

@@ -90,6 +90,8 @@ def _candidates(learn: Sample) -> Iterator[tuple[str, Callable[[], Scoring]]]:
     roles = learn.book.roles
     terms = dict(zip(roles.factors, main_terms(learn, roles.factors), strict=True))
     for name, term in terms.items():
+        if name in roles.permitted:
+            continue
         others = [each for other, each in terms.items() if other != name]
         yield f"drop {name}", partial(_refitted, learn, list(terms.values()), others)
         (coarse,) = main_terms(learn, [name], most=2, bands=3)

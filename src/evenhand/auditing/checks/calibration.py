@@ -73,9 +73,13 @@ def _for_the_same_losses(finding: Finding, money: bool) -> str:
 
 
 declare(
-    Metric(ABSOLUTE, "Actual over expected"),
-    Metric(RELATIVE, "Relative actual over expected", claim=_for_the_same_losses, lower_is_worse=True),
-    Metric(f"capped_{RELATIVE}", "Relative, with large losses capped"),
+    Metric(ABSOLUTE, "Actual over expected", against_losses=True),
+    Metric(
+        RELATIVE, "Relative actual over expected", claim=_for_the_same_losses, lower_is_worse=True, against_losses=True
+    ),
+    Metric(f"capped_{RELATIVE}", "Relative, with large losses capped", against_losses=True),
+    Metric("relative_frequency", against_losses=True),
+    Metric("relative_severity", against_losses=True),
 )
 _EXHIBIT = Exhibit("Does each group pay for its own losses?", _blocks, CLAIMS_METHOD, context=origin, rank=60)
 

@@ -56,7 +56,7 @@ def _price_gaps(introduction: str) -> Callable[[Evidence], Iterator[Block]]:
 
 declare(
     Metric("kolmogorov_smirnov_distance", "Kolmogorov–Smirnov distance"),
-    Metric(NET_OF_LOSS, claim=pays("per unit of loss")),
+    Metric(NET_OF_LOSS, claim=pays("per unit of loss"), against_losses=True),
     Metric("price_ratio", check="independence", claim=pays("on average")),
     Metric("price_ratio", check="conditional_independence", claim=pays("when alike in the accountable factors")),
 )

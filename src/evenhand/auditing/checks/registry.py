@@ -70,6 +70,7 @@ class Check:
 
     def in_step(self, book: Portfolio) -> Steps[list[Finding] | None]:
         """Its part in the shared passes. Returns what it finds, if that is then done."""
+        book = self.view_of(book)
         if self.obstacle(book):
             return None
         if self.steps:
@@ -80,6 +81,7 @@ class Check:
 
     def findings(self, book: Portfolio, found: list[Finding] | None = None) -> list[Finding]:
         """What it finds, unless that is `found` already, or why it cannot run."""
+        book = self.view_of(book)
         if obstacle := self.obstacle(book):
             found = [Finding(self.name, self.metric, verdict="not_assessed", note=obstacle)]
         found = self.run(book) if found is None else found
@@ -87,7 +89,15 @@ class Check:
             found = as_far_as_checked(book, found)
         kinds = {"of_decisions": "decision" in self.needs, "ignores_outcome": self.ignores_outcome}
         marks: dict[str, Any] = {kind: True for kind, applies in kinds.items() if applies}
-        return [replace(finding, **marks) for finding in found] if marks else found
+        found = [replace(finding, **marks) for finding in found] if marks else found
+        return _with_permissions(found, book)
+
+    def view_of(self, book: Portfolio) -> Portfolio:
+        """The book with the groups that an audit gives this check, which include those of permitted attributes.
+
+        Models hold a permitted attribute fixed at its full detail, and its intersection would only put it into bands.
+        """
+        return book.with_permitted(intersection=self.prepare is None)
 
     @property
     def options(self) -> dict[str, Any]:
@@ -125,6 +135,14 @@ class Check:
         return (self.only_if is None or self.only_if(book)) and all(subjects.get(role, True) for role in self.needs)
 
 
+def _with_permissions(findings: list[Finding], book: Portfolio) -> list[Finding]:
+    permitted = {attribute.name for attribute in book.attributes if attribute.is_permitted}
+    return [
+        replace(f, is_permitted=True) if f.attribute in permitted and not f.measure.against_losses else f
+        for f in findings
+    ]
+
+
 _NAMES = {
     "membership": "--protected or --protected-share",
     "forecast": "--price",
@@ -149,7 +167,9 @@ def register(
         @wraps(function)
         @one_thread()
         def run(book: Portfolio, **options: Any) -> list[Finding]:
-            book = start_run(book)
+            started = start_run(book)
+            # Called alone, a check is a small audit. As a step of a job, it has the groups which that job gives it.
+            book = book if started is book else CHECKS[function.__name__].view_of(started)
             found = function(book, **options)
             return book.planner.run(found) if in_steps else cast("list[Finding]", found)
 

@@ -193,7 +193,7 @@ def _named_classes(outside: SuppliedModel, book: Portfolio) -> list[tuple[int, .
 def _for_attribute(outside: SuppliedModel, sample: Sample, attribute: Attribute) -> SuppliedModel:
     """With a stand-in for each group: its commonest spelling, or for a band of numbers its middle value."""
     stand_ins: dict[str, list[Cell]] = {}
-    for part in sample.book.attributes[: len(sample.book.roles.protected)]:
+    for part in sample.book.with_permitted().attributes:
         if part.name in attribute.columns and part.name in outside.columns:
             column, groups = sample.rows.columns[part.name], sample.groups(part)
             stand_ins[part.name] = []
