@@ -140,6 +140,11 @@ class Portfolio:
     dropped: Mapping[str, Mapping[str, int]]
     """The rows left out for a missing value, by attribute and group."""
     is_weighted_forecast: bool = False
+    given_tariff: object = None
+    """The user's rating table. `models.todays_tariff` sets it and reads it."""
+    has_own_rows: bool = True
+    """False for a book that was made `with_rows`, whose prices may be other ones."""
+    _arguments: Mapping[str, Any] | None
     _all_rows: Frame
     _grouping: Grouping
     _cautions: Sequence[str]
@@ -191,7 +196,7 @@ class Portfolio:
         encoding: str | None = None,
         spark: str | None = None,
     ) -> None:
-        given = locals()
+        given = {name: value for name, value in locals().items() if name != "self"}
         roles = Roles(**{spec.name: plain(given[spec.name]) for spec in fields(Roles)})
         reading = Reading(sheet=sheet, decimal=decimal, separator=separator, encoding=encoding)
         # Results record `reading`, and the URL may hold a token.
@@ -221,6 +226,7 @@ class Portfolio:
             _all_rows=_deciding(opened.rows, threshold),
             _grouping=grouping,
             _cautions=tuple(cautions),
+            _arguments=None if table.is_pandas else given,
         )
 
     def __setattr__(self, name: str, value: object) -> NoReturn:
@@ -329,7 +335,16 @@ class Portfolio:
     def with_rows(self, frame: Frame, **roles: Any) -> Self:
         """The same roles and groups on other rows, such as a sample with new prices. `roles` replace some."""
         planner = Planner(frame, self.unit, self.overview.rows)
-        return self._with(_started=replace(self._run, planner=planner))._seeing(View(), **roles)
+        return self._with(_started=replace(self._run, planner=planner), has_own_rows=False)._seeing(View(), **roles)
+
+    def with_given_tariff(self, tariff: object) -> Self:
+        return self._with(given_tariff=tariff).with_roles()
+
+    def with_factors(self, names: Sequence[str]) -> Self | None:
+        """The book read again with more factors. None for a pandas frame, which may have been changed since."""
+        if self._arguments is None:
+            return None
+        return type(self)(**{**self._arguments, "factors": [*self.roles.factors, *names]})
 
     def without(self, rows: nw.Expr) -> Self:
         """The book as if some rows had never been in it, with the same groups and bands."""

@@ -1,5 +1,6 @@
 """Fixed divisions of columns into levels, so that a quote never depends on the rest of its batch."""
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -25,6 +26,8 @@ Codes: TypeAlias = NDArray[np.intp]
 UNSEEN = -1
 _MOST_CODES = 10
 """A column of numbers with no more values than this may well hold codes, so other values are not guessed at."""
+_FEW_ROWS = 64
+"""Up to here, a call to Polars costs more than the rows do."""
 
 
 class LabelCoding(Stored, tag="labels", dict=True):
@@ -38,6 +41,9 @@ class LabelCoding(Stored, tag="labels", dict=True):
         expect(all(0 <= at < len(self.levels) for at in self.members.values()), "a label has no level")
 
     def encode(self, column: pl.Series) -> Codes:
+        if len(column) <= _FEW_ROWS:
+            cells = (MISSING if text is None else text for text in column.to_list())
+            return np.array([self.members[t] if t in self.members else self._respelt(t) for t in cells], np.intp)
         texts, (known, levels) = column.fill_null(MISSING), self._known
         position = texts.cast(known, strict=False).to_physical()
         codes: Codes = levels[position.fill_null(0).to_numpy()]
@@ -68,10 +74,11 @@ class LabelCoding(Stored, tag="labels", dict=True):
         return [(at, {"level": label}) for label, at in self.members.items()]
 
 
-class NumberCoding(Stored, tag="numbers"):
+class NumberCoding(Stored, tag="numbers", dict=True):
     """Bands that include their lower edge, then `(missing)` if the fit saw it. If given, only `values` occur.
 
-    `span` is the least and the greatest value of the fitted book.
+    `span` is the least and the greatest value of the fitted book. `bounds` are each band's own two ends, as a user's
+    table gives them: it may leave gaps. None is an open end, and a band with equal ends holds that one value.
     """
 
     name: str
@@ -79,33 +86,61 @@ class NumberCoding(Stored, tag="numbers"):
     edges: tuple[float, ...]
     values: tuple[float, ...] | None = None
     span: tuple[float, float] | None = None
+    bounds: tuple[tuple[float | None, float | None], ...] | None = None
 
     def __post_init__(self) -> None:
         expect(list(self.edges) == sorted(self.edges), "band edges do not rise")
         expect(len(self.levels) in (self.bands, self.bands + 1), "bands and their names differ in number")
+        expect(self.bounds is None or len(self.bounds) == self.bands, "bands and their ends differ in number")
+        expect(self.values is None or len(self.values) == self.bands, "bands and their values differ in number")
 
     @property
     def bands(self) -> int:
         return 0 if self.values == () else len(self.edges) + 1
 
     def encode(self, column: pl.Series) -> Codes:
-        # A fit may hold 1.1 as it comes out of 32 bits, 1.100000024, which a file writes as 1.1.
+        if self._widened:
+            column = column.replace(self._widened)
+        numbers, (edges, lowest, highest) = column.to_numpy(), self._ends
+        if len(column) <= _FEW_ROWS:
+            codes = edges.searchsorted(numbers, side="right")
+        else:
+            codes = column.bin_intervals(list(self.edges), labels=False).fill_null(0).to_numpy().astype(np.intp)
+        if self.values is None and self.bounds is None:
+            codes[np.isinf(numbers)] = UNSEEN
+        else:
+            codes[(numbers < lowest[codes]) | (numbers > highest[codes])] = UNSEEN
+        codes[np.isnan(numbers)] = self.bands if len(self.levels) > self.bands else UNSEEN
+        return codes
+
+    @cached_property
+    def _widened(self) -> dict[float, float]:
+        """A fit may hold 1.1 as it comes out of 32 bits, 1.100000024, which a file writes as 1.1."""
         known = np.array([*self.edges, *(self.values or ())])
         with np.errstate(over="ignore"):
             widened = known[(known % 1 != 0) & (known.astype(np.float32) == known)]
         shorts = widened.astype(np.float32).astype(str).astype(np.float64)
-        if (is_new := ~np.isin(shorts, known)).any():
-            column = column.replace(dict(zip(shorts[is_new].tolist(), widened[is_new].tolist(), strict=True)))
-        numbers = column.to_numpy()
-        codes = column.bin_intervals(list(self.edges), labels=False).fill_null(0).to_numpy().astype(np.intp)
-        codes[np.isinf(numbers) if self.values is None else ~np.isin(numbers, self.values)] = UNSEEN
-        codes[np.isnan(numbers)] = self.bands if len(self.levels) > self.bands else UNSEEN
-        return codes
+        is_new = ~np.isin(shorts, known)
+        return dict(zip(shorts[is_new].tolist(), widened[is_new].tolist(), strict=True))
+
+    @cached_property
+    def _ends(self) -> tuple[Floats, Floats, Floats]:
+        """The edges, and the least and the greatest number that each band holds."""
+        spans = self._spans if self.values is None else [(value, value) for value in self.values] or [(1.0, 0.0)]
+        (low, below), most = np.array(spans, np.float64).T, np.finfo(np.float64).max
+        high = np.where(low == below, below, np.nextafter(below, -np.inf))
+        return np.array(self.edges, np.float64), np.nan_to_num(low, nan=-most), np.nan_to_num(high, nan=most)
+
+    @property
+    def _spans(self) -> Sequence[tuple[float | None, float | None]]:
+        return self.bounds or list(itertools.pairwise([None, *self.edges, None]))
 
     def entries(self) -> list[tuple[int, dict[str, Any]]]:
-        ends = [None, *self.edges, None]
-        spans = [{"from": ends[at], "below": ends[at + 1]} for at in range(self.bands * (self.values is None))]
-        return [(at, {"level": level} | (spans[at] if at < len(spans) else {})) for at, level in enumerate(self.levels)]
+        entries: list[dict[str, Any]] = [{"level": level} for level in self.levels]
+        for entry, (low, below) in zip(entries, self._spans if self.values is None else (), strict=False):
+            if low != below:
+                entry |= {"from": low, "below": below}
+        return list(enumerate(entries))
 
 
 Coding: TypeAlias = LabelCoding | NumberCoding

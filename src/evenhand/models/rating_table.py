@@ -3,7 +3,9 @@
 import itertools
 import math
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
+import msgspec
 import numpy as np
 import polars as pl
 
@@ -12,20 +14,35 @@ from evenhand.models.coding import Term, inputs_of, size, term_codes
 from evenhand.models.stored import Stored, expect
 from evenhand.stats.estimates import Floats
 
+BASE, ADD, MINIMUM = "(base)", "(add)", "(minimum)"
+AT_LEAST, AT_MOST, ERROR = "(at least)", "(at most)", "(error)"
+OF_PRESENT = "times the present price"
+"""The level of the base, in a table of multipliers."""
 
-class RatingTable(Stored, tag="rating table"):
-    """A price is `base`, times a relativity from each term, plus `addend`.
 
-    Each term's relativities average 1 over the fitted exposure, so a level without one can be given 1.
+class RatingTable(Stored, tag="rating table", dict=True):
+    """A price is `base`, times a relativity from each term, plus `addend`, and then at least `minimum`.
+
+    In a fitted table, each term's relativities average 1 over the exposure, so a level without one can be given 1.
+
+    Attributes:
+        relativities: For each term, one for each cell. The last factor of a term varies fastest.
+        fees: The name and amount of each part of `addend`, where the user's table lists them.
+        lines: Where each relativity stood in the user's file. Empty for a table that was not read from one.
     """
 
     base: float
     terms: tuple[Term, ...]
     relativities: tuple[tuple[float, ...], ...]
     addend: float = 0.0
+    minimum: float = 0.0
+    fees: tuple[tuple[str, float], ...] = ()
+    lines: tuple[tuple[int, ...], ...] = ()
 
     def __post_init__(self) -> None:
-        expect(list(map(size, self.terms)) == list(map(len, self.relativities)), "a level has no relativity")
+        sizes = list(map(size, self.terms))
+        expect(sizes == list(map(len, self.relativities)), "a level has no relativity")
+        expect(not self.lines or sizes == list(map(len, self.lines)), "a level has no line")
 
     @classmethod
     def from_logs(
@@ -43,37 +60,75 @@ class RatingTable(Stored, tag="rating table"):
 
     def factors(self, rows: Rows) -> Iterator[Floats]:
         """Each row's relativity in each term."""
+        return (each.take(term_codes(term, rows)) for term, each in zip(self.terms, self._arrays, strict=True))
+
+    @cached_property
+    def _arrays(self) -> list[Floats]:
         # The code of an unseen level is −1, which picks the 1 at the end.
-        pairs = zip(self.terms, self.relativities, strict=True)
-        return (np.array([*relativities, 1.0]).take(term_codes(term, rows)) for term, relativities in pairs)
+        return [np.array([*relativities, 1.0]) for relativities in self.relativities]
+
+    def product(self, rows: Rows) -> Floats:
+        """The base times each row's relativities: its price before fees and the minimum."""
+        product = np.full(rows.size, self.base)
+        for factor in self.factors(rows):
+            product *= factor
+        return product
+
+    def charged(self, product: Floats) -> Floats:
+        """The price of rows with some `product`."""
+        return np.maximum(product + self.addend, self.minimum) if self.minimum else product + self.addend
 
     def price(self, rows: Rows) -> Floats:
-        price = np.full(rows.size, self.base)
-        for factor in self.factors(rows):
-            price *= factor
-        price += self.addend
-        return price
+        return self.charged(self.product(rows))
 
     def scaled(self, factor: float, addend: float = 0.0) -> "RatingTable":
         """The table of `factor` times this price, plus `addend`."""
-        return RatingTable(
-            float(self.base * factor), self.terms, self.relativities, float(self.addend * factor + addend)
+        return msgspec.structs.replace(
+            self,
+            base=float(self.base * factor),
+            addend=float(self.addend * factor + addend),
+            minimum=float(self.minimum and self.minimum * factor + addend),
+            fees=() if addend else tuple((name, float(fee * factor)) for name, fee in self.fees),
         )
 
-    def to_frame(self) -> pl.DataFrame:
-        """A row for the base and for each level. An interaction's second factor is in columns ending in `_2`."""
-        rows: list[dict[str, object]] = [{"factor": "(base)", "relativity": self.base}]
-        for term, relativities in zip(self.terms, self.relativities, strict=True):
-            table = np.reshape(relativities, [len(coding.levels) for coding in term])
-            for parts in itertools.product(*(coding.entries() for coding in term)):
-                row: dict[str, object] = {"relativity": float(table[tuple(level for level, _ in parts)])}
-                for number, (coding, (_, entry)) in enumerate(zip(term, parts, strict=True)):
-                    suffix = f"_{number + 1}" * (number > 0)
-                    row |= {name + suffix: value for name, value in ({"factor": coding.name} | entry).items()}
-                rows.append(row)
-        if self.addend:
-            rows.append({"factor": "(add)", "relativity": self.addend})
+    def with_relativities(self, base: float, relativities: Sequence[Sequence[float] | Floats]) -> "RatingTable":
+        """The same levels, order, fees and minimum, with other figures."""
+        figures = tuple(tuple(map(float, each)) for each in relativities)
+        return msgspec.structs.replace(self, base=float(base), relativities=figures)
+
+    def to_frame(self, **beside: "RatingTable") -> pl.DataFrame:
+        """A row for the base and for each level. An interaction's second factor is in columns ending in `_2`.
+
+        Args:
+            beside: Further columns, each with the figures of another table that has the same terms and fees.
+        """
+        tables = {"relativity": self, **beside}
+        rows: list[dict[str, object]] = [{"factor": BASE} | {name: table.base for name, table in tables.items()}]
+        for at, cell, row in self._entries():
+            rows.append(row | {name: table.relativities[at][cell] for name, table in tables.items()})
+        for fees in zip(*(table.fees or [("", table.addend)] for table in tables.values()), strict=True):
+            if any(amounts := [fee for _, fee in fees]):
+                rows.append({"factor": ADD, "level": fees[0][0] or None} | dict(zip(tables, amounts, strict=True)))
+        if self.minimum:
+            rows.append({"factor": MINIMUM} | {name: table.minimum for name, table in tables.items()})
         columns = {"factor": pl.String(), "level": pl.String(), "from": pl.Float64(), "below": pl.Float64()}
-        suffixes = ["", *(f"_{number + 1}" for number in range(1, max(map(len, self.terms), default=1)))]
-        schema = {name + suffix: dtype for suffix in suffixes for name, dtype in columns.items()}
-        return pl.DataFrame(rows, schema=schema | {"relativity": pl.Float64()})
+        suffixes = map(suffix, range(max(map(len, self.terms), default=1)))
+        schema = {name + ending: dtype for ending in suffixes for name, dtype in columns.items()}
+        return pl.DataFrame(rows, schema=schema | dict.fromkeys(tables, pl.Float64()))
+
+    def _entries(self) -> list[tuple[int, int, dict[str, object]]]:
+        """The term, the cell and the naming columns of each row, in the order of the user's file."""
+        entries = []
+        for at, term in enumerate(self.terms):
+            for parts in itertools.product(*(coding.entries() for coding in term)):
+                cell, row = 0, dict[str, object]()
+                for number, (coding, (level, entry)) in enumerate(zip(term, parts, strict=True)):
+                    cell = cell * len(coding.levels) + level
+                    row |= {name + suffix(number): value for name, value in ({"factor": coding.name} | entry).items()}
+                entries.append((at, cell, row))
+        return sorted(entries, key=lambda entry: self.lines[entry[0]][entry[1]]) if self.lines else entries
+
+
+def suffix(number: int) -> str:
+    """The ending of the columns of a term's first factor, its second, and so on."""
+    return f"_{number + 1}" if number else ""
