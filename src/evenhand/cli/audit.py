@@ -3,7 +3,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from evenhand.cli.options import NO_READING, NO_ROLES, Flag, ReadingOptions, Request, RoleOptions
+from evenhand.cli.options import NO_READING, NO_ROLES, Flag, ReadingOptions, Request, RoleOptions, TariffOption
 from evenhand.cli.output import DEFAULT_JUDGED_OUTPUT, JudgedOutput, progress
 from evenhand.cli.tree import NO_TREE, TreeOptions
 
@@ -15,6 +15,7 @@ def audit(
     profile: str | None = None,
     checks: Annotated[list[str] | None, Parameter(name="--check")] = None,
     model: Literal["glm", "boosting"] | None = None,
+    tariff: TariffOption = None,
     alternatives: Flag = None,
     baseline: Path | None = None,
     tree: TreeOptions = NO_TREE,
@@ -38,7 +39,7 @@ def audit(
     from evenhand.reviewing.audit import audit as run_audit
 
     request = Request.of(file, roles, reading)
-    parity = tree.choice(request.settings)
+    parity, tariff = tree.choice(request.settings), request.tariff(tariff)
     with progress(f"Reading {file.name}") as step:
         book = request.book(
             "audit",
@@ -51,9 +52,10 @@ def audit(
             checks=checks or (None if profile else request.settings.get("checks")),
             parity=parity,
             model=model,
+            tariff=tariff,
             alternatives=bool(alternatives),
             justifications=request.settings.get("justifications"),
             baseline=baseline,
             progress=step,
         )
-    return output.deliver("audit", result, inputs=[request.config, baseline])
+    return output.deliver("audit", result, inputs=[request.config, baseline, tariff])

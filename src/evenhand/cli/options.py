@@ -15,6 +15,13 @@ if TYPE_CHECKING:
     from evenhand.book.portfolio import Portfolio
 
 Flag = Annotated[bool | None, Parameter(show_default=False)]
+TariffOption = Annotated[
+    Path | None,
+    Parameter(
+        metavar="FILE",
+        help="Today's rating table, as CSV or a workbook in the form of rating_table.csv. It must give the prices.",
+    ),
+]
 
 ROLES = Group("Roles of columns", sort_key=1)
 READING = Group("Reading the file", sort_key=2)
@@ -110,7 +117,7 @@ class RoleOptions:
 
 NO_ROLES, NO_READING = RoleOptions(), ReadingOptions()
 
-_COMMAND_KEYS = ("format", "profile", "checks", "parity", "action", "concern", "reach", "justifications")
+_COMMAND_KEYS = ("format", "profile", "checks", "parity", "action", "concern", "reach", "justifications", "tariff")
 """Keys of a config file that are not roles. Commands that have no use for one pass it by."""
 
 
@@ -150,6 +157,12 @@ class Request:
     @property
     def roles(self) -> dict[str, Any]:
         return {name: value for name, value in self.settings.items() if name not in _COMMAND_KEYS}
+
+    def tariff(self, option: Path | None) -> Path | None:
+        """The rating table that `--tariff` names, or else the config file."""
+        named = option or self.settings.get("tariff")
+        require(isinstance(named, Path | str | None), "tariff", "the path of a rating table", named)
+        return None if named is None else Path(named)
 
     def book(self, command: str, *needs: Sequence[str], whole: bool = False) -> "Portfolio":
         """The portfolio, which must have at least one role of each of `needs`."""

@@ -13,14 +13,18 @@ from scipy import special
 from evenhand.book.attributes import Attribute
 from evenhand.book.memory import Memory
 from evenhand.book.portfolio import Portfolio
+from evenhand.book.rows import Rows
 from evenhand.book.sample import Sample
-from evenhand.models.coding import Codes, Term
+from evenhand.models.coding import Codes, Term, encode
 from evenhand.models.design import Design
 from evenhand.models.least_squares import LeastSquares
 from evenhand.models.parallel import ahead
+from evenhand.models.rating_table import RatingTable
+from evenhand.models.recovered_table import floored_table
 from evenhand.models.recovery import recover, unseen_error
 from evenhand.models.segment_search import Segment, worst_segment
 from evenhand.models.terms import fine_terms
+from evenhand.models.todays_tariff import given_tariff
 from evenhand.stats.estimates import CRITICAL_Z, Estimates, Floats, divide
 from evenhand.stats.influence import by_unit
 from evenhand.stats.multiplicity import FAMILY_ERROR
@@ -97,7 +101,7 @@ class LikeForLike:
 
     @classmethod
     def of(cls, book: Portfolio, attribute: Attribute) -> "LikeForLike | None":
-        """From the book's prices alone. None if there are too few."""
+        """From the book's prices, and its rating table if one was given. None if there are too few."""
         book = book.remember("one fit", lambda: book) if "one fit" in book.remember else book
 
         def fit() -> "LikeForLike | None":
@@ -108,11 +112,24 @@ class LikeForLike:
             price = priced["price"]
             if np.ptp(price) == 0:
                 return cls(priced, attribute, [], np.zeros(len(price)))
+            if table := own_table(book) or floored_table(book):
+                return cls.by_table(priced, attribute, table)
             tariff = recover(book)
             held = [term for term in tariff.terms if not any(coding.name in attribute.columns for coding in term)]
             return cls(priced, attribute, held, np.log(price - tariff.fee), tariff.fee, tariff.error)
 
         return book.remember(("like for like", attribute), fit)
+
+    @classmethod
+    def by_table(cls, sample: Sample, attribute: Attribute, table: RatingTable) -> "LikeForLike":
+        """What is explained is each price over the table's average for that row as each group."""
+        price, modelled = sample["price"], table.price(sample.rows)
+        shares = np.bincount(sample.groups(attribute), sample["exposure"], len(attribute.labels))
+        blind = np.exp(np.log(as_each_group(table, sample, attribute)) @ shares / shares.sum())
+        fee = table.addend if 0 < table.addend < min(price.min(), blind.min()) else 0.0
+        missed = float(np.average(np.log(price / modelled) ** 2, weights=sample["exposure"]))
+        held = held_beside(table, sample, attribute)
+        return cls(sample, attribute, held, np.log((price - fee) / (blind - fee)), fee, missed)
 
     @cached_property
     def groups(self) -> Codes:
@@ -302,6 +319,37 @@ class LikeForLike:
 
 def is_priced(sample: Sample) -> NDArray[np.bool_]:
     return np.asarray((sample["price"] > 0) & (sample["exposure"] > 0))
+
+
+def own_table(book: Portfolio) -> RatingTable | None:
+    """The table that the user gave, unless the book now has other prices than it was held against."""
+    given = given_tariff(book)
+    return given.table if given and book.has_own_rows else None
+
+
+def held_beside(table: RatingTable, sample: Sample, attribute: Attribute) -> list[Term]:
+    """A table's terms without the attribute, and the named columns that it does not rate on."""
+    rated = [tuple(coding for coding in term if coding.name not in attribute.columns) for term in table.terms]
+    roles = sample.book.roles
+    others = sorted({*roles.factors, *roles.protected} - {*attribute.columns, *table.inputs}, key=str.casefold)
+    return [*dict.fromkeys(filter(None, rated)), *fine_terms(sample, others)]
+
+
+def as_each_group(table: RatingTable, sample: Sample, attribute: Attribute) -> Floats:
+    """Rows × groups: the table's price with the attribute set to the middle value of each group."""
+    rows, groups = sample.rows, sample.groups(attribute)
+    prices = np.repeat(table.price(rows)[:, None], len(attribute.labels), axis=1)
+    if not (read := [name for name in attribute.columns if name in table.inputs]):
+        return prices
+    known = {coding: encode(coding, rows) for term in table.terms for coding in term if coding.name not in read}
+    for group in np.unique(groups):
+        members = np.flatnonzero(groups == group)
+        columns = {
+            name: rows.columns[name].gather(members).sort().new_from_index(len(members) // 2, rows.size)
+            for name in read
+        }
+        prices[:, group] = table.price(Rows(rows.size, columns, codes=dict(known.items())))
+    return prices
 
 
 def fitted_ahead(book: Portfolio, then: Sequence[Callable[[], object]] = ()) -> AbstractContextManager[None]:

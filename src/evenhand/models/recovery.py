@@ -95,10 +95,11 @@ def recover(book: Portfolio) -> Recovered:
 
     The book must have some price above zero. Rows with none are left out.
     """
-    return book.remember("recovered", lambda: _recover(Sample.of(book)))
+    return book.remember("recovered", lambda: recover_from(Sample.of(book)))
 
 
-def _recover(whole: Sample) -> Recovered:
+def recover_from(whole: Sample) -> Recovered:
+    """The same from some of a book's rows."""
     sample, roles = whole.where(whole["price"] > 0), whole.book.roles
     names = sorted({*roles.factors, *roles.protected}, key=str.casefold)
     best = Recovered.fit(sample, fine_terms(sample, names))

@@ -12,6 +12,7 @@ import narwhals as nw
 from evenhand.engine.backends import collect
 from evenhand.errors import InputError
 from evenhand.io.numbers import lenient, read_numbers
+from evenhand.io.provenance import Provenance
 from evenhand.io.readers import open_table
 from evenhand.io.table import LINE, Mark, Reading, Table, positions
 from evenhand.io.text import trim
@@ -52,6 +53,7 @@ class Source:
 
     path: Path
     position: str
+    hash: str | None
 
     def at(self, *lines: int) -> str:
         """`lines 4 and 9 of "tariff.csv"`."""
@@ -70,7 +72,7 @@ def read_entries(path: str | os.PathLike[str]) -> tuple[Source, list[Entry]]:
             raise
         advice = "Such options apply to the policies alone, so save the rating table by itself as a CSV in UTF-8."
         raise InputError(f"{error} {advice}") from error
-    source = Source(Path(path).expanduser(), table.position)
+    source = Source(Path(path).expanduser(), table.position, Provenance(table).record["hash"])
     return source, list(_entries(source, cells))
 
 

@@ -1,20 +1,27 @@
 """Today's tariff as a rating table: the one that the user gave, or else the one that the prices show."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import cast
 
 from evenhand.book.columns import Numbers
 from evenhand.book.portfolio import Portfolio, start_run
-from evenhand.book.sample import Sample
 from evenhand.errors import InputError, require
 from evenhand.io.table import positions
 from evenhand.models.rating_table import RatingTable
 from evenhand.models.reconciling import Match, match, refuse_mismatch
-from evenhand.models.recovery import recover
+from evenhand.models.recovered_table import recovered_table
 from evenhand.models.tariff_file import BookColumn, WrittenTariff
 from evenhand.models.tariff_rows import Source
-from evenhand.wording import nearest, quoted
+from evenhand.wording import count, nearest, quoted
+
+
+@dataclass(frozen=True)
+class TariffRecord(Match):
+    """What a result keeps of today's tariff. One that was recovered has no file, and so no name or hash."""
+
+    name: str | None
+    hash: str | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,19 +30,32 @@ class TodaysTariff:
 
     Attributes:
         source: The file of a table that was given. `source.at(table.lines[term][cell])` names a relativity's row.
+        guessed: How many relativities of a recovered table no price shows.
     """
 
     table: RatingTable
     match: Match
     source: Source | None = None
+    guessed: int = 0
 
     @property
     def is_given(self) -> bool:
         return self.source is not None
 
+    @property
+    def record(self) -> TariffRecord:
+        name, digest = (self.source.path.name, self.source.hash) if self.source else (None, None)
+        return TariffRecord(**asdict(self.match), name=name, hash=digest)
+
     def __str__(self) -> str:
         name = f'"{self.source.path.name}"' if self.source else "that was recovered from the prices"
-        return f"The rating table {name} {self.match}"
+        text = f"The rating table {name} {self.match}"
+        return f"{text} No price shows {count(self.guessed, 'row')} of it: check those." if self.guessed else text
+
+
+def is_path(tariff: object) -> bool:
+    """Whether a `tariff` is a table's file, and not a model."""
+    return isinstance(tariff, str | os.PathLike)
 
 
 def with_tariff(book: Portfolio, path: str | os.PathLike[str]) -> Portfolio:
@@ -47,7 +67,7 @@ def with_tariff(book: Portfolio, path: str | os.PathLike[str]) -> Portfolio:
     Raises:
         InputError: The table is faulty, lacks a level of the book, or does not give its prices.
     """
-    require(isinstance(path, str | os.PathLike), "tariff", "the path of a rating table", path)
+    require(is_path(path), "tariff", "the path of a rating table", path)
     book, written = start_run(book), WrittenTariff.read(path)
     if not book.has("price"):
         raise InputError("A rating table is held against the book's prices. Give --price or --earned.")
@@ -78,13 +98,8 @@ def todays_tariff(book: Portfolio) -> TodaysTariff | None:
 
 
 def _recovered(book: Portfolio) -> TodaysTariff | None:
-    if not book.has("price") or not (Sample.of(book)["price"] > 0).any() or not (found := recover(book)).is_exact:
-        return None
-    intercept, effects = found.coefficients
-    logs = [effects[block] for block in found.squares.design.blocks]
-    table = RatingTable.from_logs(intercept, found.terms, logs, found.sample.rows, found.sample["exposure"])
-    table = table.scaled(1.0, found.fee)
-    return TodaysTariff(table, match(book, table))
+    found = recovered_table(book)
+    return TodaysTariff(found.table, match(book, found.table), guessed=found.guessed) if found else None
 
 
 def _with_its_factors(book: Portfolio, written: WrittenTariff) -> Portfolio:

@@ -13,6 +13,7 @@ from evenhand.book.portfolio import Portfolio, start_run
 from evenhand.engine.threads import one_thread
 from evenhand.errors import InputError, require
 from evenhand.io.settings import refuse_unknown
+from evenhand.models.todays_tariff import TariffRecord, given_tariff, is_path, with_tariff
 from evenhand.results.details import Details, optional
 from evenhand.results.findings import Finding
 from evenhand.results.privacy import Measured, with_privacy
@@ -27,12 +28,13 @@ from evenhand.wording import listing, nearest, quoted
 
 @dataclass(frozen=True)
 class Audited(Details):
-    """The insurer's answers, the edges at which numbers were cut, the chosen parity, and what has changed."""
+    """The insurer's answers, the edges at which numbers were cut, the parity, what has changed, and their table."""
 
     justifications: dict[str, str] | None = optional()
     bands: dict[str, list[float]] | None = optional()
     parity: Choice | None = optional()
     baseline: Changes | None = optional()
+    tariff: TariffRecord | None = optional()
 
 
 @one_thread()
@@ -58,13 +60,14 @@ def audit(
         parity: The one error rate to judge, by name or from `eh.fairness_tree`. By default the rates of false
             positives and false negatives are.
         model: For `proxy`, the best estimate of the loss: "glm", "boosting", a fitted model or a function.
-        tariff: For `direct_use`, the pricing model, to be priced with only the attribute changed.
+        tariff: The path of today's rating table, which `direct_use` and `proxy` then rest on. Or, for `direct_use`,
+            the pricing model. Either is held against the book's prices, and priced with only the attribute changed.
         alternatives: Search for a less discriminatory alternative. Some profiles always do.
         justifications: Your answers to the profile's questions, by key. Those left out are open items.
         baseline: The saved JSON of an earlier audit, to say what has changed. Numbers are cut into its bands.
         progress: Called with the name of each step as it starts.
     """
-    book = start_run(book)
+    book, tariff = (with_tariff(book, tariff), None) if is_path(tariff) else (start_run(book), tariff)
     choice = named_choice(parity) if isinstance(parity, str) else parity
     book, chosen = _read_as(book, choice), load_profile(profile)
     _refuse_misfit(chosen, book)
@@ -95,7 +98,8 @@ def _audit(
         except InputError as error:
             not_run[ALTERNATIVES] = str(error)
     settings = {"checks": {check.name: check.settings for check in wanted}}
-    details = Audited(answers or None, bands_of(book, findings) or None, choice)
+    given = given_tariff(book)
+    details = Audited(answers or None, bands_of(book, findings) or None, choice, tariff=given.record if given else None)
     result = judged("audit", book, findings, chosen, choice, not_run=not_run, settings=settings, details=details)
     return Measured.on_book(result, book)
 

@@ -18,15 +18,26 @@ from evenhand.documents.evidence import Evidence, Exhibit, table
 from evenhand.documents.sentences import one_side, pays, who
 from evenhand.errors import InputError
 from evenhand.models.fitting import group_shares
-from evenhand.models.like_for_like import LEAST_PEOPLE, VISIBLE, Gap, LikeForLike, is_priced
+from evenhand.models.like_for_like import (
+    LEAST_PEOPLE,
+    VISIBLE,
+    Gap,
+    LikeForLike,
+    as_each_group,
+    held_beside,
+    is_priced,
+    own_table,
+)
+from evenhand.models.rating_table import RatingTable
 from evenhand.models.supplied import for_prices
 from evenhand.models.terms import fine_terms
+from evenhand.models.todays_tariff import is_path, with_tariff
 from evenhand.results.findings import Finding, Metric, declare
 from evenhand.stats.estimates import Floats, divide
 from evenhand.wording import percent, quoted
 
 UNNAMED_SHARE, UNNAMED_EFFECT = "unnamed_factor_share", "unnamed_factor_effect"
-_FLIPPED = "The supplied model gives the book's prices, and was priced with only the attribute changed."
+_FLIPPED = "The supplied {} gives the book's prices, and was priced with only the attribute changed."
 _UNDEFINED = "The group has no priced exposure, or the factors all but determine it or could fit any price."
 _METHOD = (
     "Like-for-like gaps come from a regression of log price on every level of every factor. A worst segment is "
@@ -82,9 +93,10 @@ def direct_use(book: Portfolio, *, tariff: Any = None) -> list[Finding]:
     `tariff`, give the price.
 
     Args:
-        tariff: The pricing model, fitted or as a function of a frame. It is held against the book's prices, priced
-            with only the attribute changed, and what it leaves over is tested too.
+        tariff: The path of a rating table, or the pricing model, fitted or as a function of a frame. It is held against
+            the book's prices, priced with only the attribute changed, and what it leaves over is tested too.
     """
+    book, tariff = (with_tariff(book, tariff), None) if is_path(tariff) else (book, tariff)
     findings = []
     for attribute in book.attributes:
         declared = [name for name in attribute.columns if name in book.roles.factors]
@@ -92,6 +104,8 @@ def direct_use(book: Portfolio, *, tariff: Any = None) -> list[Finding]:
             found = _not_assessed(attribute, nobody_to_compare(attribute))
         elif tariff is not None:
             found = _with_model(book, attribute, tariff)
+        elif given := own_table(book):
+            found = _with_table(book, attribute, given)
         else:
             found = _from_prices(attribute, LikeForLike.of(book, attribute))
         note = f"The use of {quoted(declared)} is declared: it is named as a rating factor."
@@ -155,6 +169,19 @@ def unnamed_factor(share: float, effect: float) -> str:
     )
 
 
+def _with_table(book: Portfolio, attribute: Attribute, tariff: RatingTable) -> list[Finding]:
+    """As with a model, the book's prices decide, and the table shows whom the attribute touches if it gives them."""
+    alike = LikeForLike.of(book, attribute)
+    if alike is None or tariff.inputs.keys().isdisjoint(attribute.columns):
+        return _from_prices(attribute, alike)
+    sample, modelled = alike.sample, tariff.price(alike.sample.rows)
+    prices = as_each_group(tariff, sample, attribute)
+    left = LikeForLike(sample, attribute, held_beside(tariff, sample, attribute), np.log(sample["price"] / modelled))
+    if left.has_gap or np.allclose(prices, prices[:, :1], rtol=1e-9, atol=0):
+        return _from_prices(attribute, alike)
+    return list(_flipped(left, prices, "rating table"))
+
+
 def _with_model(book: Portfolio, attribute: Attribute, tariff: Any) -> list[Finding]:
     """The book's prices decide. The model explains them, and shows whom the attribute touches if it gives them."""
     sample = Sample.of(book)
@@ -177,10 +204,10 @@ def _with_model(book: Portfolio, attribute: Attribute, tariff: Any) -> list[Find
         # The model's own use of the attribute is not the book's, so only its average over the groups is believed.
         blind = np.log(prices) @ group_shares(sample, attribute)
         return _from_prices(attribute, LikeForLike(sample, attribute, held, np.log(price) - blind))
-    return list(_flipped(left, prices))
+    return list(_flipped(left, prices, "model"))
 
 
-def _flipped(left: LikeForLike, prices: Floats) -> Iterator[Finding]:
+def _flipped(left: LikeForLike, prices: Floats, supplied: str) -> Iterator[Finding]:
     """Everyone priced as each group. Rises and falls are also given apart, since across the book they may cancel."""
     sample, attribute = left.sample, left.attribute
     shares, weight = group_shares(sample, attribute), sample["exposure"]
@@ -195,7 +222,7 @@ def _flipped(left: LikeForLike, prices: Floats) -> Iterator[Finding]:
         for segment, where in places.items():
             if segment is None or 0 < where.mean() < 1:
                 ratio = divide(weight[where] @ prices[where, group], weight[where] @ theirs[where, group])
-                blank = replace(_blank(left, group, where), segment=segment, note=_FLIPPED)
+                blank = replace(_blank(left, group, where), segment=segment, note=_FLIPPED.format(supplied))
                 # A rise for one group is a fall for the other, so within a segment the two are different tests.
                 blank = replace(blank, mirrored=blank.mirrored and segment is None)
                 blank = replace(blank, blind_spot=None if left.is_determined else left.shortfall)
