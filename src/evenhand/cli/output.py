@@ -64,7 +64,7 @@ class Output:
         data = to_json(result, small_cells=self.small_cells)
         if self.writes_report:
             wanted = {".html": True, ".pdf": self.pdf, ".xlsx": self.workbook}
-            with _printing_warnings(), progress("Writing the report"):
+            with printing_warnings(), progress("Writing the report"):
                 report = document(result)
                 rendered = render(report, [suffix for suffix in wanted if wanted[suffix]])
                 contents: dict[str, Content | None] = {f"report{suffix}": each for suffix, each in rendered.items()}
@@ -100,7 +100,7 @@ DEFAULT_OUTPUT, DEFAULT_JUDGED_OUTPUT = Output(), JudgedOutput()
 
 
 @contextmanager
-def _printing_warnings() -> Iterator[None]:
+def printing_warnings() -> Iterator[None]:
     """Print warnings as sentences, without the line of source that Python would add."""
     with warnings.catch_warnings(record=True, action="always", category=EvenhandWarning) as caught:
         yield

@@ -10,7 +10,7 @@ from cyclopts import Parameter
 
 from evenhand.cli.folder import write_run
 from evenhand.cli.options import NO_READING, ReadingOptions
-from evenhand.cli.output import progress
+from evenhand.cli.output import printing_warnings, progress
 from evenhand.errors import InputError
 from evenhand.wording import count, printable
 
@@ -20,32 +20,39 @@ def quote(
     file: Path,
     /,
     *,
+    price: str | None = None,
     unseen: Literal["error", "average"] | None = None,
     notes: Annotated[bool, Parameter(show_default=False)] = False,
     out: Path | None = None,
     format: Literal["text", "json"] = "text",
     reading: ReadingOptions = NO_READING,
 ) -> None:
-    """Apply a saved correction to every row of a file, in order.
+    """Apply a saved correction or a rating table to every row of a file, in order.
 
     Example: `evenhand quote evenhand-correct/correction.json renewals.csv`
 
     Args:
-        correction: The correction.json that `correct` wrote.
+        correction: The correction.json that `correct` wrote, or a rating table as CSV or a workbook.
         file: The rows to quote. They need only the columns that the correction reads.
+        price: The column of the present price, for a rating table of multipliers of it.
         unseen: For a level that the fit never saw: an error, or the average effect. By default as it was fitted.
         notes: Add a column that says which rows were treated specially.
         out: The folder to write into. By default evenhand-quote, or none with --format json.
         format: What to print: a summary, or JSON. With no --out, the JSON holds the new column.
     """
-    from evenhand.correcting.methods.base import describe, load
+    from evenhand.correcting.methods.base import describe
+    from evenhand.correcting.methods.loaded_table import load
     from evenhand.correcting.methods.prices import PriceCorrection
+    from evenhand.io.readers import is_spreadsheet
     from evenhand.io.readers.parquet import PARQUET
     from evenhand.io.table import Reading
 
     if file.suffix.lower() == ".json" != correction.suffix.lower():
         raise InputError(f"Give the correction first: evenhand quote {shlex.join([str(file), str(correction)])}")
-    fix = load(correction)
+    if price and not is_spreadsheet(correction):
+        raise InputError("--price is for a rating table. A saved correction knows the column of the present price.")
+    with printing_warnings():
+        fix = load(correction, **({"price": price} if price else {}))
     fix.unseen = unseen or fix.unseen
     remarks: Counter[str] = Counter()
     extension = fix.extension(remarks, notes=notes)
@@ -68,5 +75,5 @@ def quote(
     if format == "json":
         print(json.dumps(summary | {"rows": quotes.rows, "notes": said}))
     else:
-        unit = ", a rate per unit of exposure," * isinstance(fix, PriceCorrection)
+        unit = ", a rate per unit of exposure," * (fix.column == PriceCorrection.column)
         print(printable(f"Added {fix.column}{unit} to {count(quotes.rows, 'row')} by {fix.method}: {summary['file']}"))

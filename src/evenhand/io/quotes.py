@@ -24,6 +24,7 @@ from evenhand.engine.backends import (
     summarise,
 )
 from evenhand.errors import EvenhandWarning, InputError, RowsError
+from evenhand.io.few_rows import with_columns
 from evenhand.io.numbers import as_written, has_decimal_commas, read_numbers
 from evenhand.io.readers import open_table
 from evenhand.io.row_files import write_rows
@@ -114,22 +115,14 @@ class Quotes:
     def extended(self, extension: Extension) -> Any:
         """The frame with new columns: of the kind that was given, or Polars for a file."""
         for note in self.notes:
-            warnings.warn(note, EvenhandWarning, stacklevel=3)
+            warnings.warn(note, EvenhandWarning, stacklevel=4)
         if self.is_distributed:
             frame = self._mapped(extension, nw.all())
             return handed_back(frame, [*self.table.names, *list(frame.collect_schema())[len(self.table.names) :]])
         if self.table.paths or LINE not in self.table.frame.collect_schema():
             return like(self.table.frame, pl.concat(list(self._batches(extension))))
         inputs = collect(self.table.frame.select(LINE, **self._numbered))
-        added = _extend(extension, self.typed, self.table.position, inputs)
-        if isinstance(self.source, pl.DataFrame | pl.LazyFrame):
-            return self.source.with_columns(*added)
-        if nw.dependencies.is_pandas_dataframe(self.source):
-            return self.source.assign(**{column.name: column.to_numpy() for column in added})
-        extended = self.source
-        for column in added:
-            extended = extended.append_column(column.name, column.to_arrow())
-        return extended
+        return with_columns(self.source, _extend(extension, self.typed, self.table.position, inputs))
 
     def values(self, extension: Extension, column: str) -> list[Any]:
         """One new column alone."""

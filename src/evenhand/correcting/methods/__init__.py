@@ -1,9 +1,10 @@
 """Corrections: fitted once, saved as JSON, and applied to a quote in the same way alone or in a batch."""
 
-from evenhand.correcting.methods.base import CORRECTIONS, Correction, load
+from evenhand.correcting.methods.base import CORRECTIONS, Correction
 from evenhand.correcting.methods.discrimination_free import DiscriminationFree
 from evenhand.correcting.methods.insensitive import KLInsensitive, MarginallyFair
 from evenhand.correcting.methods.label_weights import label_weights
+from evenhand.correcting.methods.loaded_table import load
 from evenhand.correcting.methods.multicalibration import Multicalibration
 from evenhand.correcting.methods.one_risk import insensitive_premium, marginally_fair_premium
 from evenhand.correcting.methods.responsibility import Responsibility

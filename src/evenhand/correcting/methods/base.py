@@ -8,6 +8,7 @@ import warnings
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
@@ -21,12 +22,13 @@ from evenhand.book.rows import Rows
 from evenhand.book.sample import Sample
 from evenhand.correcting.methods.trial import expect_sound
 from evenhand.engine.threads import one_thread
-from evenhand.errors import EvenhandError, EvenhandWarning, InputError, require
+from evenhand.errors import EvenhandError, EvenhandWarning, InputError, RowsError, require
 from evenhand.io.decoding import read_text
+from evenhand.io.few_rows import plain_columns, with_columns
 from evenhand.io.files import write_files
 from evenhand.io.plain import plain
 from evenhand.io.quotes import Extension, Quotes
-from evenhand.io.table import Reading
+from evenhand.io.table import Reading, positions
 from evenhand.models.coding import NumberCoding
 from evenhand.models.remarks import NeverSeen
 from evenhand.models.stored import Stored, checksum, expect, parts_of, read_json
@@ -63,8 +65,8 @@ class Correction(HasParams, ABC):
     unseen: Literal["error", "average"] = "error"
     _fitted: Any = field(default=None, init=False, repr=False, compare=False)
 
-    def __init_subclass__(cls) -> None:
-        if "method" in vars(cls):
+    def __init_subclass__(cls, *, listed: bool = True) -> None:
+        if listed and "method" in vars(cls):
             CORRECTIONS[cls.method] = cls
 
     def __post_init__(self) -> None:
@@ -125,19 +127,41 @@ class Correction(HasParams, ABC):
         Args:
             notes: Also add a column that says which rows were treated specially, in place of a warning.
         """
-        remarks: Counter[str] = Counter()
-        quotes = self.quotes(frame, Reading())
-        extended = quotes.extended(self.extension(remarks, notes=notes))
-        if quotes.is_distributed and not notes:
-            # Spark computes nothing until it is asked, and its executors cannot warn, so ask for the notes now.
-            remarks.update(quotes.counts(self.extension(Counter(), notes=True), f"{self.column}_note"))
-        for remark in describe(remarks, quotes.table.doubt) if not notes else ():
+        extended, remarks = self._extended(frame, notes=notes)
+        for remark in remarks if not notes else ():
             warnings.warn(f"{remark} Give notes=True to see which.", EvenhandWarning, stacklevel=2)
         return extended
 
+    def quote(self, policy: Mapping[str, Any]) -> Any:
+        """The figure that `transform` gives one policy, from its columns by name: `{"age": 30, "region": "north"}`."""
+        require(isinstance(policy, Mapping), "policy", "a dictionary of columns and their values", policy)
+        names, inputs = list(policy), self.inputs
+        # The policy's other values may be of any type. Where one is lacking, all their names go into the error.
+        found = [[name] if name in policy else [names[at] for at in positions(names, name)] for name in inputs]
+        cells = {name: [policy[name]] for each in found for name in each}
+        frame = pl.DataFrame(cells if cells and all(found) else dict.fromkeys(names or ["policy"], (None,)))
+        extended, remarks = self._extended(frame, notes=False)
+        for remark in remarks:
+            warnings.warn(remark, EvenhandWarning, stacklevel=2)
+        return extended.get_column(self.column).item()
+
+    def _extended(self, frame: Any, *, notes: bool) -> tuple[Any, list[str]]:
+        """The frame with its new columns, and what was remarked of its rows."""
+        remarks: Counter[str] = Counter()
+        extension = self.extension(remarks, notes=notes)
+        if (columns := plain_columns(frame, self.inputs, adding=self.column, complete=self._figures)) is not None:
+            # The longer way meets the same error, and says where the rows stand.
+            with suppress(RowsError):
+                return with_columns(frame, extension(columns, len(frame))), describe(remarks)
+        quotes = self.quotes(frame, Reading())
+        extended = quotes.extended(extension)
+        if quotes.is_distributed and not notes:
+            # Spark computes nothing until it is asked, and its executors cannot warn, so ask for the notes now.
+            remarks.update(quotes.counts(self.extension(Counter(), notes=True), f"{self.column}_note"))
+        return extended, describe(remarks, quotes.table.doubt)
+
     def quotes(self, source: Any, reading: Reading) -> Quotes:
-        spans = [coding.span for coding in parts_of(self.fitted, NumberCoding) if coding.span]
-        thousands = any(greatest >= 1000 for _, greatest in spans)
+        thousands = any(max(each.span or each.edges, default=0) >= 1000 for each in parts_of(self.fitted, NumberCoding))
         return Quotes.open(
             source, self.inputs, reading, adding=self.column, complete=self._figures, thousands=thousands
         )
@@ -214,7 +238,7 @@ def describe(remarks: Counter[str], doubt: str = "") -> list[str]:
     ]
 
 
-def load(path: str | os.PathLike[str], **models: Any) -> Correction:
+def load_json(path: str | os.PathLike[str], **models: Any) -> Correction:
     """Read a saved correction. No code is run.
 
     Args:

@@ -35,10 +35,19 @@ def open_table(
         raise InputError(f'Cannot read "{path}": {error.strerror or error}.') from error
 
 
+def is_spreadsheet(path: Path) -> bool:
+    """Whether a file's ending is that of delimited text or of a workbook."""
+    return _ending(path) in (*_DELIMITED, *_WORKBOOKS)
+
+
+def _ending(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
 def _open_path(
     path: Path, names: Sequence[str], reading: Reading, *, whole: bool, quantities: Collection[str]
 ) -> Table:
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    suffix = _ending(path)
     if reading.sheet is not None and suffix not in _WORKBOOKS:
         raise InputError(f'--sheet is for workbooks, and "{path.name}" is not one.')
     if reading.spark is not None:
