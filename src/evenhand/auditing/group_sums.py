@@ -22,22 +22,27 @@ def by_division(
     sample: Sample, check: str, *values: Floats, factors: bool = True
 ) -> Iterator[tuple[Finding, list[float]]]:
     """For each group or level: a blank finding about it, and its total of each of the values."""
-    book = sample.book
-    names = [name for name in book.roles.factors if name not in book.roles.protected and factors]
-    for division in (
-        *book.attributes,
-        *(book.remember(("levels", name), partial(_coarse, book, name)) for name in names),
-    ):
+    for division in divisions(sample.book) if factors else sample.book.attributes:
         codes, size = sample.groups(division), len(division.labels)
         totals = [np.bincount(codes, each, size) for each in values]
         exposure, people = sample.remember(("sizes", division), partial(_sizes, sample, division))
         for at in np.flatnonzero(people).tolist():
-            blank = Finding(check, "", exposure=exposure[at], people=int(people[at]), cells=((Level(division, at),),))
-            if isinstance(division, Attribute):
-                blank = replace(blank, attribute=division.name, group=division.labels[at])
-            else:
-                blank = replace(blank, segment=Segment.of(Clause(division.name, division.labels[at])))
+            blank = replace(about_level(check, division, at), exposure=exposure[at], people=int(people[at]))
             yield blank, [float(total[at]) for total in totals]
+
+
+def divisions(book: Portfolio) -> list[Dimension]:
+    """The attributes, and then each factor in a few levels."""
+    names = [name for name in book.roles.factors if name not in book.roles.protected]
+    return [*book.attributes, *(book.remember(("levels", name), partial(_coarse, book, name)) for name in names)]
+
+
+def about_level(check: str, division: Dimension, at: int) -> Finding:
+    """A blank finding about one group, or one level of a factor."""
+    blank = Finding(check, "", cells=((Level(division, at),),))
+    if isinstance(division, Attribute):
+        return replace(blank, attribute=division.name, group=division.labels[at])
+    return replace(blank, segment=Segment.of(Clause(division.name, division.labels[at])))
 
 
 def unsafe_groups(sample: Sample, chosen: NDArray[np.bool_]) -> set[tuple[str | None, str | None]]:

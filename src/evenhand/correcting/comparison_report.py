@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from evenhand.auditing.appendix import data_section, method_section, omissions, subject
-from evenhand.auditing.checks.proxy import UNSUPPORTED
 from evenhand.correcting.correct_decisions import Deciding
+from evenhand.correcting.dislocation_report import Dislocation, rounded
 from evenhand.correcting.scenarios import (
     DIRECT,
+    GAP_NAMES,
     GAPS,
     NOTICEABLE,
-    VISIBLE,
     Compared,
     Description,
     Gains,
@@ -24,14 +24,6 @@ from evenhand.results.result import Result
 from evenhand.stats.disclosure import LEAST_PEOPLE
 from evenhand.wording import listing, percent
 
-_GAP_NAMES = {
-    GAPS["actuarial"]: "loss-ratio gap",
-    GAPS["discrimination-free"]: "proxy gap",
-    GAPS["solidarity"]: "price gap",
-    GAPS["responsibility"]: "like-for-like gap",
-    UNSUPPORTED: "unsupported loading",
-    DIRECT: "gap from direct use of the attribute",
-}
 _WIDE = 0.1
 HELD_OUT = (
     "Each row is priced or decided by a fit on the other two thirds of the book. Any deviance is measured with "
@@ -41,6 +33,10 @@ HELD_OUT = (
 
 class Comparison(Gains):
     """Some scenarios of prices, in words and tables."""
+
+    def __init__(self, findings: Sequence[Finding], details: Compared) -> None:
+        super().__init__(findings, details)
+        self.moved = {name: Dislocation(findings, name) for name in self.others}
 
     def gain(self, name: str) -> str:
         moves = list(self.moves(name))
@@ -56,13 +52,13 @@ class Comparison(Gains):
             first = "each was" if len(moves) > 1 else "the first was"
             words = listing(map(_in_words, moves))
             said = f"It gains nothing that the data can show: {words}, and {first} already within noise."
-        if unmeasured := [_GAP_NAMES[metric] for metric in self.unmeasured(name)]:
+        if unmeasured := [GAP_NAMES[metric] for metric in self.unmeasured(name)]:
             said += f" The {listing(unmeasured)} could not be measured both before and after, and may have narrowed."
         return said
 
     def harm(self, name: str) -> str:
         wider = [
-            f"the largest {_GAP_NAMES[metric]} from {percent(before)} to {percent(after)}"
+            f"the largest {GAP_NAMES[metric]} from {percent(before)} to {percent(after)}"
             for metric, (before, after) in self.widened(name).items()
         ]
         return f" It widens {listing(wider)}." if wider else ""
@@ -72,8 +68,9 @@ class Comparison(Gains):
         said = self.gain(name) + self.harm(name)
         if not self.about[name].rebuilds:
             return said
-        moved = percent(self.value(name, "mean_absolute_change") or 0)
-        rebuilt = f"It sets today's tariff aside and rebuilds the price, which moves prices by {moved} on average."
+        moved = self.moved[name].value("mean_move")
+        rebuilt = "It sets today's tariff aside and rebuilds the price"
+        rebuilt += "." if moved is None else f", which moves prices by {percent(moved)} on average."
         return " ".join([rebuilt, *self._accuracy(name), said])
 
     def _accuracy(self, name: str) -> Iterator[str]:
@@ -87,10 +84,8 @@ class Comparison(Gains):
         """What `effect` has not said."""
         if not self.about[name].rebuilds:
             yield from self._accuracy(name)
-        more, less = (self.value(name, f"share_paying_{way}") or 0 for way in ("more", "less"))
-        yield f"Prices rise by over {NOTICEABLE:.0%} for {percent(more)} of exposure, and fall so for {percent(less)}."
         if unpriced := self.value(name, "unpriced_share"):
-            yield f"{rounded(unpriced).capitalize()} of exposure gets no price, and is compared at its present one."
+            yield f"On held-out rows, {rounded(unpriced)} of exposure gets no price, and keeps its present one."
 
     def overview(self) -> Grid:
         gaps = [stance for stance in GAPS if self.gap(self.today, stance) is not None]
@@ -102,7 +97,7 @@ class Comparison(Gains):
             )
             for name in self.names
         ]
-        header = ("Price", *(_GAP_NAMES[GAPS[stance]].capitalize() for stance in gaps), "Deviance")
+        header = ("Price", *(GAP_NAMES[GAPS[stance]].capitalize() for stance in gaps), "Deviance")
         note = "Each gap is the widest across the whole book, of any group against the others."
         if any(f.is_withheld for f in self.findings if f.metric in GAPS.values()):
             note += " Groups whose figures are withheld are left out."
@@ -126,7 +121,7 @@ class Comparison(Gains):
 
 
 def _in_words(move: Move) -> str:
-    gap, where = _GAP_NAMES[move.metric], "" if move.metric == DIRECT else " on held-out rows"
+    gap, where = GAP_NAMES[move.metric], "" if move.metric == DIRECT else " on held-out rows"
     if move.widths is None:
         way = "narrows" if move.narrows else "does not narrow"
         return f"the {gap} of a group of under {LEAST_PEOPLE} people {way}{where} (its figures are withheld)"
@@ -145,10 +140,6 @@ def reading_attribute(scenarios: Mapping[str, Description | Deciding]) -> Iterat
         yield "* Reads a protected attribute at quote time. That is direct discrimination, and may be unlawful."
 
 
-def rounded(part: float) -> str:
-    return "under 0.1%" if part < VISIBLE else percent(part)
-
-
 def _money(finding: Finding) -> Number:
     return WITHHELD if finding.estimate is None else whole(round(finding.estimate))
 
@@ -158,7 +149,7 @@ def comparison_document(result: Result[Compared]) -> Document:
     corrections = [name for name in compared.others if compared.about[name].serves]
     idle = [name for name in corrections if compared.gains(name) is False]
     noise = [
-        _GAP_NAMES[GAPS[stance]]
+        GAP_NAMES[GAPS[stance]]
         for stance in GAPS
         if compared.gap(compared.today, stance) is not None and not compared.is_established(stance)
     ]
@@ -174,7 +165,7 @@ def comparison_document(result: Result[Compared]) -> Document:
         points.append(
             f"Already within noise, so that closing it gains nothing the data can show: the {listing(noise)}."
         )
-    points += [f"{name.capitalize()}. {compared.effect(name)} {next(compared.cost(name))}" for name in corrections]
+    points += [f"{name.capitalize()}. {compared.effect(name)}" for name in corrections]
     pages = [compared.others[at : at + 5] for at in range(0, len(compared.others), 5)]
     return Document(
         title="Corrections compared",
@@ -197,7 +188,7 @@ def comparison_document(result: Result[Compared]) -> Document:
 def _frontiers(compared: Comparison) -> Iterator[Block]:
     hollow = [name for name, about in compared.about.items() if about.needs_protected]
     for stance, metric in GAPS.items():
-        gap = _GAP_NAMES[metric]
+        gap = GAP_NAMES[metric]
         places = {
             name: (compared.gap(name, stance), compared.value(name, "deviance_change")) for name in compared.about
         }

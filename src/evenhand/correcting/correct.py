@@ -12,6 +12,7 @@ from evenhand.auditing.running import judged, run_checks
 from evenhand.book.portfolio import Portfolio, start_run
 from evenhand.book.sample import Sample
 from evenhand.correcting.correct_decisions import correct_decisions
+from evenhand.correcting.dislocation import Offer, dislocation
 from evenhand.correcting.methods import Correction, Thresholds
 from evenhand.correcting.methods.distilling import Distilled
 from evenhand.correcting.methods.mending import Mended
@@ -24,6 +25,7 @@ from evenhand.correcting.scenarios import (
     descriptions,
     held_out,
     measure,
+    plain_terms,
     small_group_gaps,
     trial_jobs,
 )
@@ -126,6 +128,8 @@ def _correct_prices(book: Portfolio, correction: PriceCorrection, progress: Call
     with fitted_ahead(repriced):
         compared = [finding for scenario in (today, after) for finding in measure(sample, scenario, today, model)]
         findings, not_run = run_checks(checks, repriced, progress)
+    progress("Measuring the dislocation")
+    moved = dislocation(sample, {after.name: Offer.of(correction, sample)}, model)
     details = Corrected(
         scenarios=descriptions([today, after]),
         small_groups=small_group_gaps(compared, [today.name, after.name]),
@@ -147,7 +151,7 @@ def _correct_prices(book: Portfolio, correction: PriceCorrection, progress: Call
         settings=settings,
         details=details,
     )
-    findings = [*result.findings, *compared, *correction.findings(sample)]
+    findings = [*result.findings, *compared, *correction.findings(sample), *moved]
     return Measured.on_book(replace(result, findings=tuple(findings)), repriced)
 
 
@@ -166,9 +170,7 @@ def starting_point(sample: Sample) -> Scenario:
     if sample.book.has("price"):
         declared = any(name in roles.factors for name in roles.protected)
         return Scenario(TODAY, sample.rows.present, needs_protected=declared)
-    terms = main_terms(sample, [name for name in roles.factors if name not in roles.protected])
-    if not terms:
-        raise InputError("With no --price, a --factor is needed to fit a price to compare with.")
+    terms = plain_terms(sample)
     return Scenario("plain GLM", cross_fitted(sample, lambda learn: fitting.loss_table(learn, terms).price))
 
 

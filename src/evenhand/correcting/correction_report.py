@@ -8,10 +8,13 @@ from evenhand.auditing.checks.direct_use import is_gap
 from evenhand.auditing.checks.proxy import UNSUPPORTED
 from evenhand.auditing.checks.registry import CHECKS
 from evenhand.auditing.report import Additions, checks_document
-from evenhand.correcting.comparison_report import HELD_OUT, Comparison, reading_attribute, rounded
+from evenhand.correcting.comparison_report import HELD_OUT, Comparison, reading_attribute
 from evenhand.correcting.correct import Corrected
+from evenhand.correcting.dislocation import CHECK as DISLOCATION
+from evenhand.correcting.dislocation_report import DEPLOYED, Dislocation, rounded
 from evenhand.correcting.methods.mending import DIRECT_USE
 from evenhand.correcting.methods.one_risk import REASONS
+from evenhand.correcting.renewals import Limits
 from evenhand.correcting.scenarios import CHECK, DIRECT, GAPS, VISIBLE
 from evenhand.documents.blocks import Bullets, Document, Paragraph, Section
 from evenhand.documents.evidence import table
@@ -28,14 +31,16 @@ declare(Metric("mean_kl_divergence", "Mean KL divergence"), Metric("most_newton_
 
 def correction_document(result: Result[Corrected]) -> Document:
     compared = Comparison(result.findings, result.details)
-    audit = checks_document(result, Additions(methods=[HELD_OUT]))
+    audit = checks_document(result, Additions(methods=[HELD_OUT, DEPLOYED]))
     (name,), everyone = compared.others, compared.names
     metrics = (*GAPS.values(), UNSUPPORTED, DIRECT)
     ratios = [f for metric in metrics for scenario in everyone for f in one_side(compared.of(scenario, metric))]
-    particular = [f for f in result.findings if f.check != CHECK and f.check not in CHECKS]
+    particular = [f for f in result.findings if f.check not in (CHECK, DISLOCATION, *CHECKS)]
     needs = quoted(result.details.needs, most=12) or "no column"
     changes_prices = result.details.changes_prices
-    effect = compared.effect(name) if changes_prices else _IDLE
+    moved = Dislocation(result.findings, name)
+    limits = Limits(result.settings.get("max_decrease"), result.settings.get("max_increase"))
+    effect = f"{compared.effect(name)} {moved.at_caps(limits)}".strip() if changes_prices else _IDLE
     return replace(
         audit,
         title=f"Correction, {name}",
@@ -44,13 +49,14 @@ def correction_document(result: Result[Corrected]) -> Document:
             *_kept(result),
             f"A quote needs {needs}. {_table_sentence(result)}".strip(),
             *([_NO_ROUNDS] if result.settings.get("rounds", 0) is None and not changes_prices else []),
+            *([*moved.cost_of_caps(), moved.movement(limits), *moved.further()] if changes_prices else ()),
             *_removed(result, particular),
             *(_costs(result, compared) if changes_prices else ()),
         ],
         overview=compared.overview(),
         caveats=[*reading_attribute(compared.about), *omissions(result)],
         sections=[
-            Section("Who pays more, and who less", list(compared.who_pays([name])) if changes_prices else []),
+            *(moved.sections(limits, compared.today) if changes_prices else ()),
             Section("What the method did", list(table("Over the exposure of the fitted book", particular))),
             Section("Before and after", list(table("Each gap on held-out rows", ratios))),
             Section(

@@ -20,7 +20,9 @@ from evenhand.book.rows import Rows
 from evenhand.book.sample import Sample
 from evenhand.correcting.methods.prices import PriceCorrection
 from evenhand.errors import InputError
+from evenhand.models.coding import Term
 from evenhand.models.like_for_like import held_out_book
+from evenhand.models.terms import main_terms
 from evenhand.results.details import Details
 from evenhand.results.findings import Finding
 from evenhand.stats.deviance import relative_change
@@ -39,6 +41,15 @@ GAPS = {
 """The whole-book ratio by which each stance is followed from one scenario to another."""
 DIRECT = "direct_price_ratio"
 """The discrimination-free stance also judges this: the ratio between people alike in every factor."""
+GAP_NAMES = {
+    GAPS["actuarial"]: "loss-ratio gap",
+    GAPS["discrimination-free"]: "proxy gap",
+    GAPS["solidarity"]: "price gap",
+    GAPS["responsibility"]: "like-for-like gap",
+    UNSUPPORTED: "unsupported loading",
+    DIRECT: "gap from direct use of the attribute",
+}
+_CHECKS: dict[str, Any] = dict(zip(GAPS, (calibration, proxy, independence, conditional_independence), strict=True))
 _SHOWN = (*GAPS.values(), UNSUPPORTED, "proxy_discrimination", "demographic_unfairness")
 NOTICEABLE = 0.1
 """A change in one policy's price of more than this share is counted."""
@@ -81,6 +92,14 @@ class Compared(Details):
 
     scenarios: dict[str, Description]
     small_groups: dict[str, dict[str, bool]]
+
+
+def plain_terms(sample: Sample) -> Sequence[Term]:
+    """Those of the GLM that stands for today's price in a book that has none."""
+    roles = sample.book.roles
+    if terms := main_terms(sample, [name for name in roles.factors if name not in roles.protected]):
+        return terms
+    raise InputError("With no --price, a --factor is needed to fit a price to compare with.")
 
 
 def cross_fitted(sample: Sample, fit: Callable[[Sample], Callable[[Rows], Any]]) -> Any:
@@ -177,21 +196,44 @@ def _accuracy(sample: Sample, price: Floats, present: Floats, blank: Finding) ->
 
 
 def _fairness(book: Portfolio, model: Any, blank: Finding) -> list[Finding]:
-    # Of the first two checks, only the parts that are shown are worked out.
+    shown = [finding for stance in GAPS for finding in _ratios(book, stance, model)]
+    largest = [_largest(shown, metric, replace(blank, metric=gap_metric(stance))) for stance, metric in GAPS.items()]
+    return [*shown, *filter(None, largest)]
+
+
+def _ratios(book: Portfolio, stance: str, model: Any) -> list[Finding]:
+    # Of these two checks, only the parts that are shown are worked out.
     parts: dict[Any, Any] = {calibration: relative_calibration, proxy: partial(proxy_sizes, model=model)}
-    checks: list[Any] = [calibration, proxy, independence, conditional_independence]
-    found = [f for check in checks if not resolve(check).obstacle(book) for f in parts.get(check, check)(book)]
-    found = [
-        replace(f, metric=f"conditional_{f.metric}") if f.check == "conditional_independence" else f for f in found
-    ]
-    shown = [finding for finding in found if finding.metric in _SHOWN and finding.segment is None]
-    largest = []
-    for stance, metric in GAPS.items():
-        if found_widest := widest([f for f in shown if f.metric == metric]):
-            # The figure is one group's, so it is withheld with that group's own.
-            behind = {name: getattr(found_widest, name) for name in ("people", "cells", "reveals_few")}
-            largest.append(replace(blank, metric=gap_metric(stance), estimate=width(found_widest), **behind))
-    return [*shown, *largest]
+    check = _CHECKS[stance]
+    found = [] if resolve(check).obstacle(book) else parts.get(check, check)(book)
+    if check is conditional_independence:
+        found = [replace(f, metric=f"conditional_{f.metric}") for f in found]
+    return [finding for finding in found if finding.metric in _SHOWN and finding.segment is None]
+
+
+def _largest(ratios: Sequence[Finding], metric: str, blank: Finding) -> Finding | None:
+    if (found := widest(f for f in ratios if f.metric == metric)) is None:
+        return None
+    # The figure is one group's, so it is withheld with that group's own.
+    return replace(blank, estimate=width(found), people=found.people, cells=found.cells, reveals_few=found.reveals_few)
+
+
+def judged_metrics(stance: str | None) -> list[str]:
+    """The ratios that a stance judges."""
+    own = [GAPS[stance]] if stance in GAPS else []
+    return [*own, UNSUPPORTED, DIRECT] if stance == "discrimination-free" else own
+
+
+def stance_gaps(book: Portfolio, stance: str, model: Any) -> list[Finding]:
+    """The width of the widest gap in each ratio that a stance judges, at the book's prices."""
+    metrics, ratios = judged_metrics(stance), _ratios(book, stance, model)
+    if DIRECT in metrics:
+        ratios += _direct_use(book, is_blind=False)
+    return [found for metric in metrics if (found := _largest(ratios, metric, Finding(CHECK, width_metric(metric))))]
+
+
+def width_metric(ratio: str) -> str:
+    return f"largest_{ratio}_gap"
 
 
 def _direct_use(book: Portfolio, *, is_blind: bool) -> list[Finding]:
@@ -348,6 +390,4 @@ class Gains(Measures):
 
     def _judged(self, name: str) -> list[str]:
         """The metrics that a correction's stance judges."""
-        stance = self.about[name].serves
-        own = [GAPS[stance]] if stance in GAPS else []
-        return [*own, UNSUPPORTED, DIRECT] if stance == "discrimination-free" else own
+        return judged_metrics(self.about[name].serves)

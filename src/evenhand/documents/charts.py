@@ -244,3 +244,20 @@ def line_plot(lines: Mapping[str, Sequence[Point]], x_title: str, y_title: str, 
             },
         ]
     return {"title": label(title, 200), "width": 400, "height": 150, "layer": layers}
+
+
+def histogram_plot(bars: Sequence[tuple[str, float, str]], axis: str) -> Spec:
+    """Columns of shares in order, each with its name below and its figure above."""
+    data = [
+        {"column": at, "label": label(name, 7, 4), "value": value, "figure": text}
+        for at, (name, value, text) in enumerate(bars)
+    ]
+    x = {"x": {"field": "column", "type": "ordinal", "axis": None, "scale": {"paddingInner": 0.08}}}
+    y = {"y": number("value", title=axis, axis={"format": "~%", "tickCount": 5})}
+    height, small = 200, {"type": "text", "fontSize": 11 if len(bars) <= 14 else 9}
+    layers = [
+        {"mark": {"type": "bar", "color": ACCENT}, "encoding": x | y},
+        {"mark": small | {"dy": -8}, "encoding": {"text": {"field": "figure"}, **x, **y}},
+        {"mark": small | {"baseline": "top", "y": height + 6}, "encoding": {"text": {"field": "label"}, **x}},
+    ]
+    return {"data": {"values": data}, "width": min(640, 70 * len(bars)), "height": height, "layer": layers}

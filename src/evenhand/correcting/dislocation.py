@@ -1,0 +1,249 @@
+"""Who pays more and who less under the prices that would be deployed, summed over every row of the book."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evenhand.auditing.checks.parts.price_bands import EVERYONE
+from evenhand.auditing.checks.parts.segments import as_level, segment_text
+from evenhand.auditing.group_sums import about_level, divisions
+from evenhand.book.attributes import Attribute
+from evenhand.book.sample import Sample
+from evenhand.correcting import change_bands
+from evenhand.correcting.hardest_hit import Hit, hardest_hit
+from evenhand.correcting.methods.prices import PriceCorrection
+from evenhand.correcting.renewals import LISTED_RENEWALS, MOST_RENEWALS, ROUNDING, Limits, Path, or_present, renewal
+from evenhand.correcting.scenarios import NOTICEABLE, plain_terms
+from evenhand.engine.backends import batches, is_distributed
+from evenhand.engine.totals import Dimension
+from evenhand.models import fitting
+from evenhand.models.remarks import NeverSeen
+from evenhand.results.findings import Clause, Finding, Segment
+from evenhand.stats.disclosure import Atoms, publishable
+from evenhand.stats.estimates import Floats, divide
+
+CHECK = "dislocation"
+SLIGHT = change_bands.EDGES[0]
+NEARLY_ALL = 0.99
+_FALLS, _STAYS, _RISES = _WAYS = range(3)
+_ON_SAMPLE = "Dislocation is estimated from the weighted sample, since the book's rows stay on the cluster."
+_UNSEEN = (
+    "Some rows have a level that the sample lacks. The dislocation gives them the average effect, as "
+    "`quote --unseen average` does."
+)
+
+
+class Offer(NamedTuple):
+    """A price as it would be deployed, for any rows of the book. NaN where there is none."""
+
+    price: Callable[[Sample], Floats]
+    path: Path | None = None
+
+    @classmethod
+    def of(cls, correction: PriceCorrection, sample: Sample) -> Self:
+        """The quotes of a correction that has been fitted on the sample."""
+        return cls(lambda rows: correction.price(rows.rows), Path.of(correction, sample))
+
+    @property
+    def limits(self) -> Limits:
+        return self.path.limits if self.path else Limits()
+
+
+class Sums(NamedTuple):
+    """For each of some cells. `premium` is today's, and `change` is what is added to it."""
+
+    policies: Any
+    people: Any
+    exposure: Any
+    premium: Any
+    change: Any
+
+    def over(self, cells: Sequence[int] | Atoms) -> "Sums":
+        return Sums(*(float(column[cells].sum()) for column in self))
+
+    @property
+    def size(self) -> dict[str, Any]:
+        """The fields of a finding that say how many it rests on."""
+        return {"exposure": self.exposure, "people": max(int(self.people + 1e-6), int(self.policies > 0))}
+
+
+Tables = dict[Hashable, Floats]
+"""For each way to divide the rows, an array with a row for each field of `Sums` and a column for each cell."""
+
+
+def dislocation(sample: Sample, offers: Mapping[str, Offer], model: Any = None) -> list[Finding]:
+    """The findings of some prices, by the names of their scenarios. A book larger than its sample is read once more."""
+    book, today = sample.book, _today(sample)
+    present, exhibits, sampled = today(sample), {}, {}
+    for name, offer in offers.items():
+        price = offer.price(sample)
+        exhibits[name] = _Exhibit(offer, hardest_hit(sample, present, or_present(price, present)))
+        sampled[name] = exhibits[name].tables(sample, present, price)
+    summed = sampled
+    if Sample.is_partial(book) and is_distributed(book.frame):
+        book.caution(_ON_SAMPLE)
+    elif Sample.is_partial(book):
+        summed = _over_every_row(sample, exhibits, today)
+    findings = []
+    for name, exhibit in exhibits.items():
+        sums = {key: _with_people(table, sampled[name][key], sample) for key, table in summed[name].items()}
+        findings += [replace(f, check=CHECK, scenario=name) for f in exhibit.findings(sample, sums, model)]
+    return findings
+
+
+def _today(sample: Sample) -> Callable[[Sample], Floats]:
+    if sample.book.has("price"):
+        return lambda rows: rows.rows.present
+    table = fitting.loss_table(sample, plain_terms(sample))
+    return lambda rows: table.price(rows.rows)
+
+
+def _over_every_row(
+    sample: Sample, exhibits: Mapping[str, "_Exhibit"], today: Callable[[Sample], Floats]
+) -> dict[str, Tables]:
+    summed: dict[str, Tables] = {name: defaultdict(lambda: np.zeros(())) for name in exhibits}
+    for frame in filter(len, batches(sample.book.frame)):
+        batch = Sample(sample.book, frame)
+        vars(batch)["rows"] = replace(batch.rows, accept_unseen=True)
+        present = today(batch)
+        for name, exhibit in exhibits.items():
+            for key, table in exhibit.tables(batch, present, exhibit.offer.price(batch)).items():
+                summed[name][key] = summed[name][key] + table
+        if any(isinstance(remark, NeverSeen) for remark in batch.rows.remarks):
+            sample.book.caution(_UNSEEN)
+    return summed
+
+
+def _with_people(table: Floats, sampled: Floats, sample: Sample) -> Sums:
+    """A policyholder's rows may lie in several batches, so the people are counted in the sample. That errs low."""
+    sums = Sums(*table)
+    if sample.book.unit and table is not sampled:
+        return sums._replace(people=np.maximum(Sums(*sampled).people, sums.policies > 0))
+    return sums
+
+
+@dataclass(frozen=True)
+class _Exhibit:
+    """The sums that the dislocation of one price needs, and the findings made of them."""
+
+    offer: Offer
+    hits: Sequence[Hit]
+
+    def tables(self, rows: Sample, present: Floats, quoted: Floats) -> Tables:
+        price, weight = or_present(quoted, present), rows["exposure"]
+        people = rows.person_shares if rows.book.unit else np.ones(len(rows))
+        values = Sums(_rows_stood_for(rows), people, weight, weight * present, weight * (price - present))
+
+        def by(codes: NDArray[np.intp], size: int) -> Floats:
+            return np.stack([np.bincount(codes, each, size) for each in values]).astype(np.float64)
+
+        def among(chosen: NDArray[np.bool_]) -> Floats:
+            at = np.flatnonzero(chosen)
+            return np.array([[each[at].sum()] for each in values])
+
+        bands = change_bands.band_codes(present, quoted, self.offer.limits)
+        tables: Tables = {"bands": by(bands, change_bands.BANDS)}
+        way = _STAYS + (price > present * (1 + ROUNDING)) - (price < present * (1 - ROUNDING)).astype(np.intp)
+        for dimension in _finest(rows):
+            tables[dimension] = by(rows.groups(dimension) * len(_WAYS) + way, len(dimension.labels) * len(_WAYS))
+        tables |= {hit: among(hit.holds(rows)) for hit in self.hits}
+        if self.offer.path:
+            tables["held"] = held = np.zeros((len(values), MOST_RENEWALS))
+            for at, (_, is_held) in enumerate(self.offer.path.renewals(rows, price)):
+                held[:, [at]] = among(is_held & (bands != change_bands.UNCOMPARED))
+        return tables
+
+    def findings(self, sample: Sample, sums: Mapping[Hashable, Sums], model: Any) -> Iterator[Finding]:
+        bands = sums["bands"]
+        share = partial(_share, of=bands.over(range(change_bands.UNCOMPARED)).policies)
+        yield _share("uncompared_share", bands.over([change_bands.UNCOMPARED]), of=bands.policies.sum())
+        yield from _histogram(bands, self.offer.limits, share)
+        for at, dimension in enumerate(_finest(sample)):
+            # Each table adds up to the whole book, which is listed with the first.
+            yield from _money(sample, dimension, sums[dimension], with_whole=at == 0)
+        for hit in self.hits:
+            inside = sums[hit].over([0])
+            rise = Finding(CHECK, "hardest_hit", segment=segment_text(*hit), cells=((as_level(*hit),),), **inside.size)
+            yield replace(rise, estimate=float(divide(inside.change, inside.premium)), at_stake=inside.change)
+        if self.offer.path:
+            yield from _renewals([sums["held"].over([at]) for at in range(MOST_RENEWALS)], share)
+            yield from self.offer.path.gaps(sample, model)
+
+
+def _rows_stood_for(rows: Sample) -> Floats:
+    """How many of the book's rows each one stands for. It is 1 but in a sample."""
+    has_claim = rows["outcome"] != 0 if rows.book.has("outcome") else np.zeros(len(rows), np.bool_)
+    return 1 / np.where(has_claim, *rows.rates)
+
+
+def _finest(sample: Sample) -> list[Dimension]:
+    """The finest attribute, of whose groups those of the others are made, and then the factors."""
+    attributes = sample.book.attributes
+    return [attributes[-1] if attributes else EVERYONE, *divisions(sample.book)[len(attributes) :]]
+
+
+def _share(metric: str, part: Sums, segment: str | None = None, *, of: float) -> Finding:
+    return Finding(CHECK, metric, segment=segment, estimate=float(divide(part.policies, of)), **part.size)
+
+
+def moved_metric(edge: float, sign: int) -> str:
+    return f"share_{'up' if sign > 0 else 'down'}_over_{100 * edge:.0f}_percent"
+
+
+def _histogram(bands: Sums, limits: Limits, share: Callable[..., Finding]) -> Iterator[Finding]:
+    for label, codes in change_bands.histogram_bands(bands.people, limits).items():
+        yield share("policy_share", bands.over(codes), Segment.of(Clause("change", label)))
+    for sign in (1, -1):
+        for edge in (SLIGHT, NOTICEABLE):
+            yield share(moved_metric(edge, sign), bands.over(change_bands.beyond(edge, sign, limits)))
+    if limits.rise is not None:
+        yield share("share_at_upper_cap", bands.over([change_bands.UPPER_CAP]))
+    if limits.fall is not None:
+        yield share("share_at_lower_cap", bands.over([change_bands.LOWER_CAP]))
+
+
+def _money(sample: Sample, dimension: Dimension, sums: Sums, *, with_whole: bool) -> Iterator[Finding]:
+    """What the whole book and each group or level pays more: in all, by those who rise, and by those who fall."""
+    atoms = np.arange(len(sums.policies)).reshape(-1, len(_WAYS))
+    subjects = [(Finding(CHECK, ""), atoms)]
+    if isinstance(dimension, Attribute):
+        for each in sample.book.attributes:
+            groups = np.arange(len(atoms)) if each is dimension else dimension.groups_in(each)
+            subjects += [(about_level(CHECK, each, at), atoms[groups == at]) for at in range(len(each.labels))]
+    else:
+        subjects += [(about_level(CHECK, dimension, at), atoms[[at]]) for at in range(len(atoms))]
+    # Those whose price stays add nothing to a change, and so hide nobody.
+    movers = sums.people * np.tile(np.arange(len(_WAYS)) != _STAYS, len(atoms))
+    cells = [own[:, ways].ravel() for ways in (list(_WAYS), [_RISES], [_FALLS]) for _, own in subjects]
+    are_safe = np.reshape(publishable(movers, cells), (-1, len(subjects))).T
+    for (blank, own), is_safe in zip(subjects, are_safe, strict=True):
+        net, rises, falls = (sums.over(part) for part in (own.ravel(), own[:, _RISES], own[:, _FALLS]))
+        if not net.policies or not (blank.cells or with_whole):
+            continue
+        in_all = replace(blank, reveals_few=not is_safe[0], **net.size)
+        one_way = replace(in_all, reveals_few=not is_safe.all())
+        yield replace(in_all, metric="premium_change", estimate=net.change)
+        relative = divide(net.change, net.premium).item()
+        note = None if net.premium else "Nothing is paid here today."
+        yield replace(in_all, metric="relative_premium_change", estimate=relative, note=note)
+        yield replace(one_way, metric="premium_increase", estimate=rises.change)
+        yield replace(one_way, metric="premium_decrease", estimate=0.0 - falls.change)
+        if not blank.cells:
+            yield replace(one_way, metric="mean_move", estimate=divide(rises.change - falls.change, net.premium).item())
+
+
+def _renewals(held: Sequence[Sums], share: Callable[..., Finding]) -> Iterator[Finding]:
+    shares = [share("share_still_capped", each, renewal(at)) for at, each in enumerate(held, start=1)]
+    for metric, most in (("renewals_for_all", 0.0), ("renewals_for_99_percent", 1 - NEARLY_ALL)):
+        at = next((at for at, found in enumerate(shares) if (found.estimate or 0) <= most), None)
+        if at is None:
+            yield Finding(CHECK, metric, note=f"It takes over {MOST_RENEWALS} renewals.", people=shares[-1].people)
+        else:
+            # The number tells how far the last to arrive had to go.
+            yield Finding(CHECK, metric, estimate=at + 1, people=shares[at - 1].people if at else None)
+    yield from (found for at, found in enumerate(shares[:LISTED_RENEWALS]) if at == 0 or held[at - 1].policies)

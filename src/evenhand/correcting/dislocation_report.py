@@ -1,0 +1,183 @@
+"""The dislocation of a price, in words, tables and a chart."""
+
+from collections.abc import Iterator, Sequence
+
+from evenhand.correcting.change_bands import as_percent
+from evenhand.correcting.dislocation import CHECK, NEARLY_ALL, SLIGHT, moved_metric
+from evenhand.correcting.hardest_hit import LEAST_ROWS
+from evenhand.correcting.renewals import BEFORE, MOST_RENEWALS, UNCAPPED, Limits, renewal
+from evenhand.correcting.scenarios import GAP_NAMES, NOTICEABLE, VISIBLE, width_metric
+from evenhand.documents import charts
+from evenhand.documents.blocks import Block, Cell, Chart, Grid, Number, Paragraph, Section
+from evenhand.documents.numbers import BLANK, WITHHELD, share, whole
+from evenhand.documents.sentences import roughly, who
+from evenhand.results.findings import Finding
+from evenhand.stats.disclosure import LEAST_PEOPLE
+from evenhand.wording import count, listing, percent
+
+DEPLOYED = (
+    "Dislocation is that of the prices which would be deployed: for a correction, those that `quote` gives the book's "
+    "own rows, and not held-out ones. A policy is a row. Money is the change in the rate times the row's exposure, "
+    "and nobody is taken to lapse."
+)
+_PATH = (
+    "The first renewal is at the quoted price. At each later one, every price goes as near its uncapped price as the "
+    "caps allow, and revenue is held if the correction holds it. The book stays as it is. These gaps are measured on "
+    "the rows that the correction was fitted on, so they differ from the held-out ones."
+)
+
+
+class Dislocation:
+    """That of one scenario."""
+
+    def __init__(self, findings: Sequence[Finding], scenario: str) -> None:
+        self._by_metric: dict[str, list[Finding]] = {}
+        for finding in findings:
+            if (finding.check, finding.scenario) == (CHECK, scenario):
+                self._by_metric.setdefault(finding.metric, []).append(finding)
+
+    def of(self, metric: str) -> list[Finding]:
+        return self._by_metric.get(metric, [])
+
+    def at(self, metric: str, segment: str | None = None) -> Finding | None:
+        """The finding about the whole book, or about one step of the path."""
+        return next((f for f in self.of(metric) if (f.attribute, f.segment) == (None, segment)), None)
+
+    def value(self, metric: str, segment: str | None = None) -> float | None:
+        found = self.at(metric, segment)
+        return found.estimate if found else None
+
+    def movement(self, limits: Limits) -> str:
+        """How many policies move. It says nothing of a size of change that a cap rules out."""
+        up, down = (_policies(self.at(moved_metric(SLIGHT, sign))) for sign in (1, -1))
+        said = f"Prices rise by over {SLIGHT:.0%} for {up}, and fall so for {down}."
+        far = [
+            f"{way} by over {NOTICEABLE:.0%} for {_policies(self.at(moved_metric(NOTICEABLE, sign)))}"
+            for way, sign, cap in (("rise", 1, limits.rise), ("fall", -1, limits.fall))
+            if cap is None or cap > NOTICEABLE
+        ]
+        return f"{said} They {', and '.join(far)}." if far else said
+
+    def at_caps(self, limits: Limits) -> str:
+        """Empty where there is no cap."""
+        held = [
+            f"{_policies(found)} at the {side} cap of {sign}{as_percent(cap or 0)}"
+            for side, sign, cap in (("upper", "+", limits.rise), ("lower", "−", limits.fall))
+            if (found := self.at(f"share_at_{side}_cap"))
+        ]
+        return f"The caps hold {', and '.join(held)}." if held else ""
+
+    def cost_of_caps(self) -> Iterator[str]:
+        """What they leave of the stance's gaps, and for how long."""
+        if self.value("share_still_capped", renewal(1)) == 0 or not self.of("share_still_capped"):
+            return
+        gaps = [
+            f"the largest {name} is {percent(capped)} with the caps and {percent(free)} without"
+            for metric, name in GAP_NAMES.items()
+            if (capped := self.value(width_metric(metric), renewal(1))) is not None
+            if (free := self.value(width_metric(metric), UNCAPPED)) is not None and max(capped, free) >= VISIBLE
+        ]
+        said = [f"At the quoted prices, {listing(gaps)}."] if gaps else []
+        nearly, everyone = self.at("renewals_for_99_percent"), self.at("renewals_for_all")
+        needs = [
+            f"{count(found.estimate, 'renewal') if found.estimate else f'over {MOST_RENEWALS} renewals'} for {whom}"
+            for found, whom in ((nearly, f"{NEARLY_ALL:.0%} of policies"), (everyone, "all"))
+            if found and not found.is_withheld
+        ]
+        if needs:
+            said.append(f"Reaching the uncapped price takes {', and '.join(needs)}.")
+        if said:
+            yield " ".join(said)
+
+    def further(self) -> Iterator[str]:
+        """The money that moves, who is hit hardest, and the rows that could not be compared."""
+        more, less = self.value("premium_increase"), self.value("premium_decrease")
+        if more is not None and less is not None:
+            yield f"Those whose price rises pay {roughly(more)} more, and the others {roughly(less)} less."
+        if worst := next((f for f in self.of("hardest_hit") if f.estimate is not None), None):
+            yield f"Hit hardest: {worst.segment}, whose premium rises by {percent(worst.estimate or 0)}."
+        if (lost := self.at("uncompared_share")) and lost.estimate != 0:
+            yield f"The shares leave out {_policies(lost)}, with no new price or no present one."
+
+    def histogram(self, caption: str) -> Iterator[Chart]:
+        bands = [f for f in self.of("policy_share") if f.estimate is not None]
+        if bands:
+            bars = [(f.where[0].label, f.estimate or 0, str(share(f.estimate))) for f in bands]
+            yield Chart(caption, charts.histogram_plot(bars, "Share of policies"))
+
+    def sections(self, limits: Limits, today: str) -> list[Section]:
+        said = " ".join(filter(None, [self.at_caps(limits), self.movement(limits), *self.further()]))
+        bands = [(f.where[0].label, share_of(f), whole(f.exposure)) for f in self.of("policy_share")]
+        changes: list[Block] = [
+            Paragraph(said),
+            *self.histogram(f"The change from {today}'s price to the quoted one."),
+            Grid("Policies by their change in price", ("Change", "Policies", "Exposure"), bands),
+            *self.hardest_hit("The segments hit hardest"),
+        ]
+        return [
+            Section("Dislocation", changes),
+            Section("What the caps hold back", list(self._path())),
+            Section("Who pays more, and who less", list(self._money(today))),
+        ]
+
+    def hardest_hit(self, caption: str) -> Iterator[Grid]:
+        shown = sorted((f for f in self.of("hardest_hit") if not f.is_withheld), key=lambda f: -(f.estimate or 0))
+        rows = [(f.segment or "", whole(f.exposure), _rounded(f.at_stake), share_of(f, signed=True)) for f in shown]
+        note = (
+            f"Levels of one or two factors or attributes, with at least {LEAST_ROWS} policies. A segment that lies "
+            "mostly in those above it is passed over."
+        )
+        if rows:
+            yield Grid(caption, ("Segment", "Exposure", "Change in premium", "As a share"), rows, [note])
+
+    def _path(self) -> Iterator[Block]:
+        if not (steps := self.of("share_still_capped")):
+            return
+        yield from map(Paragraph, self.cost_of_caps())
+        gaps = {name: width_metric(metric) for metric, name in GAP_NAMES.items() if self.of(width_metric(metric))}
+        prices = {"Today": BEFORE, **{f"Renewal {f.where[0].label}": f.segment for f in steps}, "No caps": UNCAPPED}
+        rows: list[Sequence[Cell]] = [
+            (title, *(share_of(self.at(metric, segment)) for metric in ("share_still_capped", *gaps.values())))
+            for title, segment in prices.items()
+        ]
+        header = ("Price", "Policies at a cap", *(f"Largest {name}" for name in gaps))
+        yield Grid("The path over renewals", header, rows, [_PATH])
+
+    def _money(self, today: str) -> Iterator[Grid]:
+        metrics = ("premium_increase", "premium_decrease", "premium_change", "relative_premium_change")
+        lines = list(zip(*map(self.of, metrics), strict=True))
+        for caption, by_group in (("By group", True), ("By factor", False)):
+            rows: list[Sequence[Cell]] = [
+                (relative.segment or who(relative), *map(money_of, money), share_of(relative, signed=True))
+                for *money, relative in lines
+                if (relative.segment is None) == by_group
+            ]
+            if rows:
+                header = ("", "Rises", "Falls", "Net change", "As a share")
+                yield Grid(f"{caption}: what is paid more than under {today}'s price", header, rows)
+
+
+def _policies(finding: Finding | None) -> str:
+    if finding and finding.is_withheld:
+        return f"under {LEAST_PEOPLE} people"
+    if not finding or not finding.estimate:
+        return "no policy"
+    return f"{rounded(finding.estimate)} of policies"
+
+
+def rounded(part: float) -> str:
+    return "under 0.1%" if part < VISIBLE else percent(part)
+
+
+def share_of(finding: Finding | None, *, signed: bool = False) -> Number:
+    if finding is None:
+        return BLANK
+    return WITHHELD if finding.is_withheld else share(finding.estimate, signed=signed)
+
+
+def money_of(finding: Finding) -> Number:
+    return WITHHELD if finding.is_withheld else _rounded(finding.estimate)
+
+
+def _rounded(money: float | None) -> Number:
+    return BLANK if money is None else whole(round(money))

@@ -1,0 +1,108 @@
+"""What caps on each change hold back: the path of prices over renewals, and the gap that is left after each."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evenhand.book.sample import Sample
+from evenhand.correcting.methods.prices import PriceCorrection
+from evenhand.correcting.methods.revenue import neutral_scale
+from evenhand.correcting.scenarios import stance_gaps
+from evenhand.models.like_for_like import held_out_book
+from evenhand.results.findings import Clause, Finding, Segment
+from evenhand.stats.estimates import Floats
+
+MOST_RENEWALS = 30
+LISTED_RENEWALS = 5
+BEFORE, UNCAPPED = (Segment.of(Clause("price", label)) for label in ("today's", "without caps"))
+ROUNDING = 1e-9
+"""A price this near a cap, as a share of the last price, is at it."""
+
+
+def renewal(number: int) -> Segment:
+    return Segment.of(Clause("renewal", str(number)))
+
+
+class Limits(NamedTuple):
+    """The most that a price may fall and rise at one renewal, as shares."""
+
+    fall: float | None = None
+    rise: float | None = None
+
+    def bounds(self, last: Floats) -> tuple[Floats, Floats]:
+        low = np.zeros_like(last) if self.fall is None else last * (1 - self.fall)
+        return low, np.full_like(last, np.inf) if self.rise is None else last * (1 + self.rise)
+
+    def reached(self, last: Floats, price: Floats) -> NDArray[np.intp]:
+        """For each row, 1 at the upper cap, -1 at the lower, and 0 between them or with no last price."""
+        low, high = self.bounds(last)
+        is_lowest = (price <= low + ROUNDING * last) & (self.fall is not None)
+        return np.asarray(np.where(price >= high - ROUNDING * last, 1, -1 * is_lowest) * (last > 0), np.intp)
+
+
+@dataclass(frozen=True)
+class Path:
+    """The first renewal is at the quoted price. Each later one goes as near the uncapped price as the caps allow.
+
+    Attributes:
+        uncapped: The same correction, fitted without its caps.
+        scales: For each later renewal, the factor on the uncapped prices at which the book keeps its revenue.
+    """
+
+    correction: PriceCorrection
+    uncapped: PriceCorrection
+    scales: tuple[float, ...] = ()
+
+    @classmethod
+    def of(cls, correction: PriceCorrection, sample: Sample) -> Self | None:
+        """None for a correction that has no cap."""
+        if correction.max_increase is None and correction.max_decrease is None:
+            return None
+        path = cls(correction, replace(correction, max_increase=None, max_decrease=None).fit(sample.book))
+        last, weight, scales = sample.rows.present, sample["exposure"], list[float]()
+        price = or_present(correction.price(sample.rows), last)
+        wanted, revenue = or_present(path.uncapped.price(sample.rows), last), float(weight @ price)
+        while path.limits.reached(last, price).any() and len(scales) < MOST_RENEWALS - 1:
+            low, high = path.limits.bounds(price)
+            scales.append(1.0 if correction.revenue == "none" else neutral_scale(wanted, low, high, weight, revenue))
+            last, price = price, np.clip(scales[-1] * wanted, low, high)
+        # Rows outside the sample may take longer, and are too few to move the revenue.
+        further = scales[-1:] or [1.0]
+        return replace(path, scales=(*scales, *further * (MOST_RENEWALS - 1 - len(scales))))
+
+    @property
+    def limits(self) -> Limits:
+        return Limits(self.correction.max_decrease, self.correction.max_increase)
+
+    def renewals(self, rows: Sample, quoted: Floats) -> Iterator[tuple[Floats, NDArray[np.bool_]]]:
+        """The prices at each renewal and which of them are at a cap, up to the first at which none is."""
+        last, price = rows.rows.present, quoted
+        wanted = or_present(self.uncapped.price(rows.rows), last)
+        for scale in (*self.scales, None):
+            is_held = self.limits.reached(last, price) != 0
+            yield price, is_held
+            if scale is None or not is_held.any():
+                return
+            last, price = price, np.clip(scale * wanted, *self.limits.bounds(price))
+
+    def gaps(self, sample: Sample, model: Any) -> Iterator[Finding]:
+        """The gaps of the correction's stance: today, after each of the first renewals, and without the caps."""
+        present = sample.rows.present
+        quoted, wanted = (or_present(each.price(sample.rows), present) for each in (self.correction, self.uncapped))
+        steps = zip(range(1, LISTED_RENEWALS + 1), self.renewals(sample, quoted), strict=False)
+        prices = {BEFORE: present, **{renewal(at): price for at, (price, _) in steps}, UNCAPPED: wanted}
+        measured: list[tuple[Floats, list[Finding]]] = []
+        for segment, price in prices.items():
+            # The last renewal is often the uncapped price itself, and measuring one takes a fit.
+            if not measured or not np.allclose(measured[-1][0], price, rtol=ROUNDING, atol=0):
+                book = held_out_book(sample, price, price)
+                measured = [(price, stance_gaps(book, self.correction.stance, model))]
+            yield from (replace(gap, segment=segment) for gap in measured[-1][1])
+
+
+def or_present(price: Floats, present: Floats) -> Floats:
+    """A row that gets no price keeps its present one."""
+    return np.where(np.isnan(price), present, price)
