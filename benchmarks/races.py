@@ -300,6 +300,33 @@ def start_up():
     yield Race("`evenhand --help`", "`import polars`", *(partial(check_output, c) for c in commands), agree, 1 / 3)
 
 
+def single_quote():
+    rng = np.random.default_rng(0)
+    rows, factors = with_factors(rng, 20_000)
+    policy, calls = rows.row(0, named=True), 200
+    fix = eh.DiscriminationFree().fit(eh.Portfolio(rows, **ROLES, factors=factors))
+    zones = pl.DataFrame({"factor": "zone", "level": [f"Z{at}" for at in range(5_000)]})
+    zones = zones.with_columns(relativity=pl.Series(rng.uniform(0.7, 1.5, len(zones))))
+    rebuilt = eh.DiscriminationFree(adjust=False).fit(eh.Portfolio(rows, **ROLES, factors=factors))
+    policy["zone"], batch = "Z17", rows.with_columns(zone=pl.lit("Z17"))
+    with tempfile.TemporaryDirectory() as folder:
+        pl.concat([rebuilt.rating_table(), zones], how="diagonal").write_csv(Path(folder, "table.csv"))
+        loaded = {
+            "a saved correction": eh.load(fix.save(Path(folder, "correction.json"))),
+            "a rating table of 5,000 rows": eh.load(Path(folder, "table.csv")),
+        }
+    for name, each in loaded.items():
+        yield Race(
+            f"One quote from {name}, {len(each.inputs)} columns",
+            "`import polars`",
+            lambda each=each: [each.quote(policy) for _ in range(calls)],
+            partial(check_output, [sys.executable, "-c", "import polars"]),
+            lambda ours, _, each=each: assert_allclose(ours, each.transform(batch)["fair_price"][0], rtol=1e-12),
+            target=100,
+            shares=(1 / calls, 1),
+        )
+
+
 RACES = {
     race.__name__: race
     for race in (
@@ -314,6 +341,7 @@ RACES = {
         bare_scan,
         model_free,
         start_up,
+        single_quote,
         commands,
     )
 }

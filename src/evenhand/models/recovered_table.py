@@ -64,14 +64,18 @@ def _tidied(found: Recovered, floored: Sample | None = None, *, apart: bool = Fa
     protected = set(found.sample.book.roles.protected) - set(found.sample.book.roles.factors)
     # An attribute that is not used would take a part of the effect of any factor that it overlaps.
     found = _simpler(found, [term for term in found.terms if protected.isdisjoint(c.name for c in term)])
+    # An interaction may have been found again, once its bands were finer.
+    found = _simpler(found, list({frozenset(c.name for c in term): term for term in found.terms}.values()))
     noise, (_, effects) = _SAME * np.sqrt(found.error), _based(found)
     merged = [
         _merged(term, effect, found.sample, floored if apart else None, noise) for term, effect in effects.items()
     ]
     found = _simpler(found, list(filter(None, merged)))
     if found.fee > 1:
-        in_cents = Recovered(found.sample, found.terms, found.squares, round(found.fee, 2))
-        found = in_cents if _is_as_good(in_cents, found) else found
+        rounder = (Recovered(found.sample, found.terms, found.squares, round(found.fee, at)) for at in range(3))
+        found = next(
+            (each for each in rounder if each.fee < found.sample["price"].min() and _is_as_good(each, found)), found
+        )
     intercept, effects = _based(found)
     figures = tuple(tuple(map(_short, np.exp(np.nan_to_num(effect)).ravel())) for effect in effects.values())
     table = RatingTable(_short(np.exp(intercept)), tuple(effects), figures, _short(found.fee), _short(minimum))

@@ -5,7 +5,7 @@ import math
 import os
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -18,10 +18,9 @@ from evenhand.errors import InputError, RowsError
 from evenhand.io.text import MISSING, MISSING_WORDS, NO_WORDS, YES_WORDS, fold
 from evenhand.models.coding import UNSEEN, Coding, LabelCoding, NumberCoding, Term, size
 from evenhand.models.rating_table import ADD, AT_LEAST, AT_MOST, BASE, MINIMUM, OF_PRESENT, RatingTable
-from evenhand.models.tariff_rows import Entry, Level, Source, read_entries
+from evenhand.models.tariff_rows import SPECIAL, Entry, Level, Source, read_entries
 from evenhand.wording import exact, listing, nearest, quoted
 
-_SPECIAL = (BASE, ADD, MINIMUM, AT_LEAST, AT_MOST)
 (_ANY_VALUE,) = band_labels([])
 _ANSWERS = dict.fromkeys(YES_WORDS, 1.0) | dict.fromkeys(NO_WORDS, 0.0)
 _UNROUNDED = 13
@@ -105,10 +104,10 @@ class WrittenTariff:
                 raise source.refusal(problem, entry.line)
             if entry.figure < 0 and name != ADD:
                 raise source.refusal(f"{name} is negative. Correct it, or delete the row.", entry.line)
-            if name in _SPECIAL:
+            if name in SPECIAL:
                 special[name].append(entry)
             elif re.fullmatch(r"\([^()]*\)", name):
-                raise source.refusal(f"{name} is no kind of row. {nearest(name, _SPECIAL)}", entry.line)
+                raise source.refusal(f"{name} is no kind of row. {nearest(name, SPECIAL)}", entry.line)
             else:
                 rated.append(entry)
         for name, found in special.items():
@@ -132,7 +131,7 @@ class WrittenTariff:
         by_factors = defaultdict(list)
         for entry in self.rated:
             by_factors[tuple(columns[fold(level.factor)] for level in entry.levels)].append(entry)
-        grids, notes = [], []
+        grids, notes = [], list(self.source.notes)
         for factors, entries in by_factors.items():
             grids += (found := self._grids(factors, entries))
             if len(found) > 1:
@@ -171,7 +170,7 @@ class WrittenTariff:
     def _grids(self, factors: Sequence[BookColumn], entries: Sequence[Entry]) -> list["_Grid"]:
         """One table of some factors. A fitted tariff may have several, with finer and with coarser levels."""
         is_fitted = len(repr(self.special[BASE][0].figure)) > _UNROUNDED
-        runs = list(_whole_tables(entries)) if is_fitted else []
+        runs = _whole_tables(entries) if is_fitted else []
         figures = {tuple(entry.figure for entry in run) for run in runs}
         return [_grid(self.source, factors, run) for run in (runs if len(figures) == len(runs) > 1 else [entries])]
 
@@ -195,21 +194,31 @@ def _are_numbers(levels: Sequence[Level]) -> bool:
     return is_plain and 0 < len({level.number for level in levels}) == len({code_identity(v.text) for v in levels})
 
 
-def _whole_tables(entries: Sequence[Entry]) -> Iterator[Sequence[Entry]]:
-    """Rows cut wherever a first level comes again, if every part then has the same labels and is open at both ends."""
+def _whole_tables(entries: Sequence[Entry]) -> list[list[Entry]]:
+    """Rows cut wherever they start again. None, unless each part has all the labels, and bands open at both ends."""
+    runs: list[list[Entry]] = []
+    for entry in entries:
+        if not runs or _starts_again(entry, runs[-1][0]):
+            runs.append([])
+        runs[-1].append(entry)
+    for axis in range(len(entries[0].levels)):
+        parts = [[entry.levels[axis] for entry in run if entry.levels[axis].text != MISSING] for run in runs]
+        labels = {frozenset(level.text for level in part) for part in parts if part and not _is_band(part[0])}
+        ends = [(part[0].low, part[-1].below) for part in parts if part and _is_band(part[0])]
+        if len(labels) > 1 or any(len(each) < 2 for each in labels) or set(ends) - {(None, None)}:
+            return []
+    return runs
 
-    def start(entry: Entry) -> list[Hashable]:
-        return [level.low if level.is_band or level.text == _ANY_VALUE else level.text for level in entry.levels]
 
-    def reach(run: Sequence[Entry]) -> set[Hashable]:
-        levels = {(axis, level) for entry in run for axis, level in enumerate(entry.levels)}
-        labels = {(axis, level.text) for axis, level in levels if not level.is_band}
-        return {*labels, *(axis for axis, level in levels if level.is_band and level.below is None)}
+def _starts_again(entry: Entry, first: Entry) -> bool:
+    pairs = list(zip(entry.levels, first.levels, strict=True))
+    if any(_is_band(own) != _is_band(start) for own, start in pairs if own.text != MISSING):
+        return True
+    return all(own.low is None if _is_band(own) else own.text == start.text for own, start in pairs)
 
-    cuts = [at for at, entry in enumerate(entries) if start(entry) == start(entries[0])]
-    runs = [entries[first:last] for first, last in itertools.pairwise([*cuts, len(entries)])]
-    if all(len(run) > 1 and reach(run) == reach(runs[0]) for run in runs):
-        yield from runs
+
+def _is_band(level: Level) -> bool:
+    return level.is_band or level.text == _ANY_VALUE
 
 
 class _Grid(NamedTuple):
@@ -287,7 +296,7 @@ def _numbers(source: Source, name: str, levels: Sequence[tuple[int, Level]]) -> 
 
 def _span(source: Source, name: str, line: int, level: Level) -> tuple[float, float] | None:
     """A band's ends, a single value twice, or None for the level of rows with no value."""
-    if level.is_band or level.text == _ANY_VALUE:
+    if _is_band(level):
         low, below = -math.inf if level.low is None else level.low, math.inf if level.below is None else level.below
         if low >= below:
             problem = f'"{name}" has a band from {exact(low)} to below {exact(below)}, which holds nothing.'

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,12 +15,14 @@ from evenhand.io.numbers import lenient, read_numbers
 from evenhand.io.provenance import Provenance
 from evenhand.io.readers import open_table
 from evenhand.io.table import LINE, Mark, Reading, Table, positions
-from evenhand.io.text import trim
-from evenhand.models.rating_table import suffix
+from evenhand.io.text import fold, trim
+from evenhand.models.rating_table import ADD, AT_LEAST, AT_MOST, BASE, ERROR, MINIMUM, suffix
 from evenhand.wording import listing
 
+SPECIAL = (BASE, ADD, MINIMUM, AT_LEAST, AT_MOST)
 _ROLE = "needed in a rating table"
 _PARTS = ("factor", "level", "from", "below")
+_NUMBERED = re.compile(rf"^({'|'.join(_PARTS)})[\s.-]*(\d+)$", re.IGNORECASE)
 _GUARD = re.compile(r"^'(?=\s*[=+\-@])")
 """The apostrophe that keeps a spreadsheet from running a text as a formula."""
 
@@ -54,6 +56,7 @@ class Source:
     path: Path
     position: str
     hash: str | None
+    notes: tuple[str, ...]
 
     def at(self, *lines: int) -> str:
         """`lines 4 and 9 of "tariff.csv"`."""
@@ -72,12 +75,14 @@ def read_entries(path: str | os.PathLike[str]) -> tuple[Source, list[Entry]]:
             raise
         advice = "Such options apply to the policies alone, so save the rating table by itself as a CSV in UTF-8."
         raise InputError(f"{error} {advice}") from error
-    source = Source(Path(path).expanduser(), table.position, Provenance(table).record["hash"])
+    notes = tuple(f"Not read as part of the rating table: {note[0].lower()}{note[1:]}" for note in table.notes)
+    source = Source(Path(path).expanduser(), table.position, Provenance(table).record["hash"], notes)
     return source, list(_entries(source, cells))
 
 
 def _cells(table: Table) -> list[dict[str, Any]]:
     """Each row by the names of the form, whatever the order and case of the file's columns."""
+    table = replace(table, names=tuple(_NUMBERED.sub(r"\1_\2", trim(name)) for name in table.names))
     found = {name: table.find(name, _ROLE) for name in ("factor", "level", "relativity")}
     for ending in map(suffix, range(len(table.names))):
         if not positions(table.names, f"factor{ending}"):
@@ -112,7 +117,7 @@ def _entries(source: Source, rows: list[dict[str, Any]]) -> Iterator[Entry]:
         endings = [name.removeprefix("factor") for name in row if name.startswith("factor")]
         levels = [_level(row, ending) for ending in endings]
         if row["relativity"] is None and not any(level.text or level.is_band for level in levels):
-            if levels[0].factor.startswith("(") and levels[0].factor.endswith(")") and " " not in levels[0].factor:
+            if fold(levels[0].factor) in SPECIAL:
                 raise source.refusal(f"{levels[0].factor} has no figure. Fill in its relativity.", row[LINE])
             # A heading or a note, below which a factor must be named again.
             above = ()
@@ -126,7 +131,7 @@ def _entries(source: Source, rows: list[dict[str, Any]]) -> Iterator[Entry]:
             raise source.refusal("no factor is named. Fill it in, or delete the row.", row[LINE])
         if row["relativity"] is not None:
             yield Entry(row[LINE], above, row["relativity"])
-        elif above[0].factor != "(error)":
+        elif above[0].factor != ERROR:
             raise source.refusal("the relativity is empty. Fill it in: 1 leaves a price as it is.", row[LINE])
 
 
