@@ -304,7 +304,6 @@ def single_quote():
     rng = np.random.default_rng(0)
     rows, factors = with_factors(rng, 20_000)
     policy, calls = rows.row(0, named=True), 200
-    fix = eh.DiscriminationFree().fit(eh.Portfolio(rows, **ROLES, factors=factors))
     zones = pl.DataFrame({"factor": "zone", "level": [f"Z{at}" for at in range(5_000)]})
     zones = zones.with_columns(relativity=pl.Series(rng.uniform(0.7, 1.5, len(zones))))
     rebuilt = eh.DiscriminationFree(adjust=False).fit(eh.Portfolio(rows, **ROLES, factors=factors))
@@ -312,7 +311,7 @@ def single_quote():
     with tempfile.TemporaryDirectory() as folder:
         pl.concat([rebuilt.rating_table(), zones], how="diagonal").write_csv(Path(folder, "table.csv"))
         loaded = {
-            "a saved correction": eh.load(fix.save(Path(folder, "correction.json"))),
+            "a saved correction": eh.load(rebuilt.save(Path(folder, "correction.json"))),
             "a rating table of 5,000 rows": eh.load(Path(folder, "table.csv")),
         }
     for name, each in loaded.items():

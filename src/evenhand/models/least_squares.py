@@ -165,7 +165,12 @@ class LeastSquares:
         self.design, self.weight = design, weight / weight.sum()
         self._equations = Equations(design, self.weight)
         self._ridge = _RIDGE * np.append(np.repeat(reluctance or [1.0] * len(design.sizes), design.sizes), 0.0)
-        self._solve = Solver(self._equations, self._ridge)
+        try:
+            self._solve = Solver(self._equations, self._ridge)
+        except linalg.LinAlgError:
+            # The rounding in sums over half a million rows can outweigh so slight a ridge.
+            self._ridge *= 100
+            self._solve = Solver(self._equations, self._ridge)
 
     def fit(self, target: Floats) -> tuple[float, Floats]:
         """The intercept and the coefficients."""

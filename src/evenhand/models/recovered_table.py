@@ -66,11 +66,13 @@ def _tidied(found: Recovered, floored: Sample | None = None, *, apart: bool = Fa
     found = _simpler(found, [term for term in found.terms if protected.isdisjoint(c.name for c in term)])
     # An interaction may have been found again, once its bands were finer.
     found = _simpler(found, list({frozenset(c.name for c in term): term for term in found.terms}.values()))
-    noise, (_, effects) = _SAME * np.sqrt(found.error), _based(found)
-    merged = [
-        _merged(term, effect, found.sample, floored if apart else None, noise) for term, effect in effects.items()
-    ]
-    found = _simpler(found, list(filter(None, merged)))
+    # While an interaction has a cell for every value, it blurs the effects of its factors alone.
+    for _ in range(2):
+        noise, effects = _SAME * np.sqrt(found.error), _based(found)[1]
+        merged = [
+            _merged(term, each, found.sample, floored if apart else None, noise) for term, each in effects.items()
+        ]
+        found = _simpler(found, list(filter(None, merged)))
     if found.fee > 1:
         rounder = (Recovered(found.sample, found.terms, found.squares, round(found.fee, at)) for at in range(3))
         found = next(
