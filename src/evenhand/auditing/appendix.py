@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 
 from evenhand.auditing.checks.registry import exhibit
+from evenhand.auditing.claims_report import claims_caveats, reconciliation
 from evenhand.book.outcomes import KINDS
 from evenhand.documents.blocks import Block, Bullets, Grid, Number, Paragraph, Section
 from evenhand.documents.numbers import whole
@@ -41,6 +42,8 @@ def omissions(result: Result) -> Iterator[str]:
             if result.judgement
             else f"The use of {quoted(permitted)} is permitted, as the insurer states, so it counts as a rating factor."
         )
+    if result.scope.claims:
+        yield from claims_caveats(result.scope.claims)
     yield from result.scope.cautions
 
 
@@ -57,6 +60,8 @@ def data_section(result: Result) -> Section:
         if role != "responsibility"
     ]
     blocks: list[Block] = [Bullets([read, *scope.notes]), Grid("Roles and settings", ("Role", "Given as"), roles)]
+    if scope.claims:
+        blocks += reconciliation(scope.claims)
     if stated := scope.roles.get("responsibility"):
         words = {True: "yes", False: "no", None: "not stated"}
         entries = [

@@ -76,7 +76,7 @@ def load(source: object, roles: Roles, reading: Reading, *, whole: bool) -> Load
     names = [*single.values(), *grouping]
     codes = {fold(name) for name in (*roles.categorical, roles.id or "")}
     quantities = [name for name in names if fold(name) not in codes]
-    table = open_table(source, names, reading, whole=whole, quantities=quantities)
+    table = open_table(source, [*names, *roles.term.values()], reading, whole=whole, quantities=quantities)
     position = {role: table.find(name, option(role)) for role, name in single.items()}
     groups = {table.find(name, role): role for name, role in grouping.items()}
     roles = _respell(roles, table)

@@ -4,6 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from evenhand.book.claims.account import Account
+from evenhand.book.claims.joining import join_claims, refuse_misuse
+from evenhand.book.claims.reading import refuse_spark
 from evenhand.book.grouping import Grouping, Inventory
 from evenhand.book.loading import Loaded, load
 from evenhand.book.overview import Overview
@@ -32,16 +35,51 @@ class Opened(NamedTuple):
     overview: Overview
     grouping: Grouping
     cautions: list[str]
+    account: Account | None
 
 
-def open_book(source: object, given: Roles, reading: Reading, *, whole: bool) -> Opened:
+def open_book(source: object, given: Roles, reading: Reading, *, claims: object, whole: bool) -> Opened:
+    cautions = [f"As --id {NO_KEY} says, all rows were taken as independent."] if given.id == NO_KEY else []
     # Jobs that bring figures of their own, such as `allocate`, take each row for a person.
-    seeks_key, cautions = given.id is None and not given.figures, []
-    if given.id == NO_KEY:
-        given, cautions = replace(given, id=None), [f"As --id {NO_KEY} says, all rows were taken as independent."]
+    seeks_key, given = given.id is None and not given.figures, replace(given, id=None) if cautions else given
+    refuse_misuse(given, reading, has_claims=claims is not None)
+    if claims is not None:
+        opened = _with_claims(source, given, reading, claims, whole=whole)
+    else:
+        opened = _open(source, given, reading, cap=given.large_loss_cap, seeks_key=seeks_key, whole=whole)
+    if given.large_loss_cap is not None and not (kind := opened.overview.outcome).has_sizes:
+        raise InputError(
+            f'--large-loss-cap is for amounts, and "{given.outcome}" was read as {kind.plural}. If it holds amounts, '
+            "give --outcome-kind amount."
+        )
+    return opened._replace(cautions=[*cautions, *opened.cautions])
+
+
+def _with_claims(source: object, given: Roles, reading: Reading, claims: object, *, whole: bool) -> Opened:
+    # A book's totals and notes are told by the figures that it came with, so they go before it gains any.
+    policies = load(source, replace(given, outcome=None, outcome_kind=None, large_loss_cap=None), reading, whole=whole)
+    refuse_spark(policies.table)
+    joined = join_claims(claims, _described(policies, usable_rows(policies.roles), [])[0], given, reading)
+    provenance = Provenance(policies.table, claims=Provenance(joined.file.table))
+    opened = _open(joined.table, joined.roles, reading, provenance=provenance, whole=whole)
+    account = joined.account(opened.view.of(opened.rows))
+    return opened._replace(account=account, cautions=[*joined.cautions, *opened.cautions])
+
+
+def _open(
+    source: object,
+    given: Roles,
+    reading: Reading,
+    *,
+    whole: bool,
+    cap: float | None = None,
+    seeks_key: bool = False,
+    provenance: Provenance | None = None,
+) -> Opened:
+    """`cap` is that on each row's outcome."""
     loaded = load(source, given, reading, whole=whole)
-    table, roles = loaded.table, loaded.roles
-    provenance, usable = Provenance(table), usable_rows(roles)
+    table, roles, cautions = loaded.table, loaded.roles, list[str]()
+    provenance, usable = provenance or Provenance(table), usable_rows(roles, cap)
     counts, facts, logs = RawFigures.query(roles), Overview.query(usable, roles), prices_on_exposure(usable, roles)
     table, typed, inventory, planner = _described(loaded, usable, [counts, facts, *logs.values()])
 
@@ -58,7 +96,8 @@ def open_book(source: object, given: Roles, reading: Reading, *, whole: bool) ->
         refuse_mixed_up_price(planner.answer(query), roles, role)
     rows, view = rows.with_columns(**usable.columns), View(usable.where if overview.rows < raw.rows else None)
     grouping = Grouping(table, roles, inventory.taken(planner), Planner(rows))
-    return Opened(table, roles, provenance, rows, raw.rows, view, overview, grouping, cautions)
+    account = None if cap is None else Account.of_capped_rows(view.of(rows), cap)
+    return Opened(table, roles, provenance, rows, raw.rows, view, overview, grouping, cautions, account)
 
 
 def _described(loaded: Loaded, usable: View, queries: Sequence[Query]) -> tuple[Table, Table, Inventory, Planner]:

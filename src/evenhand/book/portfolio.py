@@ -3,12 +3,13 @@
 import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, NoReturn, Self
+from typing import Any, Literal, NoReturn, Self
 
 import narwhals as nw
 import polars as pl
 
 from evenhand.book.attributes import Attribute
+from evenhand.book.claims.account import Account
 from evenhand.book.columns import Column
 from evenhand.book.grouping import Grouping
 from evenhand.book.likely_mistakes import likely_mistakes
@@ -71,6 +72,15 @@ class Portfolio:
         outcome: The row's total: claim amount, claim count, or 0/1.
         outcome_kind: `"amount"`, `"count"` or `"binary"`. By default it is told from the values.
         claim_count: The number of claims, to split frequency from severity.
+        claims: A path or a frame with a row for each claim, to join on `id`. `outcome` then names its amounts, and
+            the claims are counted.
+        claim_policy: Its column that holds the `id`, if that has another name there.
+        claim_reference: Its column that tells claims apart, where one has a row for each payment.
+        claim_date: Its date of loss, where a policy has a row for each term.
+        term_start: The book's first day of each term, or its calendar year.
+        term_end: The last day of each term. It is the next term's if that starts on it.
+        unmatched_claims: For claims with no policy: `"stop"`, or `"drop"` them and report them.
+        large_loss_cap: The amount at which each claim is cut in every figure. Without `claims`, each row's total is.
         expected_loss: Expected claims per unit of exposure, such as a technical price.
         challengers: Other prices to set beside it in `compare`, by name: `{"new GLM": "premium_2027"}`. They are
             rates if `price` is given, and amounts if `earned` is.
@@ -115,6 +125,8 @@ class Portfolio:
         decimal: `"point"` or `"comma"`, where a column leaves it open.
         separator: The sign between the cells of a text file, where it is not found correctly.
         encoding: The encoding of a text file, where it is not found correctly.
+        claims_sheet: The sheet of a workbook of claims.
+        date_order: `"day-first"`, `"month-first"` or `"year-first"`, where a column of dates leaves it open.
         spark: The URL of a Spark master or Spark Connect server, to read Parquet files there.
 
     Raises:
@@ -126,6 +138,8 @@ class Portfolio:
     reading: Reading
     pandas_columns: Mapping[int, Any]
     provenance: Provenance
+    account: Account | None
+    """What became of the claims, if they have a file of their own or a cap."""
     rows_read: int
     overview: Overview
     view: View
@@ -160,6 +174,14 @@ class Portfolio:
         outcome: str | None = None,
         outcome_kind: str | None = None,
         claim_count: str | None = None,
+        claims: Any = None,
+        claim_policy: str | None = None,
+        claim_reference: str | None = None,
+        claim_date: str | None = None,
+        term_start: str | None = None,
+        term_end: str | None = None,
+        unmatched_claims: Literal["stop", "drop"] | None = None,
+        large_loss_cap: float | None = None,
         expected_loss: str | None = None,
         challengers: Mapping[str, str] | Sequence[str] = (),
         score: str | None = None,
@@ -194,13 +216,15 @@ class Portfolio:
         decimal: str | None = None,
         separator: str | None = None,
         encoding: str | None = None,
+        claims_sheet: str | None = None,
+        date_order: str | None = None,
         spark: str | None = None,
     ) -> None:
         given = {name: value for name, value in locals().items() if name != "self"}
         roles = Roles(**{spec.name: plain(given[spec.name]) for spec in fields(Roles)})
-        reading = Reading(sheet=sheet, decimal=decimal, separator=separator, encoding=encoding)
+        reading = Reading(**{spec.name: given[spec.name] for spec in fields(Reading) if spec.name != "spark"})
         # Results record `reading`, and the URL may hold a token.
-        opened = open_book(source, roles, replace(reading, spark=spark), whole=whole)
+        opened = open_book(source, roles, replace(reading, spark=spark), claims=claims, whole=whole)
         table, roles, grouping = opened.table, opened.roles, opened.grouping
         # Categories, their order and Python's own objects are lost in reading, and a model of the user's needs them.
         found = [table.find(name, "") for name in roles.grouping] if table.is_pandas else []
@@ -214,6 +238,7 @@ class Portfolio:
             reading=reading,
             pandas_columns={at: source.iloc[:, at] for at in found if at < len(getattr(source, "columns", ()))},
             provenance=opened.provenance,
+            account=opened.account,
             rows_read=opened.rows_read,
             overview=opened.overview,
             view=opened.view,

@@ -65,6 +65,13 @@ class Roles:
     outcome: _Column = None
     outcome_kind: str | None = None
     claim_count: _Column = None
+    claim_policy: _Column = None
+    claim_reference: _Column = None
+    claim_date: _Column = None
+    term_start: _Column = None
+    term_end: _Column = None
+    unmatched_claims: Annotated[Literal["stop", "drop"] | None, "stop or drop"] = None
+    large_loss_cap: Annotated[Annotated[float, Meta(gt=0, le=sys.float_info.max)] | None, "a positive amount"] = None
     expected_loss: _Column = None
     challengers: _ColumnOfEach = field(default_factory=dict)
     score: _Column = None
@@ -107,6 +114,8 @@ class Roles:
         if self.outcome_kind is not None:
             require(self.outcome_kind in list(KINDS), "outcome_kind", listing(KINDS, last="or"), self.outcome_kind)
             require(self.outcome is not None, "--outcome-kind", "given with --outcome", "alone")
+        if self.large_loss_cap is not None:
+            require(self.outcome is not None, "--large-loss-cap", "given with --outcome", "alone")
         if self.price and self.earned:
             raise InputError("Give --price (a rate per unit of exposure) or --earned (the row's amount), but not both.")
         if self.challengers:
@@ -211,6 +220,11 @@ class Roles:
     def prices(self) -> list[str]:
         """Those of the `numbers` that are prices: the book's own, and then each challenger."""
         return [role for role in self.numbers if role.rstrip(digits) in ("price", "earned", "challengers")]
+
+    @property
+    def term(self) -> dict[str, str]:
+        """The columns that say when a row's term starts and ends, by role."""
+        return {role: name for role in ("term_start", "term_end") if (name := getattr(self, role))}
 
     @property
     def grouping(self) -> list[str]:

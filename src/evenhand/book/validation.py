@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import narwhals as nw
 import numpy as np
 
+from evenhand.book.claims.account import EXCESS
 from evenhand.book.columns import MOST_LABELS
 from evenhand.book.outcomes import KINDS, OutcomeKind
 from evenhand.book.partly_checked import refuse_uneven_drop
@@ -26,9 +27,9 @@ _WHEN_NEGATIVE = {
 }
 
 
-def usable_rows(roles: Roles) -> View:
+def usable_rows(roles: Roles, cap: float | None = None) -> View:
     """The rows that the rule for missing figures keeps, with `exposure`, and both the rate `price` and the amount
-    `expected`, whichever was given. Challengers become rates too."""
+    `expected`, whichever was given. Challengers become rates too, and each row's outcome is cut at any `cap`."""
     given = [*roles.numbers, *(["id"] if roles.id else [])]
     needed = [role for role in given if not (role == "outcome" and roles.is_partly_checked)]
     columns, kept = {"exposure": nw.col("exposure") if roles.exposure else nw.lit(1.0)}, None
@@ -39,6 +40,11 @@ def usable_rows(roles: Roles) -> View:
         # A dropped row keeps its labels, so that a group which loses all its rows is still listed.
         columns = {"kept": complete, "exposure": nw.when(complete).then(columns["exposure"]).otherwise(0.0)}
         kept = nw.col("kept")
+    if cap is not None:
+        outcome = columns.get("outcome", nw.col("outcome"))
+        # Spark and DuckDB would clip an empty outcome to the cap.
+        capped = nw.when(outcome > cap).then(cap).otherwise(outcome)
+        columns |= {"outcome": capped, EXCESS: outcome - capped}
     exposure = columns["exposure"]
 
     def rate(role: str) -> nw.Expr:

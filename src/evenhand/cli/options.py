@@ -24,6 +24,7 @@ TariffOption = Annotated[
 ]
 
 ROLES = Group("Roles of columns", sort_key=1)
+CLAIMS = Group("A claims file, and large losses", sort_key=1.5)
 READING = Group("Reading the file", sort_key=2)
 
 
@@ -59,6 +60,26 @@ class RoleOptions:
     """What the outcome is. By default it is told from the values."""
     claim_count: str | None = None
     """The number of claims, to split frequency from severity."""
+    claims: Annotated[Path | None, Parameter(group=CLAIMS)] = None
+    """A file with a row for each claim, to join on --id. --outcome then names its amounts."""
+    claim_policy: Annotated[str | None, Parameter(group=CLAIMS)] = None
+    """Its column that holds the --id, if that has another name there."""
+    claim_reference: Annotated[str | None, Parameter(group=CLAIMS)] = None
+    """Its column that tells claims apart, where one has a row for each payment."""
+    claim_date: Annotated[str | None, Parameter(group=CLAIMS)] = None
+    """Its date of loss, where a policy has a row for each term."""
+    term_start: Annotated[str | None, Parameter(group=CLAIMS)] = None
+    """The book's first day of each term, or its calendar year."""
+    term_end: Annotated[str | None, Parameter(group=CLAIMS)] = None
+    """The last day of each term. It is the next term's if that starts on it."""
+    claims_sheet: Annotated[str | None, Parameter(group=CLAIMS)] = None
+    """The sheet of a workbook of claims."""
+    date_order: Annotated[Literal["day-first", "month-first", "year-first"] | None, Parameter(group=CLAIMS)] = None
+    """The order of a date's parts, where a column such as 01/02/2026 leaves it open."""
+    unmatched_claims: Annotated[Literal["stop", "drop"] | None, Parameter(group=CLAIMS)] = None
+    """For claims with no policy: stop (the default), or drop them and report them."""
+    large_loss_cap: Annotated[float | None, Parameter(group=CLAIMS)] = None
+    """The amount at which each claim is cut in every figure. Without --claims, each row's total is."""
     expected_loss: str | None = None
     """Expected claims per unit of exposure, such as a technical price."""
     challengers: Annotated[list[str] | None, Parameter(name="--challenger")] = None
@@ -183,7 +204,7 @@ class Request:
 
         reading = Reading(**{name: self.settings.get(name) for name in asdict(NO_READING)})
         names = [name for name in open_table(self.file, [], reading).names if name]
-        given = {role: value for role, value in self.settings.items() if isinstance(value, str | list)}
+        given = {role: value for role, value in self.settings.items() if isinstance(value, str | Path | list)}
         guessed = suggest_roles(names)
         # Of roles that would each do, take one that a name hints at.
         absent = [next((role for role in roles if role in guessed), roles[0]) for roles in lacking]
@@ -194,7 +215,9 @@ class Request:
         name, *flags = command.split()
         words = ["evenhand", name, str(self.file), *flags]
         for role, value in roles.items():
-            words += [word for each in ([value] if isinstance(value, str) else value) for word in (option(role), each)]
+            words += [
+                word for each in (value if isinstance(value, list) else [value]) for word in (option(role), str(each))
+            ]
         instead = [
             option(role)
             for roles in lacking

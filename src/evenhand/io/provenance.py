@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from concurrent.futures import Future
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from evenhand.engine.backends import fingerprint
 from evenhand.errors import InputError
@@ -13,23 +14,33 @@ from evenhand.io.table import LINE, Table
 
 
 class Provenance:
-    """Starts to hash a table's files at once, beside other work."""
+    """Starts to hash a table's files at once, beside other work. It may have that of a file of `claims`."""
 
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: Table, claims: "Provenance | None" = None) -> None:
         self._table, self._hashed = table, Future[str]()
+        self._paths, self.claims = table.paths, claims
         if table.paths:
             # An executor's thread would hold up the exit, after an error, until the last file was read.
             threading.Thread(target=_hash_into, args=(self._hashed, table.paths), daemon=True).start()
 
+    @property
+    def paths(self) -> tuple[Path, ...]:
+        """The files that were read, which no output may replace."""
+        return (*self._paths, *(self.claims.paths if self.claims else ()))
+
+    @property
+    def record(self) -> dict[str, Any]:
+        return {**self._own_record, **({"claims": self.claims.record} if self.claims else {})}
+
     @cached_property
-    def record(self) -> dict[str, str | None]:
+    def _own_record(self) -> dict[str, str | None]:
         if self._table.paths:
             encoding = {"encoding": self._table.encoding} if self._table.encoding else {}
             return {"name": self._table.title.strip('"'), "hash": f"sha256:{self._hashed.result()}", **encoding}
         return {"name": None, "hash": fingerprint(self._table.frame.drop(LINE, strict=False))}
 
     def __getstate__(self) -> dict[str, object]:
-        return {"record": self.record}
+        return {"_own_record": self._own_record, "_paths": self._paths, "claims": self.claims}
 
 
 def _hash_into(hashed: Future[str], paths: Sequence[Path]) -> None:

@@ -21,6 +21,7 @@ LINE = "line"
 _MOST_TOTALS = 5
 
 Mark = Literal[".", ","]
+_DateOrder = Literal["day-first", "month-first", "year-first"]
 _Sign = Annotated[str, Meta(pattern=r"^[\t !#-/:-@^|~]\Z")]
 
 
@@ -32,6 +33,8 @@ class Reading:
     decimal: Annotated[Annotated[str, Meta(pattern="^(point|comma|[.,])$")] | None, "point or comma"] = None
     separator: Annotated[_Sign | None, 'one sign, or "tab"'] = None
     encoding: Annotated[str | None, "text"] = None
+    claims_sheet: Annotated[str | None, "text"] = None
+    date_order: Annotated[_DateOrder | None, "day-first, month-first or year-first"] = None
     spark: Annotated[str | None, "text"] = None
 
     def __post_init__(self) -> None:

@@ -79,6 +79,7 @@ def with_privacy(job: Callable[[Portfolio], Measured], book: Portfolio, *, of_ev
     findings = screen.apply(result.findings, shown.findings)
     is_withheld = any(finding.is_withheld for finding in findings) or len(findings) < len(shown.findings)
     scope = _scope(result.scope, book, cautions, [_SOME_WITHHELD] if is_withheld else [])
+    scope = replace(scope, claims=scope.claims and scope.claims.circulated(leaves_out_a_group=shown is not result))
     details = shown.details | {key: getattr(result.details, key) for key in of_everyone if key in result.details}
     if scope == result.scope:
         return result

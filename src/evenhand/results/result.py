@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Generic
 
 import polars as pl
 
+from evenhand.book.claims.account import Account
 from evenhand.book.outcomes import KINDS
 from evenhand.book.portfolio import Portfolio
 from evenhand.book.sample import Sample
@@ -47,6 +48,7 @@ class Scope:
     sample: Mapping[str, float] | None = None
     cautions: tuple[str, ...] = ()
     """Those of the notes that belong in a summary."""
+    claims: Account | None = None
 
     @property
     def has_price(self) -> bool:
@@ -66,7 +68,7 @@ class Scope:
         sample = Sample.drawn(book)
         return cls(
             source=book.provenance.record,
-            paths=book.table.paths,
+            paths=book.provenance.paths,
             roles=book.roles.as_dict() | reading,
             rows_read=book.rows_read,
             rows_used=book.overview.rows,
@@ -76,6 +78,7 @@ class Scope:
             notes=(*book.notes(), *(sample.notes() if sample else ())),
             sample=sample.record() if sample else None,
             cautions=tuple(book.cautions()),
+            claims=book.account,
         )
 
 
@@ -154,6 +157,7 @@ class Result(Generic[D]):
             "not_run": dict(self.not_run),
             "rows": {"read": scope.rows_read, "used": scope.rows_used},
             "dropped": scope.dropped,
+            **({"claims": scope.claims.as_dict()} if scope.claims else {}),
             "outcome_kind": scope.outcome_kind,
             "notes": list(scope.notes),
             "input": scope.source,

@@ -208,7 +208,8 @@ def _fills(column: Numbers, edges: Sequence[float]) -> bool:
 def _content(part: dict[str, Any]) -> dict[str, Any]:
     """A file is the same under another name, and whether or not its encoding was recorded."""
     unimportant = ("name", "encoding") if "hash" in part else ("name",)
-    return {key: value for key, value in part.items() if key not in unimportant}
+    kept = {key: value for key, value in part.items() if key not in unimportant}
+    return kept | ({"claims": _content(part["claims"])} if isinstance(part.get("claims"), dict) else {})
 
 
 def _differ(old: Finding | None, new: Finding | None) -> bool:

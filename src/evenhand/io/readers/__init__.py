@@ -2,13 +2,18 @@
 
 import os
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 
+import narwhals as nw
+from polars.io.plugins import register_io_source
+
+from evenhand.engine.backends import batches, collect
 from evenhand.errors import InputError
 from evenhand.io.readers.frames import open_frame
 from evenhand.io.readers.parquet import PARQUET, open_parquet, open_parquet_on_spark
 from evenhand.io.readers.sas import open_sas
-from evenhand.io.table import Reading, Table
+from evenhand.io.table import LINE, Reading, Table
 
 _DELIMITED = (".csv", ".tsv", ".tab", ".txt", ".dat", ".psv")
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls")
@@ -42,6 +47,16 @@ def is_spreadsheet(path: Path) -> bool:
 
 def _ending(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def on_polars(table: Table) -> Table:
+    """The table as numbered Polars rows. Those of DuckDB are streamed into a working copy."""
+    if table.frame.implementation.is_polars():
+        return table
+    schema = collect(table.frame.head(0)).schema
+    rows = register_io_source(lambda *_: batches(table.frame), schema=schema)
+    copy = table.scratch.keep(nw.from_native(rows)).to_native()
+    return replace(table, frame=nw.from_native(copy.with_row_index(LINE, offset=1)))
 
 
 def _open_path(
