@@ -37,8 +37,8 @@ def omissions(result: Result) -> Iterator[str]:
         yield f"Not run: {listing(name for name, why in result.not_run.items() if why == reason)}. {reason}"
     if permitted := result.scope.roles.get("permitted"):
         yield (
-            f"The use of {quoted(permitted)} is permitted, as the insurer states. Prices are judged against the losses "
-            "of those groups. Their other gaps are shown and not judged, unless the profile's rule names the attribute."
+            f"The use of {quoted(permitted)} is permitted, as the insurer states. For those groups, only a price or "
+            "score out of line with the losses can be flagged, unless the profile's rule names the attribute."
             if result.judgement
             else f"The use of {quoted(permitted)} is permitted, as the insurer states, so it counts as a rating factor."
         )
