@@ -16,6 +16,8 @@ from evenhand.models.recovery import LARGEST_MISS, Recovered, recover, recover_f
 from evenhand.stats.estimates import Floats
 
 _LEAST_AT_MINIMUM = 2
+_PILE = 20
+"""How many times more rows have the lowest price than the next, where that is plainly a minimum."""
 _SAME = 5.0
 """Two effects are one if they are within this many standard errors, where all error is the rounding of prices."""
 _DIGITS = 7
@@ -32,30 +34,45 @@ def recovered_table(book: Portfolio) -> RecoveredTable | None:
     """None unless a table gives every price of the sample to within rounding."""
 
     def find() -> RecoveredTable | None:
-        price = Sample.of(book).frame["price"].drop_nulls().drop_nans() if book.has("price") else None
-        if price is None or price.is_empty() or (price <= 0).any():
+        if not book.has("price") or not _are_positive(Sample.of(book)["price"]):
             return None
-        return _tidied(recover(book)) if recover(book).is_exact else _above_minimum(book)
+        return _with_minimum(book) or (_tidied(recover(book)) if recover(book).is_exact else None)
 
     return book.remember("recovered table", find)
 
 
 def floored_table(book: Portfolio) -> RatingTable | None:
     """The table, if it is only a minimum premium that keeps the prices from being a product."""
-    found = None if recover(book).is_exact else recovered_table(book)
+    found = _with_minimum(book) if _are_positive(Sample.of(book)["price"]) else None
     return found.table if found else None
 
 
+def _are_positive(price: Floats) -> bool:
+    return bool((price > 0).any() and not (price <= 0).any())
+
+
+def _with_minimum(book: Portfolio) -> RecoveredTable | None:
+    return book.remember("recovered with a minimum", lambda: _above_minimum(book))
+
+
 def _above_minimum(book: Portfolio) -> RecoveredTable | None:
-    sample = recover(book).sample
+    sample = Sample.of(book)
+    sample = sample.where(sample["price"] > 0)
     # A rate that was worked out from an earned amount is the minimum only to within that amount's rounding.
-    rounding = 0.005 / sample["exposure"] if book.roles.earned else np.zeros(len(sample))
-    least = float((sample["price"] + rounding).min())
-    at_minimum = sample["price"] - rounding <= least * (1 + 1e-9)
+    price, rounding = sample["price"], 0.005 / sample["exposure"] if book.roles.earned else 0.0
+    at_minimum = price - rounding <= (price + rounding).min() * (1 + 1e-9)
     if not _LEAST_AT_MINIMUM <= at_minimum.sum() < len(sample):
         return None
+    # The search of all rows is slow where a minimum misleads it, so it is spared if prices plainly pile up there.
+    is_plain = at_minimum.sum() > _PILE * (price == price[~at_minimum].min()).sum()
+    if not is_plain and recover(book).is_exact:
+        return None
     found, floored = recover_from(sample.where(~at_minimum)), sample.where(at_minimum)
-    return (_tidied(found, floored) or _tidied(found, floored, apart=True)) if found.is_exact else None
+    best = (_tidied(found, floored) or _tidied(found, floored, apart=True)) if found.is_exact else None
+    if best is None:
+        return None
+    raised = best.table.product(floored.rows) + best.table.addend < best.table.minimum * (1 - LARGEST_MISS)
+    return best if raised.any() or not recover(book).is_exact else None
 
 
 def _tidied(found: Recovered, floored: Sample | None = None, *, apart: bool = False) -> RecoveredTable | None:
