@@ -106,3 +106,10 @@ def test_compare_puts_every_price_side_by_side(cli, file):
     moved = table.filter(pl.col("attribute") == "group", metric="price_change", scenario="aware premium")["estimate"]
     assert moved[0] == approx(-moved[1])
     assert moved[0] < 0
+
+
+def test_a_table_that_only_comes_near_the_quotes_cannot_be_taken_for_a_tariff(cli, file):
+    cli("correct", file, *OPTIONS, *FACTORS, "--method", "wasserstein", "--out", "out", "--format", "json")
+    assert not Path("out/rating_table.csv").exists()
+    run = cli("quote", "out/approximation.csv", file)
+    assert (run.status, '"relativity"' in run.err) == (2, True)

@@ -86,6 +86,12 @@ def test_currency_unit(fix):
 
 
 def test_strength_runs_from_the_present_price_to_the_methods(fix):
+    if fix.revised:
+        # A table stays a table, so it goes that share of the way in logs.
+        none, part, full = (refitted(fix, ROWS, strength=each).rating_table()[1:] for each in (0, 0.25, 1))
+        assert_array_equal(none["relativity"], none["old_relativity"])
+        assert_allclose(part["relativity"], none["relativity"] ** 0.75 * full["relativity"] ** 0.25, rtol=1e-9)
+        return
     assert_allclose(quoted(refitted(fix, ROWS, strength=0)), ROWS["price"], rtol=1e-9)
     assert_allclose(quoted(refitted(fix, ROWS, strength=0.25)), 0.75 * ROWS["price"] + 0.25 * quoted(fix), rtol=1e-9)
 

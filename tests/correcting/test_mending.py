@@ -126,9 +126,10 @@ def test_a_rebuilt_price_says_first_what_accuracy_it_gives_up():
 def test_a_loading_is_taken_from_the_factor_that_has_it():
     rows = postcodes(surcharge=1.4)
     clerk = np.random.default_rng(1).random(len(rows)) < np.where(rows["group"] == "a", 0.6, 0.25)
-    fix, _ = mended(rows.with_columns(clerk=clerk), **POSTCODE_ROLES | {"factors": ["postcode", "cover", "clerk"]})
+    rows = rows.with_columns(pl.col("price", "loss") * (1 + 0.1 * clerk), clerk=clerk)
+    fix, _ = mended(rows, **POSTCODE_ROLES | {"factors": ["postcode", "cover", "clerk"]})
     assert fix.fitted.rule.removed == ("the unsupported loading",)
-    assert fix.rating_table().filter(factor="clerk")["relativity"].to_list() == approx([1, 1], abs=0.01)
+    assert fix.rating_table().filter(factor="clerk")["change"].to_list() == approx([0, 0], abs=0.01)
 
 
 def test_a_fee_does_not_bend_the_relativities():

@@ -137,8 +137,8 @@ def test_an_unseen_level_is_named_unless_a_fallback_was_chosen(proxied):
             strict.transform(quote.with_columns(pl.lit(value).alias(column)))
     with pytest.warns(eh.EvenhandWarning, match='"car"'):
         average = lenient.transform(quote.with_columns(car=pl.lit("Q")))["fair_price"].item()
-    relativity = strict.rating_table().filter(factor="car", level="U")["relativity"].item()
-    assert average * relativity == approx(strict.transform(quote)["fair_price"].item())
+    prices = strict.transform(quote.drop("car").join(proxied.select("car"), how="cross"))["fair_price"]
+    assert average == approx(np.average(prices, weights=proxied["years"]))
 
 
 def test_a_distilled_table_states_its_true_error(proxied):
@@ -193,14 +193,15 @@ def test_a_damaged_file_is_refused(tmp_path, old, new, message):
         eh.load(tmp_path / "correction.json")
 
 
-def test_the_rating_table_of_a_capped_correction_keeps_the_caps(proxied):
+def test_a_table_of_multipliers_states_its_caps(proxied):
+    proxied = proxied.with_columns(pl.col("price") * np.random.default_rng(1).uniform(0.9, 1, len(proxied)))
     portfolio = book(proxied, factors=FACTORS)
     fix = eh.DiscriminationFree(max_increase=0.1, max_decrease=0.1)
     result = eh.correct(portfolio, fix)
     table = fix.rating_table(portfolio)
     assert table.filter(pl.col("factor").str.starts_with("(at"))["relativity"].to_list() == [0.9, 1.1]
     assert result.details["rating_table"]["mean_error"] < 0.01
-    assert "held within the caps" in eh.summary(result).document.points[1]
+    assert "held within the caps" in eh.summary(result).document.points[2]
     assert (fix.transform(proxied)["fair_price"] / proxied["price"]).max() == approx(1.1)
     assert [one(result, f"share_paying_{way}", scenario=fix.method).estimate for way in ("more", "less")] == [0, 0]
 

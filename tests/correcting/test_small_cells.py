@@ -134,6 +134,9 @@ def thin():
 def test_what_is_learnt_of_a_small_postcode_is_shared_by_ten_people(thin, fix):
     priced = fix.fit(eh.Portfolio(thin, **POSTCODE_ROLES)).transform(thin.with_columns(cover=pl.lit("W")))
     today = thin["price"] / thin["cover"].replace_strict(dict(zip("UVWXY", (0.75, 0.9, 1, 1.2, 1.6), strict=True)))
+    if fix.revised:
+        old = fix.rating_table().filter(factor="postcode").select("level", "old_relativity")
+        today = thin["postcode"].replace_strict(dict(old.rows()))
     learnt = priced["fair_price"] / {None: today, True: thin["price"], False: 1}[fix.adjust]
     shared = thin.group_by(learnt.round_sig_figs(8)).agg(pl.len(), pl.col("people").min())
     assert shared["len"].min() >= 10

@@ -1,16 +1,29 @@
+import sys
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Group, Parameter
 
-from evenhand.cli.options import NO_READING, NO_ROLES, Flag, ReadingOptions, Request, RoleOptions, assignment, numbers
+from evenhand.cli.options import (
+    CONSTRAINT_KEYS,
+    NO_READING,
+    NO_ROLES,
+    Flag,
+    ReadingOptions,
+    Request,
+    RoleOptions,
+    TariffOption,
+    assignment,
+    numbers,
+)
 from evenhand.cli.output import DEFAULT_JUDGED_OUTPUT, JudgedOutput, progress
-from evenhand.errors import InputError
+from evenhand.errors import InputError, require
 from evenhand.io.files import Content
-from evenhand.wording import nearest
+from evenhand.wording import nearest, printable, quoted
 
 if TYPE_CHECKING:
+    from evenhand.book.portfolio import Portfolio
     from evenhand.correcting.methods import Correction
 
 
@@ -29,6 +42,16 @@ class MethodOptions:
     """For a level that the fit never saw: an error (the default), or the average effect."""
     least_people: int | None = None
     """Learn nothing of a group or a level from fewer people (10). Give 1 if each row is a cell of many policies."""
+    fixed: list[str] | None = None
+    """A factor of the rating table whose relativities stay as they are. Repeat for more."""
+    monotonic: list[str] | None = None
+    """A factor that keeps its direction, or has the one given: bm, or age=decreasing. Repeat for more."""
+    max_move: list[str] | None = None
+    """The most that a relativity may change: 0.1 is 10%. For one factor, postcode=0.05. Repeat for more."""
+    decimals: int | None = None
+    """Round the new relativities to so many decimals."""
+    round_to: float | None = None
+    """Round them to a multiple of this step, such as 0.005."""
     model: Literal["glm", "boosting"] | None = None
     """The model of the losses. By default a GLM."""
     repair: Literal["proportional", "uniform", "kl"] | None = None
@@ -83,6 +106,12 @@ class MethodOptions:
         if self.dial:
             pairs = (assignment(text, "--dial", "age=0.5") for text in self.dial)
             given["dial"] = {name: numbers(share, "--dial", "age=0.5")[0] for name, share in pairs}
+        if self.monotonic:
+            ways = (text.partition("=") for text in self.monotonic)
+            given["monotonic"] = {name.strip(): way.strip() or "same" for name, _, way in ways}
+        if self.max_move:
+            moves, example = (text.rpartition("=") for text in self.max_move), "0.1 or postcode=0.05"
+            given["max_move"] = {name.strip() or "*": _share(move, "--max-move", example) for name, _, move in moves}
         if foreign := sorted(given.keys() - {spec.name for spec in fields(CORRECTIONS[method])}):
             raise InputError(f"{option(foreign[0])} is not an option of the method {method}.")
         return CORRECTIONS[method](**given)
@@ -91,11 +120,52 @@ class MethodOptions:
 NO_OPTIONS = MethodOptions()
 
 
+def _share(text: str, option: str, example: str) -> float:
+    share, *more = numbers(text, option, example)
+    require(not more, option, f"one share, with a decimal point, as in {example}", text)
+    return share
+
+
+def _with_table(correction: "Correction", request: Request, option: Path | None) -> Path | None:
+    """Give a correction the config file's constraints that no option replaces, and return its tariff."""
+    stated = {name: request.settings[name] for name in CONSTRAINT_KEYS if name in request.settings}
+    if not correction.revises_tables:
+        # One config file serves every method.
+        if passed := [*stated, *["tariff"] * ("tariff" in request.settings)]:
+            note = (
+                f"Note: this correction starts from no rating table, so it leaves {quoted(passed)} of the config file."
+            )
+            print(printable(note), file=sys.stderr)
+        return option
+    given = {name for name, value in correction.get_params().items() if value is not None}
+    if given & {"decimals", "round_to"}:
+        given |= {"decimals", "round_to"}
+    correction.set_params(**{name: value for name, value in stated.items() if name not in given})
+    return request.tariff(option)
+
+
+def _table_files(correction: "Correction", book: "Portfolio") -> dict[str, Content | None]:
+    """A table that only comes near the quotes has another name, and no column that a rating engine would take."""
+    from evenhand.book.sample import Sample
+    from evenhand.correcting.correct import rating_table
+    from evenhand.correcting.methods.prices import PriceCorrection
+    from evenhand.io.row_files import write_rows
+
+    files: dict[str, Content | None] = {"rating_table.csv": None, "approximation.csv": None}
+    if isinstance(correction, PriceCorrection) and (table := rating_table(correction, Sample.of(book))):
+        name, column = (
+            ("rating_table.csv", "relativity") if correction.exact_table() else ("approximation.csv", "roughly")
+        )
+        files[name] = lambda path: write_rows(path, [table.to_frame().rename({"relativity": column})])
+    return files
+
+
 def correct(
     file: Path,
     /,
     *,
     method: str,
+    tariff: TariffOption = None,
     options: MethodOptions = NO_OPTIONS,
     roles: RoleOptions = NO_ROLES,
     reading: ReadingOptions = NO_READING,
@@ -108,23 +178,20 @@ def correct(
     Args:
         file: The book to learn from.
         method: discrimination-free, multicalibration, wasserstein, reweighting, kl-insensitive,
-            marginally-fair, responsibility or thresholds.
+            marginally-fair, responsibility or thresholds. With --tariff, the first three hand back that table, for the
+            discrimination-free, the actuarial and the solidarity stance.
     """
-    from evenhand.book.sample import Sample
     from evenhand.correcting.correct import correct as run_correction
-    from evenhand.correcting.correct import rating_table
-    from evenhand.correcting.methods.prices import PriceCorrection
-    from evenhand.io.row_files import write_rows
 
     request, correction = Request.of(file, roles, reading), options.build(method)
+    tariff = _with_table(correction, request, tariff)
     with progress(f"Reading {file.name}") as step:
         book = request.book(
             f"correct --method {method}",
             ("outcome", "price", "earned", "best_estimate"),
             ("protected", "responsibility", "accountable"),
-        ).for_run()  # The rating table is made from the sample that the correction drew.
+        )
+        book = correction.run_on(book, tariff)  # The rating table is made from the sample that the correction drew.
         result = run_correction(book, correction, progress=step)
-    files: dict[str, Content | None] = {"correction.json": correction.to_json(), "rating_table.csv": None}
-    if isinstance(correction, PriceCorrection) and (table := rating_table(correction, Sample.of(book))):
-        files["rating_table.csv"] = lambda path: write_rows(path, [table.to_frame()])
-    return output.deliver("correct", result, files, inputs=[request.config])
+    files = {"correction.json": correction.to_json(), **_table_files(correction, book)}
+    return output.deliver("correct", result, files, inputs=[request.config, tariff])

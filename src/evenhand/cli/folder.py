@@ -12,7 +12,7 @@ from evenhand.wording import printable
 KEPT = ("correction.json", "rating_table.csv", "report.pdf", "report.xlsx")
 """These may have been deployed, signed or annotated, so a run that replaces one keeps it."""
 OUTPUTS = (
-    *("report.html", "result.json", *KEPT, "quotes.csv", "quotes.parquet"),
+    *("report.html", "result.json", *KEPT, "approximation.csv", "quotes.csv", "quotes.parquet"),
     *("allocation.csv", "insurance.csv", "demo-book.parquet", "demo-roles.toml"),
 )
 """Every file that some command writes."""

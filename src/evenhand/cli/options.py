@@ -138,7 +138,11 @@ class RoleOptions:
 
 NO_ROLES, NO_READING = RoleOptions(), ReadingOptions()
 
-_COMMAND_KEYS = ("format", "profile", "checks", "parity", "action", "concern", "reach", "justifications", "tariff")
+CONSTRAINT_KEYS = ("fixed", "monotonic", "max_move", "decimals", "round_to")
+_COMMAND_KEYS = (
+    *("format", "profile", "checks", "parity", "action", "concern", "reach", "justifications", "tariff"),
+    *CONSTRAINT_KEYS,
+)
 """Keys of a config file that are not roles. Commands that have no use for one pass it by."""
 
 

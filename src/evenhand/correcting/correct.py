@@ -1,6 +1,7 @@
 """Fits a correction, measures it on held-out rows, and audits the book again at the new prices."""
 
 import copy
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -9,7 +10,7 @@ import numpy as np
 from evenhand.auditing.checks.registry import CHECKS
 from evenhand.auditing.profiles.loading import load_profile
 from evenhand.auditing.running import judged, run_checks
-from evenhand.book.portfolio import Portfolio, start_run
+from evenhand.book.portfolio import Portfolio
 from evenhand.book.sample import Sample
 from evenhand.correcting.correct_decisions import correct_decisions
 from evenhand.correcting.dislocation import Offer, dislocation
@@ -17,6 +18,8 @@ from evenhand.correcting.methods import Correction, Thresholds
 from evenhand.correcting.methods.distilling import Distilled
 from evenhand.correcting.methods.mending import Mended
 from evenhand.correcting.methods.prices import PriceCorrection
+from evenhand.correcting.methods.revised import Revised
+from evenhand.correcting.revision import RevisedTable
 from evenhand.correcting.scenarios import (
     TODAY,
     Compared,
@@ -40,6 +43,7 @@ from evenhand.models.terms import main_terms
 from evenhand.results.details import optional
 from evenhand.results.privacy import Measured, with_privacy
 from evenhand.results.result import Result
+from evenhand.stats.estimates import Floats
 
 _OF_THE_SAVED = (
     "needs",
@@ -48,6 +52,7 @@ _OF_THE_SAVED = (
     "removed",
     "needs_price",
     "rating_table",
+    "revision",
     "thresholds",
     "too_small",
 )
@@ -82,20 +87,28 @@ class Corrected(Compared):
     needs_price: bool
     pooled: Pooled
     rating_table: TableFit | None
+    revision: RevisedTable | None = optional()
 
 
 @one_thread()
 def correct(
-    book: Portfolio, correction: Correction, *, progress: Callable[[str], object] = lambda step: None
+    book: Portfolio,
+    correction: Correction,
+    *,
+    tariff: str | os.PathLike[str] | None = None,
+    progress: Callable[[str], object] = lambda step: None,
 ) -> Result:
     """Fit `correction` on the whole book, in place, and report what it gains and costs.
 
     Every figure is for prices from fits that did not see the row. The verdict is that of the audit at those prices,
     under the stance that the correction serves.
+
+    Args:
+        tariff: Today's rating table, as CSV or a workbook. The correction is then that table with new figures.
     """
-    book = start_run(book)
     if not isinstance(correction, PriceCorrection | Thresholds):
         raise InputError("The correction must be one such as eh.DiscriminationFree().")
+    book = correction.run_on(book, tariff)
 
     def job(rows: Portfolio) -> Measured:
         # The correction that is saved is the one fitted on everyone.
@@ -117,9 +130,8 @@ def _correct_prices(book: Portfolio, correction: PriceCorrection, progress: Call
         today, after = starting_point(sample), held_out(correction.method, correction, sample)
     sample.forget_folds()
     saved = correction.price(sample.rows)
-    removed = correction.fitted.rule.removed if isinstance(correction.fitted.rule, Mended) else None
-    # A recovered tariff gives today's prices only to within their rounding.
-    is_idle = np.allclose(saved, today.price, rtol=LARGEST_MISS if removed == () else 1e-9, atol=0)
+    removed = correction.fitted.rule.removed if isinstance(correction.fitted.rule, Mended | Revised) else None
+    is_idle = _is_idle(correction, saved, today.price)
     if is_idle:
         # A part of the book may have moved prices where the whole did not, and that is not what was saved.
         after = replace(after, price=today.price, needs_protected=correction.needs_protected)
@@ -139,6 +151,7 @@ def _correct_prices(book: Portfolio, correction: PriceCorrection, progress: Call
         needs_price=correction.fitted.rule.needs_price,
         pooled=_pooled(correction, sample),
         rating_table=_table_fit(correction, sample),
+        revision=RevisedTable.of(correction.revised, book) if correction.revised else None,
     )
     settings = {"method": correction.method, **correction.settings}
     result = judged(
@@ -153,6 +166,15 @@ def _correct_prices(book: Portfolio, correction: PriceCorrection, progress: Call
     )
     findings = [*result.findings, *compared, *correction.findings(sample), *moved]
     return Measured.on_book(replace(result, findings=tuple(findings)), repriced)
+
+
+def _is_idle(correction: PriceCorrection, saved: Floats, present: Floats) -> bool:
+    """Whether it changes no price. A table gives today's prices only to within their rounding."""
+    rule = correction.fitted.rule
+    if isinstance(rule, Revised):
+        return rule.tariff.relativities == rule.old_relativities and abs(rule.tariff.base / rule.old_base - 1) < 1e-3
+    is_kept = isinstance(rule, Mended) and not rule.removed
+    return np.allclose(saved, present, rtol=LARGEST_MISS if is_kept else 1e-9, atol=0)
 
 
 def refuse_decisions(book: Portfolio, job: str) -> None:
@@ -174,8 +196,8 @@ def starting_point(sample: Sample) -> Scenario:
     return Scenario("plain GLM", cross_fitted(sample, lambda learn: fitting.loss_table(learn, terms).price))
 
 
-def rating_table(correction: PriceCorrection, sample: Sample) -> RatingTable | Distilled | None:
-    """The correction's rating table, if it has one: a book without factors has none."""
+def rating_table(correction: PriceCorrection, sample: Sample) -> Revised | RatingTable | Distilled | None:
+    """The correction's rating table, or else the nearest one: a book without factors has none."""
     has_factors = any(name not in sample.book.roles.protected for name in sample.book.roles.factors)
     return correction.exact_table() or (correction.distilled(sample) if has_factors else None)
 
@@ -183,7 +205,8 @@ def rating_table(correction: PriceCorrection, sample: Sample) -> RatingTable | D
 def _pooled(correction: PriceCorrection, sample: Sample) -> Pooled:
     cells, roles = correction.small_cells(sample.book), sample.book.roles
     names = [name for name in roles.factors if name in correction.inputs and name not in roles.protected]
-    levels = {term_name(term): len(cells.small_levels(term)) for term in main_terms(sample, names)}
+    terms = correction.revised.tariff.terms if correction.revised else main_terms(sample, names)
+    levels = {term_name(term): len(cells.small_levels(term)) for term in terms if term[0].name in names}
     return Pooled(int(cells.small_groups.sum()), {name: few for name, few in levels.items() if few})
 
 

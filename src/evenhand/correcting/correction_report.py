@@ -15,6 +15,7 @@ from evenhand.correcting.dislocation_report import DEPLOYED, Dislocation, rounde
 from evenhand.correcting.methods.mending import DIRECT_USE
 from evenhand.correcting.methods.one_risk import REASONS
 from evenhand.correcting.renewals import Limits
+from evenhand.correcting.revision_report import with_revision
 from evenhand.correcting.scenarios import CHECK, DIRECT, GAPS, VISIBLE
 from evenhand.documents.blocks import Bullets, Document, Paragraph, Section
 from evenhand.documents.evidence import table
@@ -41,7 +42,7 @@ def correction_document(result: Result[Corrected]) -> Document:
     moved = Dislocation(result.findings, name)
     limits = Limits(result.settings.get("max_decrease"), result.settings.get("max_increase"))
     effect = f"{compared.effect(name)} {moved.at_caps(limits)}".strip() if changes_prices else _IDLE
-    return replace(
+    document = replace(
         audit,
         title=f"Correction, {name}",
         headline=f"{effect} The verdict is that of the new prices, under the profile that they serve.",
@@ -66,6 +67,7 @@ def correction_document(result: Result[Corrected]) -> Document:
             *audit.sections,
         ],
     )
+    return with_revision(document, result)
 
 
 def _costs(result: Result[Corrected], compared: Comparison) -> Iterator[str]:

@@ -33,6 +33,7 @@ from evenhand.models.coding import NumberCoding
 from evenhand.models.remarks import NeverSeen
 from evenhand.models.stored import Stored, checksum, expect, parts_of, read_json
 from evenhand.models.supplied import SuppliedModel
+from evenhand.models.todays_tariff import with_tariff
 from evenhand.results.findings import Finding
 from evenhand.wording import count, nearest
 
@@ -96,10 +97,35 @@ class Correction(HasParams, ABC):
         return []
 
     @one_thread()
-    def fit(self, book: Portfolio) -> Self:
-        """Learn from a book, or from a recorded sample of a large one."""
-        self._fit(start_run(book))
+    def fit(self, book: Portfolio, *, tariff: str | os.PathLike[str] | None = None) -> Self:
+        """Learn from a book, or from a recorded sample of a large one.
+
+        Args:
+            tariff: Today's rating table, as CSV or a workbook. The correction is then that table with new figures.
+        """
+        self._fit(self.run_on(book, tariff))
         return self
+
+    @property
+    def revises_tables(self) -> bool:
+        """Whether it can give its correction as today's rating table with new figures."""
+        return False
+
+    def run_on(self, book: Portfolio, tariff: str | os.PathLike[str] | None) -> Portfolio:
+        """The book for a run of this correction, which knows the user's table if there is one."""
+        if tariff is None:
+            return start_run(book)
+        self._expect_table("--tariff")
+        return with_tariff(book, tariff)
+
+    def _expect_table(self, option: str) -> None:
+        if not self.revises_tables:
+            raise InputError(
+                f"{option} is for a correction that hands back your rating table, and as it is set, {self.method} "
+                "does not start from one. Leave that out, or choose the stance that the table is to meet: --method "
+                "discrimination-free (without --no-adjust or --repair), wasserstein for solidarity, or "
+                "multicalibration for actuarial fairness."
+            )
 
     @property
     def fitted(self) -> Any:

@@ -1,17 +1,23 @@
 """The discrimination-free price of Lindholm, Richman, Tsanakas and Wüthrich (2022)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal
 
 import numpy as np
 
+from evenhand.book.portfolio import Portfolio
 from evenhand.book.rows import Rows
 from evenhand.book.sample import Sample
-from evenhand.correcting.methods.mending import Mended, mend
+from evenhand.correcting.methods.demands import Demand, OfFactors
+from evenhand.correcting.methods.mending import DIRECT_USE, PROXY_EFFECT, Mended, demand, mend
 from evenhand.correcting.methods.models import best_estimate
-from evenhand.correcting.methods.prices import PriceCorrection, Rule
+from evenhand.correcting.methods.prices import PriceCorrection
+from evenhand.correcting.methods.rule import Rule
+from evenhand.correcting.methods.starting_table import Start
+from evenhand.correcting.methods.table_rows import TableRows
 from evenhand.errors import InputError, require
 from evenhand.models import fitting
+from evenhand.models.additive import Additive
 from evenhand.models.fitted import BestEstimate, LossModel, Propensity
 from evenhand.models.rating_table import RatingTable
 from evenhand.models.stored import expect
@@ -91,10 +97,35 @@ class DiscriminationFree(PriceCorrection):
         require(self.repair in ("proportional", "uniform", "kl"), "repair", "proportional, uniform or kl", self.repair)
         require(self.adjust in (None, True, False), "adjust", "true or false", self.adjust)
 
+    @property
+    def _keeps_tariff(self) -> bool:
+        return self.adjust is None and self.repair == "proportional"
+
+    @property
+    def revises_tables(self) -> bool:
+        return self._keeps_tariff or bool(self.adjust)
+
+    def _prefers_table(self, book: Portfolio) -> bool:
+        # A table would only come near the proxy effect of any other model.
+        is_glm = self.is_self_contained and not (book.roles.best_estimate or book.roles.propensity)
+        return self._keeps_tariff and is_glm
+
+    def _demand(self, sample: Sample, rows: TableRows) -> Demand:
+        cells = self.small_cells(sample.book)
+        start = Start.of_table(rows, cells)
+        if self._keeps_tariff:
+            return demand(sample, self.model, self.propensity, cells, start)
+        whole, removed = cells.whole, (DIRECT_USE,) * start.unloads
+        if not start.effects:
+            return OfFactors([], removed)
+        multiples = self._fit_rule(sample).price(replace(whole.rows, price=np.ones(len(whole))))
+        move = Additive.fit(list(start.effects), whole.rows, np.log(multiples), whole["exposure"])
+        return OfFactors([dict(zip(move.terms, move.effects, strict=True))], (*removed, f"the fitted {PROXY_EFFECT}"))
+
     def _fit_rule(self, sample: Sample) -> Rule:
         if self.adjust and not sample.book.has("price"):
             raise InputError("--adjust multiplies the present price. Give --price.")
-        if self.adjust is None and self.repair == "proportional" and sample.book.has("price"):
+        if self._keeps_tariff and sample.book.has("price"):
             return mend(sample, self.model, self.propensity, self.small_cells(sample.book))
         attribute, estimate = fitting.joint_attribute(sample.book), best_estimate(sample, self.model)
         costs, weight = estimate.predict(sample.rows), sample["exposure"]

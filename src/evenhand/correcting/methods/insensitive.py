@@ -14,7 +14,8 @@ from evenhand.book.rows import Rows
 from evenhand.book.sample import Sample, numbered
 from evenhand.correcting.methods.models import best_estimate
 from evenhand.correcting.methods.one_risk import REASONS, barycentre_weights, check_options
-from evenhand.correcting.methods.prices import PriceCorrection, Rule
+from evenhand.correcting.methods.prices import PriceCorrection
+from evenhand.correcting.methods.rule import Rule
 from evenhand.errors import InputError, is_between, require
 from evenhand.models import fitting
 from evenhand.models.design import Design

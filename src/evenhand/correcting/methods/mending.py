@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import msgspec
 import numpy as np
 
 from evenhand.book.rows import Rows
 from evenhand.book.sample import Sample
+from evenhand.correcting.methods.demands import LEAST_IN_GROUP, OfFactors
 from evenhand.correcting.methods.models import best_estimate
-from evenhand.correcting.methods.prices import Rule
+from evenhand.correcting.methods.revised import with_gaps
+from evenhand.correcting.methods.rule import Rule
 from evenhand.correcting.methods.small_cells import SmallCells
 from evenhand.correcting.methods.starting_table import Start, starting_table
 from evenhand.models import fitting
@@ -33,8 +35,6 @@ _MOST_LEVERAGE = 5.0
 """Closing a loading may move prices this many times as far as charging the group itself less would."""
 _LEVEL = FAMILY_ERROR / 2
 """The two gaps that claims can show share the chance of a false one."""
-_LEAST_IN_GROUP = 100
-"""The claims of a smaller group move nobody's price."""
 
 
 class Unproxied(Stored, tag="unproxied"):
@@ -94,43 +94,29 @@ class Mended(Rule, tag="mended"):
         return np.asarray((rated + self.tariff.addend) * (rows.present if self.of_present else 1.0))
 
     def table(self) -> RatingTable | None:
-        return None if self.proxy else self.tariff
+        return None if self.proxy else with_gaps(self.tariff, self.ramps)
 
     def pooled(self, cells: SmallCells) -> Self:
         """Today's relativities are the insurer's own rates, and stay. Their moves were pooled as they were made."""
         return msgspec.structs.replace(self, proxy=cells.with_pooled_levels(self.proxy))
 
 
-def mend(sample: Sample, model: Any, propensity: Any, cells: SmallCells) -> Mended:
-    """Each gap that is beyond noise is closed, by moving prices along what the factors reveal of the groups.
+class _Mends(NamedTuple):
+    """Moves of log price, each a table and the step along it; and a proxy effect that no table holds."""
 
-    A fixed fee is no relativity, so it stays as it is and only the rest of the price is measured.
-    """
+    moves: list[tuple[Additive, float]]
+    proxy: Unproxied | None
+    removed: tuple[str, ...]
+
+
+def mend(sample: Sample, model: Any, propensity: Any, cells: SmallCells) -> Mended:
+    """For a book with no table to revise, or a model that a table would only come near."""
     best_estimate(sample, model)
-    attribute, whole = fitting.joint_attribute(sample.book), cells.whole
-    # How much to take out is settled on the whole book, so that the held-out figures are those of the saved rule.
-    learnt = Proxies.of(cells.without_small_groups(whole), attribute, model, propensity)
-    # Nothing else reads those of a fold, and they are large, so they are not kept.
-    proxies = learnt if sample is learnt.sample else replace(learnt, sample=sample)
-    start = starting_table(sample.book, cells)
-    price, ratios = _measured(proxies, start)
-    terms = list(fitting.group_glm(sample, attribute).terms)
+    start, whole = starting_table(sample.book, cells), cells.whole
+    terms = list(fitting.group_glm(sample, fitting.joint_attribute(sample.book)).terms)
     if not start.of_present:
         terms = [*start.effects, *(term for term in terms if len(term) > 1)]
-    of_proxy, of_loading = sample.book.remember(("safe", learnt, cells.least), lambda: _safe_shares(learnt, start))
-
-    moves, removed, own_proxy = list[tuple[Additive, float]](), [DIRECT_USE] if start.unloads else [], None
-    # A model of the user's is taken at its word.
-    targets = ratios.proxy.estimate if proxies.is_supplied else _share_of(ratios.proxy, of_proxy)
-    if (np.abs(targets - 1) > 1e-9).any():
-        removed.append(_named(PROXY_EFFECT, targets, ratios.proxy))
-        moves, own_proxy = _unproxying(proxies, price, targets, terms)
-    targets = _share_of(ratios.unsupported, of_loading)
-    if np.isfinite(targets).any():
-        unloading, part = _unloading(proxies, price, targets, terms)
-        removed.append(_named(UNSUPPORTED_LOADING, targets**part, ratios.unsupported))
-        moves += unloading
-
+    moves, proxy, removed = _mends(sample, model, propensity, cells, start, terms, in_terms=False)
     # Steps are found before small levels are pooled, or the large ones would be moved too far to make up for them.
     effects = dict(start.effects)
     for table, step in moves:
@@ -138,17 +124,67 @@ def mend(sample: Sample, model: Any, propensity: Any, cells: SmallCells) -> Mend
             effects[term] = effects.get(term, 0.0) + step * cells.pooled(term, effect)
     tariff = RatingTable.from_logs(start.intercept, [*effects], [*effects.values()], whole.rows, whole["exposure"])
     between = () if start.of_present else tuple(ramps(effects, whole.rows))
-    return Mended(tariff.scaled(1.0, start.fee), start.of_present, own_proxy, between, tuple(removed))
+    return Mended(tariff.scaled(1.0, start.fee), start.of_present, proxy, between, removed)
+
+
+def demand(sample: Sample, model: Any, propensity: Any, cells: SmallCells, start: Start) -> OfFactors:
+    """The same moves, in the terms of today's table alone."""
+    best_estimate(sample, model)
+    moves, _, removed = _mends(sample, model, propensity, cells, start, list(start.effects), in_terms=True)
+    effects = [{term: step * each for term, each in zip(t.terms, t.effects, strict=True)} for t, step in moves]
+    return OfFactors(effects, removed)
+
+
+def _mends(
+    sample: Sample,
+    model: Any,
+    propensity: Any,
+    cells: SmallCells,
+    start: Start,
+    terms: Sequence[Term],
+    *,
+    in_terms: bool,
+) -> _Mends:
+    """Each gap that is beyond noise is closed, by moving prices along what the factors reveal of the groups.
+
+    A fixed fee is no relativity, so it stays as it is and only the rest of the price is measured.
+    """
+    moves, removed, own_proxy = list[tuple[Additive, float]](), [DIRECT_USE] if start.unloads else [], None
+    if not terms:
+        return _Mends(moves, own_proxy, tuple(removed))
+    # How much to take out is settled on the whole book, so that the held-out figures are those of the saved rule.
+    learnt = Proxies.of(
+        cells.without_small_groups(cells.whole), fitting.joint_attribute(sample.book), model, propensity
+    )
+    # Nothing else reads those of a fold, and they are large, so they are not kept.
+    proxies = learnt if sample is learnt.sample else replace(learnt, sample=sample)
+    key = ("safe", learnt, cells.least, in_terms)
+    of_proxy, of_loading = sample.book.remember(key, lambda: _safe_shares(learnt, start))
+    if not (proxies.is_supplied or of_proxy.any() or of_loading.any()):
+        return _Mends(moves, own_proxy, tuple(removed))
+    price, ratios = _measured(proxies, start)
+    # A model of the user's is taken at its word.
+    targets = ratios.proxy.estimate if proxies.is_supplied else _share_of(ratios.proxy, of_proxy)
+    if (np.abs(targets - 1) > 1e-9).any():
+        removed.append(_named(PROXY_EFFECT, targets, ratios.proxy))
+        moves, own_proxy = _unproxying(proxies, price, targets, terms, in_terms=in_terms)
+    targets = _share_of(ratios.unsupported, of_loading)
+    if np.isfinite(targets).any():
+        unloading, part = _unloading(proxies, price, targets, terms)
+        removed.append(_named(UNSUPPORTED_LOADING, targets**part, ratios.unsupported))
+        moves += unloading
+    return _Mends(moves, own_proxy, tuple(removed))
 
 
 def _unproxying(
-    proxies: Proxies, price: Floats, targets: Floats, terms: Sequence[Term]
+    proxies: Proxies, price: Floats, targets: Floats, terms: Sequence[Term], *, in_terms: bool
 ) -> tuple[list[tuple[Additive, float]], Unproxied | None]:
-    """The step along h/u that undoes the `targets`: in the tariff's terms if a table can hold it, else as models."""
+    """The step along h/u that undoes the `targets`: in the tariff's terms if it can or must be, else as models."""
     sample, whole = proxies.sample, Sample.of(proxies.sample.book)
     chances = fitting.propensity(sample, proxies.attribute, proxies.propensity)
     proxy = Unproxied(proxies.estimate, _credible_scales(proxies, price), tuple(proxies.shares.tolist()), chances)
-    table = Additive.fit(terms, whole.rows, proxy.logs(whole.rows), whole["exposure"]) if proxy.is_glm else None
+    in_terms = in_terms or proxy.is_glm
+    table = Additive.fit(terms, whole.rows, proxy.logs(whole.rows), whole["exposure"]) if in_terms else None
     logs = table.predict(sample.rows) if table else proxy.logs(sample.rows)
     power = np.clip(_closing(proxies, price, logs[:, None], targets), 0.0, _MOST_POWER).item()
     return ([(table, power)], None) if table else ([], msgspec.structs.replace(proxy, power=power))
@@ -184,7 +220,10 @@ def _loaded(proxies: Proxies, group: int, price: Floats, lean: Additive) -> Addi
     """The `lean` towards a group, in only the factors that are loaded and as far as each is."""
     found = loadings_by_factor(proxies, group, price)
     slopes = {frozenset(coding.name for coding in term): each.slope for term, each in found.items()}
-    steps = [slopes.get(frozenset(coding.name for coding in term), 0.0) for term in lean.terms]
+    names = [frozenset(coding.name for coding in term) for term in lean.terms]
+    # A loaded factor that has no table of its own is unloaded in the two-way tables that it is in.
+    lone = {factor: slope for factor, slope in slopes.items() if factor not in names}
+    steps = [slopes.get(own) or next((slope for part, slope in lone.items() if part < own), 0.0) for own in names]
     return Additive(lean.terms, [step * effect for step, effect in zip(steps, lean.effects, strict=True)], 0.0)
 
 
@@ -215,7 +254,7 @@ def _safe_share(proxies: Proxies, ratios: Estimates) -> Floats:
     attribute, (estimate, low, high) = proxies.attribute, np.log(ratios[:3])
     tests = 1 if attribute.mirrored else len(attribute.compared)
     is_found = (ratios.p_value * tests < _LEVEL) & np.isin(np.arange(len(estimate)), attribute.compared)
-    is_found &= proxies.sample.people(proxies.groups, len(estimate)) >= _LEAST_IN_GROUP
+    is_found &= proxies.sample.people(proxies.groups, len(estimate)) >= LEAST_IN_GROUP
     sure = divide(np.where(estimate > 0, low, high), estimate, 0.0)
     return np.where(is_found, np.clip(np.minimum(2 * sure, sure + 1 / 4), 0, 1), 0.0)
 

@@ -2,15 +2,18 @@
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
 from evenhand.book.rows import Rows
 from evenhand.book.sample import Sample
-from evenhand.correcting.methods.prices import PriceCorrection, Rule
+from evenhand.correcting.methods.demands import Demand, OfGroups
+from evenhand.correcting.methods.prices import PriceCorrection
+from evenhand.correcting.methods.rule import Rule
 from evenhand.correcting.methods.small_cells import SmallCells
+from evenhand.correcting.methods.table_rows import TableRows
 from evenhand.engine.histogram import Histogram
 from evenhand.errors import InputError, is_between, require
 from evenhand.models import fitting
@@ -125,6 +128,14 @@ class Multicalibration(PriceCorrection):
         require(is_between(self.step, 1e-6, 1), "step", "above 0 and at most 1", self.step)
         require(is_between(self.credibility or 0, 0, np.inf), "credibility", "an exposure", self.credibility)
         require(is_between(self.rounds or 0, 0, 1000), "rounds", "from 0 to 1,000", self.rounds)
+
+    @property
+    def revises_tables(self) -> bool:
+        return True
+
+    def _demand(self, sample: Sample, rows: TableRows) -> Demand:
+        """A table reads only its own factors, so it aims at the whole correction and not at the blind one."""
+        return OfGroups(replace(self, blind=False)._fit_rule(sample))
 
     def _fit_rule(self, sample: Sample) -> Rule:
         book = sample.book

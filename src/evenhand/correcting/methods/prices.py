@@ -2,77 +2,36 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
 
 import numpy as np
 import polars as pl
 
 from evenhand.book.portfolio import Portfolio
+from evenhand.book.roles import option
 from evenhand.book.rows import Rows
 from evenhand.book.sample import Sample
 from evenhand.correcting.methods.base import Correction, Fitted
+from evenhand.correcting.methods.constraints import Constraints
+from evenhand.correcting.methods.demands import Demand
 from evenhand.correcting.methods.distilling import Caps, Distilled, distil
 from evenhand.correcting.methods.revenue import neutral_scale
+from evenhand.correcting.methods.revised import Revised
+from evenhand.correcting.methods.revising import Revision
+from evenhand.correcting.methods.rule import Rule
 from evenhand.correcting.methods.small_cells import SmallCells
+from evenhand.correcting.methods.starting_table import table_to_revise
+from evenhand.correcting.methods.table_rows import TableRows
 from evenhand.errors import InputError, is_between, require
 from evenhand.models.rating_table import RatingTable
 from evenhand.models.remarks import Unpriced
-from evenhand.models.stored import Stored
+from evenhand.models.todays_tariff import given_tariff
 from evenhand.stats.disclosure import LEAST_PEOPLE
 from evenhand.stats.estimates import Floats
 from evenhand.wording import amount, count
 
 Revenue = Literal["premium", "claims", "none"]
-
-
-class Rule(Stored, tag="rule"):
-    """A method's own price, before strength, caps and balancing."""
-
-    @property
-    def inputs(self) -> dict[str, bool]:
-        raise NotImplementedError
-
-    @property
-    def needs_price(self) -> bool:
-        return False
-
-    @property
-    def rebuilds(self) -> bool:
-        """Whether it sets today's tariff aside, and prices from claims."""
-        return not self.needs_price
-
-    def price(self, rows: Rows) -> Floats:
-        """NaN for a row that has none. The reason goes into the remarks of `rows`."""
-        raise NotImplementedError
-
-    def rough_price(self, rows: Rows) -> Floats:
-        """Prices that need be right only in their total, where that is much quicker."""
-        return self.price(rows)
-
-    def table(self) -> RatingTable | None:
-        """The same prices as a rating table, if they have that form. If it `needs_price`, they are multiples of it."""
-        return None
-
-    def pooled(self, cells: SmallCells) -> Self:
-        """The same rule, with nothing that it learnt of a level from only a few people."""
-        return cells.with_pooled_levels(self)
-
-
-class TableRule(Rule, tag="table"):
-    """A price that is a rating table."""
-
-    tariff: RatingTable
-
-    @property
-    def inputs(self) -> dict[str, bool]:
-        return self.tariff.inputs
-
-    def price(self, rows: Rows) -> Floats:
-        return self.tariff.price(rows)
-
-    def table(self) -> RatingTable:
-        return self.tariff
 
 
 R = TypeVar("R", bound=Rule)
@@ -96,8 +55,11 @@ class Tariff(Fitted, Generic[R], tag="tariff"):
 
 
 @dataclass(kw_only=True)
-class PriceCorrection(Correction):
+class PriceCorrection(Constraints, Correction):
     """Adds `fair_price`, a rate per unit of exposure.
+
+    Where it revises a rating table, that table holds the strength, the caps and the revenue, and meets the
+    `Constraints`. Otherwise they are applied to the method's own price.
 
     Args:
         strength: From 0, the present price, to 1, the method's own.
@@ -131,13 +93,30 @@ class PriceCorrection(Correction):
             require(cap is None or is_between(cap, 0, 1), name, "a share from 0 to 1, such as 0.1 for 10%", cap)
         require(self.revenue in (None, "premium", "claims", "none"), "revenue", "premium, claims or none", self.revenue)
         require(is_between(self.least_people, 1, np.inf), "least_people", "1 or more", self.least_people)
+        self._check_constraints()
+        for name in self.constraints:
+            self._expect_table(option(name))
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Constraints are listed only where they are set, since most corrections can have none."""
+        unset = {spec.name for spec in fields(Constraints)}.difference(self.constraints)
+        return {name: value for name, value in super().settings.items() if name not in unset}
 
     @classmethod
     def state_type(cls) -> Any:
-        return Tariff[cls.rule_type]  # type: ignore[name-defined]
+        return Tariff[cls.rule_type | Revised]  # type: ignore[name-defined]
 
     @abstractmethod
     def _fit_rule(self, sample: Sample) -> Rule: ...
+
+    def _demand(self, sample: Sample, rows: TableRows) -> Demand:
+        """For a method that `revises_tables`."""
+        raise NotImplementedError
+
+    def _prefers_table(self, book: Portfolio) -> bool:
+        """Whether it revises a table that the prices show, without being asked to."""
+        return False
 
     def _fit(self, book: Portfolio) -> None:
         self.fit_sample(Sample.of(book))
@@ -151,6 +130,11 @@ class PriceCorrection(Correction):
         if self._is_tied and not book.has("price"):
             raise InputError("A strength below 1, or a cap, is relative to the present price. Give --price.")
         cells, weight = self.small_cells(book), sample["exposure"]
+        if rows := self._table_to_revise(book):
+            revised = cells.with_rough_spans(self._revised(sample, rows, cells, is_trial=is_trial))
+            self._fitted = Tariff(tuple(roles.protected), sample.record(), revised, 1.0, 1.0, (), None)
+            self._why_not_saved = cells.obstacle
+            return self
         rule = cells.with_rough_spans(self._fit_rule(cells.without_small_groups(sample)).pooled(cells))
         raw = rule.rough_price(sample.rows) if is_trial else rule.price(sample.rows)
         if (raw < 0).any():
@@ -160,7 +144,6 @@ class PriceCorrection(Correction):
         if not (raw[priced] @ weight[priced]) > 0:
             raise InputError("The method gave no row a price above zero, so there is nothing to deploy.")
         target = self._target(sample, priced) or float(raw[priced] @ weight[priced])
-        is_chance = book.outcome.is_yes_no and not roles.exposure
         tariff: Tariff[Any] = Tariff(
             protected=tuple(roles.protected),
             sample=sample.record(),
@@ -168,12 +151,50 @@ class PriceCorrection(Correction):
             level=float(target / (raw[priced] @ weight[priced])),
             scale=1.0,
             present=tuple(filter(None, (roles.earned, roles.exposure) if roles.earned else (roles.price,))),
-            ceiling=1.0 if is_chance else None,
+            ceiling=1.0 if _is_chance(book) else None,
         )
         wanted, low, high = (part[priced] for part in self._wanted(tariff, raw, sample.rows))
         tariff.scale = 1.0 if self.revenue == "none" else neutral_scale(wanted, low, high, weight[priced], target)
         self._fitted, self._why_not_saved = tariff, cells.obstacle
         return self
+
+    def _table_to_revise(self, book: Portfolio) -> TableRows | None:
+        if given_tariff(book):
+            return table_to_revise(book, self.small_cells(book)) if self.revises_tables else None
+        if not (self.constraints or self._prefers_table(book)):
+            return None
+        # No table keeps a probability under 1.
+        rows = None if _is_chance(book) else table_to_revise(book, self.small_cells(book))
+        if rows is None and self.constraints:
+            raise InputError(
+                f"{option(self.constraints[0])} is a constraint on today's rating table, and the book's prices do not "
+                "show the whole of one. Give it with --tariff."
+            )
+        return rows
+
+    def _revised(self, sample: Sample, rows: TableRows, cells: SmallCells, *, is_trial: bool) -> Revised:
+        limits, given = self.limits(rows), given_tariff(sample.book)
+        demand, counted = self._demand(cells.without_small_groups(sample), rows), sample.where(~cells.traceable(sample))
+        with np.errstate(divide="ignore"):
+            caps = np.log([self._caps.least or 0.0, self._caps.most or np.inf])
+        is_discounted = bool(given and not given.match.is_exact)
+        if np.isfinite(caps).any() and not is_discounted:
+            # The caps are on what people pay today, which the table gives only to within rounding.
+            misses = np.log(rows.table.price(rows.whole.rows) / rows.whole["price"])
+            caps = np.clip(
+                caps - [np.nanmin(misses), np.nanmax(misses)], np.minimum(caps, [0, 0]), np.maximum(caps, [0, 0])
+            )
+        revenue = self._target(counted, slice(None))
+        if given and self.revenue in (None, "premium"):
+            # Discounts and rounding come on top of the new table, as they do on today's.
+            revenue = float(counted["exposure"] @ rows.table.price(counted.rows))
+        fit = Revision(counted, limits, cells, demand, self.strength, caps, revenue, 1e-4 if is_trial else 1e-8)
+        return fit.rule(is_discounted=is_discounted)
+
+    @property
+    def revised(self) -> Revised | None:
+        """The fitted rule, if it is today's table with new figures."""
+        return self.fitted.rule if isinstance(self.fitted.rule, Revised) else None
 
     def small_cells(self, book: Portfolio) -> SmallCells:
         return SmallCells.of(book, self.least_people)
@@ -184,7 +205,10 @@ class PriceCorrection(Correction):
         return super().to_json()
 
     def price(self, rows: Rows) -> Floats:
-        """The final price of rows in memory."""
+        """The final price of rows in memory. Those of a book keep any discount that they have on today's table."""
+        if self.revised:
+            keeps = self.revised.is_discounted and rows.price is not None
+            return self.revised.price(rows) * (rows.present / self.revised.today.price(rows) if keeps else 1.0)
         wanted, low, high = self._wanted(self.fitted, self.fitted.rule.price(rows), rows)
         if (wanted < 0).any():
             raise InputError(f"The correction gives a negative price, {amount(np.nanmin(wanted))}. Choose another.")
@@ -193,7 +217,7 @@ class PriceCorrection(Correction):
     @property
     def needs_price(self) -> bool:
         """Whether a quote reads the present price."""
-        return bool(self._is_tied or self.fitted.rule.needs_price)
+        return not self.revised and bool(self._is_tied or self.fitted.rule.needs_price)
 
     @property
     def inputs(self) -> dict[str, bool]:
@@ -202,9 +226,9 @@ class PriceCorrection(Correction):
     def rating_table(self, book: Portfolio | None = None) -> pl.DataFrame:
         """A base rate and relativities. Unless the prices are exactly such a product, give a `book` to distil them on.
 
-        A distilled table states its error in a last row, `(error)`.
+        A revised table has today's figures beside the new. A distilled one states its error in a last row, `(error)`.
         """
-        if exact := self.exact_table() or self._exact_multiples():
+        if exact := self.exact_table():
             return exact.to_frame()
         if book is None:
             raise InputError("These prices are not a product of relativities. Give the book, to distil a table on.")
@@ -212,8 +236,6 @@ class PriceCorrection(Correction):
 
     def distilled(self, sample: Sample) -> Distilled:
         """The nearest rating table: of multipliers of the present price if a quote needs that, else of prices."""
-        if exact := self._exact_multiples():
-            return exact
         roles = sample.book.roles
         factors = [name for name in roles.factors if name not in roles.protected]
         names = [*factors, *(name for name in roles.protected if name in self.inputs)]
@@ -223,10 +245,10 @@ class PriceCorrection(Correction):
         cells = self.small_cells(sample.book) if self.needs_price or self.needs_protected else None
         return distil(sample, names, price, self._caps, cells, of_present=self.needs_price)
 
-    def exact_table(self) -> RatingTable | None:
-        return None if self.needs_price else self._rule_table()
-
-    def _exact_multiples(self) -> Distilled | None:
+    def exact_table(self) -> Revised | RatingTable | Distilled | None:
+        """The table that gives every quote, if there is one: of prices, or of multiples of the present price."""
+        if not self.needs_price:
+            return self.revised or self._rule_table()
         table = self._rule_table() if self.fitted.rule.needs_price and self.strength == 1 else None
         return Distilled(table, True, self._caps, 0.0, 0.0) if table else None
 
@@ -284,6 +306,10 @@ class PriceCorrection(Correction):
         if most is not None:
             high = np.minimum(high, rows.present * most)
         return wanted, low, high
+
+
+def _is_chance(book: Portfolio) -> bool:
+    return book.outcome.is_yes_no and not book.roles.exposure
 
 
 def require_corrections(given: Mapping[str, PriceCorrection] | None) -> None:

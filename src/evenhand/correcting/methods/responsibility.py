@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from evenhand.book.sample import Sample
-from evenhand.correcting.methods.prices import PriceCorrection, Rule, TableRule
+from evenhand.correcting.methods.prices import PriceCorrection
+from evenhand.correcting.methods.rule import Rule, TableRule
 from evenhand.errors import InputError, is_between, require
 from evenhand.models import fitting
 from evenhand.models.rating_table import RatingTable

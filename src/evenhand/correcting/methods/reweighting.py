@@ -7,7 +7,8 @@ import numpy as np
 
 from evenhand.book.rows import Rows
 from evenhand.book.sample import Sample
-from evenhand.correcting.methods.prices import PriceCorrection, Rule, TableRule
+from evenhand.correcting.methods.prices import PriceCorrection
+from evenhand.correcting.methods.rule import Rule, TableRule
 from evenhand.errors import InputError, is_between, require
 from evenhand.io.quotes import Quotes
 from evenhand.io.table import Reading

@@ -24,6 +24,8 @@ from evenhand.stats.estimates import Floats, divide
 
 T = TypeVar("T")
 _LEAST_KNOTS, _MOST_POOLED = 50, 0.01
+ALIKE = -1
+"""Marks a cell that takes the mean of the others."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,17 +115,35 @@ class SmallCells:
             return values
         codes, values = term_codes(term, self.whole.rows), values.copy()
         exposure = np.bincount(codes, self.whole["exposure"], len(values))
-        # Somebody with rows in several cells counts once in all.
-        shares = self.whole.person_shares * (self.whole["exposure"] > 0)
-        people = np.bincount(codes, shares, len(values)).astype(np.float64)[small]
-        if people.sum() < self.least:
+        if not len(starts := self._pools(term)):
             exposure[small] = 0
             values[small] = divide(exposure @ values, exposure.sum(), float(values.mean()))
             return values
-        starts = self.runs(people)
         total, weight = (np.add.reduceat(each[small], starts) for each in (exposure * values, exposure))
         values[small] = np.repeat(total / weight, np.diff(starts, append=len(small)))
         return values
+
+    def ties(self, term: Term) -> Codes:
+        """A number for each cell, which those that are `pooled` together share. `ALIKE` also where no exposure is."""
+
+        def find() -> Codes:
+            exposure = np.bincount(term_codes(term, self.whole.rows), self.whole["exposure"], size(term))
+            ties, small, starts = (
+                np.where(exposure > 0, np.arange(size(term)), ALIKE),
+                self.small_levels(term),
+                self._pools(term),
+            )
+            ties[small] = np.repeat(small[starts], np.diff(starts, append=len(small))) if len(starts) else ALIKE
+            return ties
+
+        return self._known(("ties", term), find)
+
+    def _pools(self, term: Term) -> Codes:
+        """Where each pool starts among the small cells of a term. There is none if even all of them are too few."""
+        # Somebody with rows in several cells counts once in all.
+        shares = self.whole.person_shares * (self.whole["exposure"] > 0)
+        people = np.bincount(term_codes(term, self.whole.rows), shares, size(term))[self.small_levels(term)]
+        return self.runs(people.astype(np.float64)) if people.sum() >= self.least else np.zeros(0, np.intp)
 
     def runs(self, people: Floats) -> Codes:
         """Where to start each run of neighbouring cells, so that every run holds enough of these `people`."""

@@ -1,5 +1,6 @@
 """The rating table that a correction of today's tariff starts from: that tariff, without its use of an attribute."""
 
+import math
 from collections.abc import Collection
 from dataclasses import dataclass
 
@@ -9,10 +10,13 @@ from evenhand.book.portfolio import Portfolio
 from evenhand.book.rows import Rows
 from evenhand.book.sample import Sample
 from evenhand.correcting.methods.small_cells import SmallCells
+from evenhand.correcting.methods.table_rows import TableRows
 from evenhand.models.coding import Term, encode, size, term_codes
 from evenhand.models.like_for_like import LikeForLike
+from evenhand.models.recovered_table import recovered_table
 from evenhand.models.recovery import Recovered, recover
 from evenhand.models.terms import main_terms
+from evenhand.models.todays_tariff import given_tariff
 from evenhand.stats.estimates import Floats, divide
 
 
@@ -29,11 +33,58 @@ class Start:
     fee: float
     of_present: bool
     unloads: bool
+    minimum: float = 0.0
+
+    @classmethod
+    def of_table(cls, rows: TableRows, cells: SmallCells) -> "Start":
+        table, protected = rows.table, rows.whole.book.roles.protected
+        intercept, effects = _averaged(math.log(table.base), _means(rows, cells), protected)
+        unloads = any(np.abs(effect).max() > 1e-12 for effect in unloading(rows, cells).values())
+        return cls(intercept, effects, table.addend, of_present=False, unloads=unloads, minimum=table.minimum)
 
     def rated(self, rows: Rows) -> Floats:
         """Each row's price, less the fee."""
         logs = sum((effect[term_codes(term, rows)] for term, effect in self.effects.items()), np.zeros(rows.size))
-        return np.asarray(np.exp(self.intercept + logs) * (rows.present if self.of_present else 1.0))
+        product = np.exp(self.intercept + logs) * (rows.present if self.of_present else 1.0)
+        return np.maximum(product, self.minimum - self.fee)
+
+
+def table_to_revise(book: Portfolio, cells: SmallCells) -> TableRows | None:
+    """The table that the user gave; or else the one that the prices show, if they show every row of it."""
+
+    def find() -> TableRows | None:
+        if given := given_tariff(book):
+            return TableRows(given.table, Sample.of(book), given.source)
+        if (found := recovered_table(book)) is None or found.guessed:
+            return None
+        read = set(found.table.inputs) & set(book.roles.protected)
+        # A small group's relativity would be the price of a few.
+        if read and cells.small_groups.any():
+            return None
+        # An attribute that is not used may have taken a part of the effect of a factor that it overlaps.
+        if read and not read <= {name for alike in _used_directly(book) for name in alike.attribute.columns}:
+            return None
+        return TableRows(found.table, Sample.of(book))
+
+    return book.remember(("table to revise", cells.least), find)
+
+
+def unloading(rows: TableRows, cells: SmallCells) -> dict[int, Floats]:
+    """For each term that reads an attribute, the change in its log relativities that averages the attribute out."""
+    protected, pairs = rows.whole.book.roles.protected, enumerate(_means(rows, cells).items())
+    return {
+        at: np.broadcast_to(mean, rows.grid(at).shape).ravel() - np.log(rows.old[rows.blocks[at]])
+        for at, (term, mean) in pairs
+        if _reads(term, protected)
+    }
+
+
+def _means(rows: TableRows, cells: SmallCells) -> dict[Term, Floats]:
+    protected, learnt = rows.whole.book.roles.protected, cells.without_small_groups(rows.whole)
+    return {
+        term: _mean_over(term, np.log(rows.old[rows.grid(at)]), protected, learnt, is_listed=True)
+        for at, term in enumerate(rows.table.terms)
+    }
 
 
 def starting_table(book: Portfolio, cells: SmallCells) -> Start:
@@ -58,7 +109,8 @@ def _start(book: Portfolio, cells: SmallCells) -> Start:
         if tariff.is_exact:
             break
     learnt = cells.without_small_groups(tariff.sample)
-    intercept, effects = _averaged(tariff, columns, learnt)
+    means = {term: _mean_over(term, effect, columns, learnt) for term, effect in _effects(tariff).items()}
+    intercept, effects = _averaged(tariff.coefficients[0], means, columns)
     if _gives_the_price(tariff, effects, sample):
         return Start(intercept, effects, tariff.fee, of_present=False, unloads=bool(used))
     # The rest of each price is unknown, so a loading can only be divided out of it.
@@ -98,26 +150,31 @@ def _effects(tariff: Recovered) -> dict[Term, Floats]:
     return {term: tariff.coefficients[1][block].reshape([len(each.levels) for each in term]) for term, block in pairs}
 
 
-def _mean_over(term: Term, effect: Floats, names: Collection[str], sample: Sample) -> Floats:
+def _mean_over(
+    term: Term, effect: Floats, names: Collection[str], sample: Sample, *, is_listed: bool = False
+) -> Floats:
     """A term's effects, averaged by exposure over the levels of some columns. Their axes keep a length of 1.
 
-    A cell that no row is in has no effect of its own, and is left out.
+    A cell that no row is in has no effect of its own, and is left out, unless every cell `is_listed` in a table.
     """
     if not (axes := tuple(axis for axis, coding in enumerate(term) if coding.name in names)):
         return effect
-    weight = (np.bincount(term_codes(term, sample.rows), minlength=size(term)) > 0).reshape(effect.shape) * 1.0
+    is_met = np.bincount(term_codes(term, sample.rows), minlength=size(term)) > 0
+    weight = (is_met | is_listed).reshape(effect.shape) * 1.0
     for axis in axes:
         exposure = np.bincount(encode(term[axis], sample.rows), sample["exposure"], effect.shape[axis])
         weight *= np.expand_dims(exposure + 1e-9 * exposure.max(), [each for each in range(len(term)) if each != axis])
     return divide((weight * effect).sum(axis=axes, keepdims=True), weight.sum(axis=axes, keepdims=True), 0.0)
 
 
-def _averaged(tariff: Recovered, protected: Collection[str], sample: Sample) -> tuple[float, dict[Term, Floats]]:
-    intercept, effects = tariff.coefficients[0], dict[Term, Floats]()
-    for term, effect in _effects(tariff).items():
-        mean = _mean_over(term, effect, protected, sample).ravel()
+def _averaged(
+    intercept: float, means: dict[Term, Floats], protected: Collection[str]
+) -> tuple[float, dict[Term, Floats]]:
+    """The `means` over the protected columns, as effects of the other columns of each term."""
+    effects = dict[Term, Floats]()
+    for term, mean in means.items():
         if left := tuple(coding for coding in term if coding.name not in protected):
-            effects[left] = effects.get(left, 0.0) + mean
+            effects[left] = effects.get(left, 0.0) + mean.ravel()
         else:
             intercept += mean.item()
     return intercept, effects

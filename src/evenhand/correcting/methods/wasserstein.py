@@ -1,15 +1,18 @@
 """Gives every group the same distribution of prices, moving each price as little as that allows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
 
 from evenhand.book.rows import Rows
 from evenhand.book.sample import Sample
+from evenhand.correcting.methods.demands import Demand, OfGroups
 from evenhand.correcting.methods.models import best_estimate
-from evenhand.correcting.methods.prices import PriceCorrection, Rule
+from evenhand.correcting.methods.prices import PriceCorrection
+from evenhand.correcting.methods.rule import Rule
 from evenhand.correcting.methods.small_cells import SmallCells
+from evenhand.correcting.methods.table_rows import TableRows
 from evenhand.models import fitting
 from evenhand.models.coding import Codes, Groups, inputs_of
 from evenhand.models.fitted import BestEstimate, Propensity
@@ -117,6 +120,14 @@ class Wasserstein(PriceCorrection):
     blind: bool = False
     model: Any = None
     propensity: Any = None
+
+    @property
+    def revises_tables(self) -> bool:
+        return True
+
+    def _demand(self, sample: Sample, rows: TableRows) -> Demand:
+        """A table reads only its own factors, so it aims at the whole correction and not at the blind one."""
+        return OfGroups(replace(self, blind=False)._fit_rule(sample))
 
     def _fit_rule(self, sample: Sample) -> Rule:
         attribute = fitting.joint_attribute(sample.book)

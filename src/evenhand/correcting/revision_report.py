@@ -1,0 +1,90 @@
+"""The part of a correction's report that shows the revised rating table, and what its constraints leave undone."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from evenhand.correcting.correct import Corrected
+from evenhand.correcting.revision import Bound, GapLeft, RevisedTable
+from evenhand.documents.blocks import Block, Cell, Document, Grid, Number, Paragraph, Section
+from evenhand.documents.numbers import figure, share
+from evenhand.models.rating_table import suffix
+from evenhand.results.result import Result
+from evenhand.wording import count, exact, listing, percent
+
+_MEASURE = (
+    "This is the least change that gives the stance what it asks, as far as the constraints allow. Change is measured "
+    "by each policy's squared change in log price, weighted by its premium. The base rate restores the revenue. A "
+    "price is the base times one relativity from each factor's rows, plus any fees, and then at least any minimum."
+)
+_BOUNDS = {
+    "fixed": '"{factor}" is fixed',
+    "max_move": '"{factor}" is at its --max-move in {rows}',
+    "monotonic": '"{factor}" is held monotonic in {rows}',
+    "max_increase": "the table is at --max-increase",
+    "max_decrease": "the table is at --max-decrease",
+    "minimum": "the minimum premium holds prices up",
+    "rounding": "the relativities are rounded",
+}
+
+
+def with_revision(document: Document, result: Result[Corrected]) -> Document:
+    """The report with the table, if the correction revises one. A gap that is left is among the first things said."""
+    if (table := result.details.revision) is None:
+        return document
+    said = list(_outcome(table)) if result.details.changes_prices or not table.meets_stance else []
+    section = Section("The new rating table", [Paragraph(" ".join([_MEASURE, *said])), *_grids(table)])
+    points, sections = list(document.points), list(document.sections)
+    points[1:1] = [" ".join(said)] if said and (table.binding or not table.meets_stance) else []
+    sections.insert(1, section)
+    return replace(document, points=points, sections=sections)
+
+
+def _outcome(table: RevisedTable) -> Iterator[str]:
+    bounds = listing(map(_bound, table.binding), most=6)
+    if table.meets_stance:
+        yield "The table does what the stance asks" + f", although {bounds}" * bool(bounds) + "."
+        return
+    widest = max(table.gaps, key=lambda gap: abs(gap.left - 1))
+    yield (
+        f'The table does not meet the stance: against the others, "{widest.group}" still pays {_beyond(widest.left)} '
+        f"than it asks, where today that is {_beyond(widest.today)}."
+    )
+    if bounds:
+        yield f"What binds: {bounds}."
+    else:
+        yield "No constraint binds: the table's factors tell too little of the groups to close the rest."
+
+
+def _beyond(ratio: float) -> str:
+    return f"{percent(abs(ratio - 1))} {'more' if ratio > 1 else 'less'}"
+
+
+def _bound(bound: Bound) -> str:
+    return _BOUNDS[bound.constraint].format(factor=bound.factor, rows=count(bound.rows, "row"))
+
+
+def _grids(table: RevisedTable) -> Iterator[Block]:
+    if any(abs(gap.today - 1) > 0.0005 for gap in table.gaps):
+        caption = "What each group pays beyond what the stance asks, against the others, on the fitted book"
+        yield Grid(caption, ["Group", "Today", "With the new table"], list(map(_gap, table.gaps)))
+    yield Grid("Rating table", ["Factor", "Level", "Today", "New", "Change"], list(map(_row, table.rows)))
+
+
+def _gap(gap: GapLeft) -> list[Cell]:
+    return [gap.group, *(share(ratio - 1, signed=True) for ratio in (gap.today, gap.left))]
+
+
+def _row(row: Mapping[str, str | float]) -> list[Cell]:
+    endings = [ending for ending in map(suffix, range(len(row))) if f"factor{ending}" in row]
+    factor, level = (" × ".join(str(row.get(name + each, "")) for each in endings) for name in ("factor", "level"))
+    old, new = (_relativity(float(row[name])) for name in ("old_relativity", "relativity"))
+    return [factor, level, old, new, share(float(row["change"]), signed=True)]
+
+
+def _relativity(value: float) -> Number:
+    """A workbook holds every digit. A page has them all too, unless they are many."""
+    decimals = len(exact(value).partition(".")[2])
+    if decimals <= 3 and value < 10:
+        return figure(value)
+    decimals = max(2, min(decimals, 4))
+    return Number(value, f"{value:,.{decimals}f}", f"#,##{0:.{decimals}f}")
