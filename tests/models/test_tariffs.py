@@ -162,6 +162,7 @@ def test_rounding_and_discounts_are_accepted_and_measured(saved, rated):
     assert (some.to_the_cent, some.largest_miss) == ((rated["draw"] >= 0.3).mean(), 0.2)
     assert not held(PREMIUM * (0.8 + DRAW / 5)).is_exact
     assert not held(PREMIUM * pl.when(fleet=1).then(0.7 + DRAW / 5).otherwise(1), factors=["fleet"]).is_exact
+    assert not held(PREMIUM * pl.when((DRAW < 0.5) | (pl.col("age") < 25)).then(0.9).otherwise(1)).is_exact
 
 
 @pytest.mark.parametrize(

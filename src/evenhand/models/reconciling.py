@@ -32,6 +32,7 @@ _LEAST_MATCHED = 0.1
 _FALSE_ALARM = 0.001
 _PATTERN = 0.03
 """Where no rows prove the table, a level's prices may be this much further from it than the book's are."""
+_MOST_SUSPECTS = 100
 _FURTHEST = 1.5
 
 
@@ -171,13 +172,24 @@ class _Misses:
             chance = special.bdtr(agreed, rows.astype(np.int64), elsewhere)
             is_odd = (agreed < rows * elsewhere / 10) & (chance < _FALSE_ALARM / cells)
             suspects += [(-rows[cell], at, cell) for cell in np.flatnonzero(is_odd).tolist()]
-        for _, at, cell in sorted(suspects)[:100]:
+        for _, at, cell in sorted(suspects)[:_MOST_SUSPECTS]:
             inside = (self._terms[at][1] == cell) & tested
             usual = float(np.quantile(multiple[inside], 0.5, method="nearest"))
-            if np.isclose(multiple[inside], usual, rtol=0.005).mean() >= 0.5:
-                listed = table.relativities[at][cell] if at < len(table.terms) else 1.0
-                return f"{self._where(at, cell)}, {self._both(inside)}, as if the relativity were {listed * usual:.4g}."
+            if np.isclose(multiple[inside], usual, rtol=0.005).mean() < 0.5 or self._is_usual_discount(at, inside):
+                continue
+            listed = table.relativities[at][cell] if at < len(table.terms) else 1.0
+            # Where most prices have a discount, so has the usual one of this level.
+            implied = f", as if the relativity were {listed * usual:.4g}" if self.agrees.mean() > 0.5 else ""
+            return f"{self._where(at, cell)}, {self._both(inside)}{implied}."
         return None
+
+    def _is_usual_discount(self, at: int, inside: NDArray[np.bool_]) -> bool:
+        """Whether some rows are off as many are in the levels that the table gets right."""
+        codes, ratio = self._terms[at][1], self.price / self.modelled
+        is_right = np.bincount(codes, self.agrees & (self.modelled != self.file.table.minimum))[codes] > 0
+        usual = np.quantile(ratio[inside], 0.5, method="nearest")
+        alike = np.isclose(ratio, usual, rtol=_NEAR) & is_right & ~inside
+        return bool(alike.sum() > _LEAST_MATCHED * (is_right & ~inside).sum())
 
     def pattern(self) -> str | None:
         logs, everyone = np.log(self.price / self.modelled), np.ones(len(self.price), dtype=bool)
