@@ -77,6 +77,12 @@ def test_a_table_as_people_save_it(saved, text):
     assert_allclose(prices(saved(text)), BY_HAND, rtol=1e-12)
 
 
+def test_a_factor_that_moves_no_price_is_not_read(saved):
+    idle = "sex,F,,,,,,,1\nsex,M,,,,,,,1\n"
+    idle += "".join(f"bm,{bm},,,sex,{sex},,,{2 if bm == 2 else 1}\n" for bm in range(3) for sex in "FM")
+    assert_allclose(prices(saved(TABLE + idle)), [2 * BY_HAND[0] - 20, *BY_HAND[1:]], rtol=1e-12)
+
+
 def test_a_workbook(saved, tmp_path):
     pl.read_csv(saved()).write_excel(tmp_path / "tariff.xlsx", position="B3")
     assert_allclose(prices(tmp_path / "tariff.xlsx"), BY_HAND, rtol=1e-12)

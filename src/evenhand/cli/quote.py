@@ -47,7 +47,8 @@ def quote(
     from evenhand.io.readers.parquet import PARQUET
     from evenhand.io.table import Reading
 
-    if file.suffix.lower() == ".json" != correction.suffix.lower():
+    is_swapped = correction.suffix.lower() in PARQUET and is_spreadsheet(file)
+    if is_swapped or file.suffix.lower() == ".json" != correction.suffix.lower():
         raise InputError(f"Give the correction first: evenhand quote {shlex.join([str(file), str(correction)])}")
     if price and not is_spreadsheet(correction):
         raise InputError("--price is for a rating table. A saved correction knows the column of the present price.")

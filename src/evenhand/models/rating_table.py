@@ -96,6 +96,25 @@ class RatingTable(Stored, tag="rating table", dict=True):
         figures = tuple(tuple(map(float, each)) for each in relativities)
         return msgspec.structs.replace(self, base=float(base), relativities=figures)
 
+    def without_idle_factors(self) -> "RatingTable":
+        """The same prices from only the factors that move one, as a corrected table's protected factor does not."""
+        base, terms, relativities, lines = self.base, [], [], []
+        for at, term in enumerate(self.terms):
+            grid = np.reshape(self.relativities[at], [len(coding.levels) for coding in term])
+            # A factor with a single level still says whom the table may price.
+            is_read = [levels == 1 or np.ptp(grid, axis=axis).any() for axis, levels in enumerate(grid.shape)]
+            kept = tuple(slice(None) if each else 0 for each in is_read)
+            if not any(is_read):
+                base *= float(grid[kept])
+                continue
+            terms.append(tuple(itertools.compress(term, is_read)))
+            relativities.append(tuple(grid[kept].ravel().tolist()))
+            if self.lines:
+                lines.append(tuple(np.reshape(self.lines[at], grid.shape)[kept].ravel().tolist()))
+        return msgspec.structs.replace(
+            self, base=base, terms=tuple(terms), relativities=tuple(relativities), lines=tuple(lines)
+        )
+
     def to_frame(self, **beside: "RatingTable") -> pl.DataFrame:
         """A row for the base and for each level. An interaction's second factor is in columns ending in `_2`.
 

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -42,7 +42,8 @@ class LoadedTable(Correction, listed=False):
         require(isinstance(self.price, str | None), "price", "one column name", self.price)
         if self.price and not self.file.of_present:
             raise InputError(f'"{self._name}" gives prices by itself, and needs no present one. Leave out --price.')
-        self._fitted = _Table((), {}, self.file.table)
+        self._read = replace(self.file, table=self.file.table.without_idle_factors())
+        self._fitted = _Table((), {}, self._read.table)
 
     def __repr__(self) -> str:
         return f'<Rating table "{self._name}">'
@@ -72,7 +73,7 @@ class LoadedTable(Correction, listed=False):
                 f'"{self._name}" holds multipliers of the present price. Name that column with --price, or in Python '
                 "with eh.load(path, price=...)."
             )
-        return self.file.table.inputs | dict.fromkeys(self._figures, True)
+        return self._read.table.inputs | dict.fromkeys(self._figures, True)
 
     @property
     def _figures(self) -> list[str]:
@@ -87,8 +88,8 @@ class LoadedTable(Correction, listed=False):
             raise InputError(
                 "A rating table does not say what is average. Leave out --unseen, and add the level to it."
             )
-        self.file.refuse_unlisted(rows)
-        price = self.file.table.price(rows)
+        self._read.refuse_unlisted(rows)
+        price = self._read.table.price(rows)
         if (price <= 0).any():
             problem = f'"{self._name}" gives a price of zero or less. Check its rows {ADD}.'
             raise RowsError(problem, np.flatnonzero(price <= 0).tolist())
