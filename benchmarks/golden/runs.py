@@ -79,7 +79,7 @@ RUNS = {
     "audit-new-york": "audit underwriting --profile new-york",
     "explain-prices": "explain proxied",
     "explain-one": "explain underwriting --row 7",
-    "compare": "compare proxied",
+    "compare": "compare proxied --all",
     **{f"correct-{method}": f"correct proxied --method {method}" for method in _METHODS},
     "correct-postcodes": "correct postcodes --method discrimination-free",
     "correct-rebuilt": "correct renewed --method discrimination-free --no-adjust --max-increase 0.2",

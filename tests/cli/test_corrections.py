@@ -88,7 +88,7 @@ def test_quotes_keep_every_cell_as_text_and_a_failure_writes_nothing(cli, file):
 
 
 def test_compare_puts_every_price_side_by_side(cli, file):
-    run = cli("compare", file, *OPTIONS, *FACTORS)
+    run = cli("compare", file, *OPTIONS, *FACTORS, "--all")
     assert "disagree widely" in " ".join(run.out.split())
     saved = json.loads(Path("evenhand-compare/result.json").read_text())
     table = pl.DataFrame(saved["findings"], infer_schema_length=None)

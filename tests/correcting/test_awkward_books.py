@@ -58,7 +58,7 @@ def report(cli):
     return run
 
 
-@pytest.mark.parametrize("command", [["correct", "--method", "wasserstein", "--least-people", 1], ["compare"]])
+@pytest.mark.parametrize("command", [["correct", "--method", "wasserstein", "--least-people", 1], ["compare", "--all"]])
 def test_a_small_groups_gap_is_neither_shown_nor_called_noise(report, tiny, command):
     said = report(command[0], tiny, *ROLES, *command[1:])
     gap = 7777 / tiny["price"][3:].mean() - 1
@@ -118,7 +118,9 @@ def test_adjusting_keeps_a_loading_on_the_attribute_and_says_so(report, doubled)
 
 
 def test_a_comparison_counts_direct_use(report, doubled):
-    idle = re.search(r"gain nothing on the gap that they are for: ([^.]*)", report("compare", doubled, *ROLES))[1]
+    idle = re.search(
+        r"gain nothing on the gap that they are for: ([^.]*)", report("compare", doubled, *ROLES, "--all")
+    )[1]
     assert {"discrimination-free", "reweighting", "discrimination-free, adjusted"} & set(idle.split("; ")) == {
         "discrimination-free, adjusted"
     }
@@ -126,7 +128,7 @@ def test_a_comparison_counts_direct_use(report, doubled):
 
 def test_one_blank_attribute_goes_without_a_held_out_price_only_where_it_needs_a_curve(blind):
     blank = blind.with_columns(group=pl.when(pl.int_range(pl.len()) > 0).then("group"))
-    result = eh.compare(book(blank, factors=FACTORS))
+    result = eh.compare(book(blank, factors=FACTORS), everything=True)
     assert list(result.not_run) == ["responsibility"]
     for scenario, rows in {"wasserstein": 0, "corrective premium": 1, "wasserstein, blind": 0}.items():
         assert one(result, "unpriced_share", scenario=scenario).estimate == approx(rows / len(blind))

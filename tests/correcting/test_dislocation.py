@@ -174,3 +174,19 @@ def test_a_row_with_no_present_price_has_no_share_of_change(uneven):
     result = eh.correct(unpriced_book(free), eh.Wasserstein(**CAPS))
     assert one(result, "uncompared_share").estimate == approx(0.01)
     assert sum(figures(result, "policy_share").values()) == approx(1)
+
+
+def test_a_table_that_keeps_within_its_caps_is_not_said_to_have_arrived(uneven):
+    rate = pl.when(region="north").then(130.0).when(region="south").then(100.0).otherwise(90.0)
+    rows = uneven.with_columns(price=rate * pl.when(group="a").then(1.0).otherwise(1.6), loss=rate * pl.col("years"))
+    portfolio = book(rows, factors=["region", "group"])
+    fix = eh.DiscriminationFree(**CAPS)
+    result = eh.correct(portfolio, fix)
+    quoted, wanted = (each.transform(rows)["fair_price"] for each in (fix, eh.DiscriminationFree().fit(portfolio)))
+    change = (quoted / rows["price"] - 1).round(3)
+    assert not fix.needs_price
+    assert one(result, "share_at_upper_cap").estimate == approx((change == 0.1).mean())
+    assert one(result, "share_at_lower_cap").estimate == approx((change == -0.1).mean())
+    assert figures(result, "share_still_capped")["renewal = 1"] == 1
+    assert one(result, "renewals_for_all").estimate == np.ceil(np.log((wanted / rows["price"]).max()) / np.log(1.1))
+    assert "They keep 100% of policies from the uncapped price" in document(result).headline

@@ -34,7 +34,7 @@ def beyond(edge: float, sign: int, limits: Limits) -> list[int]:
 
 def histogram_bands(people: Floats, limits: Limits) -> dict[str, list[int]]:
     """The bands to show, each by its label and with its codes, from the greatest fall to the greatest rise."""
-    falls, rises = (dict(_side(people, sign, cap)) for sign, cap in zip((-1, 1), limits, strict=True))
+    falls, rises = (dict(_side(people, sign, cap)) for sign, cap in ((-1, limits.fall), (1, limits.rise)))
     return falls | {f"within {as_percent(EDGES[0])}": [_CENTRE]} | dict(reversed(rises.items()))
 
 
@@ -53,7 +53,9 @@ def _side(people: Floats, sign: int, cap: float | None) -> Iterator[tuple[str, l
             runs.append([step])
     for run in runs:
         is_open = run[0] == len(EDGES) or (run[0] == outermost and is_few(counts[outermost]))
-        low, high = EDGES[run[-1] - 1], min(math.inf if is_open else EDGES[run[0]], cap or math.inf)
+        low, high = EDGES[run[-1] - 1], math.inf if is_open else EDGES[run[0]]
+        if cap is not None and EDGES[run[0] - 1] < cap:
+            high = min(high, cap)
         span = f"over {as_percent(low)}" if math.isinf(high) else f"{as_percent(low)} to {as_percent(high)}"
         yield f"{way} {span}", [_CENTRE + sign * step for step in run]
 

@@ -1,17 +1,25 @@
-"""Today's price, the benchmark premiums and every correction, side by side on held-out rows."""
+"""Today's price, the user's challengers and some corrections, side by side."""
 
-from collections.abc import Callable, Iterator, Mapping
+import copy
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from evenhand.book.portfolio import Portfolio, start_run
 from evenhand.book.sample import Sample
-from evenhand.correcting.correct import refuse_decisions, starting_point
+from evenhand.correcting.correct import changes_no_price, refuse_decisions, starting_point
+from evenhand.correcting.differences import LiftCharts, Measurement, gap_changes, lift
+from evenhand.correcting.dislocation import Offer, dislocation
 from evenhand.correcting.methods.catalogue import every_correction
 from evenhand.correcting.methods.prices import PriceCorrection, require_corrections
 from evenhand.correcting.premiums import PREMIUMS, READS_PROTECTED, Benchmarks
+from evenhand.correcting.renewals import ROUNDING
 from evenhand.correcting.scenarios import (
+    TODAY,
     Compared,
     Scenario,
     cross_fitted,
@@ -19,13 +27,29 @@ from evenhand.correcting.scenarios import (
     disagreement,
     held_out,
     measure,
+    paired,
+    priced_book,
     small_group_gaps,
 )
 from evenhand.engine.threads import one_thread
-from evenhand.errors import InputError
+from evenhand.errors import InputError, require
 from evenhand.models.fitting import joint_attribute
+from evenhand.models.todays_tariff import with_tariff
+from evenhand.results.findings import Finding
 from evenhand.results.privacy import Measured, with_privacy
 from evenhand.results.result import Result, Scope
+from evenhand.stats.disclosure import is_few
+from evenhand.wording import quoted
+
+SHORTLIST = ("discrimination-free", "autocalibration", "wasserstein, blind", "responsibility")
+"""For each stance, the correction that keeps most of today's price, of those that do not price by the attribute."""
+_FLATTERY = (
+    "A challenger is taken as it is given. If it was fitted on this book's claims, it will flatter itself in lift, "
+    "deviance and the loss-ratio gap, and no interval allows for that. Give prices from a fit that did not see these "
+    "claims. The same holds for today's price."
+)
+_BENCHMARKS = {name: f"{name.replace('_', ' ')} premium" for name in PREMIUMS}
+_Candidate = tuple[Scenario, Offer]
 
 
 @one_thread()
@@ -33,62 +57,135 @@ def compare(
     book: Portfolio,
     corrections: Mapping[str, PriceCorrection] | None = None,
     *,
+    everything: bool = False,
     model: Any = None,
+    tariff: str | os.PathLike[str] | None = None,
     progress: Callable[[str], object] = lambda step: None,
 ) -> Result[Compared]:
     """Measure fairness, accuracy and who pays under each alternative. Each finding names its `scenario`.
 
-    An alternative that cannot be fitted is listed in `not_run`, with its reason. It is an error if none can be.
+    The book's `challengers` are always compared. An alternative that cannot be fitted is listed in `not_run`, with
+    its reason. It is an error if none can be.
 
     Args:
-        corrections: The corrections to try, by name. By default every method, with its main variants.
+        corrections: The corrections to try, by name, beside the five benchmark premiums. By default there is one for
+            each stance, and no benchmark.
+        everything: Try the benchmark premiums, and every method with its main variants.
         model: The best estimate of the loss: "glm", "boosting", a fitted model or a function.
+        tariff: The path of today's rating table.
     """
-    book = start_run(book)
+    book = start_run(book) if tariff is None else with_tariff(book, tariff)
     refuse_decisions(book, "compare")
     require_corrections(corrections)
+    require(isinstance(everything, bool), "everything", "true or false", everything)
     joint_attribute(book)  # Without groups no method applies, and one reason says so.
-    return with_privacy(lambda book: _compare(book, corrections, model, progress), book, of_everyone=["small_groups"])
+    is_shortlist = corrections is None and not everything
+    methods = {name: fix for name, fix in every_correction(model) if everything or (is_shortlist and name in SHORTLIST)}
+    job = _Job(methods | dict(corrections or {}), is_shortlist, model, progress)
+    job.refuse_clashes(book)
+    if book.roles.challengers:
+        book.caution(_FLATTERY)
+    return with_privacy(job.run, book, of_everyone=["small_groups"])
 
 
-def _compare(
-    book: Portfolio, corrections: Mapping[str, PriceCorrection] | None, model: Any, progress: Callable[[str], object]
-) -> Measured:
-    sample = Sample.of(book)
-    progress("Fitting the benchmark premiums")
-    today = starting_point(sample)
-    benchmarks, tried, not_run = [], [], {}
-    try:
-        benchmarks = list(_benchmarks(sample, today, model))
-    except InputError as error:
-        not_run["benchmark premiums"] = str(error)
-    for name, correction in (dict(every_correction(model)) if corrections is None else corrections).items():
-        progress(f"Fitting {name}")
-        try:
-            tried.append(held_out(name, correction, sample))
-        except InputError as error:
-            not_run[name] = str(error)
-    if not benchmarks and not tried:
-        raise InputError(" ".join(dict.fromkeys(not_run.values())))
-    sample.forget_folds()
-    scenarios = [today, *benchmarks, *tried]
-    findings = [disagreement(sample, tried)] if len(tried) > 1 else []
-    for scenario in scenarios:
-        progress(f"Measuring {scenario.name}")
-        findings += measure(sample, scenario, today, model)
-    settings = {"model": model if isinstance(model, str | None) else type(model).__name__}
-    details = Compared(descriptions(scenarios), small_group_gaps(findings, [each.name for each in scenarios]))
-    result = Result("compare", Scope.of(book), findings, not_run=not_run, settings=settings, details=details)
-    return Measured.on_sample(result, sample)
+@dataclass(frozen=True)
+class _Job:
+    corrections: Mapping[str, PriceCorrection]
+    is_shortlist: bool
+    model: Any
+    progress: Callable[[str], object]
+
+    def refuse_clashes(self, book: Portfolio) -> None:
+        names = [TODAY, *book.roles.challengers, *self.corrections, *_BENCHMARKS.values()]
+        if twice := {name for name in names if names.count(name) > 1}:
+            raise InputError(f"Two prices would be called {quoted(sorted(twice))}. Give yours another name.")
+
+    def run(self, book: Portfolio) -> Measured:
+        sample, not_run = Sample.of(book), dict[str, str]()
+        today = starting_point(sample)
+        candidates = [*_challengers(sample), *self._fitted(sample, today, not_run)]
+        if not candidates:
+            raise InputError(" ".join(dict.fromkeys(not_run.values())))
+        sample.forget_folds()
+        scenarios, charts = [today, *(scenario for scenario, _ in candidates)], LiftCharts(sample)
+        tried = [scenario for scenario in scenarios if scenario.stance]
+        findings = [disagreement(sample, tried)] if len(tried) > 1 else []
+        findings += self._measured(sample, scenarios, charts)
+        self.progress("Measuring the dislocation")
+        findings += dislocation(sample, {scenario.name: offer for scenario, offer in candidates}, self.model)
+        settings = {"model": self.model if isinstance(self.model, str | None) else type(self.model).__name__}
+        if self.is_shortlist:
+            settings["shortlist"] = ", ".join(self.corrections)
+        details = Compared(descriptions(scenarios), small_group_gaps(findings, [each.name for each in scenarios]))
+        result = Result("compare", Scope.of(book), findings, not_run=not_run, settings=settings, details=details)
+        return Measured.on_sample(result, replace(sample, frame=sample.frame.with_columns(**charts.columns)))
+
+    def _fitted(self, sample: Sample, today: Scenario, not_run: dict[str, str]) -> Iterator[_Candidate]:
+        """Each is fitted without each fold, to be measured, and then on all rows, as it would be deployed."""
+        if not self.is_shortlist:
+            self.progress("Fitting the benchmark premiums")
+            try:
+                yield from list(_benchmarks(sample, today, self.model))
+            except InputError as error:
+                not_run["benchmark premiums"] = str(error)
+        for name, correction in self.corrections.items():
+            self.progress(f"Fitting {name}")
+            try:
+                yield _tried(name, correction, sample, today)
+            except InputError as error:
+                not_run[name] = str(error)
+
+    def _measured(self, sample: Sample, scenarios: Sequence[Scenario], charts: LiftCharts) -> Iterator[Finding]:
+        today, first = scenarios[0], None
+        for scenario in scenarios:
+            self.progress(f"Measuring {scenario.name}")
+            book = priced_book(sample, scenario, today)
+            found = Measurement(book, measure(sample, scenario, today, self.model, book))
+            findings = [*found.findings, *(gap_changes(found, first) if first else ())]
+            first = first or found
+            if pair := paired(sample, scenario, today):
+                findings += lift(sample, pair)
+                if sample.book.roles.challengers and (scenario is today or scenario.is_challenger):
+                    findings += charts.findings(pair)
+            # Any difference from today's figure would then be that of those few.
+            is_telling = _moves_few(sample, scenario, today)
+            yield from (replace(f, scenario=scenario.name, reveals_few=f.reveals_few or is_telling) for f in findings)
 
 
-def _benchmarks(sample: Sample, today: Scenario, model: Any) -> Iterator[Scenario]:
+def _tried(name: str, correction: PriceCorrection, sample: Sample, today: Scenario) -> _Candidate:
+    scenario, saved = held_out(name, correction, sample), copy.copy(correction).fit(sample.book)
+    if changes_no_price(saved, saved.price(sample.rows), today.price):
+        # A part of the book may have moved prices where the whole did not, and that is not what would be deployed.
+        scenario = replace(scenario, price=today.price, of_one_fit=today.price, needs_protected=saved.needs_protected)
+    return scenario, Offer.of(saved, sample)
+
+
+def _moves_few(sample: Sample, scenario: Scenario, today: Scenario) -> bool:
+    moved = np.abs(scenario.price - today.price) > ROUNDING * today.price
+    return is_few(sample.people(np.zeros(len(sample), np.intp), 1, moved)[0])
+
+
+def _challengers(sample: Sample) -> Iterator[_Candidate]:
+    def price(name: str, rows: Sample) -> Any:
+        return rows.challengers[name]
+
+    for name, given in sample.challengers.items():
+        yield Scenario(name, given, of_one_fit=given, is_challenger=True), Offer(partial(price, name))
+
+
+def _benchmarks(sample: Sample, today: Scenario, model: Any) -> Iterator[_Candidate]:
     def fit(learn: Sample) -> Any:
         benchmarks = Benchmarks(learn, model)
         return lambda rows: list(benchmarks.premiums(rows).values())
 
-    weight = sample["exposure"]
-    for name, price in zip(PREMIUMS, cross_fitted(sample, fit), strict=True):
-        priced = ~np.isnan(price)
-        level = (weight[priced] @ today.price[priced]) / (weight[priced] @ price[priced])
-        yield Scenario(f"{name.replace('_', ' ')} premium", price * level, name in READS_PROTECTED)
+    def level(price: Any) -> float:
+        priced, weight = ~np.isnan(price), sample["exposure"]
+        return float((weight[priced] @ today.price[priced]) / (weight[priced] @ price[priced]))
+
+    def deployed(name: str, scale: float, rows: Sample) -> Any:
+        return scale * rows.remember("benchmarks", lambda: whole.premiums(rows.rows))[name]
+
+    held, whole = cross_fitted(sample, fit), Benchmarks(sample, model)
+    for (name, title), price in zip(_BENCHMARKS.items(), held, strict=True):
+        offer = Offer(partial(deployed, name, level(deployed(name, 1.0, sample))))
+        yield Scenario(title, price * level(price), name in READS_PROTECTED), offer

@@ -1,33 +1,40 @@
-"""The report of all corrections side by side, and the sentences that compare one with today."""
+"""The report of some prices side by side, and the sentences that compare one with today."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
 from evenhand.auditing.appendix import data_section, method_section, omissions, subject
+from evenhand.correcting import challengers_report
 from evenhand.correcting.correct_decisions import Deciding
-from evenhand.correcting.dislocation_report import Dislocation, rounded
+from evenhand.correcting.dislocation import moved_metric
+from evenhand.correcting.dislocation_report import DEPLOYED, Dislocation, money_of, rounded, share_of
 from evenhand.correcting.scenarios import (
     DIRECT,
     GAP_NAMES,
     GAPS,
     NOTICEABLE,
+    VISIBLE,
     Compared,
     Description,
     Gains,
     Move,
 )
 from evenhand.documents import charts
-from evenhand.documents.blocks import Block, Cell, Chart, Document, Grid, Number, Section
-from evenhand.documents.numbers import WITHHELD, figure, share, whole
+from evenhand.documents.blocks import Block, Cell, Chart, Document, Grid, Paragraph, Section
+from evenhand.documents.numbers import BLANK, figure, share
 from evenhand.documents.sentences import who
 from evenhand.results.findings import Finding
 from evenhand.results.result import Result
 from evenhand.stats.disclosure import LEAST_PEOPLE
-from evenhand.wording import listing, percent
+from evenhand.wording import count, listing, percent
 
 _WIDE = 0.1
+_SHORTLIST = (
+    "For each stance, this shows the correction that keeps most of today's price and does not price by the attribute. "
+    "--all adds the other methods and five benchmark premiums."
+)
 HELD_OUT = (
     "Each row is priced or decided by a fit on the other two thirds of the book. Any deviance is measured with "
-    "prices at the level of the claims. Intervals for a change are normal ones, from paired rows."
+    "prices at the level of the claims. Intervals for a change are paired."
 )
 
 
@@ -78,7 +85,8 @@ class Comparison(Gains):
             if change.estimate is not None and change.low is not None and change.high is not None:
                 ends = [str(share(end, signed=True, decimals=2)) for end in (change.estimate, change.low, change.high)]
                 sense = "less accurate" if change.low > 0 else "more accurate" if change.high < 0 else "no clear change"
-                yield f"Held-out deviance changes by {ends[0]} (95% interval: {ends[1]} to {ends[2]}): {sense}."
+                measured = "Deviance" if self.about[name].challenger else "Held-out deviance"
+                yield f"{measured} changes by {ends[0]} (95% interval: {ends[1]} to {ends[2]}): {sense}."
 
     def cost(self, name: str) -> Iterator[str]:
         """What `effect` has not said."""
@@ -87,6 +95,17 @@ class Comparison(Gains):
         if unpriced := self.value(name, "unpriced_share"):
             yield f"On held-out rows, {rounded(unpriced)} of exposure gets no price, and keeps its present one."
 
+    def point(self, name: str) -> str:
+        """What a summary says of a correction or a challenger."""
+        moved = self.moved[name]
+        said = [f"{name.capitalize()}.", self.effect(name)]
+        if self.about[name].challenger:
+            said = [f'Challenger "{name}".', *challengers_report.clear_changes(self, name)]
+        said += [*self.cost(name), moved.at_caps(), moved.movement()]
+        if abs(level := moved.value("relative_premium_change") or 0) >= VISIBLE:
+            said.append(f"In all it brings in {percent(abs(level))} {'more' if level > 0 else 'less'}.")
+        return " ".join(filter(None, said))
+
     def overview(self) -> Grid:
         gaps = [stance for stance in GAPS if self.gap(self.today, stance) is not None]
         rows: list[Sequence[Cell]] = [
@@ -94,30 +113,30 @@ class Comparison(Gains):
                 starred(name, self.about[name]),
                 *(share(self.gap(name, stance)) for stance in gaps),
                 share(self.value(name, "deviance_change"), signed=True, decimals=2),
+                share_of(self.moved[name].at("mean_move")) if name in self.moved else BLANK,
             )
             for name in self.names
         ]
-        header = ("Price", *(GAP_NAMES[GAPS[stance]].capitalize() for stance in gaps), "Deviance")
-        note = "Each gap is the widest across the whole book, of any group against the others."
+        header = ("Price", *(GAP_NAMES[GAPS[stance]].capitalize() for stance in gaps), "Deviance", "Mean move")
+        note = (
+            "Each gap is the widest across the whole book, of any group against the others. The mean move is that of "
+            "the deployed prices, up or down, as a share of today's premium."
+        )
         if any(f.is_withheld for f in self.findings if f.metric in GAPS.values()):
             note += " Groups whose figures are withheld are left out."
         return Grid("Fairness and accuracy on held-out rows", header, rows, [note])
 
     def who_pays(self, names: Sequence[str]) -> Iterator[Block]:
-        """Changes by group and by segment: in money and as a share for one scenario, in money for several."""
-        columns = [self.of(name, "price_change") for name in names]
-        for caption, by_group in (("By group", True), ("By segment", False)):
-            rows: list[list[Cell]] = []
-            for at, first in enumerate(columns[0]):
-                if bool(first.attribute) == by_group:
-                    shares = self.of(names[0], "relative_price_change")[at : at + (len(names) == 1)]
-                    money = [_money(column[at]) for column in columns]
-                    rows.append(
-                        [first.segment or who(first), *money, *(share(f.estimate, signed=True) for f in shares)]
-                    )
-            header = ["", *(names if len(names) > 1 else ("Change in premium", "As a share"))]
+        """The net change in money of each group and each level of a factor, under some scenarios."""
+        lines = list(zip(*(self.moved[name].of("premium_change") for name in names), strict=True))
+        for caption, by_group in (("By group", True), ("By factor", False)):
+            rows: list[Sequence[Cell]] = [
+                (line[0].segment or who(line[0]), *map(money_of, line))
+                for line in lines
+                if (line[0].segment is None) == by_group
+            ]
             if rows:
-                yield Grid(f"{caption}: what is paid more than under {self.today}'s price", header, rows)
+                yield Grid(f"{caption}: what is paid more than under {self.today}'s price", ["", *names], rows)
 
 
 def _in_words(move: Move) -> str:
@@ -140,10 +159,6 @@ def reading_attribute(scenarios: Mapping[str, Description | Deciding]) -> Iterat
         yield "* Reads a protected attribute at quote time. That is direct discrimination, and may be unlawful."
 
 
-def _money(finding: Finding) -> Number:
-    return WITHHELD if finding.estimate is None else whole(round(finding.estimate))
-
-
 def comparison_document(result: Result[Compared]) -> Document:
     compared = Comparison(result.findings, result.details)
     corrections = [name for name in compared.others if compared.about[name].serves]
@@ -154,33 +169,45 @@ def comparison_document(result: Result[Compared]) -> Document:
         if compared.gap(compared.today, stance) is not None and not compared.is_established(stance)
     ]
     spread = compared.value(None, "disagreement")
-    headline = (
-        f"{len(compared.others)} alternatives to {compared.today}'s price, each measured on rows that it never saw."
-    )
+    challengers = [name for name in compared.others if compared.about[name].challenger]
+    headline = f"{count(len(compared.others), 'alternative')} to {compared.today}'s price"
+    if challengers:
+        headline += f", with {count(len(challengers), 'challenger')} of your own. Any that was fitted here is"
+    else:
+        headline += ", each"
+    headline += " measured on rows that it never saw."
     if spread is not None:
         degree = "disagree widely" if spread > _WIDE else "broadly agree"
         headline += f" The corrections {degree}: their prices for one policy span {percent(spread)} on average."
-    points = [f"These gain nothing on the gap that they are for: {'; '.join(idle)}."] if idle else []
+    points = [compared.point(name) for name in challengers]
+    if idle:
+        points.append(f"These gain nothing on the gap that they are for: {'; '.join(idle)}.")
     if noise:
         points.append(
             f"Already within noise, so that closing it gains nothing the data can show: the {listing(noise)}."
         )
-    points += [f"{name.capitalize()}. {compared.effect(name)}" for name in corrections]
+    points += [compared.point(name) for name in corrections]
     pages = [compared.others[at : at + 5] for at in range(0, len(compared.others), 5)]
     return Document(
-        title="Corrections compared",
+        title="Prices compared",
         subject=subject(result.scope),
         verdict=None,
         headline=headline,
         points=points,
         overview=compared.overview(),
-        caveats=[*reading_attribute(compared.about), *omissions(result)],
+        caveats=[
+            *reading_attribute(compared.about),
+            *omissions(result),
+            *([_SHORTLIST] if "shortlist" in result.settings else []),
+        ],
         sections=[
             Section("Fairness against accuracy", list(_frontiers(compared))),
-            Section("Revenue and disruption", [_disruption(compared)]),
+            Section("Differences in fairness", [*challengers_report.gap_differences(compared), *_indices(compared)]),
+            Section("Lift and accuracy", list(challengers_report.accuracy(compared))),
+            Section("Dislocation", list(_dislocation(compared, [*challengers, *corrections]))),
             Section("Who pays more, and who less", [block for page in pages for block in compared.who_pays(page)]),
             data_section(result),
-            method_section(result, HELD_OUT),
+            method_section(result, HELD_OUT, challengers_report.DIFFERENCES, DEPLOYED),
         ],
     )
 
@@ -201,20 +228,43 @@ def _frontiers(compared: Comparison) -> Iterator[Block]:
             yield Chart(caption, charts.scatter_plot(points, f"Largest {gap}", "Change in deviance", hollow=hollow))
 
 
-def _disruption(compared: Comparison) -> Grid:
-    shares = ("mean_absolute_change", "share_paying_more", "share_paying_less")
+def _dislocation(compared: Comparison, offered: Sequence[str]) -> Iterator[Block]:
+    """A table of every price, and then the exhibit of each that is `offered` for use."""
+    columns = {
+        "Mean move": "mean_move",
+        f"Up over {NOTICEABLE:.0%}": moved_metric(NOTICEABLE, 1),
+        f"Down over {NOTICEABLE:.0%}": moved_metric(NOTICEABLE, -1),
+        "At the upper cap": "share_at_upper_cap",
+        "At the lower cap": "share_at_lower_cap",
+    }
+    columns = {title: metric for title, metric in columns.items() if any(m.of(metric) for m in compared.moved.values())}
     rows: list[Sequence[Cell]] = [
         (
             name,
-            whole(compared.value(name, "revenue")),
-            *(share(compared.value(name, metric)) for metric in shares),
-            *(figure(_worst(compared.of(name, metric))) for metric in _INDICES),
+            share_of(moved.at("relative_premium_change"), signed=True),
+            *map(share_of, map(moved.at, columns.values())),
         )
-        for name in compared.about
+        for name, moved in compared.moved.items()
     ]
-    header = ("Price", "Revenue", "Mean change", f"Up over {NOTICEABLE:.0%}", f"Down over {NOTICEABLE:.0%}", "PD", "UF")
-    note = "PD is proxy discrimination and UF demographic unfairness, each from 0 to 1 and for the worst attribute."
-    return Grid("Each price against the first", header, rows, [note])
+    note = "Revenue and the mean move are shares of today's premium. The others are shares of policies."
+    yield Grid(f"Each price against {compared.today}'s", ("Price", "Revenue", *columns), rows, [note])
+    for name in offered:
+        moved = compared.moved[name]
+        if moved.value("mean_move") == 0:
+            yield Paragraph(f"No price changes under {name}.")
+            continue
+        yield from moved.histogram(f"The change in price under {name}.")
+        yield from moved.hardest_hit(f"The segments hit hardest under {name}")
+        yield from moved.path(f"The path over renewals under {name}")
+
+
+def _indices(compared: Comparison) -> Iterator[Grid]:
+    rows: list[Sequence[Cell]] = [
+        (name, *(figure(_worst(compared.of(name, metric))) for metric in _INDICES)) for name in compared.about
+    ]
+    if compared.of(compared.today, _INDICES[0]):
+        header = ("Price", "Proxy discrimination", "Demographic unfairness")
+        yield Grid("Two indices from 0 to 1, each for the worst attribute", header, rows)
 
 
 def _worst(findings: Sequence[Finding]) -> float | None:

@@ -131,7 +131,7 @@ def _correct_prices(book: Portfolio, correction: PriceCorrection, progress: Call
     sample.forget_folds()
     saved = correction.price(sample.rows)
     removed = correction.fitted.rule.removed if isinstance(correction.fitted.rule, Mended | Revised) else None
-    is_idle = _is_idle(correction, saved, today.price)
+    is_idle = changes_no_price(correction, saved, today.price)
     if is_idle:
         # A part of the book may have moved prices where the whole did not, and that is not what was saved.
         after = replace(after, price=today.price, needs_protected=correction.needs_protected)
@@ -168,7 +168,7 @@ def _correct_prices(book: Portfolio, correction: PriceCorrection, progress: Call
     return Measured.on_book(replace(result, findings=tuple(findings)), repriced)
 
 
-def _is_idle(correction: PriceCorrection, saved: Floats, present: Floats) -> bool:
+def changes_no_price(correction: PriceCorrection, saved: Floats, present: Floats) -> bool:
     """Whether it changes no price. A table gives today's prices only to within their rounding."""
     rule = correction.fitted.rule
     if isinstance(rule, Revised):

@@ -14,7 +14,6 @@ from evenhand.correcting.dislocation import CHECK as DISLOCATION
 from evenhand.correcting.dislocation_report import DEPLOYED, Dislocation, rounded
 from evenhand.correcting.methods.mending import DIRECT_USE
 from evenhand.correcting.methods.one_risk import REASONS
-from evenhand.correcting.renewals import Limits
 from evenhand.correcting.revision_report import with_revision
 from evenhand.correcting.scenarios import CHECK, DIRECT, GAPS, VISIBLE
 from evenhand.documents.blocks import Bullets, Document, Paragraph, Section
@@ -40,8 +39,7 @@ def correction_document(result: Result[Corrected]) -> Document:
     needs = quoted(result.details.needs, most=12) or "no column"
     changes_prices = result.details.changes_prices
     moved = Dislocation(result.findings, name)
-    limits = Limits(result.settings.get("max_decrease"), result.settings.get("max_increase"))
-    effect = f"{compared.effect(name)} {moved.at_caps(limits)}".strip() if changes_prices else _IDLE
+    effect = f"{compared.effect(name)} {moved.at_caps()}".strip() if changes_prices else _IDLE
     document = replace(
         audit,
         title=f"Correction, {name}",
@@ -50,14 +48,14 @@ def correction_document(result: Result[Corrected]) -> Document:
             *_kept(result),
             f"A quote needs {needs}. {_table_sentence(result)}".strip(),
             *([_NO_ROUNDS] if result.settings.get("rounds", 0) is None and not changes_prices else []),
-            *([*moved.cost_of_caps(), moved.movement(limits), *moved.further()] if changes_prices else ()),
+            *([*moved.cost_of_caps(), moved.movement(), *moved.further()] if changes_prices else ()),
             *_removed(result, particular),
             *(_costs(result, compared) if changes_prices else ()),
         ],
         overview=compared.overview(),
         caveats=[*reading_attribute(compared.about), *omissions(result)],
         sections=[
-            *(moved.sections(limits, compared.today) if changes_prices else ()),
+            *(moved.sections(compared.today) if changes_prices else ()),
             Section("What the method did", list(table("Over the exposure of the fitted book", particular))),
             Section("Before and after", list(table("Each gap on held-out rows", ratios))),
             Section(

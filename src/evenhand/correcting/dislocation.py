@@ -17,14 +17,14 @@ from evenhand.book.sample import Sample
 from evenhand.correcting import change_bands
 from evenhand.correcting.hardest_hit import Hit, hardest_hit
 from evenhand.correcting.methods.prices import PriceCorrection
-from evenhand.correcting.renewals import LISTED_RENEWALS, MOST_RENEWALS, ROUNDING, Limits, Path, or_present, renewal
-from evenhand.correcting.scenarios import NOTICEABLE, plain_terms
+from evenhand.correcting.renewals import LISTED_RENEWALS, MOST_RENEWALS, ROUNDING, Limits, Path, renewal
+from evenhand.correcting.scenarios import NOTICEABLE, or_present, plain_terms
 from evenhand.engine.backends import batches, is_distributed
 from evenhand.engine.totals import Dimension
 from evenhand.models import fitting
 from evenhand.models.remarks import NeverSeen
 from evenhand.results.findings import Clause, Finding, Segment
-from evenhand.stats.disclosure import Atoms, publishable
+from evenhand.stats.disclosure import Atoms, is_few, publishable
 from evenhand.stats.estimates import Floats, divide
 
 CHECK = "dislocation"
@@ -151,7 +151,9 @@ class _Exhibit:
         way = _STAYS + (price > present * (1 + ROUNDING)) - (price < present * (1 - ROUNDING)).astype(np.intp)
         for dimension in _finest(rows):
             tables[dimension] = by(rows.groups(dimension) * len(_WAYS) + way, len(dimension.labels) * len(_WAYS))
-        tables |= {hit: among(hit.holds(rows)) for hit in self.hits}
+        for hit in self.hits:
+            inside = hit.holds(rows)
+            tables[hit] = np.hstack([among(inside), among(inside & (way != _STAYS))])
         if self.offer.path:
             tables["held"] = held = np.zeros((len(values), MOST_RENEWALS))
             for at, (_, is_held) in enumerate(self.offer.path.renewals(rows, price)):
@@ -167,8 +169,9 @@ class _Exhibit:
             # Each table adds up to the whole book, which is listed with the first.
             yield from _money(sample, dimension, sums[dimension], with_whole=at == 0)
         for hit in self.hits:
-            inside = sums[hit].over([0])
+            inside, movers = sums[hit].over([0]), sums[hit].over([1])
             rise = Finding(CHECK, "hardest_hit", segment=segment_text(*hit), cells=((as_level(*hit),),), **inside.size)
+            rise = replace(rise, reveals_few=is_few(movers.people))
             yield replace(rise, estimate=float(divide(inside.change, inside.premium)), at_stake=inside.change)
         if self.offer.path:
             yield from _renewals([sums["held"].over([at]) for at in range(MOST_RENEWALS)], share)
@@ -201,10 +204,13 @@ def _histogram(bands: Sums, limits: Limits, share: Callable[..., Finding]) -> It
     for sign in (1, -1):
         for edge in (SLIGHT, NOTICEABLE):
             yield share(moved_metric(edge, sign), bands.over(change_bands.beyond(edge, sign, limits)))
-    if limits.rise is not None:
-        yield share("share_at_upper_cap", bands.over([change_bands.UPPER_CAP]))
-    if limits.fall is not None:
-        yield share("share_at_lower_cap", bands.over([change_bands.LOWER_CAP]))
+    for side, cap, band in (
+        ("upper", limits.rise, change_bands.UPPER_CAP),
+        ("lower", limits.fall, change_bands.LOWER_CAP),
+    ):
+        if cap is not None:
+            yield Finding(CHECK, f"{side}_cap", estimate=cap)
+            yield share(f"share_at_{side}_cap", bands.over([band]))
 
 
 def _money(sample: Sample, dimension: Dimension, sums: Sums, *, with_whole: bool) -> Iterator[Finding]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from evenhand.correcting.change_bands import as_percent
 from evenhand.correcting.dislocation import CHECK, NEARLY_ALL, SLIGHT, moved_metric
 from evenhand.correcting.hardest_hit import LEAST_ROWS
-from evenhand.correcting.renewals import BEFORE, MOST_RENEWALS, UNCAPPED, Limits, renewal
+from evenhand.correcting.renewals import BEFORE, MOST_RENEWALS, UNCAPPED, renewal
 from evenhand.correcting.scenarios import GAP_NAMES, NOTICEABLE, VISIBLE, width_metric
 from evenhand.documents import charts
 from evenhand.documents.blocks import Block, Cell, Chart, Grid, Number, Paragraph, Section
@@ -22,8 +22,10 @@ DEPLOYED = (
 )
 _PATH = (
     "The first renewal is at the quoted price. At each later one, every price goes as near its uncapped price as the "
-    "caps allow, and revenue is held if the correction holds it. The book stays as it is. These gaps are measured on "
-    "the rows that the correction was fitted on, so they differ from the held-out ones."
+    "caps allow, and revenue is held if the correction holds it. The book stays as it is. A rating table that keeps "
+    "within the caps by itself holds back every price that is short of its uncapped one, and may close the gaps more "
+    "slowly than this. These gaps are measured on the rows that the correction was fitted on, so they differ from the "
+    "held-out ones."
 )
 
 
@@ -47,25 +49,33 @@ class Dislocation:
         found = self.at(metric, segment)
         return found.estimate if found else None
 
-    def movement(self, limits: Limits) -> str:
+    def movement(self) -> str:
         """How many policies move. It says nothing of a size of change that a cap rules out."""
         up, down = (_policies(self.at(moved_metric(SLIGHT, sign))) for sign in (1, -1))
         said = f"Prices rise by over {SLIGHT:.0%} for {up}, and fall so for {down}."
         far = [
             f"{way} by over {NOTICEABLE:.0%} for {_policies(self.at(moved_metric(NOTICEABLE, sign)))}"
-            for way, sign, cap in (("rise", 1, limits.rise), ("fall", -1, limits.fall))
-            if cap is None or cap > NOTICEABLE
+            for way, sign, cap in (("rise", 1, self.value("upper_cap")), ("fall", -1, self.value("lower_cap")))
+            if cap is None or cap > NOTICEABLE or self.value(moved_metric(NOTICEABLE, sign)) != 0
         ]
+        if not self.of("share_still_capped") and all(
+            self.value(moved_metric(NOTICEABLE, sign)) == 0 for sign in (1, -1)
+        ):
+            return f"{said} None moves by over {NOTICEABLE:.0%}."
         return f"{said} They {', and '.join(far)}." if far else said
 
-    def at_caps(self, limits: Limits) -> str:
+    def at_caps(self) -> str:
         """Empty where there is no cap."""
         held = [
             f"{_policies(found)} at the {side} cap of {sign}{as_percent(cap or 0)}"
-            for side, sign, cap in (("upper", "+", limits.rise), ("lower", "−", limits.fall))
+            for side, sign, cap in (("upper", "+", self.value("upper_cap")), ("lower", "−", self.value("lower_cap")))
             if (found := self.at(f"share_at_{side}_cap"))
         ]
-        return f"The caps hold {', and '.join(held)}." if held else ""
+        said = f"The caps hold {', and '.join(held)}." if held else ""
+        capped = sum(self.value(f"share_at_{side}_cap") or 0 for side in ("upper", "lower"))
+        if (short := self.at("share_still_capped", renewal(1))) and (short.estimate or 0) > capped + SLIGHT:
+            said += f" They keep {_policies(short)} from the uncapped price."
+        return said
 
     def cost_of_caps(self) -> Iterator[str]:
         """What they leave of the stance's gaps, and for how long."""
@@ -105,8 +115,8 @@ class Dislocation:
             bars = [(f.where[0].label, f.estimate or 0, str(share(f.estimate))) for f in bands]
             yield Chart(caption, charts.histogram_plot(bars, "Share of policies"))
 
-    def sections(self, limits: Limits, today: str) -> list[Section]:
-        said = " ".join(filter(None, [self.at_caps(limits), self.movement(limits), *self.further()]))
+    def sections(self, today: str) -> list[Section]:
+        said = " ".join(filter(None, [self.at_caps(), self.movement(), *self.further()]))
         bands = [(f.where[0].label, share_of(f), whole(f.exposure)) for f in self.of("policy_share")]
         changes: list[Block] = [
             Paragraph(said),
@@ -116,7 +126,7 @@ class Dislocation:
         ]
         return [
             Section("Dislocation", changes),
-            Section("What the caps hold back", list(self._path())),
+            Section("What the caps hold back", list(self.path("The path over renewals"))),
             Section("Who pays more, and who less", list(self._money(today))),
         ]
 
@@ -124,13 +134,13 @@ class Dislocation:
         shown = sorted((f for f in self.of("hardest_hit") if not f.is_withheld), key=lambda f: -(f.estimate or 0))
         rows = [(f.segment or "", whole(f.exposure), _rounded(f.at_stake), share_of(f, signed=True)) for f in shown]
         note = (
-            f"Levels of one or two factors or attributes, with at least {LEAST_ROWS} policies. A segment that lies "
+            f"Levels of one or two factors or attributes, with at least {LEAST_ROWS} rises. A segment that lies "
             "mostly in those above it is passed over."
         )
         if rows:
             yield Grid(caption, ("Segment", "Exposure", "Change in premium", "As a share"), rows, [note])
 
-    def _path(self) -> Iterator[Block]:
+    def path(self, caption: str) -> Iterator[Block]:
         if not (steps := self.of("share_still_capped")):
             return
         yield from map(Paragraph, self.cost_of_caps())
@@ -140,8 +150,8 @@ class Dislocation:
             (title, *(share_of(self.at(metric, segment)) for metric in ("share_still_capped", *gaps.values())))
             for title, segment in prices.items()
         ]
-        header = ("Price", "Policies at a cap", *(f"Largest {name}" for name in gaps))
-        yield Grid("The path over renewals", header, rows, [_PATH])
+        header = ("Price", "Policies held back", *(f"Largest {name}" for name in gaps))
+        yield Grid(caption, header, rows, [_PATH])
 
     def _money(self, today: str) -> Iterator[Grid]:
         metrics = ("premium_increase", "premium_decrease", "premium_change", "relative_premium_change")

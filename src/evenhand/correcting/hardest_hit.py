@@ -13,12 +13,13 @@ from evenhand.auditing.group_sums import divisions
 from evenhand.book.columns import Labels
 from evenhand.book.portfolio import Portfolio
 from evenhand.book.sample import Sample
+from evenhand.correcting.renewals import ROUNDING
 from evenhand.engine.totals import Dimension
 from evenhand.stats.estimates import Floats, divide
 
 MOST_SEGMENTS = 8
 LEAST_ROWS, LEAST_SHARE = 30, 0.002
-"""A segment has at least so many rows, and this share of them."""
+"""At least so many rows of a segment rise, and this share of the book's."""
 LEAST_RISE = 0.001
 _FINE_BANDS, _MOST_PAIRED, _MOST_TRIED = 20, 6, 100
 
@@ -38,13 +39,13 @@ def hardest_hit(sample: Sample, present: Floats, price: Floats) -> list[Hit]:
     """By the share by which their premium rises. One that lies mostly in those before it is passed over."""
     book, weight = sample.book, sample["exposure"]
     paid, more = weight * present, weight * (price - present)
-    least = max(LEAST_ROWS, LEAST_SHARE * len(sample))
+    rising, least = price > present * (1 + ROUNDING), max(LEAST_ROWS, LEAST_SHARE * len(sample))
 
     def rises(split: Split) -> Iterator[tuple[float, float, Hit]]:
         codes = np.ravel_multi_index([sample.groups(each) for each in split], [len(each.labels) for each in split])
         money = np.bincount(codes, more)
         rise = divide(money, np.bincount(codes, paid), 0.0)
-        for at in np.flatnonzero((np.bincount(codes) >= least) & (rise >= LEAST_RISE)).tolist():
+        for at in np.flatnonzero((np.bincount(codes, rising) >= least) & (rise >= LEAST_RISE)).tolist():
             # Segments that are wholly at a cap tie, and then the one that pays most comes first.
             yield round(float(rise[at]), 6), round(float(money[at]), 2), Hit(split, at)
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from evenhand.book.sample import Sample
 from evenhand.correcting.methods.prices import PriceCorrection
 from evenhand.correcting.methods.revenue import neutral_scale
-from evenhand.correcting.scenarios import stance_gaps
+from evenhand.correcting.scenarios import or_present, stance_gaps
 from evenhand.models.like_for_like import held_out_book
 from evenhand.results.findings import Clause, Finding, Segment
 from evenhand.stats.estimates import Floats
@@ -20,6 +20,8 @@ LISTED_RENEWALS = 5
 BEFORE, UNCAPPED = (Segment.of(Clause("price", label)) for label in ("today's", "without caps"))
 ROUNDING = 1e-9
 """A price this near a cap, as a share of the last price, is at it."""
+_TABLE_SLACK = 0.001
+"""The same for a rating table that keeps within the caps by itself, since its figures may be rounded."""
 
 
 def renewal(number: int) -> Segment:
@@ -27,10 +29,11 @@ def renewal(number: int) -> Segment:
 
 
 class Limits(NamedTuple):
-    """The most that a price may fall and rise at one renewal, as shares."""
+    """The most that a price may fall and rise at one renewal, as shares, and how near to that is at it."""
 
     fall: float | None = None
     rise: float | None = None
+    slack: float = ROUNDING
 
     def bounds(self, last: Floats) -> tuple[Floats, Floats]:
         low = np.zeros_like(last) if self.fall is None else last * (1 - self.fall)
@@ -38,9 +41,8 @@ class Limits(NamedTuple):
 
     def reached(self, last: Floats, price: Floats) -> NDArray[np.intp]:
         """For each row, 1 at the upper cap, -1 at the lower, and 0 between them or with no last price."""
-        low, high = self.bounds(last)
-        is_lowest = (price <= low + ROUNDING * last) & (self.fall is not None)
-        return np.asarray(np.where(price >= high - ROUNDING * last, 1, -1 * is_lowest) * (last > 0), np.intp)
+        at_lower, at_upper = (np.abs(price - end) <= self.slack * last for end in self.bounds(last))
+        return np.asarray(np.where(at_upper, 1, -1 * (at_lower & (self.fall is not None))) * (last > 0), np.intp)
 
 
 @dataclass(frozen=True)
@@ -65,28 +67,41 @@ class Path:
         last, weight, scales = sample.rows.present, sample["exposure"], list[float]()
         price = or_present(correction.price(sample.rows), last)
         wanted, revenue = or_present(path.uncapped.price(sample.rows), last), float(weight @ price)
-        while path.limits.reached(last, price).any() and len(scales) < MOST_RENEWALS - 1:
+        is_held = path._held_at_first(last, price, wanted)
+        while is_held.any() and len(scales) < MOST_RENEWALS - 1:
             low, high = path.limits.bounds(price)
             scales.append(1.0 if correction.revenue == "none" else neutral_scale(wanted, low, high, weight, revenue))
-            last, price = price, np.clip(scales[-1] * wanted, low, high)
+            price, is_held = path._renewed(price, scales[-1] * wanted)
         # Rows outside the sample may take longer, and are too few to move the revenue.
         further = scales[-1:] or [1.0]
         return replace(path, scales=(*scales, *further * (MOST_RENEWALS - 1 - len(scales))))
 
     @property
     def limits(self) -> Limits:
-        return Limits(self.correction.max_decrease, self.correction.max_increase)
+        # A correction that does not read the present price cannot cut a price off at its cap. Its table keeps within.
+        slack = ROUNDING if self.correction.needs_price else _TABLE_SLACK
+        return Limits(self.correction.max_decrease, self.correction.max_increase, slack)
 
     def renewals(self, rows: Sample, quoted: Floats) -> Iterator[tuple[Floats, NDArray[np.bool_]]]:
-        """The prices at each renewal and which of them are at a cap, up to the first at which none is."""
-        last, price = rows.rows.present, quoted
-        wanted = or_present(self.uncapped.price(rows.rows), last)
-        for scale in (*self.scales, None):
-            is_held = self.limits.reached(last, price) != 0
-            yield price, is_held
-            if scale is None or not is_held.any():
+        """The prices at each renewal and which of them the caps hold back, up to the first at which none is."""
+        wanted = or_present(self.uncapped.price(rows.rows), rows.rows.present)
+        price, is_held = quoted, self._held_at_first(rows.rows.present, quoted, wanted)
+        yield price, is_held
+        for scale in self.scales:
+            if not is_held.any():
                 return
-            last, price = price, np.clip(scale * wanted, *self.limits.bounds(price))
+            price, is_held = self._renewed(price, scale * wanted)
+            yield price, is_held
+
+    def _held_at_first(self, present: Floats, quoted: Floats, wanted: Floats) -> NDArray[np.bool_]:
+        if self.correction.needs_price:
+            return np.asarray(self.limits.reached(present, quoted) != 0)
+        # In a table, a cap on a few policies holds back all who share their relativities.
+        return np.abs(quoted - wanted) > _TABLE_SLACK * present
+
+    def _renewed(self, last: Floats, wanted: Floats) -> tuple[Floats, NDArray[np.bool_]]:
+        price = np.clip(wanted, *self.limits.bounds(last))
+        return price, (np.abs(price - wanted) > ROUNDING * last) & (last > 0)
 
     def gaps(self, sample: Sample, model: Any) -> Iterator[Finding]:
         """The gaps of the correction's stance: today, after each of the first renewals, and without the caps."""
@@ -101,8 +116,3 @@ class Path:
                 book = held_out_book(sample, price, price)
                 measured = [(price, stance_gaps(book, self.correction.stance, model))]
             yield from (replace(gap, segment=segment) for gap in measured[-1][1])
-
-
-def or_present(price: Floats, present: Floats) -> Floats:
-    """A row that gets no price keeps its present one."""
-    return np.where(np.isnan(price), present, price)

@@ -23,11 +23,12 @@ from evenhand.errors import InputError
 from evenhand.models.coding import Term
 from evenhand.models.like_for_like import held_out_book
 from evenhand.models.terms import main_terms
-from evenhand.results.details import Details
+from evenhand.results.details import Details, optional
 from evenhand.results.findings import Finding
-from evenhand.stats.deviance import relative_change
+from evenhand.stats.deviance import deviance_change
 from evenhand.stats.disclosure import is_few
 from evenhand.stats.estimates import Floats, divide
+from evenhand.stats.lift import Pair
 
 CHECK = "comparison"
 TODAY = "today"
@@ -67,6 +68,7 @@ class Scenario:
         of_one_fit: Every row's price from a single fit, since folds blur what determines a price. None if a quote
             reads neither the attribute nor the present price, which may hold it.
         rebuilds: It sets today's tariff aside, and prices from claims.
+        is_challenger: It is the user's own, and so may have been fitted on these rows.
     """
 
     name: str
@@ -75,15 +77,17 @@ class Scenario:
     stance: str | None = None
     of_one_fit: Floats | None = None
     rebuilds: bool = False
+    is_challenger: bool = False
 
 
 @dataclass(frozen=True)
 class Description:
-    """What a result says of a scenario. A correction `serves` a stance, and a benchmark none."""
+    """What a result says of a scenario. A correction `serves` a stance, and a benchmark or `challenger` none."""
 
     serves: str | None
     needs_protected: bool
     rebuilds: bool
+    challenger: bool | None = optional()
 
 
 @dataclass(frozen=True)
@@ -153,11 +157,33 @@ def held_out(name: str, correction: PriceCorrection, sample: Sample) -> Scenario
     return Scenario(name, price, trial.needs_protected, trial.stance, of_one_fit, rebuilds)
 
 
-def measure(sample: Sample, scenario: Scenario, today: Scenario, model: Any = None) -> list[Finding]:
-    """A scenario's accuracy, revenue and fairness, and who pays more or less under it than today."""
-    # A row that a method cannot price is compared at its present price, and counted.
+def or_present(price: Floats, present: Floats) -> Floats:
+    """A row that gets no price keeps its present one."""
+    return np.where(np.isnan(price), present, price)
+
+
+def priced_book(sample: Sample, scenario: Scenario, today: Scenario) -> Portfolio:
+    """The sample at a scenario's prices."""
+    of_one_fit = today.price if scenario is today else scenario.of_one_fit
+    if of_one_fit is not None:
+        of_one_fit = or_present(of_one_fit, today.price)
+    return held_out_book(sample, or_present(scenario.price, today.price), of_one_fit)
+
+
+def paired(sample: Sample, scenario: Scenario, today: Scenario) -> Pair | None:
+    """A scenario's prices and today's, with the claims. None if there are no claims."""
+    if not sample.book.has("outcome") or sample["outcome"].sum() <= 0:
+        return None
+    price = today.price if scenario is today else or_present(scenario.price, today.price)
+    return Pair(price, today.price, sample["exposure"], sample["outcome"], sample.units)
+
+
+def measure(
+    sample: Sample, scenario: Scenario, today: Scenario, model: Any = None, book: Portfolio | None = None
+) -> list[Finding]:
+    """A scenario's accuracy, revenue and fairness, and who pays more or less. `book` is its `priced_book`, if made."""
     unpriced = np.isnan(scenario.price)
-    price, weight = np.where(unpriced, today.price, scenario.price), sample["exposure"]
+    price, weight = or_present(scenario.price, today.price), sample["exposure"]
     change = price - today.price
     noticeable = (NOTICEABLE + 1e-9) * today.price  # A price held at a cap of that size is not beyond it.
     figures = {
@@ -170,29 +196,17 @@ def measure(sample: Sample, scenario: Scenario, today: Scenario, model: Any = No
     }
     blank = Finding(CHECK, "", exposure=weight.sum(), people=sample.head_count)
     findings = [replace(blank, metric=name, estimate=float(value)) for name, value in figures.items()]
-    if sample.book.has("outcome") and sample["outcome"].sum() > 0:
-        findings += _accuracy(sample, price, today.price, blank)
-    of_one_fit = today.price if scenario is today else scenario.of_one_fit
-    if of_one_fit is not None:
-        of_one_fit = np.where(np.isnan(of_one_fit), today.price, of_one_fit)
-    book = held_out_book(sample, price, of_one_fit)
+    if pair := paired(sample, scenario, today):
+        total, (estimate, low, high) = deviance_change(pair, sample.book.outcome.deviances)
+        findings.append(replace(blank, metric="deviance", estimate=total / weight.sum()))
+        findings.append(replace(blank, metric="deviance_change", estimate=estimate, low=low, high=high))
+    book = book or priced_book(sample, scenario, today)
     findings += _fairness(book, model, blank)
-    if scenario is today or scenario.stance == "discrimination-free":
-        findings += _direct_use(book, is_blind=of_one_fit is None)
+    if scenario is today or scenario.is_challenger or scenario.stance == "discrimination-free":
+        findings += _direct_use(book, is_blind=scenario is not today and scenario.of_one_fit is None)
     if scenario is not today:
         findings += _changes(sample, change, today.price)
     return [replace(finding, check=CHECK, scenario=scenario.name) for finding in findings]
-
-
-def _accuracy(sample: Sample, price: Floats, present: Floats, blank: Finding) -> list[Finding]:
-    """Deviance once each price is brought to the level of the claims, so that a loading is no error."""
-    claims, weight, kind = sample["outcome"], sample["exposure"], sample.book.outcome
-    new, old = (kind.deviances(claims, each * claims.sum() / (weight @ each), weight) for each in (price, present))
-    estimate, low, high = relative_change(new, old)
-    return [
-        replace(blank, metric="deviance", estimate=new.sum() / weight.sum()),
-        replace(blank, metric="deviance_change", estimate=estimate, low=low, high=high),
-    ]
 
 
 def _fairness(book: Portfolio, model: Any, blank: Finding) -> list[Finding]:
@@ -305,7 +319,10 @@ def disagreement(sample: Sample, scenarios: Sequence[Scenario]) -> Finding:
 
 
 def descriptions(scenarios: Sequence[Scenario]) -> dict[str, Description]:
-    return {each.name: Description(each.stance, each.needs_protected, each.rebuilds) for each in scenarios}
+    return {
+        each.name: Description(each.stance, each.needs_protected, each.rebuilds, each.is_challenger or None)
+        for each in scenarios
+    }
 
 
 class Move(NamedTuple):

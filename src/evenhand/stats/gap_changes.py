@@ -1,0 +1,46 @@
+"""The change in a gap between two prices of the same rows."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evenhand.stats.estimates import Floats, divide
+from evenhand.stats.influence import by_unit
+from evenhand.stats.means import common_mix
+
+Span = tuple[float, float]
+_STEPS = 401
+
+
+def log_ratio_influence(
+    price: Floats, weight: Floats, sides: tuple[NDArray[np.bool_], NDArray[np.bool_]], strata: NDArray[np.intp]
+) -> tuple[float, Floats]:
+    """The log of one side's mean price over the other's, at a common mix of strata, and what each row adds to it."""
+    held = [np.bincount(strata, weight * side).astype(np.float64) for side in sides]
+    mix, logs, influence = common_mix(*held), [], []
+    for side, total in zip(sides, held, strict=True):
+        means = divide(np.bincount(strata, weight * side * price), total, 0.0)
+        mean = mix @ means
+        logs.append(np.log(mean) if mean > 0 else np.nan)
+        influence.append(divide(mix, total * mean, 0.0)[strata] * weight * side * (price - means[strata]))
+    return float(logs[0] - logs[1]), influence[0] - influence[1]
+
+
+def paired_error(new: Floats, old: Floats, units: NDArray[np.intp]) -> float:
+    """The standard error of a difference, from what each row adds to each figure."""
+    return float(np.sqrt((by_unit(units, new - old) ** 2).sum()))
+
+
+def width_change(old: Span, new: Span, shift: Span) -> Span:
+    """The least and greatest change in a gap's width, over the log ratios that three intervals allow together.
+
+    They are those of the old log ratio, of the new, and of the new less the old. For normal estimates that region
+    holds the ellipse whose shadow in any direction is an interval of the same level. So it errs on the wide side,
+    and needs no second model of the claims. A width is how far a ratio is from 1, as a share of the lower side.
+    """
+    first, last = max(old[0], new[0] - shift[1]), min(old[1], new[1] - shift[0])
+    corners = np.clip([0, -shift[0], -shift[1], new[0] - shift[0], new[1] - shift[1]], first, last)
+    before = np.concatenate([np.linspace(first, last, _STEPS), corners])
+    low, high = np.maximum(new[0], before + shift[0]), np.minimum(new[1], before + shift[1])
+    nearest, furthest = np.abs(np.clip(0, low, high)), np.maximum(np.abs(low), np.abs(high))
+    was = np.exp(np.abs(before))
+    return float((np.exp(nearest) - was).min()), float((np.exp(furthest) - was).max())
