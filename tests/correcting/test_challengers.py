@@ -86,6 +86,11 @@ def test_two_prices_cannot_share_a_name(policies):
         eh.compare(eh.Portfolio(policies, challengers={"today": "other"}, **ROLES))
 
 
+def test_a_challenger_of_zeros_is_refused(policies):
+    with pytest.raises(eh.InputError, match='"other" charges nobody'):
+        eh.compare(eh.Portfolio(policies.with_columns(other=0.0), challengers=["other"], **ROLES))
+
+
 @pytest.mark.parametrize("way", [0, 0.3, 1])
 def test_the_double_lift_is_how_far_the_claims_go_towards_the_new_price(way):
     old, new, exposure = np.array([1.0, 2, 3, 4]), np.array([2.0, 1, 6, 1]), np.array([1, 2, 1, 0.5])

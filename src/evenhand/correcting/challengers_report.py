@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from evenhand.auditing.checks.proxy import UNSUPPORTED
 from evenhand.correcting.differences import LIFT_BANDS, change_metric
-from evenhand.correcting.scenarios import DIRECT, GAP_NAMES, GAPS, Gains, beyond_noise, widest, width
+from evenhand.correcting.scenarios import DIRECT, GAP_NAMES, GAPS, Gains, beyond_noise, widens, widest, width
 from evenhand.documents import charts
 from evenhand.documents.blocks import Block, Cell, Chart, Grid, Number, Paragraph
 from evenhand.documents.numbers import BLANK, WITHHELD, between, figure, fixed, interval, share
@@ -35,8 +35,9 @@ def clear_changes(compared: Gains, name: str) -> Iterator[str]:
         yield "No stance's gap changes beyond noise."
     for metric in (DIRECT, UNSUPPORTED):
         # The proxy gap is net of these, so it could look well where they do not.
-        if found := widest(beyond_noise(compared.of(name, metric))):
-            todays = widest(compared.of(compared.today, metric))
+        found, todays = (widest(compared.of(each, metric)) for each in (name, compared.today))
+        # Where the factors do not give the price, a gap from direct use has no p-value, and must still be told.
+        if found and (beyond_noise(compared.of(name, metric)) or (todays and widens(todays, found))):
             beside = f", against {percent(width(todays))} today" if todays else ""
             yield f"Its largest {GAP_NAMES[metric]} is {percent(width(found))}{beside}."
     for change in compared.of(name, "gini_change"):
@@ -73,7 +74,8 @@ def gap_differences(compared: Gains) -> Iterator[Grid]:
 
 def _with_interval(found: Finding | None, *, decimals: int, percent: bool = True) -> tuple[Number, Number]:
     def signed(value: float) -> Number:
-        return share(value, signed=True, decimals=decimals) if percent else fixed(value, decimals, sign="+")
+        sign = "+" if round(value, decimals) else ""
+        return share(value, signed=True, decimals=decimals) if percent else fixed(value, decimals, sign=sign)
 
     if found is None or found.estimate is None:
         return WITHHELD if found and found.is_withheld else BLANK, BLANK

@@ -170,6 +170,8 @@ def _challengers(sample: Sample) -> Iterator[_Candidate]:
         return rows.challengers[name]
 
     for name, given in sample.challengers.items():
+        if not (given * sample["exposure"] > 0).any():
+            raise InputError(f'The challenger "{name}" charges nobody anything. Check its column.')
         yield Scenario(name, given, of_one_fit=given, is_challenger=True), Offer(partial(price, name))
 
 

@@ -98,6 +98,8 @@ class Comparison(Gains):
     def point(self, name: str) -> str:
         """What a summary says of a correction or a challenger."""
         moved = self.moved[name]
+        if moved.value("mean_move") == 0:
+            return f"No price changes under {name}."
         said = [f"{name.capitalize()}.", self.effect(name)]
         if self.about[name].challenger:
             said = [f'Challenger "{name}".', *challengers_report.clear_changes(self, name)]
@@ -124,7 +126,8 @@ class Comparison(Gains):
         )
         if any(f.is_withheld for f in self.findings if f.metric in GAPS.values()):
             note += " Groups whose figures are withheld are left out."
-        return Grid("Fairness and accuracy on held-out rows", header, rows, [note])
+        is_held_out = not any(about.challenger for about in self.about.values())
+        return Grid("Fairness and accuracy" + (" on held-out rows" if is_held_out else ""), header, rows, [note])
 
     def who_pays(self, names: Sequence[str]) -> Iterator[Block]:
         """The net change in money of each group and each level of a factor, under some scenarios."""

@@ -51,6 +51,8 @@ class Dislocation:
 
     def movement(self) -> str:
         """How many policies move. It says nothing of a size of change that a cap rules out."""
+        if all(self.value(moved_metric(SLIGHT, sign)) == 0 for sign in (1, -1)):
+            return f"No price moves by over {SLIGHT:.0%}."
         up, down = (_policies(self.at(moved_metric(SLIGHT, sign))) for sign in (1, -1))
         said = f"Prices rise by over {SLIGHT:.0%} for {up}, and fall so for {down}."
         far = [

@@ -273,6 +273,11 @@ def narrows(before: Finding, after: Finding) -> bool:
     return width(before) >= VISIBLE and width(after) < (1 - LEAST_GAIN) * width(before)
 
 
+def widens(before: Finding, after: Finding) -> bool:
+    """By a point or more."""
+    return width(after) > (1 + LEAST_GAIN) * width(before) + 0.01
+
+
 def beyond_noise(ratios: Sequence[Finding]) -> list[Finding]:
     """Those of one scenario's ratios of one metric that differ from 1, allowing for their number."""
     tests = len({(f.attribute, f.segment) if f.mirrored else at for at, f in enumerate(ratios)})
@@ -398,11 +403,11 @@ class Gains(Measures):
     def widened(self, name: str) -> dict[str, tuple[float, float]]:
         """The gaps of the other stances that it widens by a point or more, by metric: before and after."""
         return {
-            metric: (before, after)
+            metric: (width(before), width(after))
             for stance, metric in GAPS.items()
             if stance != self.about[name].serves
-            if (before := self.gap(self.today, stance)) is not None and (after := self.gap(name, stance)) is not None
-            if after > (1 + LEAST_GAIN) * before + 0.01
+            if (before := widest(self.of(self.today, metric))) and (after := widest(self.of(name, metric)))
+            if widens(before, after)
         }
 
     def _judged(self, name: str) -> list[str]:
