@@ -43,7 +43,8 @@ def commands():
         for command, rows, ending, target in _JOBS:
             words = command.format(f"{rows}.{ending}").split()
             job = f"`{command.replace(' {}', '')}`, {rows:,} rows of {'CSV' if ending == 'csv' else 'Parquet'}"
-            runs = partial(ours, *words), partial(theirs, *words)
+            # The first version always tried every option.
+            runs = partial(ours, *words, *(["--all"] if words[0] == "compare" else [])), partial(theirs, *words)
             yield Race(job, "the first version", *runs, _agree, target, repeats=3 if rows < 10_000 else 1)
 
 

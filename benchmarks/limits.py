@@ -80,7 +80,7 @@ def commands(book, folder):
         "audit-decisions": ["audit", *decisions],
         "regression": ["audit", file, "--price", "price", *groups, *controls, "--profile", "colorado-draft"],
         "explain": ["explain", *prices],
-        "compare": ["compare", *prices],
+        "compare": ["compare", *prices, "--all"],
         **{method: ["correct", *prices, "--method", method, *extra.get(method, ())] for method in METHODS},
         "thresholds": ["correct", *decisions, "--method", "thresholds"],
         "quote": ["quote", str(folder / METHODS[0] / "correction.json"), file],
