@@ -18,6 +18,8 @@ from benchmarks.books import FACTORS, RATED_ROLES, ROLES, fully_rated, simulate,
 from benchmarks.commands import commands
 from benchmarks.memory import data_set
 from benchmarks.primal import by_slsqp
+from benchmarks.table_books import LONG_ROLES, with_long_table
+from benchmarks.tariff_books import by_postcode
 from benchmarks.timing import Race
 from evenhand.allocation.rules import RULES
 from evenhand.stats import loss_atoms
@@ -292,6 +294,30 @@ def model_free():
         )
 
 
+def revising():
+    with tempfile.TemporaryDirectory() as folder:
+        table = Path(folder, "tariff.csv")
+        rows = by_postcode(np.random.default_rng(0), 1_000_000, postcodes=5_000, effects=(1.4, 1.0))
+        book = eh.Portfolio(with_long_table(np.random.default_rng(1), rows, table), **LONG_ROLES)
+        fix = partial(eh.DiscriminationFree, fixed=["bonus"], monotonic=["age"], max_move=0.15, decimals=3)
+
+        def agree(ours, audited):
+            revised = ours.details.revision if isinstance(ours, eh.Result) else ours.revised
+            assert set(audited.table.filter(metric="proxy_ratio")["verdict"]) == {"flagged"}
+            assert abs(revised.gaps[0].left - 1) < abs(revised.gaps[0].today - 1) / 2
+
+        for name, job in {
+            "Fitting a constrained table of 5,000 rows to 1M policies": lambda: fix().fit(book, tariff=table),
+            "The same with `correct`, which also refits on three folds and audits": lambda: eh.correct(
+                book, fix(), tariff=table
+            ),
+        }.items():
+            audit = partial(eh.audit, book, tariff=table, profile="discrimination-free")
+            yield Race(
+                f"{name}, in processor time", "their audit", job, audit, agree, 1 / 2, 1, clock=time.process_time
+            )
+
+
 def start_up():
     def agree(ours, theirs):
         assert b"audit" in ours
@@ -339,6 +365,7 @@ RACES = {
         scaling,
         bare_scan,
         model_free,
+        revising,
         start_up,
         single_quote,
         commands,

@@ -5,6 +5,7 @@ python -m benchmarks.studies [STUDY ...]
 
 import argparse
 import itertools
+import tempfile
 from collections import Counter
 from pathlib import Path
 
@@ -13,6 +14,7 @@ import polars as pl
 
 import evenhand as eh
 from benchmarks.books import REAL_BOOKS, data_folder
+from benchmarks.table_books import postcode_tariff, write_table
 from benchmarks.tariff_books import POSTCODE_ROLES, by_postcode, log_error, true_ratio
 from evenhand.book.sample import Sample
 from evenhand.documents.charts import number
@@ -231,7 +233,34 @@ def keeping(runs=20):
     print_table(["Today's tariff", "Error today", "Kept", "Rebuilt", "Gap today", "Kept", "Runs made worse"], table)
 
 
-STUDIES = {study.__name__: study for study in (insensitive, claimants, pooling_age, direct_use_subsets, keeping)}
+def revising(runs=40):
+    """How often a constrained table is nearer the true discrimination-free price than the table that went in."""
+    more = {"effects": (1.4, 1.0)}
+    books = {
+        **{f"Unaware, {size:,} postcodes": more | {"postcodes": size} for size in (250, 2_000, 20_000)},
+        **{f"Rated, {size:,} postcodes": more | {"postcodes": size, "tariff": "rated"} for size in (250, 2_000)},
+        "Redlined, 2,000 postcodes": {"surcharge": 1.4},
+        "Fair, 2,000 postcodes": more | {"tariff": "free"},
+    }
+    table = []
+    for name, options in books.items():
+        errors = []
+        for seed in range(runs):
+            rows = by_postcode(np.random.default_rng(seed), **options)
+            fix = eh.DiscriminationFree(fixed=["cover"], max_move=0.15)
+            with tempfile.TemporaryDirectory() as folder:
+                tariff = write_table(Path(folder, "tariff.csv"), *postcode_tariff(rows))
+                fix.fit(eh.Portfolio(rows, **POSTCODE_ROLES), tariff=tariff)
+            errors.append([log_error(rows, "price"), log_error(fix.transform(rows), "fair_price")])
+        today, revised = np.array(errors).T
+        counts = (revised < today - 1e-6).sum(), (abs(revised - today) <= 1e-6).sum(), (revised > today + 1e-6).sum()
+        table.append([name, f"{today.mean():.3f}", f"{revised.mean():.3f}", *map(int, counts)])
+    print_table(["Today's tariff", "Error today", "Error, revised", "Nearer", "Unchanged", "Further"], table)
+
+
+STUDIES = {
+    study.__name__: study for study in (insensitive, claimants, pooling_age, direct_use_subsets, keeping, revising)
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -7,6 +7,9 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from benchmarks.tariff_books import POSTCODE_ROLES
+
+LONG_ROLES = POSTCODE_ROLES | {"factors": ["postcode", "cover", "age", "bonus", "power"]}
 BELGIAN_ROLES = {
     "price": "premium",
     "outcome": "nclaims",
@@ -72,13 +75,26 @@ def bands(edges):
     return list(itertools.pairwise([None, *edges, None]))
 
 
-def postcode_table(rows, path):
-    """The tariff of a book from `by_postcode`, which is a rate for each postcode times one for each cover."""
+def postcode_tariff(rows):
+    """The base and the terms of a book from `by_postcode`: a rate for each postcode, times one for each cover."""
     covers = dict(zip("UVWXY", (0.75, 0.9, 1.0, 1.2, 1.6), strict=True))
     rates = rows.group_by("postcode").agg(rate=(pl.col("price") / pl.col("cover").replace_strict(covers)).first())
     rates = dict(rates.sort("postcode").rows())
     base = rates[rows["postcode"].mode().min()]
-    return write_table(path, base, {"cover": covers, "postcode": {name: rate / base for name, rate in rates.items()}})
+    return base, {"cover": covers, "postcode": {name: rate / base for name, rate in rates.items()}}
+
+
+def with_long_table(rng, rows, path):
+    """Such a book with three more factors that its claims follow, a fee and a minimum. Its table goes to `path`."""
+    base, terms = postcode_tariff(rows)
+    age, bonus, power = (rng.integers(0, levels, len(rows)) for levels in (12, 23, 8))
+    by_age, by_bonus, by_power = 0.96 ** np.arange(-4, 8), 1.03 ** np.arange(-11, 12), 1.05 ** np.arange(-3, 5)
+    terms["age"] = dict(zip(bands(list(range(23, 78, 5))), by_age, strict=True))
+    terms |= {"bonus": dict(enumerate(by_bonus)), "power": dict(enumerate(by_power))}
+    write_table(path, base, terms, fee=10.0, minimum=80.0)
+    more = pl.Series(by_age[age] * by_bonus[bonus] * by_power[power])
+    price = (pl.col("price") * more + 10).clip(80).round(2)
+    return rows.with_columns(price, pl.col("loss") * more, age=18 + 5 * age, bonus=bonus, power=power)
 
 
 def belgian(rng, rows, path, *, effect=1.0):

@@ -129,6 +129,19 @@ def test_a_constrained_discrimination_free_table_is_that_of_a_general_optimiser(
     assert_allclose(price, by_slsqp(rows, lean, asked, fee=20.0, **options), rtol=1e-5)
 
 
+def test_a_table_with_two_wide_factors_is_fitted_as_if_they_were_narrow(tariff, monkeypatch):
+    rows, rng = people(12_000), np.random.default_rng(1)
+    wide = {name: {f"{name}{at}": 1 + at / 1000 for at in range(320)} for name in ("street", "car")}
+    for name, levels in wide.items():
+        drawn = rng.integers(0, 280, len(rows)) + 40 * (rows["sex"] == "F").to_numpy()
+        rows = rows.with_columns(pl.Series(name, list(levels)).gather(drawn))
+    rows, fix = rated(tariff, rows, TERMS | wide), eh.Wasserstein(max_move=0.1, least_people=1)
+    price = fitted(fix, rows, tariff)[1]
+    monkeypatch.setattr("evenhand.correcting.methods.variables.WIDE", 1000)
+    assert_allclose(price, fitted(fix, rows, tariff)[1], rtol=1e-4)
+    assert {"street", "car"} <= {each.factor for each in fix.revised.binding}
+
+
 def test_the_actuarial_table_charges_each_group_its_claims(tariff):
     rows = rated(tariff).with_columns(loss=pl.col("price") * pl.when(sex="F").then(1.15).otherwise(1.0))
     price = fitted(eh.Multicalibration(rounds=30), rows, tariff)[1]

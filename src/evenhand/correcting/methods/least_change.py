@@ -12,14 +12,18 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from evenhand.models.coding import Codes
 from evenhand.models.design import Design
+from evenhand.models.least_squares import Equations
 from evenhand.stats.estimates import Floats
 from evenhand.stats.quadratic import Programme
 
 _FIRM, _LAX = 1e3, 1e-3
 """The cost of missing a sum that must hold, and one that need not."""
 _MOST_ROUNDS, _LONGEST_STEP = 60, 0.5
-_STALE = 0.2
+_PATIENCE, _ROUGHLY = 15, 1e-4
+"""Only many prices at the minimum take more rounds than this, and then log prices need be no more precise."""
+_STALE = 0.3
 """The curvature need only be about right, so it is found again once some log price has moved this far."""
 _DAMPING = 1e-7
 """Settles how a move is split among terms that could each make it. It slows the steps, and leaves their end alone."""
@@ -31,13 +35,16 @@ class Freedom:
 
     Attributes:
         moves: Sparse. It turns the variables into the change in the log of each relativity, and last of the base.
+        smoothed: The same, with only the mean move of some terms. The curvature takes the rest of those terms' moves
+            as independent of all else, which takes more rounds and makes each far quicker.
         bounded: Sparse rows, whose products with the variables may not exceed `bounds`.
         balanced: Dense rows, whose products with the variables are zero.
         reluctance: Of variables that could make the same move, those with more of it make less.
-        apart: So many of the first variables are of one term, and share no row of `bounded`.
+        apart: So many of the first variables share no row of `bounded`, and no policy unless they are smoothed.
     """
 
     moves: Any
+    smoothed: Any
     bounded: Any
     bounds: Floats
     balanced: Floats
@@ -71,14 +78,21 @@ class Policies:
         return np.asarray(self.exposure * self.rated / (self.exposure @ self.rated))
 
     def gram(self, weight: Floats) -> Any:
-        """The weight in each pair of levels."""
-        design, cell = self.design.cells
-        columns = [codes + block.start for codes, block in zip(design.codes, design.blocks, strict=True)]
-        indices = np.column_stack([*columns, np.full(design.rows, design.width)]).astype(np.int32)
-        roots = np.repeat(np.sqrt(np.bincount(cell, weight)), indices.shape[1])
-        starts = np.arange(0, indices.size + 1, indices.shape[1], dtype=np.int32)
-        levels = sparse.csr_array((roots, indices.ravel(), starts), shape=(design.rows, design.width + 1))
-        return levels.T @ levels
+        """The weight in each pair of levels, as a sparse matrix."""
+        found = Equations(self.design, weight)
+        few, widest, others = found.few, found.widest, found.others
+        parts = [(few, widest, found.cross), (few, others, found.beside)]
+        within = [(few, few, found.dense)]
+        if len(others):
+            parts, within = [*parts, (widest, others, found.with_widest)], [*within, (others, others, found.among)]
+        size = len(found.weights)
+        beside, whole = (sum(_placed(*part, size) for part in each) for each in (parts, within))
+        return whole + beside + beside.T + sparse.diags_array(found.weights - whole.diagonal())
+
+
+def _placed(rows: Codes, columns: Codes, block: Any, size: int) -> Any:
+    entries = sparse.coo_array(block)
+    return sparse.csr_array((entries.data, (rows[entries.row], columns[entries.col])), shape=(size, size))
 
 
 def standardised(policies: Policies, leans: Floats, asked: Floats) -> Floats:
@@ -112,7 +126,7 @@ def least_change(
     costs = np.array([_LAX if is_level_free else _FIRM, *[reach] * len(leans), *[_FIRM] * len(freedom.balanced)])
     point, stride, last = np.zeros(freedom.moves.shape[1]), 1.0, np.inf
     hessian, curved_at = None, np.full(len(asked), np.inf)
-    for _ in range(_MOST_ROUNDS):
+    for rounds in range(_MOST_ROUNDS):
         logs = policies.logs(freedom.moves @ point)
         if np.abs(logs - curved_at).max() > _STALE:
             hessian, curved_at = _curvature(policies, freedom, logs), logs
@@ -131,7 +145,7 @@ def least_change(
         ).solve()
         moved = policies.logs(freedom.moves @ step)
         length = float(np.sqrt(policies.shares @ moved**2))
-        if stride * length < precision:
+        if stride * length < (precision if rounds < _PATIENCE else max(precision, _ROUGHLY)):
             return np.asarray(freedom.moves @ (point + stride * step))
         # Prices that cross the minimum back and forth would keep the steps from shrinking.
         stride, last = stride / 2 if length > 0.9 * last else stride, length
@@ -142,5 +156,6 @@ def least_change(
 
 
 def _curvature(policies: Policies, freedom: Freedom, logs: Floats) -> Any:
-    hessian = freedom.moves.T @ policies.gram(policies.shares * np.exp(logs)) @ freedom.moves
+    gram, rest = policies.gram(policies.shares * np.exp(logs)), freedom.moves - freedom.smoothed
+    hessian = freedom.smoothed.T @ gram @ freedom.smoothed + rest.T @ sparse.diags_array(gram.diagonal()) @ rest
     return hessian + sparse.diags_array(_DAMPING * freedom.reluctance * (hessian.diagonal() + 1e-3))

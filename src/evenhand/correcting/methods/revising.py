@@ -2,37 +2,33 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy import special
 
-from evenhand.book.other_side import others
 from evenhand.book.sample import Sample
 from evenhand.correcting.methods.constraints import Limits
-from evenhand.correcting.methods.demands import Demand, OfFactors, OfGroups, group_leans, large_groups
+from evenhand.correcting.methods.demands import Demand, OfFactors, OfGroups, group_leans
 from evenhand.correcting.methods.least_change import Policies, least_change, standardised
 from evenhand.correcting.methods.revenue import neutral_scale
 from evenhand.correcting.methods.revised import Binding, Gap, Revised
+from evenhand.correcting.methods.shortfall import AT_LIMIT, fixed_terms, gaps, limits_reached
 from evenhand.correcting.methods.small_cells import SmallCells
 from evenhand.correcting.methods.starting_table import unloading
 from evenhand.correcting.methods.table_rows import TableRows
 from evenhand.correcting.methods.variables import Variables
 from evenhand.errors import InputError
-from evenhand.models import fitting
-from evenhand.models.coding import term_name
 from evenhand.models.design import Design
 from evenhand.models.interpolation import ramps
 from evenhand.models.rating_table import RatingTable
 from evenhand.stats.estimates import Floats, divide
 
-_REACHES = (25.0, 5.0, 2.0)
-"""How steeply prices may follow a lean. At the first they move up to five times as far as was asked, and at the last
-they are sure to be no further from what was asked than they are today."""
-_MOST_TRIES, _SLACK, _AT_LIMIT = 8, 1e-9, 1e-6
+_REACH, _SAFE_REACH = 25.0, 2.0
+"""How steeply prices may follow a lean. At the first they move up to about five times as far as was asked, and at the
+second they are sure to be no further from what was asked than they are today."""
+_MOST_TRIES, _SLACK = 10, 1e-9
 _BY_CHANCE = 0.01
-_LEAST_PART = 0.02
-"""A fixed factor binds if it holds this part of what the factors tell of the move that is asked."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,11 +51,12 @@ class Revision:
     precision: float
 
     def rule(self, *, is_discounted: bool) -> Revised:
-        rows, (moves, table) = self._rows, self._fitted()
+        rows, (moves, caps, table) = self._rows, self._fitted()
         logs = {term: np.log(each) for term, each in zip(table.terms, table.relativities, strict=True)}
         unread = tuple(name for name in self._protected if not _depends_on(table, name))
         read = {term: each for term, each in logs.items() if term[0].name not in unread}
         new = np.concatenate([np.zeros(0), *table.relativities])
+        left = self._gaps(np.log(np.append(new / rows.old, table.base / rows.table.base)))
         return Revised(
             tariff=table,
             old_base=rows.table.base,
@@ -69,8 +66,8 @@ class Revision:
             ramps=() if rows.source else tuple(ramps(read, rows.whole.rows)),
             is_discounted=is_discounted,
             removed=self.demand.removed if isinstance(self.demand, OfFactors) else None,
-            gaps=tuple(self._gaps(table.price(self.sample.rows))),
-            binding=tuple(self._binding(moves, table)),
+            gaps=tuple(left),
+            binding=tuple(self._binding(moves, caps, left)),
         )
 
     @property
@@ -109,7 +106,7 @@ class Revision:
             return self.limits.allow(share * moves) and self._overshoot(self._balanced(share * moves)).max() <= _SLACK
 
         low, high = (1.0, 1.0) if is_allowed(1.0) else (0.0, 1.0)
-        while high - low > _AT_LIMIT / 10:
+        while high - low > AT_LIMIT / 10:
             low, high = ((low + high) / 2, high) if is_allowed((low + high) / 2) else (low, (low + high) / 2)
         return low * moves
 
@@ -154,29 +151,30 @@ class Revision:
         """How far some price could fall beyond the lower cap, and rise beyond the upper one."""
         return np.asarray((self._rows.extremes(moves) - self.caps) * [-1, 1])
 
-    def _fitted(self) -> tuple[Floats, RatingTable]:
-        """The moves before rounding, and the table. Where rounding breaks a cap, it is fitted within narrower ones."""
-        rows, caps = self._rows, self.caps
+    def _fitted(self) -> tuple[Floats, Floats, RatingTable]:
+        """The moves before rounding, the caps that they kept to, and the table.
+
+        Where rounding takes a price beyond a cap, the table is fitted again within narrower ones.
+        """
+        rows, caps, step = self._rows, self.caps, self.limits.step or 0.0
         for tries in range(_MOST_TRIES):
             moves = self._solved(caps)
             new = self.limits.relativities(moves)
             written = self._balanced(np.append(np.log(new / rows.old), moves[-1]))
             if (over := self._overshoot(written)).max() <= _SLACK:
                 base = rows.table.base * (np.exp(written[-1]) if abs(written[-1]) > 1e-12 else 1.0)
-                return moves, rows.table.with_relativities(base, [new[block] for block in rows.blocks])
-            caps = caps + 1.5**tries * np.where(over > _SLACK, over + _SLACK, 0.0) * [1, -1]
-            if caps[0] > caps[1] or (self.revenue and not caps[0] <= self._level <= caps[1]):
+                return moves, caps, rows.table.with_relativities(base, [new[block] for block in rows.blocks])
+            # The change that would bring in the revenue, if it were the same for all, must stay within them.
+            level = self._balanced(np.zeros_like(moves))[-1]
+            narrower = caps + 2**tries * np.where(over > _SLACK, np.maximum(1.5 * over, step / 8), 0.0) * [1, -1]
+            narrower = np.array([min(narrower[0], level), max(narrower[1], level)])
+            if narrower[0] <= caps[0] and caps[1] <= narrower[1]:
                 break
-        rounded = " once the relativities are rounded" * bool(self.limits.step)
+            caps = narrower
         raise InputError(
-            f"No table keeps every price within the caps and brings in the revenue{rounded}. Widen them, or change "
-            f"--revenue{' or the rounding' * bool(rounded)}."
+            f"No table keeps every price within the caps and brings in the revenue{', once rounded' * bool(step)}. "
+            f"Widen them, or change --revenue{' or the rounding' * bool(step)}."
         )
-
-    @cached_property
-    def _level(self) -> float:
-        """The change in log price that would bring in the revenue, if it were the same for all."""
-        return round(float(self._balanced(np.zeros(len(self._rows.old) + 1))[-1]), 12)
 
     @cached_property
     def _start(self) -> Policies:
@@ -207,15 +205,22 @@ class Revision:
             return own
         freedom = self._variables.freedom(self._offset, caps, list(self._uninformative()))
         is_level_free = self.revenue is None and bool(np.isfinite(caps).any())
-        asked = start.logs(own - self._offset)
-        for reach in _REACHES:
-            moves = least_change(
-                start, freedom, self._leans, self._aim, reach, precision=self.precision, is_level_free=is_level_free
-            )
-            missed, at_first = (np.cov(each, aweights=start.shares) for each in (start.logs(moves) - asked, asked))
-            if not self._moves or missed <= at_first:
-                break
+        fit = partial(
+            least_change, start, freedom, self._leans, self._aim, precision=self.precision, is_level_free=is_level_free
+        )
+        moves = fit(_REACH)
+        if self._moves and not self._is_worthwhile(moves, start.logs(own - self._offset)):
+            moves = fit(_SAFE_REACH)
         return np.asarray(self._offset + moves)
+
+    def _is_worthwhile(self, moves: Floats, asked: Floats) -> bool:
+        """Whether some moves meet the demand, and leave log prices no further than today's from those `asked`."""
+        start = self._start
+        left, at_first = (
+            self._leans @ (start.exposure * (start.price(each) - self._aim)) for each in (moves, 0 * moves)
+        )
+        far, as_today = (np.cov(each, aweights=start.shares) for each in (start.logs(moves) - asked, asked))
+        return bool(np.linalg.norm(left) <= 0.01 * np.linalg.norm(at_first) and far <= as_today)
 
     def _uninformative(self) -> Iterator[int]:
         """Terms that tell the groups apart no better than chance. Moving them would only fit this book's people."""
@@ -233,51 +238,20 @@ class Revision:
             if not freedom or special.chdtrc(freedom, sum(scores)) > _BY_CHANCE:
                 yield at
 
-    def _gaps(self, price: Floats) -> Iterator[Gap]:
-        attribute, today = fitting.joint_attribute(self.sample.book), self._today
-        groups, is_large = self.sample.groups(attribute), large_groups(self.sample)
-        prices = today.price(np.zeros_like(self._offset)), price, self._asked(self._unloading, self._total)
-        # Small groups are left out of both sides, where they could be found by subtraction.
-        sums = np.array([np.bincount(groups, today.exposure * each, len(is_large)) for each in prices]) * is_large
-        relative = divide(sums, others(attribute, sums))
-        for group in attribute.compared:
-            if np.isfinite(ratios := divide(relative[:2, group], relative[2, group])).all():
-                yield Gap(attribute.labels[group], *ratios.tolist())
+    def _gaps(self, moves: Floats) -> list[Gap]:
+        today, asked = self._today, self._asked(self._unloading, self._total)
+        return list(gaps(self.sample, today.price(0 * moves), today.price(moves), asked))
 
-    def _binding(self, moves: Floats, table: RatingTable) -> Iterator[Binding]:
-        limits, rows = self.limits, self._rows
-        (low, high), names = limits.ends, [term_name(term) for term in table.terms]
-        at_end = (low < high) & (np.minimum(moves[:-1] - low, high - moves[:-1]) < _AT_LIMIT)
-        told = self._told()
-        for name, block, reach, part in zip(names, rows.blocks, limits.reach, told, strict=True):
-            if not reach and (part > _LEAST_PART * sum(told) or self._unloading[block].any()):
-                yield Binding("fixed", name)
-            if at_end[block].any():
-                yield Binding("max_move", name, int(at_end[block].sum()))
-        for chain in limits.chains:
-            old, new = (np.diff(each[chain.rows]) for each in (np.log(rows.old), np.log(rows.old) + moves[:-1]))
-            is_tied = np.diff(self._variables.ties[chain.term][chain.rows - rows.blocks[chain.term].start]) == 0
-            if (held := (new < _AT_LIMIT) & ~(is_tied & (old < _AT_LIMIT))).any() and told[chain.term]:
-                yield Binding("monotonic", chain.factor, int(held.sum()))
-        # Rounding leaves a table a little way inside the caps that held it.
-        near = _AT_LIMIT + (limits.step or 0.0) * len(names)
-        for name, over in zip(("max_decrease", "max_increase"), self._overshoot(moves), strict=True):
-            if over > -near and np.abs(moves[:-1]).max(initial=0) > 0:
-                yield Binding(name)
-        if (self._aim < table.minimum * (1 - _AT_LIMIT)).any():
+    def _binding(self, moves: Floats, caps: Floats, left: list[Gap]) -> Iterator[Binding]:
+        """`moves` are those before rounding, and `left` has the gaps after it."""
+        if 0 in self.limits.reach:
+            yield from fixed_terms(self._variables, self._start, self._leans, self._unloading)
+        yield from limits_reached(self._variables, moves, caps)
+        if (self._aim < self._today.minimum * (1 - AT_LIMIT)).any():
             yield Binding("minimum")
-        if limits.step:
-            unrounded = {gap.group: gap.left for gap in self._gaps(self._today.price(moves))}
-            rounded = self._gaps(table.price(self.sample.rows))
-            if any(abs(gap.left - 1) > abs(unrounded[gap.group] - 1) + 0.001 for gap in rounded):
-                yield Binding("rounding")
-
-    def _told(self) -> list[float]:
-        """For each term, the variance of the leans between its levels."""
-        start = self._start
-        squares = sum((start.sums(start.shares * lean) ** 2 for lean in self._leans), np.zeros(len(self._offset)))
-        between = divide(squares, start.sums(start.shares), 0.0)
-        return [float(between[block].sum()) for block in self._rows.blocks]
+        unrounded = self._gaps(self._balanced(moves)) if self.limits.step else left
+        if any(abs(gap.left - 1) > abs(other.left - 1) + 0.001 for gap, other in zip(left, unrounded, strict=True)):
+            yield Binding("rounding")
 
 
 def _depends_on(table: RatingTable, name: str) -> bool:

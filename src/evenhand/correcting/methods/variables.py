@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from evenhand.correcting.methods.constraints import Limits
@@ -13,6 +14,7 @@ from evenhand.correcting.methods.least_change import Freedom
 from evenhand.correcting.methods.small_cells import ALIKE, SmallCells
 from evenhand.correcting.methods.table_rows import spread
 from evenhand.models.coding import Codes, Term
+from evenhand.models.design import WIDE
 from evenhand.stats.estimates import Floats, divide
 
 _RELUCTANCE = 1000.0
@@ -59,22 +61,56 @@ class Variables:
 
     def freedom(self, offset: Floats, caps: Floats, idle: Collection[int] = ()) -> Freedom:
         """For moves on top of an `offset`, which leave some terms `idle` and keep log prices between two `caps`."""
-        limits, rows = self.limits, self.limits.rows
-        chained = {chain.term for chain in limits.chains}
-        free = [at for at, reach in enumerate(limits.reach) if reach and at not in idle]
-        # The solver is quickest with the widest term first, if no constraint joins its levels to each other.
-        free.sort(key=lambda at: (at in chained, -self.ties[at].max()))
-        columns, counts = np.full(len(offset), -1), [0]
+        rows, chained = self.limits.rows, {chain.term for chain in self.limits.chains}
+        free = [at for at, reach in enumerate(self.limits.reach) if reach and at not in idle]
+        # The solver is quickest with the widest terms first, if no constraint joins their levels to each other.
+        free.sort(key=lambda at: (at in chained, -len(np.unique(self.ties[at]))))
+        columns, counts = self._columns(free)
+        first = [at for at in free if at not in chained and (at == free[0] or counts[at] > WIDE)]
+        # After the base rate come the mean move of each smoothed term, and under caps two bounds for every term.
+        means = {at: columns[-1] + 1 + place for place, at in enumerate(first[1:])}
+        width = columns[-1] + 1 + len(means) + 2 * len(rows.blocks) * bool(np.isfinite(caps).any())
+        moves = _picking(columns, width)
+        for at, column in means.items():
+            columns[rows.blocks[at]] = column
+        smoothed = _picking(columns, width)
+        balanced = [self._shares(at, np.ones(rows.sizes[at], np.bool_)) @ (moves - smoothed) for at in means]
+        for at in free:
+            if (is_alike := self.ties[at] == ALIKE).any() and not is_alike.all():
+                balanced.append(
+                    self._shares(at, ~is_alike) @ moves - moves[[rows.grid(at).flat[is_alike.argmax()]]].toarray()[0]
+                )
+        is_crossed = np.append(np.repeat([len(term) > 1 for term in rows.table.terms], rows.sizes), False)
+        return Freedom(
+            moves,
+            smoothed,
+            *self._bounded(moves, offset, caps),
+            balanced=np.reshape(balanced, (-1, width)),
+            reluctance=np.where(is_crossed @ moves > 0, _RELUCTANCE, 1.0),
+            apart=sum(counts[at] for at in first),
+        )
+
+    def _columns(self, free: Sequence[int]) -> tuple[Codes, dict[int, int]]:
+        """The variable of each row and of the base rate, or −1 if it stays; and how many each free term has."""
+        rows, counts = self.limits.rows, dict[int, int]()
+        columns = np.full(len(rows.old) + 1, -1)
         for at in free:
             ties = np.unique(self.ties[at], return_inverse=True)[1]
             base = ties[rows.bases[at] - rows.blocks[at].start]
-            columns[rows.blocks[at]] = np.where(ties == base, -1, sum(counts) + ties - (ties > base))
-            counts.append(int(ties.max()))
-        columns[-1] = sum(counts)
-        # Under caps, each term has a variable that lies above all its moves, and one that lies below them.
-        width = sum(counts) + 1 + 2 * len(rows.blocks) * bool(np.isfinite(caps).any())
-        moves = _picking(columns, width)
-        (low, high), (lower, upper, room) = limits.ends, limits.pairs
+            columns[rows.blocks[at]] = np.where(ties == base, -1, sum(counts.values()) + ties - (ties > base))
+            counts[at] = int(ties.max())
+        columns[-1] = sum(counts.values())
+        return columns, counts
+
+    def _shares(self, at: int, among: NDArray[np.bool_]) -> Floats:
+        """The weights that give the mean move of some rows of a term."""
+        rows = self.limits.rows
+        shares = np.zeros(len(rows.old) + 1)
+        shares[rows.blocks[at]] = rows.exposure[rows.blocks[at]] * among
+        return np.asarray(shares / shares.sum())
+
+    def _bounded(self, moves: Any, offset: Floats, caps: Floats) -> tuple[Any, Floats]:
+        (low, high), (lower, upper, room) = self.limits.ends, self.limits.pairs
         parts = [
             (moves[:-1], high - offset[:-1]),
             (-moves[:-1], offset[:-1] - low),
@@ -83,10 +119,7 @@ class Variables:
         ]
         bounded, bounds = sparse.vstack([each for each, _ in parts], format="csr"), np.hstack([b for _, b in parts])
         kept = np.flatnonzero(np.isfinite(bounds) & (abs(bounded).sum(axis=1) > 0))
-        apart = counts[1] if free and free[0] not in chained else 0
-        is_crossed = np.append(np.repeat([len(term) > 1 for term in rows.table.terms], rows.sizes), False)
-        reluctance = np.where(is_crossed @ moves > 0, _RELUCTANCE, 1.0)
-        return Freedom(moves, bounded[kept], bounds[kept], self._averages(free) @ moves, reluctance, apart)
+        return bounded[kept], bounds[kept]
 
     def _within(self, cap: float, side: int, moves: Any, offset: Floats) -> tuple[Any, Floats]:
         """The least (side 0) or the greatest moves of the terms add up to no more than a cap allows."""
@@ -95,17 +128,6 @@ class Variables:
         total = sparse.csr_array(_picking(own, width).sum(axis=0)[None]) + moves[[-1]]
         bounded = sparse.vstack([moves[:-1] - _picking(np.repeat(own, sizes), width), total])
         return sign * bounded, sign * np.append(-offset[:-1], cap - offset[-1])
-
-    def _averages(self, free: Sequence[int]) -> Floats:
-        """For each term with rows that take the mean move, their move less that mean."""
-        rows = self.limits.rows
-        having = [at for at in free if (self.ties[at] == ALIKE).any() and (self.ties[at] != ALIKE).any()]
-        averages = np.zeros((len(having), len(rows.old) + 1))
-        for line, at in zip(averages, having, strict=True):
-            is_alike = self.ties[at] == ALIKE
-            exposure = rows.exposure[rows.blocks[at]] * ~is_alike
-            line[rows.blocks[at]] = is_alike / is_alike.sum() - exposure / exposure.sum()
-        return averages
 
 
 def _picking(columns: Codes, width: int) -> Any:
