@@ -161,6 +161,10 @@ def test_a_sum_insured_between_those_of_the_book_is_interpolated_and_noted():
     quotes = fix.transform(rows[[0, 0]].with_columns(cover=pl.Series([40_000, 79_000])), notes=True)
     assert quotes["fair_price"][1] / quotes["fair_price"][0] == approx(79 / 40)
     assert quotes["fair_price_note"].is_null().to_list() == [True, False]
+    # The table gives no price there, rather than another one.
+    bands = fix.rating_table().filter(factor="cover")
+    holding = [bands.filter(pl.col("from") <= value, pl.col("below") > value).height for value in (40_000, 79_000)]
+    assert holding == [1, 0]
 
 
 @pytest.mark.parametrize(("step", "power"), [(1_000, 1.0), (500, 0.25), (100, 0.6)])

@@ -238,7 +238,7 @@ def test_the_result_says_what_gap_is_left_and_what_binds(tariff):
     revision, said = result.details["revision"], " ".join(eh.summary(result).document.points)
     assert (revision["meets_stance"], revision["gaps"][0]["left"]) == (False, approx(means["F"] / means["M"]))
     assert f'"F" still pays {means["F"] / means["M"] - 1:.0%} more' in said
-    assert 'What binds: "job" is fixed, "age" is at its --max-move in 3 rows' in said
+    assert 'What binds: --fixed, on "job"; --max-move, in 5 rows of "age" and "bonus".' in said
 
 
 @pytest.mark.parametrize(

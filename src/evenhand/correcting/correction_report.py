@@ -88,7 +88,8 @@ def _kept(result: Result[Corrected]) -> Iterator[str]:
     if (removed := result.details.removed) is None:
         return
     if removed:
-        yield f"It keeps today's tariff, and takes out {listing(removed)}."
+        is_partial = result.details.revision and not result.details.revision.meets_stance
+        yield f"It keeps today's tariff, and {'aims to take' if is_partial else 'takes'} out {listing(removed)}."
     else:
         yield (
             "It keeps today's tariff, since it finds no direct use, proxy effect or unsupported loading beyond noise. "

@@ -1,6 +1,6 @@
 """The part of a correction's report that shows the revised rating table, and what its constraints leave undone."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from evenhand.correcting.correct import Corrected
@@ -9,21 +9,21 @@ from evenhand.documents.blocks import Block, Cell, Document, Grid, Number, Parag
 from evenhand.documents.numbers import figure, share
 from evenhand.models.rating_table import suffix
 from evenhand.results.result import Result
-from evenhand.wording import count, exact, listing, percent
+from evenhand.wording import count, exact, percent, quoted
 
 _MEASURE = (
     "This is the least change that gives the stance what it asks, as far as the constraints allow. Change is measured "
-    "by each policy's squared change in log price, weighted by its premium. The base rate restores the revenue. A "
+    "by about each policy's squared change in log price, weighted by its premium. The base rate restores the revenue. A "
     "price is the base times one relativity from each factor's rows, plus any fees, and then at least any minimum."
 )
 _BOUNDS = {
-    "fixed": '"{factor}" is fixed',
-    "max_move": '"{factor}" is at its --max-move in {rows}',
-    "monotonic": '"{factor}" is held monotonic in {rows}',
-    "max_increase": "the table is at --max-increase",
-    "max_decrease": "the table is at --max-decrease",
-    "minimum": "the minimum premium holds prices up",
-    "rounding": "the relativities are rounded",
+    "fixed": "--fixed, on {factors}",
+    "max_move": "--max-move, in {rows} of {factors}",
+    "monotonic": "--monotonic, in {rows} of {factors}",
+    "max_increase": "--max-increase",
+    "max_decrease": "--max-decrease",
+    "minimum": "the minimum premium",
+    "rounding": "the rounding",
 }
 
 
@@ -40,9 +40,9 @@ def with_revision(document: Document, result: Result[Corrected]) -> Document:
 
 
 def _outcome(table: RevisedTable) -> Iterator[str]:
-    bounds = listing(map(_bound, table.binding), most=6)
+    bounds = "; ".join(_bounds(table.binding))
     if table.meets_stance:
-        yield "The table does what the stance asks" + f", although {bounds}" * bool(bounds) + "."
+        yield "The table does what the stance asks." + f" It had to work around {bounds}." * bool(bounds)
         return
     widest = max(table.gaps, key=lambda gap: abs(gap.left - 1))
     yield (
@@ -59,8 +59,11 @@ def _beyond(ratio: float) -> str:
     return f"{percent(abs(ratio - 1))} {'more' if ratio > 1 else 'less'}"
 
 
-def _bound(bound: Bound) -> str:
-    return _BOUNDS[bound.constraint].format(factor=bound.factor, rows=count(bound.rows, "row"))
+def _bounds(binding: Sequence[Bound]) -> Iterator[str]:
+    for constraint, words in _BOUNDS.items():
+        if found := [bound for bound in binding if bound.constraint == constraint]:
+            factors = quoted(dict.fromkeys(bound.factor for bound in found), most=6)
+            yield words.format(factors=factors, rows=count(sum(bound.rows for bound in found), "row"))
 
 
 def _grids(table: RevisedTable) -> Iterator[Block]:

@@ -5,6 +5,7 @@ moves that is half the squared change in log price, weighted by premium. Under t
 hold, and that no constraint stops, is itself the least change that brings about its own sums.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -86,13 +87,17 @@ class Policies:
         if len(others):
             parts, within = [*parts, (widest, others, found.with_widest)], [*within, (others, others, found.among)]
         size = len(found.weights)
-        beside, whole = (sum(_placed(*part, size) for part in each) for each in (parts, within))
+        beside, whole = _placed(parts, size), _placed(within, size)
         return whole + beside + beside.T + sparse.diags_array(found.weights - whole.diagonal())
 
 
-def _placed(rows: Codes, columns: Codes, block: Any, size: int) -> Any:
-    entries = sparse.coo_array(block)
-    return sparse.csr_array((entries.data, (rows[entries.row], columns[entries.col])), shape=(size, size))
+def _placed(blocks: Sequence[tuple[Codes, Codes, Any]], size: int) -> Any:
+    """A sparse matrix with each block at its rows and columns."""
+    whole = sparse.csr_array((size, size))
+    for rows, columns, block in blocks:
+        entries = sparse.coo_array(block)
+        whole += sparse.csr_array((entries.data, (rows[entries.row], columns[entries.col])), shape=(size, size))
+    return whole
 
 
 def standardised(policies: Policies, leans: Floats, asked: Floats) -> Floats:
