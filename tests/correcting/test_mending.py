@@ -109,11 +109,12 @@ def test_the_factors_give_tariffs_of_many_forms(price):
     assert_allclose(priced["fair_price"], rows["price"], rtol=0.01)
 
 
-def test_a_minimum_premium_is_not_passed_off_as_a_table():
+def test_a_minimum_premium_is_a_row_of_the_table():
     rows = loaded().with_columns(pl.col("price").clip(330)).with_columns(loss=pl.col("price"))
     fix, priced = mended(rows, **ROLES)
-    assert fix.needs_price
-    assert_allclose(priced["fair_price"], rows["price"])
+    assert (fix.needs_price, fix.rating_table().filter(factor="(minimum)")["relativity"].item()) == (False, 330)
+    # A recovered table has seven digits.
+    assert_allclose(priced["fair_price"], rows["price"], rtol=1e-6)
 
 
 def test_a_rebuilt_price_says_first_what_accuracy_it_gives_up():

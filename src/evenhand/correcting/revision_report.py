@@ -12,9 +12,9 @@ from evenhand.results.result import Result
 from evenhand.wording import count, exact, percent, quoted
 
 _MEASURE = (
-    "This is the least change that gives the stance what it asks, as far as the constraints allow. Change is measured "
-    "by about each policy's squared change in log price, weighted by its premium. The base rate restores the revenue. A "
-    "price is the base times one relativity from each factor's rows, plus any fees, and then at least any minimum."
+    "This is the least change that gives the stance what it asks, as far as the constraints allow. The measure is "
+    "close to each policy's squared change in log price, weighted by its premium. The base rate restores the revenue. "
+    "A price is the base times one relativity from each factor's rows, plus any fees, and then at least any minimum."
 )
 _BOUNDS = {
     "fixed": "--fixed, on {factors}",

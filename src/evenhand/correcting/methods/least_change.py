@@ -93,7 +93,7 @@ class Policies:
 
 def _placed(blocks: Sequence[tuple[Codes, Codes, Any]], size: int) -> Any:
     """A sparse matrix with each block at its rows and columns."""
-    whole = sparse.csr_array((size, size))
+    whole: Any = sparse.csr_array((size, size))
     for rows, columns, block in blocks:
         entries = sparse.coo_array(block)
         whole += sparse.csr_array((entries.data, (rows[entries.row], columns[entries.col])), shape=(size, size))
