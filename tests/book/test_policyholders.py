@@ -119,3 +119,9 @@ def test_jobs_that_give_the_id_a_meaning_do_not_use_a_found_one():
     assert eh.allocate(rows, rule="egalitarian", need="age", places=5, protected=["sex"]).people.height == len(rows)
     with pytest.raises(eh.InputError, match="give --id"):
         eh.pool(eh.Portfolio(rows, **roles), person=rows["k7"][0])
+
+
+@pytest.mark.parametrize("dtype", [pl.Int128, pl.UInt128, pl.UInt64, pl.Date, pl.Float64])
+def test_an_id_may_have_any_type(dtype):
+    rows = pl.DataFrame({"price": 100.0, "group": list("aabb"), "key": pl.Series([1, 1, 2, 3]).cast(dtype)})
+    assert people(eh.Portfolio(rows, price="price", protected=["group"], id="key")) == 3

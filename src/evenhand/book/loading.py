@@ -88,7 +88,8 @@ def load(source: object, roles: Roles, reading: Reading, *, whole: bool) -> Load
 
 
 def _identifier(table: Table, position: int) -> nw.Expr:
-    if table.dtype(position).is_integer():
+    # Arrow has no integers of 128 bits.
+    if table.dtype(position).is_integer() and table.dtype(position) not in (nw.Int128, nw.UInt128):
         return nw.col(key(position))
     trimmed = table.text(position).str.strip_chars()
     return nw.when(~trimmed.str.to_lowercase().is_in(MISSING_WORDS)).then(trimmed)
