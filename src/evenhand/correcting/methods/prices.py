@@ -177,7 +177,8 @@ class PriceCorrection(Constraints, Correction):
         demand, counted = self._demand(cells.without_small_groups(sample), rows), sample.where(~cells.traceable(sample))
         with np.errstate(divide="ignore"):
             caps = np.log([self._caps.least or 0.0, self._caps.most or np.inf])
-        is_discounted = bool(given and not given.match.is_exact)
+        # A day's earned amount can be rounded by more than a cap, so it keeps its rounding as it would a discount.
+        is_discounted = bool(given and (not given.match.is_exact or sample.book.roles.earned))
         if np.isfinite(caps).any() and not is_discounted:
             # The caps are on what people pay today, which the table gives only to within rounding.
             misses = np.log(rows.table.price(rows.whole.rows) / rows.whole["price"])

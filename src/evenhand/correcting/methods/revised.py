@@ -39,7 +39,7 @@ class Revised(Rule, tag="revised", dict=True):
         averages: Each term's mean relativity, for a level that the table does not have.
         unread: Protected columns in the table that no longer move any price.
         ramps: Where the table was recovered, for numbers that lie between those of the book.
-        is_discounted: The book's prices depart from the user's table, as by discounts.
+        is_discounted: The book's prices depart from the user's table, as by discounts or rounded earned amounts.
         removed: What was found and is to go, if the stance is discrimination-free.
     """
 

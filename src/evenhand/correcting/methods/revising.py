@@ -158,7 +158,8 @@ class Revision:
         """
         rows, caps, step = self._rows, self.caps, self.limits.step or 0.0
         for tries in range(_MOST_TRIES):
-            moves = self._solved(caps)
+            # The offset must keep to the narrower caps too, since no other move can take it back.
+            moves = (replace(self, caps=caps) if tries else self)._solved()
             new = self.limits.relativities(moves)
             written = self._balanced(np.append(np.log(new / rows.old), moves[-1]))
             if (over := self._overshoot(written)).max() <= _SLACK:
@@ -195,8 +196,8 @@ class Revision:
             start, leans, self._asked(self._offset, float(start.exposure @ self._today.price(self._offset)))
         )
 
-    def _solved(self, caps: Floats) -> Floats:
-        start, rows = self._start, self._rows
+    def _solved(self) -> Floats:
+        start, rows, caps = self._start, self._rows, self.caps
         own = self._balanced(sum(self._moves, self._offset))
         least, most = rows.extremes(own)
         is_open = self.limits.allow(own) and caps[0] - _SLACK <= least and most <= caps[1] + _SLACK
