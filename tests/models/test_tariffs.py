@@ -267,3 +267,11 @@ def test_a_written_table_gives_its_corrections_prices(rated, tmp_path):
         with warnings.catch_warnings(action="ignore"):
             again = prices(tmp_path / "rating_table.csv", rows, **{"price": "premium"} if fix.needs_price else {})
         assert_allclose(again, fix.transform(rows)["fair_price"], rtol=1e-9)
+
+
+@pytest.mark.parametrize("discounted", [9, 10])
+def test_the_discounts_of_under_ten_people_are_not_summed(saved, rated, discounted):
+    price = rated["premium"] * np.where(np.arange(len(rated)) < discounted, 0.5, 1)
+    found = todays_tariff(with_tariff(book(rated, price), saved())).match
+    assert found.price_to_table == (None if discounted < 10 else round(price.sum() / rated["premium"].sum(), 4))
+    assert ("The book's premium" in str(found)) == (discounted == 10)

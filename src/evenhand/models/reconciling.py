@@ -21,6 +21,7 @@ from evenhand.models.coding import Codes, Term, size, term_codes
 from evenhand.models.rating_table import ADD, BASE, MINIMUM, RatingTable
 from evenhand.models.tariff_file import TariffFile
 from evenhand.models.terms import main_terms
+from evenhand.stats.disclosure import is_few
 from evenhand.stats.estimates import Floats, divide
 from evenhand.wording import amount, count, listing
 
@@ -44,14 +45,14 @@ class Match:
         to_the_cent: The share of rows that it gives to within a cent.
         within_rounding: The same, with whole prices that it gives to within 1, and any that it gives to within 0.1%.
         largest_miss: As a share of the table's price. It is one person's, so it is rounded up to one digit.
-        price_to_table: The book's premium over that which the table gives.
+        price_to_table: The book's premium over that which the table gives. None if it would sum a few discounts.
     """
 
     rows: int
     to_the_cent: float
     within_rounding: float
     largest_miss: float
-    price_to_table: float
+    price_to_table: float | None
 
     @property
     def is_exact(self) -> bool:
@@ -62,7 +63,9 @@ class Match:
         if self.within_rounding > self.to_the_cent:
             text += f", and to within rounding in {_share(self.within_rounding)}"
         text += f". No price is off by more than {100 * self.largest_miss:g}%."
-        return text if self.is_exact else f"{text} The book's premium is {self.price_to_table:.1%} of the table's."
+        if self.is_exact or self.price_to_table is None:
+            return text
+        return f"{text} The book's premium is {self.price_to_table:.1%} of the table's."
 
 
 def _share(share: float) -> str:
@@ -81,7 +84,8 @@ def match(book: Portfolio, table: RatingTable, check: Callable[[Rows], None] = l
         largest = max(largest, np.abs(divide(price, modelled, 2.0) - 1).max(initial=0))
     rounded = float(Context(prec=1, rounding=ROUND_CEILING).create_decimal(f"{max(largest, 1e-6):.9f}"))
     cent, near = divide(sums[1:3], sums[0], 0.0).tolist()
-    return Match(int(sums[0]), cent, near, rounded, round(float(divide(sums[3], sums[4], 0.0)), 4))
+    ratio = None if is_few(sums[0] - sums[2]) else round(float(divide(sums[3], sums[4], 0.0)), 4)
+    return Match(int(sums[0]), cent, near, rounded, ratio)
 
 
 def _batches(book: Portfolio, table: RatingTable, check: Callable[[Rows], None]) -> Iterator[tuple[Rows, Floats]]:
