@@ -13,6 +13,7 @@ from scipy import optimize
 
 import evenhand as eh
 from benchmarks.table_books import BELGIAN_ROLES, bands, belgian, by_hand, write_table
+from evenhand.reporting.writing import document
 
 AGES = bands([25, 40, 60])
 TERMS = {
@@ -304,3 +305,32 @@ def test_a_belgian_tariff_without_a_planted_proxy_hardly_moves(real, tariff):
         eh.DiscriminationFree().fit(eh.Portfolio(rows, **BELGIAN_ROLES), tariff=tariff).transform(rows)["fair_price"]
     )
     assert ((price / rows["premium"] - 1).abs() < 0.01).mean() >= 0.95
+
+
+@pytest.mark.parametrize("cap", [0.03, 0.04, 0.05])
+def test_rounding_fits_within_a_cap_that_stops_the_attribute_from_going(tariff, cap):
+    rows = rated(tariff, terms=TERMS | {"sex": {"F": 0.8, "M": 1.0}})
+    table, price = fitted(eh.DiscriminationFree(max_increase=cap, decimals=2), rows, tariff)
+    assert cap - 0.015 < (price / rows["price"].to_numpy()).max() - 1 <= cap
+    assert price.sum() == approx(rows["price"].sum(), rel=1e-9)
+    assert_allclose(table["relativity"][1:], table["relativity"][1:].round(2), rtol=1e-12)
+
+
+def test_the_rounding_of_a_small_earned_amount_does_not_narrow_the_caps(tariff):
+    rows = rated(tariff).with_columns(years=pl.when(pl.int_range(pl.len()) < 20).then(0.003).otherwise(1.0))
+    rows = rows.with_columns(earned=(pl.col("price") * pl.col("years")).round())
+    fix = eh.Wasserstein(max_increase=0.05, max_decrease=0.05)
+    _, of_rates = fitted(fix, rows, tariff, exposure="years")
+    _, of_amounts = fitted(fix, rows, tariff, exposure="years", price=None, earned="earned")
+    assert (of_amounts / rows["price"].to_numpy()).max() == approx(1.05, abs=1e-4)
+    assert_allclose(of_amounts, of_rates, rtol=1e-3)
+
+
+def test_the_report_says_that_rounding_moves_prices_and_that_quotes_have_no_discount(tariff):
+    rows = rated(tariff, effect=1.0).with_columns(pl.col("price") * np.where(np.arange(6_000) % 7, 1, 0.9))
+    result = eh.correct(eh.Portfolio(rows, **ROLES), eh.DiscriminationFree(decimals=1), tariff=tariff)
+    said = " ".join(document(result).points)
+    assert "so only the constraints or the revenue move prices" in said
+    assert "keeps today's tariff" not in said
+    assert "today it pays just that" in said
+    assert "each policy keeps today's discount, which a quote leaves out" in said

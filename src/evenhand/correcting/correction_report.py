@@ -91,10 +91,12 @@ def _kept(result: Result[Corrected]) -> Iterator[str]:
         is_partial = result.details.revision and not result.details.revision.meets_stance
         yield f"It keeps today's tariff, and {'aims to take' if is_partial else 'takes'} out {listing(removed)}."
     else:
-        yield (
-            "It keeps today's tariff, since it finds no direct use, proxy effect or unsupported loading beyond noise. "
-            "--adjust takes out the fitted proxy effect whatever the evidence."
-        )
+        nothing = "finds no direct use, proxy effect or unsupported loading beyond noise"
+        if result.details.revision and result.details.changes_prices:
+            said = f"It {nothing}, so only the constraints or the revenue move prices."
+        else:
+            said = f"It keeps today's tariff, since it {nothing}."
+        yield f"{said} --adjust takes out the fitted proxy effect whatever the evidence."
     if any(f.check == "direct_use" and f.verdict == "inconclusive" and is_gap(f) for f in result.findings):
         yield (
             "A gap between people who are alike stays, since a factor that is not named could account for it. If the "
@@ -142,6 +144,12 @@ def _table_sentence(result: Result[Corrected]) -> str:
     if not found:
         return ""
     if found.mean_error is None or found.largest_error is None:
+        given = result.details.revision and result.details.revision.tariff
+        if given and not given.is_exact:
+            return (
+                "The rating table gives the quotes exactly. In the figures here, each policy keeps today's discount, "
+                "which a quote leaves out."
+            )
         return "The rating table gives these prices exactly."
     kind = "multipliers of the present price" if found.of_present_price else "relativities"
     if any(result.settings.get(cap) is not None for cap in ("max_increase", "max_decrease")):

@@ -68,16 +68,20 @@ class Dislocation:
 
     def at_caps(self) -> str:
         """Empty where there is no cap."""
-        held = [
-            f"{_policies(found)} at the {side} cap of {sign}{as_percent(cap or 0)}"
-            for side, sign, cap in (("upper", "+", self.value("upper_cap")), ("lower", "−", self.value("lower_cap")))
+        caps = {
+            f"the {side} cap of {sign}{as_percent(self.value(f'{side}_cap') or 0)}": found
+            for side, sign in (("upper", "+"), ("lower", "−"))
             if (found := self.at(f"share_at_{side}_cap"))
-        ]
+        }
+        held = [f"{_policies(found)} at {cap}" for cap, found in caps.items()]
         said = f"The caps hold {', and '.join(held)}." if held else ""
-        capped = sum(self.value(f"share_at_{side}_cap") or 0 for side in ("upper", "lower"))
-        if (short := self.at("share_still_capped", renewal(1))) and (short.estimate or 0) > capped + SLIGHT:
-            said += f" They keep {_policies(short)} from the uncapped price."
-        return said
+        short = self.at("share_still_capped", renewal(1))
+        if not short or (short.estimate or 0) <= sum(found.estimate or 0 for found in caps.values()) + SLIGHT:
+            return said
+        if all(found.estimate == 0 for found in caps.values()):
+            # A table keeps within them before fees and at every combination of levels, so no price need reach one.
+            return f"To stay within {listing(caps)}, the table keeps {_policies(short)} from the uncapped price."
+        return f"{said} They keep {_policies(short)} from the uncapped price."
 
     def cost_of_caps(self) -> Iterator[str]:
         """What they leave of the stance's gaps, and for how long."""

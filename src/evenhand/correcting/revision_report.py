@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from evenhand.correcting.correct import Corrected
 from evenhand.correcting.revision import Bound, GapLeft, RevisedTable
+from evenhand.correcting.scenarios import VISIBLE
 from evenhand.documents.blocks import Block, Cell, Document, Grid, Number, Paragraph, Section
 from evenhand.documents.numbers import figure, share
 from evenhand.models.rating_table import suffix
@@ -45,9 +46,11 @@ def _outcome(table: RevisedTable) -> Iterator[str]:
         yield "The table does what the stance asks." + f" It had to work around {bounds}." * bool(bounds)
         return
     widest = max(table.gaps, key=lambda gap: abs(gap.left - 1))
+    is_new = abs(widest.today - 1) < VISIBLE
+    today = "it pays just that" if is_new else f"that is {_beyond(widest.today)}"
     yield (
         f'The table does not meet the stance: against the others, "{widest.group}" still pays {_beyond(widest.left)} '
-        f"than it asks, where today that is {_beyond(widest.today)}."
+        f"than it asks, where today {today}."
     )
     if bounds:
         yield f"What binds: {bounds}."
@@ -67,7 +70,7 @@ def _bounds(binding: Sequence[Bound]) -> Iterator[str]:
 
 
 def _grids(table: RevisedTable) -> Iterator[Block]:
-    if any(abs(gap.today - 1) > 0.0005 for gap in table.gaps):
+    if any(abs(gap.today - 1) > VISIBLE for gap in table.gaps):
         caption = "What each group pays beyond what the stance asks, against the others, on the fitted book"
         yield Grid(caption, ["Group", "Today", "With the new table"], list(map(_gap, table.gaps)))
     yield Grid("Rating table", ["Factor", "Level", "Today", "New", "Change"], list(map(_row, table.rows)))
