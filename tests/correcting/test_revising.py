@@ -334,3 +334,12 @@ def test_the_report_says_that_rounding_moves_prices_and_that_quotes_have_no_disc
     assert "keeps today's tariff" not in said
     assert "today it pays just that" in said
     assert "each policy keeps today's discount, which a quote leaves out" in said
+
+
+def test_a_capped_table_that_widens_the_gap_says_so(tariff):
+    """Women have a discount, and are loaded through their jobs by more than that. The caps let only the discount go."""
+    rows = rated(tariff, terms=TERMS | {"sex": {"F": 0.93, "M": 1.0}}).with_columns(loss=300.0)
+    result = eh.correct(eh.Portfolio(rows, **ROLES), eh.DiscriminationFree(max_increase=0.02), tariff=tariff)
+    women = result.details["revision"]["gaps"][0]
+    assert women["left"] > women["today"] > 1
+    assert "the widest gap is wider than under today's table" in " ".join(document(result).points)
