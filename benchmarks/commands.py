@@ -27,6 +27,7 @@ _JOBS = (
     ("correct {} --method discrimination-free", 200_000, "csv", 4),
     ("audit {} --profile uk --pdf --workbook", 200_000, "csv", 4),
     ("compare {}", 200_000, "csv", 5),
+    ("compare {} --all", 200_000, "csv", 5),
     ("quote correction.json {}", 2_000_000, "csv", 3),
 )
 """Each command, the rows and format of its book, and how many times as fast it must be."""
@@ -44,7 +45,7 @@ def commands():
             words = command.format(f"{rows}.{ending}").split()
             job = f"`{command.replace(' {}', '')}`, {rows:,} rows of {'CSV' if ending == 'csv' else 'Parquet'}"
             # The first version always tried every option.
-            runs = partial(ours, *words, *(["--all"] if words[0] == "compare" else [])), partial(theirs, *words)
+            runs = partial(ours, *words), partial(theirs, *(word for word in words if word != "--all"))
             yield Race(job, "the first version", *runs, _agree, target, repeats=3 if rows < 10_000 else 1)
 
 
