@@ -336,6 +336,15 @@ def test_the_report_says_that_rounding_moves_prices_and_that_quotes_have_no_disc
     assert "each policy keeps today's discount, which a quote leaves out" in said
 
 
+def test_a_loading_that_is_added_after_the_table_is_not_said_to_be_absent(tariff):
+    rows = rated(tariff, effect=1.0).with_columns(pl.col("price") * pl.when(sex="F").then(1.08).otherwise(1.0))
+    result = eh.correct(eh.Portfolio(rows, **ROLES), eh.DiscriminationFree(), tariff=tariff)
+    said = " ".join(document(result).points)
+    assert result.verdict == "flagged"
+    assert "beyond noise in the table itself" in said
+    assert "Direct use is flagged in what the book adds to the table's price" in said
+
+
 def test_a_capped_table_that_widens_the_gap_says_so(tariff):
     """Women have a discount, and are loaded through their jobs by more than that. The caps let only the discount go."""
     rows = rated(tariff, terms=TERMS | {"sex": {"F": 0.93, "M": 1.0}}).with_columns(loss=300.0)

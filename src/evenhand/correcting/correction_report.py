@@ -87,16 +87,24 @@ def _kept(result: Result[Corrected]) -> Iterator[str]:
     """For a correction that keeps today's tariff: what it took out, and why a quote needs more than the factors."""
     if (removed := result.details.removed) is None:
         return
+    is_loaded = _is_loaded_after_table(result)
     if removed:
         is_partial = result.details.revision and not result.details.revision.meets_stance
         yield f"It keeps today's tariff, and {'aims to take' if is_partial else 'takes'} out {listing(removed)}."
     else:
         nothing = "finds no direct use, proxy effect or unsupported loading beyond noise"
+        if is_loaded:
+            nothing += " in the table itself"
         if result.details.revision and result.details.changes_prices:
             said = f"It {nothing}, so only the constraints or the revenue move prices."
         else:
             said = f"It keeps today's tariff, since it {nothing}."
         yield f"{said} --adjust takes out the fitted proxy effect whatever the evidence."
+    if is_loaded:
+        yield (
+            "Direct use is flagged in what the book adds to the table's price or takes off it, so no table can take it "
+            "out. The figures here keep it. It goes only if you charge the table's own price, as a quote does."
+        )
     if any(f.check == "direct_use" and f.verdict == "inconclusive" and is_gap(f) for f in result.findings):
         yield (
             "A gap between people who are alike stays, since a factor that is not named could account for it. If the "
@@ -107,6 +115,14 @@ def _kept(result: Result[Corrected]) -> Iterator[str]:
             " It also reads the attribute, only to undo the loading in that price." if DIRECT_USE in removed else ""
         )
         yield f"The named factors do not give today's price exactly, so a quote needs that price.{undoing}"
+
+
+def _is_loaded_after_table(result: Result[Corrected]) -> bool:
+    """Whether direct use is left, although a given table meets the stance, since the book's prices depart from it."""
+    revision = result.details.revision
+    if not (revision and revision.meets_stance and revision.tariff and not revision.tariff.is_exact):
+        return False
+    return any(f.check == "direct_use" and f.verdict == "flagged" for f in result.findings)
 
 
 def _removed(result: Result[Corrected], particular: Sequence[Finding]) -> Iterator[str]:
