@@ -79,6 +79,10 @@ def test_a_challenger_that_differs_for_a_few_gives_nothing_of_theirs_away(polici
     shown = [f for f in result.circulated.findings if f.scenario == "other" and f.estimate]
     assert {f.metric for f in shown} == {"policy_share"}
     assert "under 10 people" in document(result).points[0]
+    # A change of zero in one group or level would tell that they are in another.
+    located = [f for f in result.circulated.findings if f.scenario == "other" and f.metric.endswith("premium_change")]
+    assert located
+    assert all(f.is_withheld for f in located)
 
 
 def test_two_prices_cannot_share_a_name(policies):

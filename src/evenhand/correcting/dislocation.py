@@ -227,6 +227,8 @@ def _money(sample: Sample, dimension: Dimension, sums: Sums, *, with_whole: bool
     movers = sums.people * np.tile(np.arange(len(_WAYS)) != _STAYS, len(atoms))
     cells = [own[:, ways].ravel() for ways in (list(_WAYS), [_RISES], [_FALLS]) for _, own in subjects]
     are_safe = np.reshape(publishable(movers, cells), (-1, len(subjects))).T
+    # Where only a few move, a change of zero in one place would tell that they are in another.
+    are_safe = are_safe & (not is_few(movers.sum()))
     for (blank, own), is_safe in zip(subjects, are_safe, strict=True):
         net, rises, falls = (sums.over(part) for part in (own.ravel(), own[:, _RISES], own[:, _FALLS]))
         if not net.policies or not (blank.cells or with_whole):
