@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evenhand.book.roles import Roles
+from evenhand.book.selecting import with_decisions
 from evenhand.engine.backends import Frame, lookup
 from evenhand.engine.planner import Planner
 from evenhand.engine.query import Query, View
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 STANDS_FOR = "stands_for"
 _EVERYONE = Dimension("everyone", nw.lit(0, nw.Int32), ("",))
+OUTCOMES = Dimension("outcome", nw.col("outcome").fill_null(2.0).cast(nw.Int32), ("no", "yes", "unknown"))
 _SIDES = ("not selected", "selected")
 _GIVE_CHANCES = "--chance-checked with each row's chance of a check"
 _PER_LOG_UNIT = 2**24
@@ -79,9 +81,7 @@ def as_forecast(book: "Portfolio") -> tuple[View, dict[str, Any]]:
 def refuse_uneven_drop(frame: Frame, roles: Roles, rows: int) -> None:
     """Stop if the rows that lack an outcome, which are to be left out, are not alike in their decision."""
     frame = frame.filter(~nw.col("decision" if roles.decision else "score").is_null())
-    frame = frame.with_columns(exposure=nw.lit(1.0))
-    if roles.threshold is not None:
-        frame = frame.with_columns(decision=(nw.col("score") >= roles.threshold).cast(nw.Float64))
+    frame = with_decisions(frame.with_columns(exposure=nw.lit(1.0)), roles.threshold)
     counts = _Counts.of(Planner(frame, "id" if roles.id else None, rows), View(), roles, _EVERYONE)
     # Who is among the top scores is settled only after rows are dropped, so there the score itself is tested.
     if cause := counts.by_score()[1] if roles.top_k else counts.by_decision():

@@ -19,35 +19,16 @@ from evenhand.book.outcomes import OutcomeKind
 from evenhand.book.overview import Overview
 from evenhand.book.partly_checked import as_forecast
 from evenhand.book.roles import Missing, Roles
+from evenhand.book.selecting import TopScores, threshold_of, with_decisions
 from evenhand.engine.backends import Frame, collect, refuse_distributed
-from evenhand.engine.histogram import least_of_top
 from evenhand.engine.planner import Planner
 from evenhand.engine.query import Query, View
 from evenhand.engine.totals import Dimension, Totals, Values
-from evenhand.errors import InputError, require
+from evenhand.errors import require
 from evenhand.io.plain import plain
 from evenhand.io.provenance import Provenance
 from evenhand.io.table import Reading, Table
-from evenhand.wording import count, exact
-
-
-class TopScores(str):
-    """The caution that says whom `top_k` selects. The `least` of their scores may be one person's."""
-
-    opening: str
-    least: float
-
-    @classmethod
-    def of(cls, top_k: float, least: float) -> Self:
-        opening = f"--top-k {exact(top_k)} selects those with"
-        caution = cls(f"{opening} a score of {exact(least)} or more.")
-        caution.opening, caution.least = opening, least
-        return caution
-
-    def roughly(self, score: float | None) -> str:
-        """The same with a score near the least, or with none."""
-        whom = "the highest scores" if score is None else f"a score of about {exact(score)} or more"
-        return f"{self.opening} {whom}."
+from evenhand.wording import count
 
 
 @dataclass(frozen=True)
@@ -228,7 +209,7 @@ class Portfolio:
         table, roles, grouping = opened.table, opened.roles, opened.grouping
         # Categories, their order and Python's own objects are lost in reading, and a model of the user's needs them.
         found = [table.find(name, "") for name in roles.grouping] if table.is_pandas else []
-        threshold, cautions = _threshold(Planner(opened.rows), opened.view, roles, opened.overview), opened.cautions
+        threshold, cautions = threshold_of(Planner(opened.rows), opened.view, roles, opened.overview), opened.cautions
         if roles.top_k is not None and threshold is not None:
             cautions.append(TopScores.of(roles.top_k, threshold))
         attributes = grouping.attributes()
@@ -248,7 +229,7 @@ class Portfolio:
             _every_attribute=attributes,
             defined_groups=grouping.defined_groups(),
             dropped=grouping.dropped(attributes) if opened.overview.rows < opened.rows_read else {},
-            _all_rows=_deciding(opened.rows, threshold),
+            _all_rows=with_decisions(opened.rows, threshold),
             _grouping=grouping,
             _cautions=tuple(cautions),
             _arguments=None if table.is_pandas else given,
@@ -379,8 +360,8 @@ class Portfolio:
         if self.roles.top_k is None:
             return other
         # Otherwise the number selected, less those of the other rows, would tell the decisions of these.
-        threshold = _threshold(other.planner, other.view, other.roles, other.overview)
-        return other._with(threshold=threshold).with_rows(_deciding(other.frame, threshold))
+        threshold = threshold_of(other.planner, other.view, other.roles, other.overview)
+        return other._with(threshold=threshold).with_rows(with_decisions(other.frame, threshold))
 
     def with_columns(self, columns: Sequence[Column]) -> Self:
         """The same book with some of its columns divided in another way, and so with other groups."""
@@ -450,18 +431,3 @@ def start_run(book: Portfolio) -> Portfolio:
 
 def _restricted(attributes: Sequence[Attribute]) -> tuple[Attribute, ...]:
     return tuple(attribute for attribute in attributes if not attribute.is_permitted)
-
-
-def _threshold(planner: Planner, view: View, roles: Roles, overview: Overview) -> float | None:
-    budget = roles.top_k
-    if budget is None or overview.score_span is None:
-        return roles.threshold
-    weight, most = (nw.col("exposure"), budget * overview.exposure) if budget < 1 else (nw.lit(1.0), budget)
-    threshold = least_of_top(planner, view, nw.col("score"), weight, overview.score_span, most)
-    if threshold is None:
-        raise InputError(f"More share the highest score than --top-k {exact(budget)} allows. Give a larger one.")
-    return threshold
-
-
-def _deciding(rows: Frame, threshold: float | None) -> Frame:
-    return rows if threshold is None else rows.with_columns(decision=(nw.col("score") >= threshold).cast(nw.Float64))

@@ -16,7 +16,7 @@ from evenhand.engine.query import Query, View
 from evenhand.engine.totals import Dimension, Totals
 from evenhand.errors import InputError
 from evenhand.io.table import Table
-from evenhand.stats.means import slope_interval
+from evenhand.stats.means import PRODUCTS, slope_interval
 from evenhand.wording import count, quoted
 
 _OUTCOMES = ("outcome", "claim_count")
@@ -141,9 +141,8 @@ def _price_on_exposure(view: View, roles: Roles, price: nw.Expr) -> Query:
     exposure = nw.col("exposure")
     # A death or a total loss ends the exposure, and the dearest risks have most, which hides how amounts rise.
     by = [Dimension("claimed", (nw.col("outcome") != 0).cast(nw.Int32), ("no", "yes"))] if roles.outcome else []
-    products = {a + b: (a, b) for a, b in (("x", "x"), ("x", "y"), ("y", "y"))}
     usable = view.narrowed((exposure > 0) & (price > 0))
-    return Query(usable, by, {"x": exposure.log(), "y": price.log()}, products=products)
+    return Query(usable, by, {"x": exposure.log(), "y": price.log()}, products=PRODUCTS)
 
 
 def refuse_mixed_up_price(logs: Totals, roles: Roles, role: str) -> None:

@@ -7,6 +7,7 @@ from evenhand.correcting import challengers_report
 from evenhand.correcting.correct_decisions import Deciding
 from evenhand.correcting.dislocation import moved_metric
 from evenhand.correcting.dislocation_report import DEPLOYED, Dislocation, money_of, rounded, share_of
+from evenhand.correcting.gains import Gains, Move
 from evenhand.correcting.scenarios import (
     DIRECT,
     GAP_NAMES,
@@ -15,8 +16,6 @@ from evenhand.correcting.scenarios import (
     VISIBLE,
     Compared,
     Description,
-    Gains,
-    Move,
 )
 from evenhand.documents import charts
 from evenhand.documents.blocks import Block, Cell, Chart, Document, Grid, Paragraph, Section

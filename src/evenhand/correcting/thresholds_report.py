@@ -7,8 +7,9 @@ from evenhand.auditing.appendix import omissions
 from evenhand.auditing.report import Additions, checks_document
 from evenhand.correcting.comparison_report import HELD_OUT, reading_attribute, starred
 from evenhand.correcting.correct_decisions import ONE_THRESHOLD, SHOWN, Thresholded
+from evenhand.correcting.gains import Measures
 from evenhand.correcting.methods.thresholds import PARITIES
-from evenhand.correcting.scenarios import Measures, width
+from evenhand.correcting.scenarios import width
 from evenhand.documents import charts
 from evenhand.documents.blocks import Block, Cell, Chart, Document, Grid, Number, Section
 from evenhand.documents.evidence import most_telling, table

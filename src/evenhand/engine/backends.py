@@ -153,11 +153,6 @@ def count_rows(frame: Frame) -> int:
     return int(summarise(frame, rows=nw.len())["rows"])
 
 
-def count_true(frame: Frame, test: nw.Expr) -> nw.Expr:
-    """How many rows of a frame meet a test. Only Polars adds up booleans, and there it spares a copy."""
-    return (test if frame.implementation.is_polars() else test.cast(nw.Int64)).sum()
-
-
 def float_text(frame: Frame, value: nw.Expr) -> nw.Expr:
     """Floats as text, with no `.0` on whole numbers. NaN becomes null."""
     text = value.fill_nan(None).cast(nw.String).str.replace_all(r"\.0$", "")

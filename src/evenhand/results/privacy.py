@@ -9,8 +9,9 @@ import narwhals as nw
 import numpy as np
 
 from evenhand.book.head_counts import People, by_score, shared_value
-from evenhand.book.portfolio import Portfolio, TopScores
+from evenhand.book.portfolio import Portfolio
 from evenhand.book.sample import Sample
+from evenhand.book.selecting import TopScores
 from evenhand.engine.histogram import Histogram
 from evenhand.engine.planner import Planner
 from evenhand.engine.query import View

@@ -86,6 +86,10 @@ def _standardise(side: Moments, mix: Floats, per_weight: Floats, spread: Floats)
     return (mix * side.mean).sum(axis=0), variance, np.where(mix > 0, side.units, 0).sum(axis=0)
 
 
+PRODUCTS = {"xx": ("x", "x"), "xy": ("x", "y"), "yy": ("y", "y")}
+"""The sums of products that `slope_interval` takes, each with its two factors."""
+
+
 def slope_interval(
     *, n: float, x: float, y: float, xx: float, xy: float, yy: float, level: float
 ) -> tuple[float, float, float] | None:

@@ -1,11 +1,10 @@
 """Weights under which the outcome says nothing of the protected attribute (Kamiran and Calders)."""
 
-import narwhals as nw
 import numpy as np
 
-from evenhand.book.partly_checked import Checking
+from evenhand.book.partly_checked import OUTCOMES, Checking
 from evenhand.book.portfolio import Portfolio
-from evenhand.engine.totals import Dimension, combined_code
+from evenhand.engine.totals import combined_code
 from evenhand.errors import InputError
 from evenhand.models import fitting
 from evenhand.stats.estimates import Floats, divide
@@ -22,7 +21,7 @@ def label_weights(book: Portfolio) -> tuple[Floats, float]:
         raise InputError("Label weights need an outcome of yes or no.")
     checking = Checking.of(book)
     checking.require_whole("Weighing the labels")
-    by = [attribute, Dimension("outcome", nw.col("outcome").fill_null(2.0).cast(nw.Int32), ("no", "yes", "unknown"))]
+    by = [attribute, OUTCOMES]
     joint = book.totals(by, weight=checking.weight).array("weight") * [1, 1, 0]
     table = divide(np.outer(joint.sum(axis=1), joint.sum(axis=0)) / joint.sum(), joint, 0.0)
     weights = table.ravel()[book.every_row(combined_code(by)).to_numpy()] * book.every_row(checking.weight).to_numpy()

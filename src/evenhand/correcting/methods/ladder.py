@@ -9,7 +9,7 @@ import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 
-from evenhand.book.partly_checked import Checking
+from evenhand.book.partly_checked import OUTCOMES, Checking
 from evenhand.book.portfolio import Portfolio
 from evenhand.engine.histogram import fine_scale
 from evenhand.engine.totals import Dimension, Totals, Values
@@ -128,10 +128,9 @@ def _cells(book: Portfolio, attribute: Dimension) -> Totals:
     checking = Checking.of(book)
     checking.require_whole("Choosing thresholds")
     score, stands_for = nw.col("score"), checking.stands_for.fill_null(0.0)
-    outcome = Dimension("outcome", nw.col("outcome").fill_null(2.0).cast(nw.Int32), ("no", "yes", "unknown"))
     sums = {"exposure": nw.col("exposure"), "weight": checking.weight, "records": nw.lit(1.0)}
     sums |= {"heads": stands_for, "squares": stands_for * stands_for}
-    by = Values(score, fine_scale(*book.overview.score_span)), outcome, attribute
+    by = Values(score, fine_scale(*book.overview.score_span)), OUTCOMES, attribute
     return book.answer(book.query(by, sums=sums, ends={"score": score}, per_holder=True))
 
 

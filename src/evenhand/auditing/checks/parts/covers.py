@@ -8,12 +8,11 @@ import narwhals as nw
 from evenhand.book.portfolio import Portfolio
 from evenhand.engine.query import Query
 from evenhand.stats.estimates import LEVEL
-from evenhand.stats.means import slope_interval
+from evenhand.stats.means import PRODUCTS, slope_interval
 
 _LEAST_SLOPE = 0.15
 """Rows with two claims give a motor book a slope of a few hundredths, which is not worth an allowance."""
 _FAR_BEYOND = 2.0
-_PAIRS = (("x", "x"), ("x", "y"), ("y", "y"))
 
 
 class CoverSize(NamedTuple):
@@ -37,8 +36,8 @@ def cover_size(book: Portfolio) -> CoverSize | None:
 def size_on_premium(book: Portfolio) -> list[Query]:
     """The sums for a regression of log claim on log premium, if claims have sizes."""
     premium, outcome = nw.col("expected"), nw.col("outcome")
-    logs, products = {"x": premium.log(), "y": outcome.log()}, {a + b: (a, b) for a, b in _PAIRS}
-    query = book.query(where=(outcome > 0) & (premium > 0), sums=logs, products=products, ends={"premium": premium})
+    logs = {"x": premium.log(), "y": outcome.log()}
+    query = book.query(where=(outcome > 0) & (premium > 0), sums=logs, products=PRODUCTS, ends={"premium": premium})
     return [query] if book.outcome.has_sizes else []
 
 
