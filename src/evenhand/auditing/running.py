@@ -1,9 +1,10 @@
 """Runs checks in step, so that all of them share each pass over the book, and judges what they find."""
 
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from typing import Any
 
-from evenhand.auditing.checks.registry import Check, Reports
+from evenhand.auditing.checks.registry import Check, Meanwhile, Reports
 from evenhand.auditing.profiles.fairness_tree import Choice
 from evenhand.auditing.profiles.loading import STANCES, load_profile
 from evenhand.book.portfolio import Portfolio
@@ -23,11 +24,12 @@ def run_checks(
 ) -> tuple[list[Finding], dict[str, str]]:
     """The findings of some checks, and the reason for each that could not run."""
     progress("Summing the book")
-    found = dict(zip(checks, book.planner.run(_in_step(checks, book)), strict=True))
-    done = {}
-    for number, check in enumerate(sorted(checks, key=lambda check: check.goes_last), 1):
-        progress(f"Check {number} of {len(checks)}: {check.name}")
-        done[check] = check.findings(book, found[check])
+    with ExitStack() as started:
+        found = dict(zip(checks, book.planner.run(_in_step(checks, book, started)), strict=True))
+        done = {}
+        for number, check in enumerate(sorted(checks, key=lambda check: check.goes_last), 1):
+            progress(f"Check {number} of {len(checks)}: {check.name}")
+            done[check] = check.findings(book, found[check])
     findings = [finding for check in checks for finding in done[check]]
     return findings, {check.name: reason for check in checks if (reason := check.obstacle(check.view_of(book)))}
 
@@ -47,7 +49,7 @@ def judged(
     return Result(command, Scope.of(book), judgement.findings, judgement, under_each, **more)
 
 
-def _in_step(checks: Sequence[Check], book: Portfolio) -> Steps[list[list[Finding] | None]]:
+def _in_step(checks: Sequence[Check], book: Portfolio, started: ExitStack) -> Steps[list[list[Finding] | None]]:
     """A follow-up pass also counts the people in the cells of all the findings, which privacy would need one for."""
     reported: list[Dimension] = []
 
@@ -65,4 +67,7 @@ def _in_step(checks: Sequence[Check], book: Portfolio) -> Steps[list[list[Findin
         if foretold := [dimension for need in needs if isinstance(need, Reports) for dimension in need.dimensions]:
             reported += foretold
             needs.append(head_count(book, people_of(book), reported))
+        for need in needs:
+            if isinstance(need, Meanwhile):
+                started.enter_context(need.work)
         yield needs

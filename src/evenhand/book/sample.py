@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 import narwhals as nw
@@ -10,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from evenhand.book.memory import Memory
+from evenhand.book.memory import Memory, cached_property
 from evenhand.book.partly_checked import STANDS_FOR, Checking
 from evenhand.book.portfolio import Portfolio
 from evenhand.book.rows import Rows

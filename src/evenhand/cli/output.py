@@ -58,14 +58,15 @@ class Output:
         from rich.console import Console
 
         from evenhand.documents.terminal import show_summary
-        from evenhand.reporting.writing import document, render, to_json
+        from evenhand.reporting.writing import document, drawing_ahead, render, to_json
 
         folder = self.out or Path(f"evenhand-{command}")
-        data = to_json(result, small_cells=self.small_cells)
-        if self.writes_report:
+        if not self.writes_report:
+            data = to_json(result, small_cells=self.small_cells)
+        else:
             wanted = {".html": True, ".pdf": self.pdf, ".xlsx": self.workbook}
-            with printing_warnings(), progress("Writing the report"):
-                report = document(result)
+            with printing_warnings(), progress("Writing the report"), drawing_ahead(report := document(result)):
+                data = to_json(result, small_cells=self.small_cells)
                 rendered = render(report, [suffix for suffix in wanted if wanted[suffix]])
                 contents: dict[str, Content | None] = {f"report{suffix}": each for suffix, each in rendered.items()}
                 contents |= {"result.json": data, **(files or {})}

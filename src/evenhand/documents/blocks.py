@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, TypeAlias
 
+from evenhand.book.memory import cached_property
 from evenhand.documents.drawing import to_svg
 from evenhand.results.findings import Verdict
 from evenhand.wording import printable

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -30,15 +31,17 @@ _STYLE = {
     "title": {"color": INK, "fontSize": 12, "anchor": "start", "frame": "group", "limit": 300},
 }
 _draw: Callable[[dict[str, Any]], str] = vega.draw
+_DRAWING = threading.Lock()
 
 
 def to_svg(spec: Mapping[str, Any]) -> str:
-    return _draw({**spec, "config": _STYLE})
+    with _DRAWING:
+        return _draw({**spec, "config": _STYLE})
 
 
 @contextmanager
 def drawing_apart() -> Iterator[None]:
-    """Draw in a second process, which starts now. It serves one caller at a time.
+    """Draw in a second process, which starts now.
 
     Vega takes a third of a second to start, and holds Python's lock as it works, so a thread could not hide that.
     """

@@ -3,13 +3,13 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
 from scipy import sparse
 
+from evenhand.book.memory import cached_property
 from evenhand.book.rows import Rows
 from evenhand.models.coding import Codes, Term, size, term_codes
 from evenhand.models.joints import Joint, packed

@@ -2,12 +2,12 @@
 
 import itertools
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import linalg, sparse
 
+from evenhand.book.memory import cached_property
 from evenhand.models.design import Design
 from evenhand.models.joints import MOST_CELLS
 from evenhand.stats.estimates import Floats

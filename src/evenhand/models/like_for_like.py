@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy import special
 
 from evenhand.book.attributes import Attribute
-from evenhand.book.memory import Memory
+from evenhand.book.memory import Memory, cached_property
 from evenhand.book.portfolio import Portfolio
 from evenhand.book.rows import Rows
 from evenhand.book.sample import Sample
@@ -38,9 +38,9 @@ _MARGIN = 2.0
 """An unnamed factor held by 85% of one side and 15% of the other fakes a gap of twice the deviation it leaves."""
 _LEAST_TESTED = 5
 _PRIOR_PEOPLE = 20
+"""A few people may be alike by chance, so their deviation is drawn to everyone's as if by this many more."""
 _HUGE = 10_000_000
 """Beside the passes over so many rows a second thread saves little time, and it adds 100 MB to the peak."""
-"""A few people may be alike by chance, so their deviation is drawn to everyone's as if by this many more."""
 
 
 class Gap(NamedTuple):

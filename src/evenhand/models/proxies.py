@@ -5,13 +5,13 @@ other side: a is of u over h, the loading is of the price over u, and b, their p
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
 
 from evenhand.book.attributes import Attribute
+from evenhand.book.memory import cached_property
 from evenhand.book.other_side import others
 from evenhand.book.sample import Sample
 from evenhand.models import fitting

@@ -4,13 +4,13 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from decimal import ROUND_CEILING, Context
-from functools import cached_property
 
 import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
+from evenhand.book.memory import cached_property
 from evenhand.book.portfolio import Portfolio
 from evenhand.book.rows import Rows
 from evenhand.book.sample import Sample

@@ -4,12 +4,11 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 
 from evenhand.book.columns import band_labels
-from evenhand.book.memory import Memory
+from evenhand.book.memory import Memory, cached_property
 from evenhand.book.portfolio import Portfolio
 from evenhand.book.sample import Sample
 from evenhand.models.coding import Codes, Coding, NumberCoding, Term, distinct, ranks, size, term_codes

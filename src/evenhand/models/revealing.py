@@ -3,12 +3,12 @@
 import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from evenhand.book.attributes import Attribute
+from evenhand.book.memory import cached_property
 from evenhand.book.sample import Sample
 from evenhand.models import fitting
 from evenhand.models.additive import Additive
@@ -155,4 +155,4 @@ def rows_at(codes: Codes, table: Floats) -> Floats:
 
 def sums_by(codes: Codes, levels: int, columns: Floats) -> Floats:
     """Levels × columns."""
-    return np.column_stack([np.bincount(codes, column, levels) for column in columns.T]).astype(np.float64)
+    return np.column_stack(list(map(Joint([codes], [levels]).sums, columns.T)))

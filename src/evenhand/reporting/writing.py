@@ -2,8 +2,9 @@
 
 import json
 import os
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 from evenhand.allocation.report import allocation_document
@@ -49,13 +50,19 @@ def to_json(result: Result, *, small_cells: bool = False) -> str:
     return json.dumps(result.to_dict(small_cells=small_cells), indent=1, allow_nan=False, default=str) + "\n"
 
 
+@contextmanager
+def drawing_ahead(report: Document) -> Iterator[None]:
+    """Ask for the charts now, so that a process that draws them need not wait for the block's other work."""
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(lambda: [chart.svg for chart in report.charts])
+        yield
+
+
 def render(report: Document, suffixes: Collection[str]) -> dict[str, Content]:
     """The content of a page, a PDF or a workbook, for each of some endings."""
     writers: dict[str, Callable[[Document], Content]] = {".html": to_html, ".pdf": to_pdf, ".xlsx": _to_workbook}
     if len(suffixes) == 1:
         return {suffix: writers[suffix](report) for suffix in suffixes}
-    for chart in report.charts:
-        _ = chart.svg  # Drawn here, so that no two threads draw it.
     # Typst works without Python's lock, so the others get on beside it.
     with ThreadPoolExecutor() as threads:
         started = {suffix: threads.submit(writers[suffix], report) for suffix in suffixes}

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
+from evenhand.book.memory import cached_property
 from evenhand.book.partly_checked import Checking
 from evenhand.book.portfolio import Portfolio
 from evenhand.book.sample import Sample

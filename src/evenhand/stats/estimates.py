@@ -36,6 +36,8 @@ class Estimates(NamedTuple):
 def divide(numerator: ArrayLike, denominator: ArrayLike, otherwise: float = np.nan) -> Floats:
     """A quotient that is `otherwise` wherever the denominator is zero."""
     top, bottom = np.asarray(numerator, float), np.asarray(denominator, float)
+    if bottom.all():  # A masked division takes several times as long.
+        return np.asarray(top / bottom)
     quotient: Floats = np.divide(
         top, bottom, out=np.full(np.broadcast(top, bottom).shape, otherwise), where=bottom != 0
     )

@@ -11,7 +11,7 @@ import numpy as np
 from evenhand.auditing.checks.parts.carriers import AT_LABEL, MAIN_SHARE, SHARES, loading_carriers, proxy_carriers
 from evenhand.auditing.checks.parts.finding_fields import against, nobody_to_compare
 from evenhand.auditing.checks.parts.predictability import predictability
-from evenhand.auditing.checks.registry import register, sampling
+from evenhand.auditing.checks.registry import Meanwhile, register, sampling
 from evenhand.book.attributes import Attribute
 from evenhand.book.portfolio import Portfolio
 from evenhand.book.sample import Sample
@@ -46,7 +46,10 @@ _METHOD = (
 
 def _prepare(book: Portfolio) -> Steps[None]:
     yield from sampling(book)
-    yield by_many_labels(book) if Sample.is_partial(book) else []
+    modelled = [attribute for attribute in book.attributes if not _plain_obstacle(book, attribute, None)]
+    jobs = [partial(fitting.group_glm, Sample.of(book), attribute) for attribute in modelled]
+    sums = by_many_labels(book) if Sample.is_partial(book) else []
+    yield [*sums, Meanwhile(book.view, fitted_ahead(book, jobs))] if jobs else sums
 
 
 def _blocks(evidence: Evidence) -> Iterator[Block]:

@@ -3,11 +3,11 @@
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from evenhand.book.memory import cached_property
 from evenhand.correcting.methods.table_rows import TableRows
 from evenhand.errors import InputError, is_between, require
 from evenhand.io.text import MISSING, fold

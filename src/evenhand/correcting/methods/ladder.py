@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 
+from evenhand.book.memory import cached_property
 from evenhand.book.partly_checked import OUTCOMES, Checking
 from evenhand.book.portfolio import Portfolio
 from evenhand.engine.histogram import fine_scale

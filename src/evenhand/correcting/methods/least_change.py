@@ -7,12 +7,12 @@ hold, and that no constraint stops, is itself the least change that brings about
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from evenhand.book.memory import cached_property
 from evenhand.models.coding import Codes
 from evenhand.models.design import Design
 from evenhand.models.least_squares import Equations

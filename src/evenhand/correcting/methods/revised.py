@@ -1,12 +1,12 @@
 """Today's rating table with new figures. It is the price: nothing is applied on top of it."""
 
 from collections.abc import Sequence
-from functools import cached_property
 
 import msgspec
 import numpy as np
 import polars as pl
 
+from evenhand.book.memory import cached_property
 from evenhand.book.rows import Rows
 from evenhand.correcting.methods.rule import Rule
 from evenhand.models.coding import UNSEEN, NumberCoding, Term, term_codes

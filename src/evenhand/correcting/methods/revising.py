@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 from scipy import special
 
+from evenhand.book.memory import cached_property
 from evenhand.book.sample import Sample
 from evenhand.correcting.methods.constraints import Limits
 from evenhand.correcting.methods.demands import Demand, OfFactors, OfGroups, group_leans

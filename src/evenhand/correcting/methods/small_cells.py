@@ -3,14 +3,13 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, TypeVar, cast
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from evenhand.book.memory import Memory
+from evenhand.book.memory import Memory, cached_property
 from evenhand.book.portfolio import Portfolio
 from evenhand.book.sample import Sample
 from evenhand.models.boosting import Trees

@@ -5,12 +5,12 @@ A vector of moves has the change in the log of each of these, and last that of t
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from evenhand.book.memory import cached_property
 from evenhand.book.sample import Sample
 from evenhand.models.coding import Codes, Term, size, term_codes
 from evenhand.models.design import Design

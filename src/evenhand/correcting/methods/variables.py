@@ -2,13 +2,13 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from evenhand.book.memory import cached_property
 from evenhand.correcting.methods.constraints import Limits
 from evenhand.correcting.methods.least_change import Freedom
 from evenhand.correcting.methods.small_cells import ALIKE, SmallCells
