@@ -80,7 +80,7 @@ def folded(frame: Frame, fold: Fold, kept: Sequence[Kept]) -> tuple[list[Table |
     def arrow() -> Iterator[Any]:
         for batch in batches(frame, size=max(min(_BATCH, _BATCH_CELLS // len(schema)), 1)):
             for (where, names), each in zip(kept, rows, strict=True):
-                each.add(batch[names] if where is None else batch[names].filter(batch[where] == 1))
+                each.add(batch[names] if where is None else batch[names].filter(batch[where]))
             summed = batch.drop(name for _, names in kept for name in names).rechunk()
             yield from summed.to_arrow(compat_level=pl.CompatLevel.newest()).to_batches()
 

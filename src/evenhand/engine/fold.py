@@ -26,6 +26,9 @@ NO_BIN = 204_800
 """The bin of a missing value, beyond every other."""
 _TINY = 1e-15
 """Sizes under this share of the largest share a bin."""
+_MOST_WAITING = 24 * 2**20
+"""The bytes of chosen rows that may wait to be folded."""
+_FEW_CELLS, _LANES = 16, 8
 
 
 class LogScale(NamedTuple):
@@ -41,10 +44,14 @@ class LogScale(NamedTuple):
     starts: tuple[int, ...] | None = None
 
     def bins(self, values: Array) -> Coded:
-        values = values - self.origin
-        steps = np.log(np.maximum(np.abs(values) / (self.largest or 1.0), _TINY))
-        steps = np.floor(steps * self.per_log_unit + (35 * self.per_log_unit + 0.5))
-        if not (values > 0).all():
+        values = values - self.origin if self.origin else values
+        steps = np.abs(values, dtype=np.float64)
+        steps /= self.largest or 1.0
+        np.log(np.maximum(steps, _TINY, out=steps), out=steps)
+        steps *= self.per_log_unit
+        steps += 35 * self.per_log_unit + 0.5
+        # The steps are positive, so making integers of them rounds them down.
+        if not values.min() > 0:
             steps = np.nan_to_num(steps * np.sign(values), nan=NO_BIN)
         codes, bins = _coded(steps.astype(np.intp))
         return codes, bins if self.starts is None else np.searchsorted(self.starts, bins, side="right")
@@ -84,22 +91,38 @@ class Spec(NamedTuple):
     most: int | None
     weights: tuple[str, ...] = ()
 
+    def columns(self, digits: Sequence[Digit]) -> list[str]:
+        """Those that it reads in the rows that it chooses."""
+        keys = [name for key in self.keys for name in [digits[at].column for at in key.digits] or [key.column]]
+        return [*keys, *self.sums, *self.ends, *self.weights, *([HOLDER] if self.per_holder else [])]
+
 
 class Fold:
-    """The tables of some specs, so far. One with more cells than it may have is None."""
+    """The tables of some specs, so far. One with more cells than it may have is None.
+
+    The rows that meet a condition may be few, as those with a claim are. So they wait until they fill a batch.
+    """
 
     def __init__(self, specs: Sequence[Spec], digits: Sequence[Digit]) -> None:
         self._specs, self._digits = specs, digits
         self._parts: list[list[Table] | None] = [[] for _ in specs]
+        self._members: dict[str | None, list[int]] = {}
+        self._reads: dict[str | None, dict[str, None]] = {}
+        for at, spec in enumerate(specs):
+            self._members.setdefault(spec.where, []).append(at)
+            self._reads.setdefault(spec.where, {}).update(dict.fromkeys(spec.columns(digits)))
+        self._waiting: dict[str, list[Any]] = {where: [] for where in self._members if where is not None}
 
     def add(self, rows: Any) -> None:
         """Take in an Arrow batch. Where there are holders, it has all the rows of each, side by side."""
-        batch = _Batch(rows, self._digits)
-        # Figures are summed before they are checked, so some may be infinite.
-        with np.errstate(all="ignore"):
-            for at, spec in enumerate(self._specs):
-                if self._parts[at] is not None:
-                    self._keep(at, batch.table(spec))
+        whole = _Batch(rows, self._digits)
+        for where in self._members:
+            if where is None or rows[where].true_count == len(rows):
+                self._fold(where, whole)
+            elif rows[where].true_count:
+                self._waiting[where].append(whole.chosen(where, list(self._reads[where]) or [where]))
+                if sum(part.nbytes for part in self._waiting[where]) > _MOST_WAITING / len(self._waiting):
+                    self._fold_waiting(where)
 
     def absorb(self, tables: Sequence[Table | None]) -> None:
         """Take in the `tables` of other rows."""
@@ -110,9 +133,23 @@ class Fold:
                 self._keep(at, table)
 
     def tables(self) -> list[Table | None]:
+        for where in self._waiting:
+            self._fold_waiting(where)
         for at in range(len(self._specs)):
             self._compact(at)
         return [None if parts is None else parts[0] if parts else ([], [], [], []) for parts in self._parts]
+
+    def _fold_waiting(self, where: str) -> None:
+        if parts := self._waiting[where]:
+            self._waiting[where] = []
+            self._fold(where, _Batch(pa.concat_batches(parts) if parts[1:] else parts[0], self._digits))
+
+    def _fold(self, where: str | None, batch: "_Batch") -> None:
+        # Figures are summed before they are checked, so some may be infinite.
+        with np.errstate(all="ignore"):
+            for at in self._members[where]:
+                if self._parts[at] is not None:
+                    self._keep(at, batch.table(self._specs[at]))
 
     def _keep(self, at: int, table: Table) -> None:
         parts = self._parts[at]
@@ -197,23 +234,29 @@ class _Rows(NamedTuple):
 
 
 class _Batch:
-    """Some rows. Each column is filtered and coded once, however many tables need it."""
+    """Some rows. Each column is coded once, however many tables need it."""
 
     def __init__(self, rows: Any, digits: Sequence[Digit]) -> None:
         self._rows, self._digits = rows, digits
         self._known: dict[Hashable, object] = {}
 
+    def chosen(self, where: str, names: Sequence[str]) -> Any:
+        """Some columns in the rows that meet a condition."""
+        # Arrow cannot pick from texts that are held as views.
+        columns = {name: self._once((name, "plain"), partial(_without_views, self._rows[name])) for name in names}
+        return pa.record_batch(columns).take(pc.indices_nonzero(self._rows[where]))
+
     def table(self, spec: Spec) -> Table:
-        where = spec.where
-        chosen = self._chosen(where)
-        length = len(self._rows) if chosen is None else len(chosen)
-        if not length:
+        if not len(self._rows):
             return [], [], [], []
-        sums, ends = ([self._column(name, where) for name in names] for names in (spec.sums, spec.ends))
-        holder = self._holders(where) if spec.per_holder else None
-        rows = _Rows(length, [self._key(key, where) for key in spec.keys], sums, ends, ends, holder)
+        # Flags are far quicker to count as they are, where nothing else is done with them.
+        is_plain = not (spec.keys or spec.per_holder or spec.products or spec.sizes)
+        sums = [self._column(name) if is_plain else self._floats(name) for name in spec.sums]
+        ends = [self._column(name, np.nan) for name in spec.ends]
+        holder = self._once(HOLDER, lambda: _holders(self._rows)) if spec.per_holder else None
+        rows = _Rows(len(self._rows), [self._key(key) for key in spec.keys], sums, ends, ends, holder)
         if spec.weights:
-            rows = rows.shared_out(np.column_stack([self._column(name, where) for name in spec.weights]))
+            rows = rows.shared_out(np.column_stack([self._floats(name) for name in spec.weights]))
         if not rows.length:
             return [], [], [], []
         if spec.per_holder:
@@ -222,79 +265,74 @@ class _Batch:
         if scale := spec.sizes:
             # A claim's size is its own, whatever part of it falls to a group.
             find = partial(scale.bins, sums[0] / weight[0] if weight else sums[0])
-            keys = [*keys, find() if spec.per_holder or weight else self._once((spec.sums[0], where, scale), find)]
+            keys = [*keys, find() if spec.per_holder or weight else self._once((spec.sums[0], scale), find)]
         sums = [*sums, *(sums[first] * sums[second] for first, second in spec.products)]
         sums += [sums[at] > 0 for at in spec.positives]
-        return reduced(
-            keys, [rows.length, *weight, *sums, *([rows.heads] if spec.heads else [])], rows.least, rows.most
-        )
-
-    def _holders(self, where: str | None) -> Array:
-        everyone = self._once(HOLDER, lambda: _holders(self._rows))
-        return self._once((HOLDER, where), lambda: self._among(everyone, where))
+        heads = rows.length if rows.holder is None and not weight else rows.heads if spec.heads else 0
+        return reduced(keys, [rows.length, *weight, *sums, *[heads] * spec.heads], rows.least, rows.most)
 
     def _once(self, what: Hashable, compute: Callable[[], T]) -> T:
         if what not in self._known:
             self._known[what] = compute()
         return cast("T", self._known[what])
 
-    def _chosen(self, where: str | None) -> Array | None:
-        """The positions of the rows that meet a condition. None if all do."""
+    def _column(self, name: str, missing: float = 0) -> Array:
+        column = self._rows[name]
+        return self._once((name, column.null_count and missing), lambda: _array(column, missing))
 
-        def find() -> Array | None:
-            meets = np.ones(0, np.bool_) if where is None else _array(self._rows[where]) != 0
-            return None if meets.all() else np.flatnonzero(meets)
+    def _floats(self, name: str) -> Array:
+        return self._once((name, "floats"), lambda: self._column(name).astype(np.float64, copy=False))
 
-        return self._once(("chosen", where), find)
-
-    def _among(self, values: Array, where: str | None) -> Array:
-        chosen = self._chosen(where)
-        return values if chosen is None else values.take(chosen)
-
-    def _column(self, name: str, where: str | None) -> Array:
-        return self._once((name, where), lambda: self._among(_array(self._rows[name]), where))
-
-    def _key(self, key: Key, where: str | None) -> Coded:
+    def _key(self, key: Key) -> Coded:
         if scale := key.scale:
-            return self._once((key, where), lambda: scale.bins(self._column(key.column, where)))
+            return self._once(key, lambda: scale.bins(self._column(key.column, np.nan)))
         if key.column:
-            codes, values = self._once(key, lambda: _distinct(self._rows[key.column]))
-            return self._among(codes, where), values
+            return self._once(key, lambda: _distinct(self._rows[key.column]))
         size = math.prod(self._digits[at].size for at in key.digits)
         # Narrow numbers are several times quicker to multiply.
         width = np.uint16 if size < 2**16 else np.intp
-        cell = self._digit(key.digits[0], where, width)
+        cell = self._digit(key.digits[0], width)
         for at in key.digits[1:]:
-            cell = cell * width(self._digits[at].size) + self._digit(at, where, width)
-        cell = cell.astype(np.intp, copy=False)
-        return (cell, np.arange(size)) if _is_dense(size, cell) else _coded(cell)
+            cell = cell * width(self._digits[at].size) + self._digit(at, width)
+        return _numbered(cell.astype(np.intp, copy=False), size)
 
-    def _digit(self, at: int, where: str | None, width: type[np.integer[Any]]) -> Array:
+    def _digit(self, at: int, width: type[np.integer[Any]]) -> Array:
         def find() -> Array:
             column, _, pooling = self._digits[at]
-            codes = self._column(column, where)
+            codes = self._column(column)
             return codes.astype(width) if pooling is None else pooling.astype(width).take(codes)
 
-        return self._once((at, where, np.dtype(width)), find)
+        return self._once((at, np.dtype(width)), find)
 
 
 def reduced(keys: Sequence[Coded], sums: Sequence[Array | int], least: Sequence[Array], most: Sequence[Array]) -> Table:
     """Add up rows by their keys. The first of the sums is positive, or is the number of rows, to count them."""
     if not keys:
-        added: list[Array] = [np.array([np.sum(values)], np.float64) for values in sums]
-        lowest, highest = ([np.array([f.reduce(v)]) for v in side] for f, side in ((np.fmin, least), (np.fmax, most)))
+        added: list[Array] = [np.array([_total(values)], np.float64) for values in sums]
+        lowest, highest = (
+            [np.array([f.reduce(v)], np.float64) for v in side] for f, side in ((np.fmin, least), (np.fmax, most))
+        )
         return [], added, lowest, highest
     cell, size, keys_at = _cells(keys)
+    lanes = _LANES if size <= _FEW_CELLS and len(sums) > 2 else 1
+    # Each addition to a slot must wait for the last, so a few cells get several slots each.
+    slot = cell + np.resize(np.arange(lanes * 1024) % lanes * size, len(cell)) if lanes > 1 else cell
     # One column may be asked for under two names.
-    columns = {id(values): values for values in sums}
-    counted = {at: np.bincount(cell, None if isinstance(each, int) else each, size) for at, each in columns.items()}
-    added = [counted[id(values)] for values in sums]
-    held = np.flatnonzero(added[0])
+    counted = {id(values): np.zeros(size * lanes) for values in sums}
+    for at, values in {id(values): values for values in sums}.items():
+        np.add.at(counted[at], slot, 1.0 if isinstance(values, int) else values.astype(np.float64, copy=False))
+    added = [counted[id(values)].reshape(lanes, size).sum(axis=0) for values in sums]
+    held = np.flatnonzero(added[0] != 0)
     lowest, highest = (
         [_extreme(extreme, cell, values, size)[held] for values in side]
         for extreme, side in ((np.fmin, least), (np.fmax, most))
     )
-    return keys_at(held), [values[held].astype(np.float64, copy=False) for values in added], lowest, highest
+    return keys_at(held), [values[held] for values in added], lowest, highest
+
+
+def _total(values: Array | int) -> float:
+    is_flags = not isinstance(values, int) and values.dtype == np.bool_
+    return float(np.count_nonzero(values) if is_flags else np.sum(values, dtype=np.float64))
 
 
 def _cells(keys: Sequence[Coded]) -> tuple[Array, int, Callable[[Array], list[Array]]]:
@@ -302,14 +340,18 @@ def _cells(keys: Sequence[Coded]) -> tuple[Array, int, Callable[[Array], list[Ar
     *leading, (codes, values) = keys
     if not leading:
         return codes, len(values), lambda cells: [values[cells]]
-    outer, _, keys_at = _cells(leading)
-    cell, numbers = _coded(outer * np.intp(len(values)) + codes)
+    outer, size, keys_at = _cells(leading)
+    cell, numbers = _numbered(outer * np.intp(len(values)) + codes, size * len(values))
 
     def both(cells: Array) -> list[Array]:
         first, last = np.divmod(numbers[cells], len(values))
         return [*keys_at(first), values[last]]
 
     return cell, len(numbers), both
+
+
+def _numbered(cell: Array, size: int) -> Coded:
+    return (cell, np.arange(size)) if _is_dense(size, cell) else _coded(cell)
 
 
 def _coded(keys: Array) -> Coded:
@@ -341,18 +383,34 @@ def _distinct(column: Any) -> Coded:
 
 def _holders(rows: Any) -> Array:
     column = rows[HOLDER]
-    return np.append(0, np.cumsum(_array(pc.not_equal(column[1:], column[:-1]).cast(pa.int8()))))
+    return np.append(0, np.cumsum(_array(pc.not_equal(column[1:], column[:-1]))))
 
 
 def _extreme(function: np.ufunc, cell: Array, values: Array, size: int) -> Array:
     found = np.full(size, np.nan)
-    function.at(found, cell, values)
+    function.at(found, cell, values.astype(np.float64, copy=False))
     return found
 
 
-def _array(column: Any) -> Array:
-    """A column with no nulls, as it lies in memory. PyArrow's own `to_numpy` would import pandas."""
-    return np.from_dlpack(column) if len(column) else np.zeros(0, np.int8)
+def _without_views(column: Any) -> Any:
+    return column.cast(pa.large_string()) if pa.types.is_string_view(column.type) else column
+
+
+def _array(column: Any, missing: float = 0) -> Array:
+    """Numbers or flags as they lie in memory. PyArrow's own `to_numpy` would import pandas."""
+    if not len(column):
+        return np.zeros(0, np.int8)
+    is_flags = pa.types.is_boolean(column.type)
+    if not is_flags and not pa.types.is_integer(column.type):
+        column = column.cast(pa.float64(), safe=False)
+    known, data = column.buffers()
+    start, end = column.offset, column.offset + len(column)
+
+    def bits(buffer: Any) -> Array:
+        return np.unpackbits(np.frombuffer(buffer, np.uint8), count=end, bitorder="little")[start:].view(np.bool_)
+
+    values = bits(data) if is_flags else np.frombuffer(data, str(column.type), end)[start:]
+    return np.where(bits(known), values, missing) if column.null_count else values
 
 
 def _length(table: Table) -> int:

@@ -33,7 +33,7 @@ def read(
 
 
 class _Plan:
-    """Names each distinct expression as a column. The fold takes no nulls, so they are filled here."""
+    """Names each distinct expression as a column."""
 
     def __init__(self, *, has_holders: bool) -> None:
         self.digits: list[Digit] = []
@@ -47,19 +47,19 @@ class _Plan:
         return Spec(
             keys=tuple(self._key(view, word) for word in _words(query)),
             where=self._where(view),
-            sums=tuple(self._number(view, value, 0.0) for value in query.sums.values()),
-            ends=tuple(self._number(view, value, math.nan) for value in query.ends.values()),
+            sums=tuple(self._column(view, value) for value in query.sums.values()),
+            ends=tuple(self._column(view, value) for value in query.ends.values()),
             per_holder=query.per_holder and self._has_holders,
             products=tuple((at(first), at(second)) for first, second in query.products.values()),
             positives=tuple(map(at, query.positives.values())),
             sizes=query.sizes,
             heads=query.heads,
             most=query.most,
-            weights=tuple(self._number(view, each, 0.0) for each in (query.weighted.weights if query.weighted else ())),
+            weights=tuple(self._column(view, each) for each in (query.weighted.weights if query.weighted else ())),
         )
 
     def kept(self, fetch: Fetch) -> tuple[str | None, list[str]]:
-        columns = [self._column(fetch.view, name, value) for name, value in fetch.columns.items()]
+        columns = [self._column(fetch.view, value, name) for name, value in fetch.columns.items()]
         return self._where(fetch.view), columns
 
     def select(self, frame: Frame, holder: str | None) -> Frame:
@@ -79,9 +79,10 @@ class _Plan:
 
     def _key(self, view: View, word: Sequence[Any]) -> Key:
         if isinstance(values := word[0], Values):
-            if values.is_text:
-                return Key(column=self._column(view, "text", values.value.fill_null("")))
-            return Key(column=self._number(view, values.value, math.nan), scale=values.scale)
+            if values.scale:
+                return Key(column=self._column(view, values.value), scale=values.scale)
+            listed = values.value.fill_null("") if values.is_text else values.value.cast(nw.Float64).fill_null(math.nan)
+            return Key(column=self._column(view, listed))
         return Key(digits=tuple(self._digit(view, dimension) for dimension in word))
 
     def _digit(self, view: View, dimension: Dimension) -> int:
@@ -89,18 +90,15 @@ class _Plan:
         if known not in self._positions:
             self._positions[known] = len(self.digits)
             pooling = np.array(dimension.pooling, np.int32) if dimension.pooling else None
-            column = self._column(view, "code", dimension.code.cast(nw.Int32).fill_null(0))
+            column = self._column(view, dimension.code)
             self.digits.append(Digit(column, len(dimension.labels), pooling))
         return self._positions[known]
 
     def _where(self, view: View) -> str | None:
-        return None if view.where is None else self._column(view, "where", view.where.cast(nw.Int8).fill_null(0))
+        return None if view.where is None else self._column(view, view.where)
 
-    def _number(self, view: View, value: nw.Expr, missing: float) -> str:
-        return self._column(view, "number", value.cast(nw.Float64).fill_null(missing))
-
-    def _column(self, view: View, kind: str, value: nw.Expr) -> str:
-        known = view.changes, kind, identity(value)
+    def _column(self, view: View, value: nw.Expr, fetched_as: str = "") -> str:
+        known = view.changes, fetched_as, identity(value)
         if known not in self._names:
             self._names[known] = name = f"output{len(self._names)}"
             self._outputs.setdefault(view.changes, (view, {}))[1][name] = value

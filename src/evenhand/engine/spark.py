@@ -101,13 +101,11 @@ def folded(
         return pa.record_batch({"parcel": [pickle.dumps(content)]})
 
     def of_partition(parts: Iterator[Any]) -> Iterator[Any]:
-        import pyarrow.compute as pc
-
         sums = copy.deepcopy(empty)
         for part in whole_holders(parts) if has_holders else parts:
             sums.add(part)
             for at, (where, names) in enumerate(kept):
-                yield parcel((at, (part if where is None else part.filter(pc.field(where) == 1)).select(names)))
+                yield parcel((at, (part if where is None else part.filter(part[where])).select(names)))
         yield parcel((None, sums.tables()))
 
     def added(parts: Iterator[Any]) -> Iterator[Any]:

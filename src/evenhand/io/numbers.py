@@ -123,7 +123,8 @@ def read_numbers(
     for at, role in roles.items():
         dtype = table.dtype(at)
         if dtype.is_numeric() or (dtype == nw.Boolean and at in required):
-            numbers[at] = nw.col(key(at)).cast(nw.Float64).fill_nan(None)
+            number = nw.col(key(at)).cast(nw.Float64)
+            numbers[at] = number.fill_nan(None) if dtype.is_float() else number
         elif dtype.is_nested() or dtype in (nw.Binary, nw.Object, nw.Duration):
             raise InputError(f'Column "{table.names[at]}" ({role}) holds {dtype}. Give numbers or text.')
         else:
