@@ -11,6 +11,7 @@ import pytest
 from polars.testing import assert_frame_equal
 from pyspark import cloudpickle
 
+from evenhand.book.columns import banded
 from evenhand.engine import backends, fold, partition
 from evenhand.engine.fold import LogScale
 from evenhand.engine.planner import Planner, together
@@ -40,6 +41,7 @@ def planner(request, monkeypatch):
     """Batches and piles are made tiny, so that tables are merged and holders straddle batches."""
     monkeypatch.setattr(backends, "_BATCH", 170)
     monkeypatch.setattr(backends, "_MOST_UNCOPIED", 4)
+    monkeypatch.setattr(fold, "_MOST_WAITING", 20_000)
     monkeypatch.setattr(partition, "ROWS_TO_SORT", 700)
     source = ROWS.lazy() if request.param == "polars" else duckdb.from_arrow(ROWS.to_arrow())
     return Planner(nw.from_native(source), "id", _SIZE)
@@ -69,6 +71,26 @@ def test_distinct_values_and_their_ends(planner):
     assert_table(planner.answer(query), expected, ["text", "a", "x"])
     assert planner.answer_if_small(Query(View(), [Values(W)], most=_SIZE - 1)) is None
     assert planner.answer_if_small(Query(View(), [Values(W)], most=_SIZE)).sizes == (_SIZE,)
+
+
+@pytest.mark.parametrize("late", ["north", "nortH", "a label too long to lie inlinE", None])
+def test_a_text_that_first_comes_late_is_listed(late):
+    texts = (
+        pl.Series(["north", "a label too long to lie inline"]).gather(np.arange(5_000) % 2).append(pl.Series([late]))
+    )
+    rows = pl.DataFrame({"text": texts}).rechunk()
+    totals = Planner(nw.from_native(rows.lazy())).answer(Query(View(), [Values(nw.col("text"), is_text=True)]))
+    assert_table(totals, rows.fill_null("").group_by("text").agg(rows=pl.len()), ["text"])
+
+
+@pytest.mark.parametrize("edges", [[], [0.0, 2.5], np.arange(-5.0, 200.0).tolist()])
+def test_bands_hold_the_rows_that_have_their_code(planner, edges):
+    bands = banded(planner.frame, "x", X, edges, [""] * (len(edges) + 1), missing=True)
+    codes = np.where(ROWS["x"].is_null(), len(edges) + 1, np.searchsorted(edges, ROWS["x"], side="right"))
+    levels, counts = np.unique(codes, return_counts=True)
+    totals = planner.answer(Query(View(), [bands], {str(level): bands.holds(level) for level in levels}))
+    assert totals.codes[0].tolist() == levels.tolist()
+    assert np.array_equal([totals.sums[str(level)] for level in levels], np.diag(counts))
 
 
 def test_a_holders_rows_are_merged_within_each_cell(planner):

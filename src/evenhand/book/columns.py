@@ -12,9 +12,9 @@ from typing import TypeAlias
 import narwhals as nw
 import numpy as np
 
-from evenhand.engine.backends import Frame, cut, lookup
+from evenhand.engine.backends import Frame, cut, is_among, lookup
 from evenhand.engine.histogram import Histogram
-from evenhand.engine.totals import Dimension, Totals
+from evenhand.engine.totals import Bands, Dimension, Totals
 from evenhand.errors import InputError
 from evenhand.io.text import MISSING, MISSING_WORDS, NO_WORDS, YES_WORDS, fold, trim
 from evenhand.wording import exact, quoted
@@ -55,10 +55,10 @@ class Labels:
     def levels(self, most: int | None = None) -> Dimension:
         """A level for each label. Beyond `most`, those with the least exposure are pooled."""
         if most is None or len(self.labels) <= most:
-            return Dimension(self.name, self._code, self.labels)
+            return _Spelt(self.name, self._code, self.labels, self)
         kept = {old: new for new, old in enumerate(self.largest(most - 1))}
         pooling = tuple(kept.get(at, len(kept)) for at in range(len(self.labels)))
-        return Dimension(self.name, self._code, (*(self.labels[at] for at in kept), OTHER), pooling=pooling)
+        return _Spelt(self.name, self._code, (*(self.labels[at] for at in kept), OTHER), self, pooling=pooling)
 
     def largest(self, number: int) -> list[int]:
         """The positions of the labels with the most exposure, in their own order."""
@@ -114,6 +114,20 @@ class Labels:
         return []
 
 
+@dataclass(frozen=True, eq=False)
+class _Spelt(Dimension):
+    """The levels of a `column`. One is found by its spellings, which is far quicker than coding every row."""
+
+    column: Labels
+
+    def holds(self, level: int) -> nw.Expr:
+        column, codes = self.column, set(self.codes_of(level))
+        # The last label takes nulls and unknown texts too, so its rows are those of no other.
+        has_last = len(column.labels) - 1 in codes
+        found = is_among(column.value, [text for text, at in column.spellings.items() if (at in codes) != has_last])
+        return ~found if has_last else found
+
+
 @dataclass(frozen=True)
 class Numbers:
     """A column of numbers.
@@ -133,7 +147,7 @@ class Numbers:
     def levels(self, most: int = _FEW_VALUES, bands: int = _USUAL_BANDS) -> Dimension:
         """A level for each value if there are at most `most`, otherwise `bands` bands of equal exposure."""
         edges, labels = self.bands(most, bands)
-        return banded(self.name, cut(self.frame, self.value, edges), labels, self.histogram.has_missing)
+        return banded(self.frame, self.name, self.value, edges, labels, missing=self.histogram.has_missing)
 
     def notes(self) -> list[str]:
         is_banded = self.edges is None and len(self.histogram.weight) > _FEW_VALUES
@@ -155,11 +169,14 @@ class Numbers:
 Column: TypeAlias = Labels | Numbers
 
 
-def banded(name: str, code: nw.Expr, labels: Sequence[str], missing: bool) -> Dimension:
+def banded(
+    frame: Frame, name: str, value: nw.Expr, edges: Sequence[float], labels: Sequence[str], *, missing: bool
+) -> Bands:
     """Bands with a last level for missing values, if there are any."""
+    code = cut(frame, value, edges)
     if missing:
-        return Dimension(name, code.fill_null(len(labels)), (*labels, MISSING))
-    return Dimension(name, code, tuple(labels))
+        code, labels = code.fill_null(len(labels)), (*labels, MISSING)
+    return Bands(name, code, tuple(labels), value, tuple(map(float, edges)))
 
 
 def band_labels(edges: Sequence[float], *, whole: bool = False) -> list[str]:

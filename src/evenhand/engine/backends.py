@@ -1,6 +1,7 @@
 """Everything that depends on which back end holds the rows."""
 
 import errno
+import functools
 import os
 import sys
 import tempfile
@@ -12,13 +13,14 @@ from typing import IO, Any, TypeAlias
 import narwhals as nw
 import numpy as np
 import polars as pl
+import pyarrow as pa
 
 from evenhand.engine import spark
 from evenhand.engine.fold import HOLDER, Fold, Kept, Table, whole_holders
 from evenhand.errors import InputError, OutputError
 
 Frame: TypeAlias = nw.LazyFrame[Any]
-_FEW_CODES, _MOST_UNCOPIED = 6, 20
+_FEW_CODES, _MOST_UNCOPIED, _HEAD = 6, 20, 200
 _BATCH, _BATCH_CELLS, _PIECE = 200_000, 4_000_000, 20_000
 
 
@@ -76,13 +78,14 @@ def folded(frame: Frame, fold: Fold, kept: Sequence[Kept]) -> tuple[list[Table |
     _reuse_freed_memory()
     schema = frame.collect_schema()
     rows = [_KeptRows(pl.DataFrame(schema=schema.to_polars())[names]) for _, names in kept]
+    width = max(sum(dtype != nw.Boolean for dtype in schema.values()), 1)
 
     def arrow() -> Iterator[Any]:
-        for batch in batches(frame, size=max(min(_BATCH, _BATCH_CELLS // len(schema)), 1)):
+        for batch in batches(frame, size=max(min(_BATCH, _BATCH_CELLS // width), 1)):
             for (where, names), each in zip(kept, rows, strict=True):
                 each.add(batch[names] if where is None else batch[names].filter(batch[where]))
             summed = batch.drop(name for _, names in kept for name in names).rechunk()
-            yield from summed.to_arrow(compat_level=pl.CompatLevel.newest()).to_batches()
+            yield from pa.RecordBatchReader.from_stream(summed)
 
     # Polars works some twenty of its own pieces ahead of the fold, each with every computed column.
     with pl.Config(streaming_chunk_size=_PIECE):
@@ -179,6 +182,24 @@ def lookup(frame: Frame, value: nw.Expr, codes: Mapping[Any, int], default: int)
         steps = [(value == known).cast(nw.Int32) * (code - default) for known, code in codes.items() if code != default]
         return sum(steps[1:], steps[0] if steps else value.is_null().cast(nw.Int32) * 0).fill_null(0) + default
     return value.replace_strict(codes, default=default, return_dtype=nw.Int32)
+
+
+def is_among(value: nw.Expr, known: Sequence[Any]) -> nw.Expr:
+    """Whether a value is one of some. Null is none of them."""
+    if not known or len(known) > _FEW_CODES:
+        return value.is_in(known).fill_null(False)
+    found: nw.Expr = functools.reduce(nw.Expr.__or__, (value == each for each in known))
+    return found.fill_null(False)
+
+
+def rarely_matches(frame: Frame, text: nw.Expr, pattern: str) -> nw.Expr:
+    """Whether a text of a frame has a pattern, which few do."""
+    if frame.implementation.is_polars():
+        # Most rows repeat the few labels of the first, and Polars tries the pattern only on the others.
+        first = collect(frame.head(_HEAD).select(text=text))["text"].unique(maintain_order=True)
+        if 0 < len(usual := first.filter(~first.str.contains(pattern))) <= _FEW_CODES:
+            return nw.when(~is_among(text, usual.to_list())).then(text.str.contains(pattern)).otherwise(False)
+    return text.str.contains(pattern)
 
 
 def cut(frame: Frame, value: nw.Expr, edges: Sequence[float]) -> nw.Expr:

@@ -29,6 +29,9 @@ _TINY = 1e-15
 _MOST_WAITING = 24 * 2**20
 """The bytes of chosen rows that may wait to be folded."""
 _FEW_CELLS, _LANES = 16, 8
+_FIRST_ROWS, _SELDOM, _SLOT_BITS = 2_000, 3, 14
+"""Where a text is seldom among the first rows, others are likely to follow."""
+_MIXERS = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F], np.uint64)
 
 
 class LogScale(NamedTuple):
@@ -58,11 +61,22 @@ class LogScale(NamedTuple):
 
 
 class Digit(NamedTuple):
-    """A column of codes from 0, which have `size` levels after any `pooling`."""
+    """A column of codes from 0, or of numbers to cut at some `edges`. It has `size` levels after any `pooling`."""
 
     column: str
     size: int
-    pooling: Array | None
+    pooling: Array | None = None
+    edges: tuple[float, ...] | None = None
+
+    def codes(self, column: Any) -> Array:
+        if self.edges is None:
+            return _array(column) if self.pooling is None else self.pooling.take(_array(column))
+        values, codes = _array(column, np.nan), np.zeros(len(column), np.uint8)
+        for edge in self.edges:
+            codes += (values >= edge).view(np.uint8)
+        if column.null_count and self.size > len(self.edges) + 1:
+            codes[np.isnan(values)] = self.size - 1
+        return codes
 
 
 class Key(NamedTuple):
@@ -244,7 +258,7 @@ class _Batch:
         """Some columns in the rows that meet a condition."""
         # Arrow cannot pick from texts that are held as views.
         columns = {name: self._once((name, "plain"), partial(_without_views, self._rows[name])) for name in names}
-        return pa.record_batch(columns).take(pc.indices_nonzero(self._rows[where]))
+        return pa.record_batch(columns).filter(self._rows[where])
 
     def table(self, spec: Spec) -> Table:
         if not len(self._rows):
@@ -297,12 +311,8 @@ class _Batch:
         return _numbered(cell.astype(np.intp, copy=False), size)
 
     def _digit(self, at: int, width: type[np.integer[Any]]) -> Array:
-        def find() -> Array:
-            column, _, pooling = self._digits[at]
-            codes = self._column(column)
-            return codes.astype(width) if pooling is None else pooling.astype(width).take(codes)
-
-        return self._once((at, np.dtype(width)), find)
+        digit = self._digits[at]
+        return self._once((at, np.dtype(width)), lambda: digit.codes(self._rows[digit.column]).astype(width))
 
 
 def reduced(keys: Sequence[Coded], sums: Sequence[Array | int], least: Sequence[Array], most: Sequence[Array]) -> Table:
@@ -373,12 +383,36 @@ def _is_dense(cells: int, rows: Array) -> bool:
 
 
 def _distinct(column: Any) -> Coded:
+    if pa.types.is_string_view(column.type) and (found := _few_texts(column)):
+        return found
     encoded = column.dictionary_encode()
     values = encoded.dictionary
     is_number = pa.types.is_floating(values.type)
-    return _array(encoded.indices).astype(np.intp), _array(values) if is_number else np.array(
-        values.to_pylist(), object
-    )
+    listed = _array(values) if is_number else np.array(values.to_pylist(), object)
+    return _array(encoded.indices).astype(np.intp), listed
+
+
+def _few_texts(column: Any) -> Coded | None:
+    """The codes of texts that all repeat those of the first rows, in a third of the time that hashing them takes.
+
+    Arrow holds each text as a view of two words, and equal views are equal texts.
+    """
+    views = np.frombuffer(column.buffers()[1], np.uint64).reshape(-1, 2)[column.offset :][: len(column)]
+
+    def slots(some: Array) -> Array:
+        mixed: Array = some[:, 0] * _MIXERS[0]
+        mixed += some[:, 1] * _MIXERS[1]
+        mixed >>= 64 - _SLOT_BITS
+        return mixed.view(np.intp)
+
+    used, first, counts = np.unique(slots(views[:_FIRST_ROWS]), return_index=True, return_counts=True)
+    if counts.min() < _SELDOM:
+        return None
+    position = np.zeros(2**_SLOT_BITS, np.intp)
+    position[used] = np.arange(len(used))
+    codes, texts = position.take(slots(views)), [column[at].as_py() for at in first.tolist()]
+    is_exact = len(set(texts)) == len(texts) and np.array_equal(views[first].take(codes, axis=0), views)
+    return (codes, np.array(texts, object)) if is_exact else None
 
 
 def _holders(rows: Any) -> Array:

@@ -11,9 +11,11 @@ import polars as pl
 from evenhand.engine.backends import Frame, folded
 from evenhand.engine.fold import HOLDER, Digit, Fold, Key, Spec, Table
 from evenhand.engine.query import Fetch, Query, View
-from evenhand.engine.totals import Dimension, Totals, Values, identity
+from evenhand.engine.totals import Bands, Dimension, Totals, Values, identity
 
 _MOST_CELLS = 2**62
+_FEW_EDGES = 100
+"""The fold compares a value with each of so many sooner than a back end searches them."""
 
 
 def read(
@@ -89,9 +91,12 @@ class _Plan:
         known = view.changes, dimension.identity
         if known not in self._positions:
             self._positions[known] = len(self.digits)
-            pooling = np.array(dimension.pooling, np.int32) if dimension.pooling else None
-            column = self._column(view, dimension.code)
-            self.digits.append(Digit(column, len(dimension.labels), pooling))
+            if isinstance(dimension, Bands) and len(dimension.edges) <= _FEW_EDGES:
+                digit = Digit(self._column(view, dimension.value), len(dimension.labels), edges=dimension.edges)
+            else:
+                pooling = np.array(dimension.pooling, np.int32) if dimension.pooling else None
+                digit = Digit(self._column(view, dimension.code), len(dimension.labels), pooling)
+            self.digits.append(digit)
         return self._positions[known]
 
     def _where(self, view: View) -> str | None:

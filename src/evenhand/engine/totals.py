@@ -12,6 +12,7 @@ import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 
+from evenhand.engine.backends import is_among
 from evenhand.engine.fold import LogScale
 
 
@@ -48,12 +49,28 @@ class Dimension:
 
     def holds(self, level: int) -> nw.Expr:
         """Whether a row is in a level."""
-        codes = [code for code, pooled in enumerate(self.pooling) if pooled == level] or [level]
-        return self.code == codes[0] if len(codes) == 1 else self.code.is_in(codes)
+        return is_among(self.code, self.codes_of(level))
+
+    def codes_of(self, level: int) -> list[int]:
+        return [code for code, pooled in enumerate(self.pooling) if pooled == level] or [level]
 
     def levels_of(self, codes: NDArray[Any]) -> NDArray[np.intp]:
         """The levels of rows with some values of `code`."""
         return np.array(self.pooling, np.intp)[codes] if self.pooling else codes.astype(np.intp)
+
+
+@dataclass(frozen=True, eq=False)
+class Bands(Dimension):
+    """The bands of a `value` between rising `edges`. Any further level is that of missing values."""
+
+    value: nw.Expr
+    edges: tuple[float, ...]
+
+    def holds(self, level: int) -> nw.Expr:
+        if level > len(self.edges):
+            return self.value.is_null()
+        low, high = (-math.inf, *self.edges, math.inf)[level : level + 2]
+        return self.value.is_between(low, high, closed="left").fill_null(False)
 
 
 @dataclass(frozen=True, eq=False)

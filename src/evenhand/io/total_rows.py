@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import narwhals as nw
 import numpy as np
 
-from evenhand.engine.backends import Frame, collect, count_rows, summarise
+from evenhand.engine.backends import Frame, collect, count_rows, is_among, rarely_matches, summarise
 from evenhand.engine.planner import Planner
 from evenhand.engine.query import Query, View
 from evenhand.engine.totals import Values
@@ -42,15 +42,7 @@ def with_looks(table: Table, groups: Sequence[int], figures: Sequence[int], *, c
     named, schema = {0, 1, 2, *groups, *figures}, table.frame.collect_schema()
     columns = [at for at in range(len(table.names)) if key(at) in schema and (closely or at in named)]
     texts = [at for at in groups if _is_text(table, at)]
-    is_odd = _any(
-        nw.lit(closely),
-        *(table.text(at).str.contains(f"{HINT}|{_BLANK}") for at in {0, *groups[:1]} if _is_text(table, at)),
-        *(table.text(at).is_in(["", "NA", "Total", "All", "Average"]) for at in texts),
-        *(
-            nw.col(key(at)).is_null() if at in texts else _cell(table, at).is_null()
-            for at in {0, *groups, *figures[:1]}
-        ),
-    )
+    is_odd = nw.lit(True) if closely else _is_odd(table, groups, figures)
     cell, opening = {at: nw.col(f"cell{at}") for at in columns}, nw.col("opening")
     filled, gaps = _count(*(~each.is_null() for each in cell.values())), _count(*(cell[at].is_null() for at in groups))
     is_zeros = ~_any(*(~each.str.contains(r"^\W*0[0\W]*$") for each in cell.values()))
@@ -68,6 +60,18 @@ def with_looks(table: Table, groups: Sequence[int], figures: Sequence[int], *, c
         .with_columns(**{f"cell{at}": nw.when("is_odd").then(_cell(table, at)) for at in columns})
         .with_columns(opening=nw.coalesce(*cell.values()))
         .with_columns(nw.when("is_odd").then(look).otherwise(0).alias(LOOK))
+    )
+
+
+def _is_odd(table: Table, groups: Sequence[int], figures: Sequence[int]) -> nw.Expr:
+    """Whether a row has a gap, or a word that may head a total."""
+    texts, leading = ([at for at in dict.fromkeys(some) if _is_text(table, at)] for some in (groups, [0, *groups[:1]]))
+    return _any(
+        *(rarely_matches(table.frame, table.text(at), f"{HINT}|{_BLANK}") for at in leading),
+        # Each of these words is a hint or a blank.
+        *(is_among(table.text(at), ["", "NA", "Total", "All", "Average"]) for at in texts if at not in leading),
+        *(_value(table, at).is_null() for at in dict.fromkeys([0, *groups])),
+        *(_cell(table, at).is_null() if _is_text(table, at) else _value(table, at).is_null() for at in figures[:1]),
     )
 
 
@@ -244,11 +248,15 @@ def _is_text(table: Table, at: int) -> bool:
     return table.dtype(at) in (nw.String, nw.Categorical, nw.Enum)
 
 
+def _value(table: Table, at: int) -> nw.Expr:
+    return nw.col(key(at)).fill_nan(None) if table.dtype(at).is_float() else nw.col(key(at))
+
+
 def _cell(table: Table, at: int) -> nw.Expr:
     """Text as it is, and anything else as "0" or "1". Null where it is blank."""
     if _is_text(table, at):
         return nw.when(~table.text(at).str.contains(_BLANK)).then(table.text(at))
-    column = nw.col(key(at)).fill_nan(None) if table.dtype(at).is_float() else nw.col(key(at))
+    column = _value(table, at)
     is_zero = column == 0 if table.dtype(at).is_numeric() else nw.lit(False)
     return nw.when(~column.is_null()).then(nw.when(is_zero).then(nw.lit("0")).otherwise(nw.lit("1")))
 

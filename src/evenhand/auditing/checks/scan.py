@@ -141,8 +141,9 @@ def _runs(splits: Sequence[Split], size: Callable[[Split], int], most: int) -> I
 
 
 def _searched(tally: Tally) -> Tally:
-    """The search counts no people, so the premium of many splits can be summed in one table."""
-    return replace(tally, premium=replace(tally.premium, per_holder=False))
+    """The search needs neither people nor exposure, so the premium of many splits can be summed in one table."""
+    sums = {name: value for name, value in tally.premium.sums.items() if name != "exposure"}
+    return replace(tally, premium=replace(tally.premium, sums=sums, per_holder=False))
 
 
 def _tested(whole: Experience, tallies: dict[Split, Tally]) -> list[tuple[float, Split, int, int, float]]:

@@ -146,9 +146,8 @@ class Tally:
         squares = np.empty((*plain["rows"].shape, 0))
         if "ee" in plain:
             squares = np.stack([plain[name] for name in ("ee", "ex", "ey", "yy")], axis=-1)
-        return Experience(
-            self.attribute, Claims(plain["expected"], counts, amounts, squares), plain["exposure"], plain["rows"]
-        )
+        exposure = plain.get("exposure", plain["rows"] * np.nan)
+        return Experience(self.attribute, Claims(plain["expected"], counts, amounts, squares), exposure, plain["rows"])
 
 
 def _squares(book: Portfolio) -> dict[str, nw.Expr]:

@@ -10,7 +10,6 @@ from evenhand.book.attributes import Attribute
 from evenhand.book.columns import banded
 from evenhand.book.head_counts import shared_ranges
 from evenhand.book.portfolio import Portfolio
-from evenhand.engine.backends import cut
 from evenhand.engine.fold import NO_BIN
 from evenhand.engine.histogram import Histogram, binned, fine_scale
 from evenhand.engine.query import Query
@@ -37,7 +36,7 @@ class PriceBands:
         edges = prices.edges(bands)
         labels = [f"{band} of {len(edges) + 1}" for band in range(1, len(edges) + 2)]
         name = "score band" if book.is_weighted_forecast else "price band"
-        return cls(book, edges, banded(name, cut(book.frame, nw.col("price"), edges), labels, prices.has_missing))
+        return cls(book, edges, banded(book.frame, name, nw.col("price"), edges, labels, missing=prices.has_missing))
 
     @property
     def segments(self) -> list[str]:
