@@ -4,6 +4,7 @@ from .auditing.profiles.fairness_tree import fairness_tree
 from .auditing.scorers import ParityScorer
 from .book.examples import job_seekers, motor_book, underwriting_book
 from .book.portfolio import Portfolio
+from .book.race.frames import infer_race
 from .correcting.compare import compare
 from .correcting.correct import correct
 from .correcting.methods import (
@@ -62,6 +63,7 @@ __all__ = [
     "explain",
     "fairness_tree",
     "fit_elasticity",
+    "infer_race",
     "insensitive_premium",
     "insure",
     "job_seekers",

@@ -93,12 +93,20 @@ class Counts:
 
     def find(self, keys: pl.Series) -> Integers:
         """The position of each key. A null is `MISSING`."""
-        found = keys.cast(self._lookup, strict=False).to_physical().cast(pl.Int32) + FIRST_LISTED
-        return np.where(keys.is_null().to_numpy(), np.int32(MISSING), found.fill_null(UNLISTED).to_numpy())
+        # A join would build its table again at every call. Hashes in order are kept, and are quick to search in order.
+        known, order = self._hashes
+        hashes, rows = keys.hash().to_numpy(), np.empty(len(keys), np.intp)
+        asked = hashes.argsort()
+        rows[asked] = order.take(known.searchsorted(hashes[asked]), mode="clip")
+        is_listed = self.keys.gather(rows).eq_missing(keys).to_numpy()
+        found = np.where(is_listed, rows + FIRST_LISTED, np.where(keys.is_null().to_numpy(), MISSING, UNLISTED))
+        return found.astype(np.int32)
 
     @cached_property
-    def _lookup(self) -> pl.Enum:
-        return pl.Enum(self.keys)
+    def _hashes(self) -> tuple[NDArray[np.uint64], NDArray[np.intp]]:
+        hashes = self.keys.hash().to_numpy()
+        order = hashes.argsort()
+        return hashes[order], order
 
 
 class Census:

@@ -127,7 +127,8 @@ class Inference:
 
 def _normalised_product(factors: Sequence[tuple[Floats, Integers]]) -> Floats:
     (first, rows), *others = factors
-    result, ones = np.empty((len(rows), len(RACES))), np.ones(len(RACES))
+    # Each race is stored as one column, which a frame can take without a copy.
+    result, ones = np.empty((len(rows), len(RACES)), order="F"), np.ones(len(RACES))
     for start in range(0, len(rows), _BLOCK):
         block = slice(start, start + _BLOCK)
         product = first.take(rows[block], axis=0)

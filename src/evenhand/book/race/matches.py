@@ -8,6 +8,7 @@ from evenhand.errors import InputError
 from evenhand.wording import count, listing
 
 NOUNS = {"surname": "surname", "first_name": "first name", "zip_code": "ZIP code", "tract": "tract"}
+NAMES = ("surname", "first_name")
 _FEWEST_TO_JUDGE = 20
 _FORMS = {
     "surname": "Give a column of surnames.",
@@ -72,6 +73,14 @@ class Matches(msgspec.Struct, frozen=True, omit_defaults=True):
             self.nothing + other.nothing,
         )
 
+    @property
+    def has_fallbacks(self) -> bool:
+        """Whether some row lost a part, or may have. An unlisted name is ordinary, and still says something."""
+        return any(
+            tally.like_empty or tally.matched + (tally.unlisted if part in NAMES else 0) < self.rows
+            for part, tally in self.parts.items()
+        )
+
     def sentences(self) -> list[str]:
         """The match rates, and what the other rows fell back on."""
         said = [self._of_part(part, tally) for part, tally in self.parts.items()] if self.rows else []
@@ -99,11 +108,13 @@ class Matches(msgspec.Struct, frozen=True, omit_defaults=True):
         return f"{shown} of rows"
 
     def _of_part(self, part: str, tally: Tally) -> str:
-        is_name = part in ("surname", "first_name")
+        is_name = part in NAMES
         said = f"The {NOUNS[part]} was found in {self._share(tally.matched)}"
         said += f", and by a part of it in {self._share(tally.by_part)}." if tally.by_part else "."
         if is_name and tally.unlisted:
             said += f" It was unlisted, and took the mix of all rare names, in {self._share(tally.unlisted)}."
+        if tally.like_empty:
+            said += f" A word that may also mean no value was taken for a name in {self._share(tally.like_empty)}."
         causes = {
             "was empty": tally.empty,
             "could not be read": tally.unreadable,
@@ -132,7 +143,7 @@ def _fault(part: str, tally: Tally, rows: int) -> str | None:
         }[part]
         return f"seems to hold {looks} in {tally.misplaced:,} {of_all}. {advice}"
     # Rare names are common in some communities, whereas nearly everyone lives in a listed area.
-    if tally.matched < filled * (0.25 if part in ("surname", "first_name") else 0.5):
+    if tally.matched < filled * (0.25 if part in NAMES else 0.5):
         return f"matches the census table in only {tally.matched:,} {of_all}. {_FORMS[part]}"
     if tally.like_empty > 10 + 0.005 * filled:
         return (

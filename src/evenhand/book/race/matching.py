@@ -7,7 +7,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from evenhand.book.race.census import FIRST_LISTED, MISSING, UNLISTED, Census, Counts, Integers
-from evenhand.book.race.matches import NOUNS, Tally
+from evenhand.book.race.matches import NAMES, NOUNS, Tally
 from evenhand.book.race.spelling import first_name_words, is_three_digits, surname_words, tract_codes, zip_codes
 from evenhand.errors import InputError
 from evenhand.io.text import MISSING_WORDS
@@ -30,12 +30,12 @@ class _Distinct(NamedTuple):
 
     @classmethod
     def of(cls, cells: pl.Series) -> "_Distinct":
-        is_number = cells.dtype.is_integer() or cells.dtype == pl.Float64
-        # Arrow numbers the cells in one pass, and keeps none in a cache that outlives the call.
-        values = cells if is_number else cells.cast(pl.String)
-        coded = values.rechunk().to_arrow().dictionary_encode(null_encoding="encode")
-        texts, codes = pl.Series(coded.dictionary).cast(pl.String), coded.indices.to_numpy().astype(np.intp)
-        return cls(texts.fill_null(""), np.bincount(codes, minlength=len(texts)), codes)
+        # Hashes of 64 bits are numbered three times as fast as text.
+        coded = cells.hash().rechunk().to_arrow().dictionary_encode()
+        codes = pl.Series(coded.indices).to_numpy().astype(np.intp)
+        examples = np.empty(len(coded.dictionary), np.intp)
+        examples[codes] = np.arange(len(codes))
+        return cls(cells.gather(examples).cast(pl.String).fill_null(""), np.bincount(codes), codes)
 
     def count(self, flags: _Flags) -> int:
         return int(self.rows @ flags)
@@ -47,7 +47,7 @@ def match(part: str, cells: pl.Series, census: Census) -> tuple[Integers, Tally]
         cells = cells.fill_nan(None)
     if cells.null_count() == len(cells):
         return np.full(len(cells), MISSING, np.int32), Tally(empty=len(cells))
-    is_name = part in ("surname", "first_name")
+    is_name = part in NAMES
     is_text = cells.dtype in (pl.String, pl.Categorical, pl.Enum)
     if not (is_text or (cells.dtype == pl.Boolean if is_name else cells.dtype.is_numeric())):
         kind = "numbers" if cells.dtype.is_numeric() else f"values of type {cells.dtype.base_type()}"
@@ -79,9 +79,6 @@ def _match_names(part: str, distinct: _Distinct, census: Census) -> tuple[Intege
     is_surname = part == "surname"
     table, other = (census[name] for name in ("surnames", "first_names")[:: 1 if is_surname else -1])
     words = (surname_words if is_surname else first_name_words)(distinct.texts)
-    if not is_surname:
-        # Nobody is listed by these, and the mix of rare first names is far from the nation's.
-        words = words.set(words.is_in(["NULL", "NONE"]).fill_null(False), None)
     keys = words.str.replace_all(" ", "", literal=True)
     found = table.find(keys)
     misplaced = _belongs_to(other, keys, table, found)

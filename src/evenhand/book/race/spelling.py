@@ -1,5 +1,7 @@
 """Names and codes as the Census spells them. It joins a name's words, and keeps only the letters A to Z."""
 
+from collections.abc import Callable
+
 import polars as pl
 
 # Unicode does not take these apart into a plain letter and an accent.
@@ -8,7 +10,7 @@ _APOSTROPHES = r"['`\x{B4}\x{2018}\x{2019}\x{2BB}\x{2BC}]"
 _SUFFIXES = r"( (JR|SR|JNR|SNR|JUNIOR|SENIOR|II|III|IV|2ND|3RD|4TH|ESQ|MD|PHD|PH|DDS|DMD|DVM|CPA|RN|[A-Z]))+$"
 _TITLE = "MR|MRS|MS|MX|DR|PROF"
 _TITLES = rf"^(({_TITLE}|MISS|REV|SIR|FR|HON|CAPT|SGT|LT|COL|DOCTOR|PASTOR|RABBI|AND) )+"
-_NO_NAME = r"^(UNKNOWN|UNK|MISSING|REDACTED|FNU|LNU|NFN|NLN|NOT (AVAILABLE|PROVIDED|GIVEN))$| (LLC|LLP|INC|CORP|LTD)$"
+_NO_NAMES = ["UNKNOWN", "UNK", "MISSING", "REDACTED", "NOT AVAILABLE", "NOT PROVIDED", "FNU", "LNU", "NFN", "NLN"]
 _PADDING = r"^[\s'\p{Cf}]+|[\s\p{Cf}]+$|[.,]0+\s*$"
 
 
@@ -26,19 +28,31 @@ def joined_words(texts: pl.Series) -> pl.Series:
 
 def surname_words(texts: pl.Series) -> pl.Series:
     """The words of each surname, or null. A suffix needs a word before it, since Ii and Senior are surnames."""
-    words = _words(texts.str.replace(r"(\p{L}.*?),.*", "$1"))
-    return _names_only(words.str.replace(rf"^(({_TITLE}|AND) )+", "").str.replace(_SUFFIXES, ""))
+
+    def clean(untidy: pl.Series) -> pl.Series:
+        words = _words(untidy.str.replace(r"(\p{L}.*?),.*", "$1"))
+        return words.str.replace(rf"^(({_TITLE}|AND) )+", "").str.replace(_SUFFIXES, "")
+
+    return _names(texts, clean, _NO_NAMES)
 
 
 def first_name_words(texts: pl.Series) -> pl.Series:
     """The words of each first name, without titles and initials, or null."""
-    words = _words(texts).str.replace(_TITLES, "").str.replace(_SUFFIXES, "").str.replace(r"^([A-Z] )+", "")
-    return _names_only(words.str.replace(f"^({_TITLE})$", ""))
+
+    def clean(untidy: pl.Series) -> pl.Series:
+        return _words(untidy).str.replace(_TITLES, "").str.replace(_SUFFIXES, "").str.replace(r"^([A-Z] )+", "")
+
+    # The Census lists no NULL or NONE here, and the mix of rare first names is far from the nation's.
+    return _names(texts, clean, [*_NO_NAMES, *_TITLE.split("|"), "NULL", "NONE"])
 
 
-def _names_only(words: pl.Series) -> pl.Series:
-    is_no_name = words.str.contains(rf"^[A-Z]?$|\d|{_NO_NAME}")
-    return words.set(is_no_name.fill_null(False), None)
+def _names(texts: pl.Series, clean: Callable[[pl.Series], pl.Series], no_names: list[str]) -> pl.Series:
+    """Most names are one word of plain letters, which needs no cleaning."""
+    untidy = (~texts.str.contains("^[A-Za-z]{2,}$")).arg_true()
+    cleaned = clean(texts.gather(untidy))
+    cleaned = cleaned.set(cleaned.str.contains(r"^[A-Z]?$|\d| (LLC|LLP|INC|CORP|LTD)$"), None)
+    words = texts.str.to_uppercase().scatter(untidy, cleaned)
+    return words.set(words.is_in(no_names).fill_null(False), None)
 
 
 def zip_codes(texts: pl.Series) -> pl.Series:
