@@ -109,13 +109,14 @@ def test_sizes_are_those_of_a_holders_total_and_leave_out_zeros(planner):
 
 
 def test_a_row_counts_in_each_group_by_its_weight(planner):
-    groups = dimension("a", 2, weights=(W, 1 - W))
+    groups = dimension("a", 6, weights=(W, 1 - W))
     by_row = Query(View(), [groups, dimension("b", 40)], {"x": X}, products={"xx": ("x", "x")}, heads=True)
-    parts = pl.concat(ROWS.with_columns(group=at, w=w) for at, w in enumerate((pl.col("w"), 1 - pl.col("w"))))
-    x, w = pl.col("x") * pl.col("w"), pl.col("w")
-    expected = parts.group_by("group", "b").agg(x.sum(), xx=(x * x).sum(), rows=w.sum(), people=w.sum())
+    x, w = pl.col("x"), pl.col("w")
+    parts = pl.concat(ROWS.with_columns(group=2 * pl.col("a") + at, w=part) for at, part in enumerate((w, 1 - w)))
+    expected = parts.group_by("group", "b").agg((x * w).sum(), xx=(x * x * w).sum(), rows=w.sum(), people=w.sum())
     assert_table(planner.answer(by_row), expected, ["group", "b"])
-    by_holder = parts.group_by("id", "group").agg(x.sum(), rows=w.mean()).drop("id").group_by("group").sum()
+    holders = parts.group_by("id", "group").agg(x.sum(), w.mean())
+    by_holder = holders.group_by("group").agg((x * w).sum(), rows=w.sum())
     assert_table(planner.answer(Query(View(), [groups], {"x": X}, per_holder=True)), by_holder, ["group"])
 
 

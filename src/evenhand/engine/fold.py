@@ -90,7 +90,7 @@ class Key(NamedTuple):
 class Spec(NamedTuple):
     """A `Query` in terms of a batch's columns. Products and positives give positions among the sums.
 
-    With `weights`, a column for each level of one more key, their total follows the count of rows.
+    With `weights`, the count of rows is followed by that count and each of the sums, times each weight in turn.
     """
 
     keys: tuple[Key, ...]
@@ -206,15 +206,7 @@ class _Rows(NamedTuple):
     least: list[Array]
     most: list[Array]
     holder: Array | None
-    weight: Array | None = None
-
-    def shared_out(self, weights: Array) -> "_Rows":
-        """Each row once for each level in which it has a weight, with its sums multiplied by that."""
-        row, level = np.nonzero(weights)
-        weight, ends = weights[row, level], [values[row] for values in self.least]
-        keys = [*((codes[row], values) for codes, values in self.keys), (level, np.arange(weights.shape[1]))]
-        holder = None if self.holder is None else self.holder[row]
-        return _Rows(len(row), keys, [values[row] * weight for values in self.sums], ends, ends, holder, weight)
+    weights: list[Array]
 
     def by_holder(self) -> "_Rows":
         """One row for each holder in each cell, with the mean of any weights."""
@@ -226,25 +218,24 @@ class _Rows(NamedTuple):
         # The rows are in order of their holder already, and a merging sort makes use of that.
         order = np.argsort(pair, kind="stable")
         starts = np.flatnonzero(np.diff(pair[order], prepend=-1))
-        first, weights = order[starts], [] if self.weight is None else [self.weight]
+        first = order[starts]
         sums, least, most, weights = (
             [function.reduceat(values[order], starts) for values in columns]
             for function, columns in (
                 (np.add, self.sums),
                 (np.fmin, self.least),
                 (np.fmax, self.most),
-                (np.add, weights),
+                (np.add, self.weights),
             )
         )
-        weight = weights[0] / np.diff(starts, append=len(order)) if weights else None
+        weights = [total / np.diff(starts, append=len(order)) for total in weights]
         keys = [(codes[first], values) for codes, values in self.keys]
-        return _Rows(len(first), keys, sums, least, most, self.holder[first], weight)
+        return _Rows(len(first), keys, sums, least, most, self.holder[first], weights)
 
     @property
-    def heads(self) -> Array:
-        """Each row's part of a person."""
-        weight = np.ones(self.length) if self.weight is None else self.weight
-        return weight if self.holder is None else weight / np.bincount(self.holder, weight)[self.holder]
+    def heads(self) -> Array | int:
+        """Each row's part of a person, or the number of rows if each is one."""
+        return self.length if self.holder is None else 1 / np.bincount(self.holder)[self.holder]
 
 
 class _Batch:
@@ -268,22 +259,22 @@ class _Batch:
         sums = [self._column(name) if is_plain else self._floats(name) for name in spec.sums]
         ends = [self._column(name, np.nan) for name in spec.ends]
         holder = self._once(HOLDER, lambda: _holders(self._rows)) if spec.per_holder else None
-        rows = _Rows(len(self._rows), [self._key(key) for key in spec.keys], sums, ends, ends, holder)
-        if spec.weights:
-            rows = rows.shared_out(np.column_stack([self._floats(name) for name in spec.weights]))
-        if not rows.length:
-            return [], [], [], []
+        weights = [self._floats(name) for name in spec.weights]
+        rows = _Rows(len(self._rows), [self._key(key) for key in spec.keys], sums, ends, ends, holder, weights)
         if spec.per_holder:
             rows = rows.by_holder()
-        keys, sums, weight = rows.keys, rows.sums, [] if rows.weight is None else [rows.weight]
+        keys, sums = rows.keys, rows.sums
         if scale := spec.sizes:
-            # A claim's size is its own, whatever part of it falls to a group.
-            find = partial(scale.bins, sums[0] / weight[0] if weight else sums[0])
-            keys = [*keys, find() if spec.per_holder or weight else self._once((spec.sums[0], scale), find)]
-        sums = [*sums, *(sums[first] * sums[second] for first, second in spec.products)]
-        sums += [sums[at] > 0 for at in spec.positives]
-        heads = rows.length if rows.holder is None and not weight else rows.heads if spec.heads else 0
-        return reduced(keys, [rows.length, *weight, *sums, *[heads] * spec.heads], rows.least, rows.most)
+            find = partial(scale.bins, sums[0])
+            keys = [*keys, find() if spec.per_holder else self._once((spec.sums[0], scale), find)]
+        added: list[Array | int] = [rows.length, *sums, *(sums[one] * sums[other] for one, other in spec.products)]
+        added += [sums[at] > 0 for at in spec.positives]
+        added += [rows.heads] if spec.heads else []
+        if rows.weights:
+            added[1:] = [
+                weight if isinstance(each, int) else weight * each for each in added for weight in rows.weights
+            ]
+        return reduced(keys, added, rows.least, rows.most)
 
     def _once(self, what: Hashable, compute: Callable[[], T]) -> T:
         if what not in self._known:

@@ -95,7 +95,7 @@ class _Plan:
                 digit = Digit(self._column(view, dimension.value), len(dimension.labels), edges=dimension.edges)
             else:
                 pooling = np.array(dimension.pooling, np.int32) if dimension.pooling else None
-                digit = Digit(self._column(view, dimension.code), len(dimension.labels), pooling)
+                digit = Digit(self._column(view, dimension.code), dimension.coded, pooling)
             self.digits.append(digit)
         return self._positions[known]
 
@@ -118,31 +118,34 @@ def _words(query: Query) -> list[list[Any]]:
         if isinstance(dimension, Values):
             words.append([dimension])
             cells = math.inf
-        elif len(dimension.labels) > 1 and not dimension.weights:
-            if (cells := cells * len(dimension.labels)) >= _MOST_CELLS:
+        elif dimension.coded > 1:
+            if (cells := cells * dimension.coded) >= _MOST_CELLS:
                 words.append([])
-                cells = len(dimension.labels)
+                cells = dimension.coded
             words[-1].append(dimension)
     return words
 
 
 def _totals(query: Query, table: Table) -> Totals:
-    words = [*_words(query), *([[query.weighted]] if query.weighted else [])]
-    if query.weighted:
-        table = table[0], table[1][1:], table[2], table[3]  # The total weight stands for the count of rows.
+    words, weighted = _words(query), query.weighted
     if not table[1]:
         nothing = [np.zeros(0)] * len(query.ends)
-        table = [np.zeros(0, np.intp)] * (len(words) + 1), [np.zeros(0)] * len(query.names), nothing, nothing
+        table = [np.zeros(0, np.intp)] * (len(words) + 2), [np.zeros(0)] * len(query.names), nothing, nothing
+    elif weighted:
+        table = _shared_out(table, len(weighted.weights))
     if query.sizes:
         has_size = table[0][-1] != 0
         table = cast("Table", tuple([values[has_size] for values in part] for part in table))
     keys, sums, least, most = table
+    shares, keys = (keys[0], keys[1:]) if weighted else (0, keys)
     found: dict[Dimension | Values, Any] = {}
     for word, key in zip(words, keys, strict=False):
         if isinstance(word[0], Values):
             found[word[0]] = key
         else:
-            found.update(zip(word, np.unravel_index(key, [len(each.labels) for each in word]), strict=True))
+            found.update(zip(word, np.unravel_index(key, [each.coded for each in word]), strict=True))
+    if weighted:
+        found[weighted] = found.get(weighted, 0) * len(weighted.weights) + shares
     codes = [found.get(dimension, np.zeros(len(sums[0]), np.intp)) for dimension in query.by]
     labels = [len(dimension.labels) if isinstance(dimension, Dimension) else 0 for dimension in query.by]
     if query.sizes:
@@ -158,3 +161,12 @@ def _totals(query: Query, table: Table) -> Totals:
         dict(zip(query.ends, most, strict=True)),
         values,
     )
+
+
+def _shared_out(table: Table, weights: int) -> Table:
+    """A cell for each weight of each cell, unless that is zero. The position of the weight is its first key."""
+    keys, (rows, *sums), least, most = table
+    by_weight = np.reshape(sums, (-1, weights, len(rows)))
+    cell, weight = np.nonzero(by_weight.any(axis=0).T)
+    keys, least, most = ([values[cell] for values in part] for part in (keys, least, most))
+    return [weight, *keys], list(by_weight[:, weight, cell]), least, most

@@ -95,9 +95,9 @@ class Planner:
         for query in queries:
             # A policyholder may be in several cells of a wide table, and would then count twice in a narrow one.
             is_additive = not (query.per_holder and self._holder)
-            is_plain = not (query.ends or query.sizes or query.most or query.weighted)
+            is_plain = not (query.ends or query.sizes or query.most)
             if is_additive and is_plain and all(isinstance(dimension, Dimension) for dimension in query.by):
-                alike[query.measures].append(query)
+                alike[query.measures, query.weighted and query.weighted.identity].append(query)
             else:
                 yield query, [query]
         for members in alike.values():

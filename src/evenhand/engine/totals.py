@@ -32,8 +32,8 @@ class Dimension:
     With a `pooling`, the code is a position in that, where the position of the label stands. So the finer and coarser
     divisions of one column share the work of coding it.
 
-    With `weights`, a column for each label, a row counts in every level by its weight there, as does someone whose
-    group is inferred. Sums then leave the code aside. A code alone is the same as weights of 0 and 1, but quicker.
+    With `weights`, each code has a run of as many levels, and a row counts in each of those by its weight there, as
+    does someone whose group is inferred. A code alone is the same as weights of 0 and 1, but quicker.
     """
 
     name: str
@@ -47,8 +47,16 @@ class Dimension:
         pooling = np.array(self.pooling, np.int32).tobytes()
         return identity(self.code), len(self.labels), pooling, *map(identity, self.weights)
 
+    @property
+    def coded(self) -> int:
+        """The number of levels that the code alone tells apart."""
+        return len(self.labels) // (len(self.weights) or 1)
+
     def holds(self, level: int) -> nw.Expr:
-        """Whether a row is in a level."""
+        """Whether a row is in a level, or at least half of it is."""
+        if self.weights:
+            code, weight = divmod(level, len(self.weights))
+            return (self.code == code) & (self.weights[weight] >= 0.5)
         return is_among(self.code, self.codes_of(level))
 
     def codes_of(self, level: int) -> list[int]:
@@ -140,7 +148,7 @@ class Totals:
 
 def combined_code(by: Sequence[Dimension]) -> nw.Expr:
     """One code for each combination of labels, in the order of `np.ravel_multi_index`. None may have a pooling."""
-    assert not any(dimension.pooling for dimension in by)
+    assert not any(dimension.pooling or dimension.weights for dimension in by)
     is_small = math.prod(len(dimension.labels) for dimension in by) < 2**31
     code = by[0].code.cast(nw.Int32 if is_small else nw.Int64)
     for dimension in by[1:]:
