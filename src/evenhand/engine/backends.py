@@ -62,6 +62,7 @@ def batches(query: Frame, *, held: bool = True, size: int = _BATCH) -> Iterator[
     """The rows of a query in order, some at a time. A cluster gives them only if they will not all be `held`."""
     if held:
         refuse_distributed(query)
+    _reuse_freed_memory()
     with _reading():
         if query.implementation.is_polars():
             yield from query.to_native().collect_batches(chunk_size=size, engine="streaming")
@@ -75,7 +76,6 @@ def folded(frame: Frame, fold: Fold, kept: Sequence[Kept]) -> tuple[list[Table |
     """The tables of one pass over a frame, and for each of `kept` its columns in the rows that it marks."""
     if is_distributed(frame):
         return spark.folded(frame.to_native(), fold, kept)
-    _reuse_freed_memory()
     schema = frame.collect_schema()
     rows = [_KeptRows(pl.DataFrame(schema=schema.to_polars())[names]) for _, names in kept]
     width = max(sum(dtype != nw.Boolean for dtype in schema.values()), 1)
@@ -253,9 +253,11 @@ class Scratch:
         """The same rows, computed once and streamed to disk. Other back ends manage their own storage."""
         if not frame.implementation.is_polars():
             return frame
+        _reuse_freed_memory()
         file = self.new_file()
         with scratch_space(file):
-            frame.to_native().sink_parquet(file, compression="lz4", statistics=False)
+            # Parquet's dictionaries already make the copy smaller than its text.
+            frame.to_native().sink_parquet(file, compression="uncompressed", statistics=False)
         return nw.from_native(scan_scratch(file))
 
 

@@ -141,7 +141,9 @@ class Quotes:
         needs_tabs = self.table.separator == "\t" and encoding.startswith("utf-16")
         separator = "\t" if needs_tabs else ";" if commas else ","
         rows = (self._as_typed(batch, lines, commas) for batch, lines in self._numbered_batches(extension))
-        write_rows(path, rows, decimal_comma=commas, separator=separator, encoding=encoding)
+        # Cells that stood between commas with no quotation marks can stand so again.
+        plain = len(self.table.names) if separator == "," and not self.table.may_hold_commas else 0
+        write_rows(path, rows, decimal_comma=commas, separator=separator, encoding=encoding, plain=plain)
 
     def writer(self, columns: pl.DataFrame | None) -> Callable[[Path], None]:
         """What writes the rows with new columns that are already known for each."""

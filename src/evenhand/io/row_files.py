@@ -21,8 +21,12 @@ def write_rows(
     decimal_comma: bool = False,
     separator: str = ",",
     encoding: str = "utf-8",
+    plain: int = 0,
 ) -> None:
-    """Write at least one batch of rows, in the format of the path's ending."""
+    """Write at least one batch of rows, in the format of the path's ending.
+
+    So many leading columns are known to be `plain`: none of their cells needs quotation marks.
+    """
     batches = iter(batches)
     first = next(batches)
     if path.suffix == ".parquet":
@@ -34,15 +38,23 @@ def write_rows(
     # The user's own cells always fit their encoding, but a note of ours may hold a sign that it lacks.
     with path.open("w", encoding=encoding, errors="backslashreplace", newline="") as file:
 
-        def write(batch: pl.DataFrame) -> None:
+        def write(batch: pl.DataFrame, plain: int = plain) -> None:
             cells = pl.DataFrame({str(at): _as_text(column) for at, column in enumerate(batch)})
-            as_csv = partial(cells.write_csv, include_header=False, separator=separator, decimal_comma=decimal_comma)
+            is_plain = not decimal_comma and all(dtype.is_numeric() for dtype in cells.dtypes[plain:])
+            as_csv = partial(
+                cells.write_csv,
+                include_header=False,
+                separator=separator,
+                decimal_comma=decimal_comma,
+                quote_style="never" if is_plain and plain else "necessary",
+            )
             if encoding == "utf-8":
                 as_csv(file.buffer)
             else:
                 file.write(as_csv())
 
-        _write_behind(write, itertools.chain([pl.DataFrame([first.columns], orient="row"), first], batches))
+        write(pl.DataFrame([first.columns], orient="row"), plain=0)
+        _write_behind(write, itertools.chain([first], batches))
 
 
 def _write_behind(write: Callable[[pl.DataFrame], object], batches: Iterable[pl.DataFrame]) -> None:
