@@ -1,8 +1,11 @@
 """A command that has the process to itself draws its charts in a second one."""
 
+import json
 import subprocess
 import sys
+from pathlib import Path
 
+import polars as pl
 import pytest
 
 from evenhand.documents import charts
@@ -37,3 +40,13 @@ def test_the_end_of_the_second_process_is_an_error_and_no_closed_pipe():
             with pytest.raises(RuntimeError, match="draws the charts ended with status 1") as raised:
                 to_svg(spec)
             assert raised.value.__context__ is None
+
+
+def test_quote_gives_the_same_prices_and_does_not_load_scipy_in_vain(cli, tmp_path):
+    samples = Path(__file__).parents[1] / "samples" / "corrections-1"
+    pl.DataFrame(json.loads((samples / "prices.json").read_text())["rows"]).write_csv("new.csv")
+    command = ["quote", samples / "discrimination-free.json", "new.csv", "--out"]
+    run = subprocess.run([sys.executable, "-c", SCRIPT, *command, "apart"], capture_output=True, check=True)
+    assert cli(*command, "within").status == 0
+    assert (tmp_path / "apart" / "quotes.csv").read_bytes() == (tmp_path / "within" / "quotes.csv").read_bytes()
+    assert not {b"scipy.special._ufuncs", b"scipy.sparse._base"} & set(run.stdout.split())

@@ -48,6 +48,16 @@ def test_a_text_file_comes_back_in_its_own_bytes(cli, fix, encoding, name, separ
     assert QUOTES.read_bytes()[:4] == Path("new.csv").read_bytes()[:4]
 
 
+@pytest.mark.parametrize(("header", "cell"), [('"name, in full"', "Jo"), ("name", '"Doe, Jo"'), ("name", "Doe; Jo")])
+@pytest.mark.parametrize("options", [(), ("--notes",), ("--decimal", "comma")])
+def test_cells_get_quotation_marks_wherever_they_need_them(cli, fix, header, cell, options):
+    Path("new.csv").write_text(f"{header},zone\n{cell},06520\nAl,99999\n")
+    assert cli("quote", fix, "new.csv", "--unseen", "average", *options).status == 0
+    quotes = pl.read_csv(QUOTES, separator=";" if "comma" in options else ",", infer_schema=False)
+    assert quotes[header.strip('"')].to_list() == [cell.strip('"'), "Al"]
+    assert quotes.width == 3 + ("--notes" in options)
+
+
 def test_a_workbook_s_cells_come_back_as_they_show(cli, fix):
     with xlsxwriter.Workbook("new.xlsx") as workbook:
         sheet = workbook.add_worksheet()

@@ -55,7 +55,8 @@ def run(arguments: Sequence[str], *, owns_process: bool = False) -> int:
     try:
         command, given, _ = app.parse_args(list(arguments), exit_on_error=False, print_error=False)
         given.apply_defaults()
-        with own_process(given.arguments.get("output")) if owns_process else nullcontext():
+        output = given.arguments.get("output")
+        with own_process(output, quotes=command is quote) if owns_process else nullcontext():
             return command(*given.args, **given.kwargs) or 0
     except (EvenhandError, CycloptsError) as error:
         return _ending(BAD_INPUT, f"Error: {printable(_explained(error))}")

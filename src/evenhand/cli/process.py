@@ -1,8 +1,9 @@
 """What a command may do because the process is its own, and a library may not."""
 
 import gc
-import importlib
+import importlib.util
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
@@ -10,8 +11,8 @@ from evenhand.cli.output import Output
 
 
 @contextmanager
-def own_process(output: Output | None) -> Iterator[None]:
-    """Start and end quickly, around a command that has this `output`."""
+def own_process(output: Output | None, *, quotes: bool = False) -> Iterator[None]:
+    """Start and end quickly, around a command that has this `output` or that only `quotes`."""
     # Jobs keep BLAS to one thread, so its pool would only spin as it starts.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     with ExitStack() as stack:
@@ -19,12 +20,27 @@ def own_process(output: Output | None) -> Iterator[None]:
             from evenhand.documents.drawing import drawing_apart
 
             stack.enter_context(drawing_apart())
-        if output is not None:
+        if output is not None or quotes:
             # Loading makes some 200,000 objects and no garbage, which every full collection would walk again.
             gc.disable()
-            importlib.import_module("evenhand.reporting")
+            if quotes:
+                _put_off_scipy()
+            importlib.import_module("evenhand.correcting.methods" if quotes else "evenhand.reporting")
             gc.freeze()
             gc.enable()
         yield
     # Python's last collection would free only what the system is about to take back.
     gc.freeze()
+
+
+def _put_off_scipy() -> None:
+    """Load these parts when they are first used, as most rules never do. Only one thread may be the first."""
+    for name in ("special", "sparse", "linalg"):
+        if f"scipy.{name}" not in sys.modules:
+            spec = importlib.util.find_spec(f"scipy.{name}")
+            assert spec
+            assert spec.loader
+            spec.loader = importlib.util.LazyLoader(spec.loader)
+            module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+            spec.loader.exec_module(module)
+            setattr(sys.modules["scipy"], name, module)
