@@ -27,10 +27,10 @@ def passes(tmp_path, monkeypatch):
 
         monkeypatch.setattr(pl.LazyFrame, name, watched)
 
-    def audit(rows, roles):
+    def audit(rows, roles, **options):
         rows.write_parquet(tmp_path / "book.parquet")
         plans.clear()
-        result = eh.audit(eh.Portfolio(tmp_path / "book.parquet", **{"id": "none"} | roles))
+        result = eh.audit(eh.Portfolio(tmp_path / "book.parquet", **{"id": "none"} | roles), **options)
         return result, sum("Parquet SCAN" in plan and "SLICE" not in plan for plan in plans)
 
     for name in ("collect", "collect_batches", "sink_parquet"):
@@ -81,6 +81,14 @@ def test_shocks_covers_postcodes_and_untidy_figures_take_no_more(passes, monkeyp
     earned = tariff_books.POSTCODE_ROLES | {"price": None, "earned": "earned", "missing": "drop", "id": "none"}
     result, number = passes(untidy.with_columns(earned=pl.col("price") * pl.col("years")), earned)
     assert (number, causes(result)) == (4, False)
+
+
+def test_checks_that_follow_nothing_up_count_people_as_they_sum(passes):
+    rows, checks = books.simulate(rng(), 9_000, frequency=0.3), ["calibration", "multicalibration"]
+    assert passes(rows, books.ROLES, checks=checks)[1] == 3
+    decided = rows.with_columns(refused=pl.col("age") < 30, claimed=pl.col("loss") > 0)
+    roles = {"decision": "refused", "outcome": "claimed", "protected": ["group", "cover"]}
+    assert passes(decided, roles, checks=["selection", "error_rates"])[1] == 2
 
 
 def test_the_search_for_a_key_reads_a_small_book_once_more(passes):

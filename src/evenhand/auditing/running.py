@@ -50,7 +50,7 @@ def judged(
 
 
 def _in_step(checks: Sequence[Check], book: Portfolio, started: ExitStack) -> Steps[list[list[Finding] | None]]:
-    """A follow-up pass also counts the people in the cells of all the findings, which privacy would need one for."""
+    """A late pass also counts the people in the cells of all the findings, which privacy would need one for."""
     reported: list[Dimension] = []
 
     def steps_of(check: Check) -> Steps[list[Finding] | None]:

@@ -53,7 +53,9 @@ class Loaded(NamedTuple):
             columns["id"] = _identifier(table, position["id"])
         frame = with_looks(table, list(groups), list(position.values()))
         frame = frame.select(*_lines(frame), LOOK, **columns)
-        is_costly = narrow or any(not table.dtype(at).is_numeric() for at in numbers)
+        is_costly = narrow or any(
+            not (dtype.is_numeric() or dtype == nw.Boolean) for dtype in map(table.dtype, numbers)
+        )
         return replace(table, frame=table.scratch.keep(frame) if is_costly else frame)
 
     @property

@@ -105,7 +105,7 @@ def _described(loaded: Loaded, usable: View, queries: Sequence[Query]) -> tuple[
 
     def read(rows: Loaded) -> tuple[Table, Table, Inventory, Planner]:
         typed = rows.typed()
-        inventory, planner = Inventory.asked(typed, rows.roles, usable), Planner(typed.frame)
+        inventory, planner = Inventory.asked(typed, rows.roles, usable), Planner(typed.frame, rows=typed.held)
         planner.fill([*queries, *inventory.needs, *rows.total_rule.needs(typed.frame)])
         return rows.table, typed, inventory, planner
 

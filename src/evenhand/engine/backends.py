@@ -22,6 +22,8 @@ from evenhand.errors import InputError, OutputError
 Frame: TypeAlias = nw.LazyFrame[Any]
 _FEW_CODES, _MOST_UNCOPIED, _HEAD = 6, 20, 200
 _BATCH, _BATCH_CELLS, _PIECE = 200_000, 4_000_000, 20_000
+_FEW_CELLS = 25_000_000
+"""So many computed cells may be in memory at once."""
 
 
 def is_distributed(frame: Frame) -> bool:
@@ -72,23 +74,28 @@ def batches(query: Frame, *, held: bool = True, size: int = _BATCH) -> Iterator[
             yield from map(pl.DataFrame, query.to_native().to_arrow_reader(size))
 
 
-def folded(frame: Frame, fold: Fold, kept: Sequence[Kept]) -> tuple[list[Table | None], list[pl.DataFrame]]:
-    """The tables of one pass over a frame, and for each of `kept` its columns in the rows that it marks."""
+def folded(frame: Frame, fold: Fold, kept: Sequence[Kept], size: int) -> tuple[list[Table | None], list[pl.DataFrame]]:
+    """The tables of one pass over a frame, and for each of `kept` its columns in the rows that it marks.
+
+    `size` is the number of its rows, or 0 if that is not known.
+    """
     if is_distributed(frame):
         return spark.folded(frame.to_native(), fold, kept)
     schema = frame.collect_schema()
     rows = [_KeptRows(pl.DataFrame(schema=schema.to_polars())[names]) for _, names in kept]
     width = max(sum(dtype != nw.Boolean for dtype in schema.values()), 1)
+    length = max(min(_BATCH, _BATCH_CELLS // width), 1)
+    # Polars works some twenty of its own pieces ahead of the fold. Whole batches need no joining, but take more room.
+    length, piece = (min(length, _BATCH // 2),) * 2 if 0 < size * width <= _FEW_CELLS else (length, _PIECE)
 
     def arrow() -> Iterator[Any]:
-        for batch in batches(frame, size=max(min(_BATCH, _BATCH_CELLS // width), 1)):
+        for batch in batches(frame, size=length):
             for (where, names), each in zip(kept, rows, strict=True):
                 each.add(batch[names] if where is None else batch[names].filter(batch[where]))
             summed = batch.drop(name for _, names in kept for name in names).rechunk()
             yield from pa.RecordBatchReader.from_stream(summed)
 
-    # Polars works some twenty of its own pieces ahead of the fold, each with every computed column.
-    with pl.Config(streaming_chunk_size=_PIECE):
+    with pl.Config(streaming_chunk_size=piece):
         for batch in whole_holders(arrow()) if HOLDER in schema else arrow():
             fold.add(batch)
     return fold.tables(), [each.rows() for each in rows]

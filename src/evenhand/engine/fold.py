@@ -156,7 +156,7 @@ class Fold:
     def _fold_waiting(self, where: str) -> None:
         if parts := self._waiting[where]:
             self._waiting[where] = []
-            self._fold(where, _Batch(pa.concat_batches(parts) if parts[1:] else parts[0], self._digits))
+            self._fold(where, _Batch(_joined(parts), self._digits))
 
     def _fold(self, where: str | None, batch: "_Batch") -> None:
         # Figures are summed before they are checked, so some may be infinite.
@@ -188,7 +188,7 @@ def whole_holders(batches: Iterable[Any]) -> Iterator[Any]:
     rest = None
     for batch in batches:
         if len(batch):
-            batch = batch if rest is None else pa.concat_batches([rest, batch])
+            batch = batch if rest is None else _joined([rest, batch])
             holders = _holders(batch)
             last = int(np.searchsorted(holders, holders[-1]))
             rest = batch.slice(last)
@@ -374,7 +374,7 @@ def _is_dense(cells: int, rows: Array) -> bool:
 
 
 def _distinct(column: Any) -> Coded:
-    if pa.types.is_string_view(column.type) and (found := _few_texts(column)):
+    if str(column.type) == "string_view" and (found := _few_texts(column)):
         return found
     encoded = column.dictionary_encode()
     values = encoded.dictionary
@@ -417,8 +417,13 @@ def _extreme(function: np.ufunc, cell: Array, values: Array, size: int) -> Array
     return found
 
 
+def _joined(batches: Sequence[Any]) -> Any:
+    # A cluster's PyArrow may be too old for `concat_batches`.
+    return pa.Table.from_batches(batches).combine_chunks().to_batches()[0]
+
+
 def _without_views(column: Any) -> Any:
-    return column.cast(pa.large_string()) if pa.types.is_string_view(column.type) else column
+    return column.cast(pa.large_string()) if str(column.type) == "string_view" else column
 
 
 def _array(column: Any, missing: float = 0) -> Array:

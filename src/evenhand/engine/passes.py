@@ -19,12 +19,12 @@ _FEW_EDGES = 100
 
 
 def read(
-    frame: Frame, holder: str | None, queries: Sequence[Query], fetches: Sequence[Fetch]
+    frame: Frame, size: int, holder: str | None, queries: Sequence[Query], fetches: Sequence[Fetch]
 ) -> tuple[list[Totals | None], list[pl.DataFrame]]:
     """Answer queries and fetch rows. With a `holder`, the frame has the rows of each side by side."""
     plan = _Plan(has_holders=holder is not None)
     specs, kept = [plan.spec(query) for query in queries], [plan.kept(fetch) for fetch in fetches]
-    tables, rows = folded(plan.select(frame, holder), Fold(specs, plan.digits), kept)
+    tables, rows = folded(plan.select(frame, holder), Fold(specs, plan.digits), kept, size)
     return (
         [None if table is None else _totals(query, table) for query, table in zip(queries, tables, strict=True)],
         [

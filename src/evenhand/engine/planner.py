@@ -57,7 +57,7 @@ class Planner:
         blocks = list(self._blocks(queries))
         frame = frame if seed is None else with_draws(frame, seed)
         with _READING:
-            tables, rows = read(frame, holder, [block for block, _ in blocks], fetches)
+            tables, rows = read(frame, self._rows, holder, [block for block, _ in blocks], fetches)
         self._answers.update(zip(fetches, rows, strict=True))
         for (block, members), table in zip(blocks, tables, strict=True):
             for query in members:

@@ -58,6 +58,7 @@ class Table:
 
     Attributes:
         names: The user's name for each position. The frame may hold only the columns that were asked for.
+        held: The number of rows, if they were given in memory.
         position: What `LINE` counts, in the words of the source.
         decimal_point: The format makes a decimal point likely: a frame, a workbook, or commas between cells.
         marks: The decimal mark of each column of a text file that was read as numbers and has one.
@@ -80,6 +81,7 @@ class Table:
     marks: Mapping[int, Mark] = field(default_factory=dict)
     may_hold_commas: bool = True
     is_pandas: bool = False
+    held: int = 0
     notes: tuple[str, ...] = ()
     loose_lines: tuple[int, ...] = ()
     scratch: Scratch = field(default_factory=Scratch)

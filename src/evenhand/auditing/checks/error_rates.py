@@ -19,7 +19,7 @@ from evenhand.auditing.checks.parts.decisions import (
 )
 from evenhand.auditing.checks.parts.finding_fields import about
 from evenhand.auditing.checks.parts.revealing_tables import revealing_tables
-from evenhand.auditing.checks.registry import register
+from evenhand.auditing.checks.registry import Reports, register
 from evenhand.book.attributes import Attribute
 from evenhand.book.partly_checked import Checking
 from evenhand.book.portfolio import Portfolio
@@ -109,13 +109,14 @@ def error_rates(book: Portfolio) -> Steps[list[Finding]]:
     which are out of sight, or has no denominator, is None, with its reason.
     """
     yield []
-    yield [by_decision(book, [attribute]) for attribute in (*book.attributes, *book.defined_groups)]
+    attributes = *book.attributes, *book.defined_groups
+    yield [Reports(book.view, attributes), *(by_decision(book, [attribute]) for attribute in attributes)]
 
     names = METRICS + (["unknown_outcome_rate"] if book.roles.is_partly_checked else [])
     if obstacle := Checking.of(book).obstacle:
         book.caution(f"{UNSEEN} {obstacle}")
     findings = []
-    for given in (*book.attributes, *book.defined_groups):
+    for given in attributes:
         attribute, sums = confusion(book, given)
         findings += rate_findings("error_rates", attribute, sums, names) + _treatment(attribute, sums)
     telling = revealing_tables(book).groups

@@ -62,10 +62,11 @@ def multicalibration(book: Portfolio, *, bands: int = BANDS) -> Steps[list[Findi
 
     priced = PriceBands.of(book, bands)
     attributes = [Allowances(book, attribute, [priced.dimension]) for attribute in book.attributes]
-    yield [query for allowances in attributes for query in allowances.needs]
+    reported = Reports(book.view, [*book.attributes, priced.dimension])
+    yield [reported, *(query for allowances in attributes for query in allowances.needs)]
 
     if follow_up := [query for allowances in attributes for query in allowances.follow_up]:
-        yield [*follow_up, Reports(book.view, [*book.attributes, priced.dimension])]
+        yield [*follow_up, reported]
 
     segments, findings = priced.segments, []
     for allowances in attributes:

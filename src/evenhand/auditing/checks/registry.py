@@ -29,7 +29,7 @@ Measuring: TypeAlias = Callable[Concatenate[Portfolio, Options], Steps[list[Find
 
 @dataclass(frozen=True, eq=False)
 class Reports(Need):
-    """Says in a follow-up pass whose levels a check's findings will be about, so that it can count their people too."""
+    """Says in a pass whose levels a check's findings will be about, so that it can count their people too."""
 
     dimensions: Sequence[Dimension]
 
