@@ -9,9 +9,12 @@ import pytest
 from pytest import approx
 
 import evenhand as eh
+from evenhand.correcting.comparison_report import Comparison
+from evenhand.correcting.scenarios import DIRECT, Compared, Description
 from evenhand.errors import EvenhandWarning, InputError
 from evenhand.models.design import Design
 from evenhand.models.glm import fit_glm
+from evenhand.results.findings import Finding
 from support import OPTIONS, book, one
 
 FACTORS = ["age", "region"]
@@ -187,3 +190,16 @@ def test_one_price_for_all_has_nothing_to_explain(report, blind, options):
     said = report("explain", blind.with_columns(price=300.0), *ROLES, *options)
     assert "The price is the same for everyone" in said
     assert not re.search("lower|higher|raised|a factor is missing|main parts", said)
+
+
+def test_a_correction_that_opens_another_gap_of_its_stance_is_not_said_to_help():
+    ratios = {"today": {DIRECT: 1.1, "proxy_ratio": 1.0}, "new": {DIRECT: 1.0, "proxy_ratio": 1.06}}
+    findings = [
+        Finding("comparison", metric, "sex", "F", scenario=name, estimate=ratio, p_value=float(ratio == 1))
+        for name, own in ratios.items()
+        for metric, ratio in own.items()
+    ]
+    about = dict.fromkeys(ratios, Description("discrimination-free", needs_protected=False, rebuilds=False))
+    said = Comparison(findings, Compared(about, {})).gain("new")
+    assert said.startswith("It narrows one gap and widens another")
+    assert "But the largest proxy gap goes from 0.0% to 6.0%" in said

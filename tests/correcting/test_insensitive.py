@@ -259,11 +259,12 @@ def test_a_profile_with_no_solution_gets_no_price():
 
 @pytest.mark.parametrize("distribution", ["poisson-gamma", "tweedie"])
 @pytest.mark.parametrize("method", [eh.KLInsensitive, eh.MarginallyFair])
-def test_a_trial_has_the_level_of_the_exact_fit(method, distribution):
+def test_a_trial_has_nearly_the_prices_of_the_exact_fit(method, distribution):
     sample = Sample.of(eh.Portfolio(VARIED, **RATED_ROLES | {"factors": ["age", "value", "bonus", "power", "make"]}))
     exact, trial = (method(distribution=distribution).fit_sample(sample, is_trial=each) for each in (False, True))
     assert trial.fitted.level == approx(exact.fitted.level, rel=5e-5)
     assert trial.fitted.level != exact.fitted.level
+    assert_allclose(trial.price(sample.rows), exact.price(sample.rows), rtol=3e-4)
 
 
 def test_a_continuous_attribute_and_what_the_report_says(tmp_path):

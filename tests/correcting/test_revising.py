@@ -13,7 +13,9 @@ from scipy import optimize
 
 import evenhand as eh
 from benchmarks.table_books import BELGIAN_ROLES, bands, belgian, by_hand, write_table
+from evenhand.book.sample import Sample
 from evenhand.reporting.writing import document
+from support import one
 
 AGES = bands([25, 40, 60])
 TERMS = {
@@ -352,3 +354,26 @@ def test_a_capped_table_that_widens_the_gap_says_so(tariff):
     women = result.details["revision"]["gaps"][0]
     assert women["left"] > women["today"] > 1
     assert "the widest gap is wider than under today's table" in " ".join(document(result).points)
+    headline = document(result).headline
+    assert headline.startswith("It widens the gap that it is for")
+    assert "gap from direct use of the attribute goes from 7.5% to" in headline
+    options = {"capped": eh.DiscriminationFree(max_increase=0.02), "free": eh.DiscriminationFree()}
+    capped, free = document(eh.compare(eh.Portfolio(rows, **ROLES), options, tariff=tariff)).points[-2:]
+    assert capped.startswith("Capped. It widens the gap that it is for")
+    assert free.startswith("Free. It helps")
+
+
+@pytest.mark.parametrize("method", [eh.DiscriminationFree, eh.Reweighting])
+def test_capped_prices_reach_the_claims_though_those_of_a_third_lie_beyond_the_caps(method, tariff):
+    rows = rated(tariff)
+    loss = rows["loss"] * np.random.default_rng(0).lognormal(0, 1.5, len(rows))
+    rows = rows.with_columns(loss=loss * 0.995 * rows["price"].sum() / loss.sum())
+    portfolio = eh.Portfolio(rows, **ROLES)
+    thirds = [learn["outcome"].sum() / learn["expected"].sum() for learn, _ in Sample.of(portfolio).folds(3)]
+    assert max(abs(ratio - 1) for ratio in thirds) > 0.01
+    fix = method(revenue="claims", max_increase=0.01, max_decrease=0.01)
+    result = eh.correct(portfolio, fix)
+    assert fix.transform(rows)["fair_price"].sum() == approx(rows["loss"].sum())
+    assert one(result, "revenue", scenario=fix.method).estimate == approx(rows["loss"].sum(), rel=1e-3)
+    with pytest.raises(eh.InputError, match=r"^(?!This cannot be measured).*change --revenue"):
+        eh.correct(portfolio, method(revenue="claims", max_decrease=0.001))

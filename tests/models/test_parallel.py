@@ -30,8 +30,9 @@ def figures(result):
     [
         partial(eh.audit, checks=["direct_use", "proxy"], alternatives=True),
         lambda book: eh.correct(book, eh.DiscriminationFree()),
+        partial(eh.compare, everything=True),
     ],
-    ids=["audit", "correct"],
+    ids=["audit", "correct", "compare"],
 )
 def test_results_are_the_same(job, monkeypatch):
     portfolio = book(ROWS, factors=["car", "region", "age"], claim_count="claims")
@@ -41,7 +42,10 @@ def test_results_are_the_same(job, monkeypatch):
     assert_allclose(figures(job(portfolio)), alone, rtol=1e-12)
 
 
-def test_a_model_of_the_users_is_called_on_the_calling_thread(monkeypatch):
+@pytest.mark.parametrize(
+    "job", [eh.correct, lambda book, fix: eh.compare(book, {"ours": fix})], ids=["correct", "compare"]
+)
+def test_a_model_of_the_users_is_called_on_the_calling_thread(job, monkeypatch):
     callers = set()
 
     def model(rows):
@@ -49,7 +53,7 @@ def test_a_model_of_the_users_is_called_on_the_calling_thread(monkeypatch):
         return np.where(rows["group"] == "a", 1.2, 1.0) * ROWS["loss"].sum() / ROWS["years"].sum()
 
     use_two_threads(monkeypatch)
-    eh.correct(book(ROWS, factors=["car", "region"]), eh.DiscriminationFree(model=model))
+    job(book(ROWS, factors=["car", "region"]), eh.DiscriminationFree(model=model))
     assert callers == {threading.current_thread()}
 
 

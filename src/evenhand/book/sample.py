@@ -152,9 +152,14 @@ class Sample:
         """Free the folds and their models. These refer to each other, and would wait for a full collection."""
         for what, kept in list(self.remember.items()):
             if isinstance(kept, Sample) and kept is not self:
-                kept.forget_folds()
-                kept.remember.clear()
+                kept.forget_models()
                 del self.remember[what]
+
+    def forget_models(self) -> None:
+        """Free all that was worked out from these rows."""
+        self.forget_folds()
+        for known in (self.remember, self.rows.remember, self.rows.codes):
+            known.clear()
 
     def part(self, chosen: NDArray[np.bool_]) -> "Sample":
         """Rows chosen by their draws, with draws that again run from 0 to 1, so that folds of them are occupied."""

@@ -9,6 +9,17 @@ from contextlib import ExitStack, contextmanager
 
 from evenhand.cli.output import Output
 
+_M_ARENA_MAX = -8
+
+
+def _share_one_heap() -> None:
+    """glibc gives each thread a heap, and what one has freed is then of no use to another."""
+    import ctypes
+    import platform
+
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+
 
 @contextmanager
 def own_process(output: Output | None, *, quotes: bool = False) -> Iterator[None]:
@@ -23,6 +34,7 @@ def own_process(output: Output | None, *, quotes: bool = False) -> Iterator[None
 
             stack.enter_context(drawing_apart())
         if output is not None or quotes:
+            _share_one_heap()
             # Loading makes some 200,000 objects and no garbage, which every full collection would walk again.
             gc.disable()
             if quotes:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from evenhand.book.memory import Memory
 from evenhand.book.portfolio import Portfolio, start_run
 from evenhand.book.sample import Sample
 from evenhand.correcting.correct import changes_no_price, refuse_decisions, starting_point
@@ -18,6 +19,7 @@ from evenhand.correcting.methods.catalogue import every_correction
 from evenhand.correcting.methods.prices import PriceCorrection, require_corrections
 from evenhand.correcting.premiums import PREMIUMS, READS_PROTECTED, Benchmarks
 from evenhand.correcting.renewals import ROUNDING
+from evenhand.correcting.revision import RevisedTable
 from evenhand.correcting.scenarios import (
     TODAY,
     Compared,
@@ -34,6 +36,8 @@ from evenhand.correcting.scenarios import (
 from evenhand.engine.threads import one_thread
 from evenhand.errors import InputError, require
 from evenhand.models.fitting import joint_attribute
+from evenhand.models.like_for_like import forget_held_out
+from evenhand.models.parallel import announced, results
 from evenhand.models.todays_tariff import with_tariff
 from evenhand.results.findings import Finding
 from evenhand.results.privacy import Measured, with_privacy
@@ -112,52 +116,73 @@ class _Job:
         findings = [disagreement(sample, tried)] if len(tried) > 1 else []
         findings += self._measured(sample, scenarios, charts)
         self.progress("Measuring the dislocation")
-        findings += dislocation(sample, {scenario.name: offer for scenario, offer in candidates}, self.model)
+        offers = {scenario.name: offer for scenario, offer in candidates}
+        findings += dislocation(sample, offers, self.model, self._rows_to_share(sample))
         settings = {"model": self.model if isinstance(self.model, str | None) else type(self.model).__name__}
         if self.is_shortlist:
             settings["shortlist"] = ", ".join(self.corrections)
         details = Compared(descriptions(scenarios), small_group_gaps(findings, [each.name for each in scenarios]))
         result = Result("compare", Scope.of(book), findings, not_run=not_run, settings=settings, details=details)
+        sample.forget_models()
         return Measured.on_sample(result, replace(sample, frame=sample.frame.with_columns(**charts.columns)))
 
     def _fitted(self, sample: Sample, today: Scenario, not_run: dict[str, str]) -> Iterator[_Candidate]:
         """Each is fitted without each fold, to be measured, and then on all rows, as it would be deployed."""
+        jobs = {name: partial(_tried, name, each, sample, today) for name, each in self.corrections.items()}
         if not self.is_shortlist:
-            self.progress("Fitting the benchmark premiums")
-            try:
-                yield from list(_benchmarks(sample, today, self.model))
-            except InputError as error:
-                not_run["benchmark premiums"] = str(error)
-        for name, correction in self.corrections.items():
-            self.progress(f"Fitting {name}")
-            try:
-                yield _tried(name, correction, sample, today)
-            except InputError as error:
-                not_run[name] = str(error)
+            jobs = {"benchmark premiums": partial(_benchmarks, sample, today, self.model)} | jobs
+        fitted = results([partial(_or_error, job) for job in jobs.values()], self._rows_to_share(sample))
+        for name, found in zip(announced(jobs, "Fitting {}", self.progress), fitted, strict=True):
+            if isinstance(found, str):
+                not_run[name] = found
+            else:
+                yield from found
+
+    def _rows_to_share(self, sample: Sample) -> int:
+        """With a second thread, which gets none if a model of the user's is among the work."""
+        is_own = isinstance(self.model, str | None) and self.model != "boosting"
+        return len(sample) if is_own and all(each.is_self_contained for each in self.corrections.values()) else 0
 
     def _measured(self, sample: Sample, scenarios: Sequence[Scenario], charts: LiftCharts) -> Iterator[Finding]:
-        today, first = scenarios[0], None
-        for scenario in scenarios:
-            self.progress(f"Measuring {scenario.name}")
+        today, known = scenarios[0], Memory()
+
+        def measurement(scenario: Scenario) -> Measurement:
             book = priced_book(sample, scenario, today)
-            found = Measurement(book, measure(sample, scenario, today, self.model, book))
-            findings = [*found.findings, *(gap_changes(found, first) if first else ())]
-            first = first or found
-            if pair := paired(sample, scenario, today):
-                findings += lift(sample, pair)
-                if sample.book.roles.challengers and (scenario is today or scenario.is_challenger):
-                    findings += charts.findings(pair)
+            return Measurement(book, measure(sample, scenario, today, self.model, book))
+
+        def findings_of(scenario: Scenario) -> list[Finding]:
+            found = None if scenario is today else measurement(scenario)
+            first, pair = known(TODAY, partial(measurement, today)), paired(sample, scenario, today)
+            findings = [*found.findings, *gap_changes(found, first)] if found else first.findings
+            if found:
+                forget_held_out(found.book)
+            return [*findings, *(lift(sample, pair) if pair else ())]
+
+        measured = results([partial(findings_of, scenario) for scenario in scenarios], self._rows_to_share(sample))
+        names = announced([scenario.name for scenario in scenarios], "Measuring {}", self.progress)
+        for name, scenario, findings in zip(names, scenarios, measured, strict=True):
+            is_charted = sample.book.roles.challengers and (scenario is today or scenario.is_challenger)
+            if is_charted and (pair := paired(sample, scenario, today)):
+                findings += charts.findings(pair)
             # Any difference from today's figure would then be that of those few.
             is_telling = _moves_few(sample, scenario, today)
-            yield from (replace(f, scenario=scenario.name, reveals_few=f.reveals_few or is_telling) for f in findings)
+            yield from (replace(f, scenario=name, reveals_few=f.reveals_few or is_telling) for f in findings)
 
 
-def _tried(name: str, correction: PriceCorrection, sample: Sample, today: Scenario) -> _Candidate:
-    scenario, saved = held_out(name, correction, sample), copy.copy(correction).fit(sample.book)
+def _or_error(job: Callable[[], Iterator[_Candidate]]) -> list[_Candidate] | str:
+    try:
+        return list(job())
+    except InputError as error:
+        return str(error)
+
+
+def _tried(name: str, correction: PriceCorrection, sample: Sample, today: Scenario) -> Iterator[_Candidate]:
+    scenario, saved = held_out(name, correction, sample), copy.copy(correction).fit_sample(sample, is_saved=False)
     if changes_no_price(saved, saved.price(sample.rows), today.price):
         # A part of the book may have moved prices where the whole did not, and that is not what would be deployed.
         scenario = replace(scenario, price=today.price, of_one_fit=today.price, needs_protected=saved.needs_protected)
-    return scenario, Offer.of(saved, sample)
+    widens = bool(saved.revised and RevisedTable.of(saved.revised, sample.book).widens)
+    yield replace(scenario, widens=widens), Offer.of(saved, sample)
 
 
 def _moves_few(sample: Sample, scenario: Scenario, today: Scenario) -> bool:

@@ -27,6 +27,7 @@ from evenhand.stats.disclosure import LEAST_PEOPLE
 from evenhand.wording import count, listing, percent
 
 _WIDE = 0.1
+_WIDER = "It widens the gap that it is for: in all, a group ends further from what the stance asks than any is today."
 _SHORTLIST = (
     "For each stance, this shows the correction that keeps most of today's price and does not price by the attribute. "
     "--all adds the other methods and five benchmark premiums."
@@ -50,6 +51,11 @@ class Comparison(Gains):
             return "The gap that it is meant to close could not be measured."
         helped = listing(_in_words(move) for move in moves if move.is_established and move.narrows)
         left = listing(_in_words(move) for move in moves if move.is_established and not move.narrows)
+        if self.about[name].widens:
+            return f"{_WIDER} Taken apart, {listing(map(_in_words, moves))}."
+        if helped and any(move.widens for move in moves):
+            worse = listing(_in_words(m) for m in moves if m.widens or (m.is_established and not m.narrows))
+            return f"It narrows one gap and widens another: {helped}. But {worse}."
         if helped:
             return f"It helps: {helped}. But {left}." if left else f"It helps: {helped}."
         if left:

@@ -10,6 +10,7 @@ import numpy as np
 from evenhand.auditing.checks.registry import CHECKS
 from evenhand.auditing.profiles.loading import load_profile
 from evenhand.auditing.running import judged, run_checks
+from evenhand.book.memory import Memory
 from evenhand.book.portfolio import Portfolio
 from evenhand.book.sample import Sample
 from evenhand.correcting.correct_decisions import correct_decisions
@@ -41,6 +42,7 @@ from evenhand.models.rating_table import RatingTable
 from evenhand.models.recovery import LARGEST_MISS
 from evenhand.models.terms import main_terms
 from evenhand.results.details import optional
+from evenhand.results.findings import Finding
 from evenhand.results.privacy import Measured, with_privacy
 from evenhand.results.result import Result
 from evenhand.stats.estimates import Floats
@@ -124,10 +126,16 @@ def _correct_prices(book: Portfolio, correction: PriceCorrection, progress: Call
     refuse_decisions(book, correction.method)
     progress("Fitting the correction")
     sample, model = Sample.of(book), getattr(correction, "model", None)
-    with fitted_ahead(book, trial_jobs(correction, sample)):
+    known = Memory()
+
+    def as_today() -> tuple[Scenario, list[Finding]]:
+        return known(TODAY, lambda: (today := starting_point(sample), measure(sample, today, today, model)))
+
+    # Measuring today's price fits the models of losses and groups, while the correction may be finding the tariff.
+    with fitted_ahead(book, trial_jobs(correction, sample), first=[as_today] if correction.is_self_contained else []):
         correction.fit(book)
         progress("Pricing held-out rows")
-        today, after = starting_point(sample), held_out(correction.method, correction, sample)
+        after, (today, before) = held_out(correction.method, correction, sample), as_today()
     sample.forget_folds()
     saved = correction.price(sample.rows)
     removed = correction.fitted.rule.removed if isinstance(correction.fitted.rule, Mended | Revised) else None
@@ -135,10 +143,12 @@ def _correct_prices(book: Portfolio, correction: PriceCorrection, progress: Call
     if is_idle:
         # A part of the book may have moved prices where the whole did not, and that is not what was saved.
         after = replace(after, price=today.price, needs_protected=correction.needs_protected)
+    revision = RevisedTable.of(correction.revised, book) if correction.revised else None
+    after = replace(after, widens=bool(revision and revision.widens))
     repriced = held_out_book(sample, *(np.where(np.isnan(price), today.price, price) for price in (after.price, saved)))
     checks = [check.given(model=model) for check in CHECKS.values() if check.concerns(repriced)]
     with fitted_ahead(repriced):
-        compared = [finding for scenario in (today, after) for finding in measure(sample, scenario, today, model)]
+        compared = [*before, *measure(sample, after, today, model)]
         findings, not_run = run_checks(checks, repriced, progress)
     progress("Measuring the dislocation")
     moved = dislocation(sample, {after.name: Offer.of(correction, sample)}, model)
@@ -151,7 +161,7 @@ def _correct_prices(book: Portfolio, correction: PriceCorrection, progress: Call
         needs_price=correction.fitted.rule.needs_price,
         pooled=_pooled(correction, sample),
         rating_table=_table_fit(correction, sample),
-        revision=RevisedTable.of(correction.revised, book) if correction.revised else None,
+        revision=revision,
     )
     settings = {"method": correction.method, **correction.settings}
     result = judged(

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import narwhals as nw
@@ -81,16 +82,16 @@ def _logs(ratio: Finding) -> Span:
 def _shift(stance: str, new: Measurement, old: Measurement, attribute: Attribute, label: str) -> Span:
     """An interval for the change in a group's log ratio. The claims are the same at both prices, and so cancel."""
     sample, group = old.rows, attribute.labels.index(label)
-    codes = sample.groups(attribute)
-    sides = codes == group, codes != group if attribute.reference is None else codes == attribute.reference
-    strata = _strata(sample, accountable_strata(sample.book, attribute)[0] if stance == "responsibility" else [])
+    factors = tuple(accountable_strata(sample.book, attribute)[0]) if stance == "responsibility" else ()
     is_proxy = stance == "discrimination-free"
-    (after, moves), (before, moved) = (
-        log_ratio_influence(
-            net_price(rows, attribute) if is_proxy else rows.rows.present, sample["exposure"], sides, strata
-        )
-        for rows in (new.rows, sample)
-    )
+
+    def influence(rows: Sample) -> tuple[float, Floats]:
+        codes, price = sample.groups(attribute), net_price(rows, attribute) if is_proxy else rows.rows.present
+        sides = codes == group, codes != group if attribute.reference is None else codes == attribute.reference
+        return log_ratio_influence(price, sample["exposure"], sides, _strata(sample, factors))
+
+    key = "influence", attribute, group, is_proxy, tuple(factor.identity for factor in factors)
+    (after, moves), (before, moved) = (each.book.remember(key, partial(influence, each.rows)) for each in (new, old))
     shift = before - after if stance == "actuarial" else after - before
     margin = CRITICAL_Z * paired_error(moves, moved, sample.units)
     # A proxy ratio follows the price only between 1 and the whole proxy effect, so it may move less.

@@ -22,6 +22,8 @@ from evenhand.correcting.scenarios import NOTICEABLE, or_present, plain_terms
 from evenhand.engine.backends import batches, is_distributed
 from evenhand.engine.totals import Dimension
 from evenhand.models import fitting
+from evenhand.models.joints import Joint
+from evenhand.models.parallel import results
 from evenhand.models.remarks import NeverSeen
 from evenhand.results.findings import Clause, Finding, Segment
 from evenhand.stats.disclosure import Atoms, is_few, publishable
@@ -76,14 +78,22 @@ Tables = dict[Hashable, Floats]
 """For each way to divide the rows, an array with a row for each field of `Sums` and a column for each cell."""
 
 
-def dislocation(sample: Sample, offers: Mapping[str, Offer], model: Any = None) -> list[Finding]:
-    """The findings of some prices, by the names of their scenarios. A book larger than its sample is read once more."""
+def dislocation(sample: Sample, offers: Mapping[str, Offer], model: Any = None, shared_rows: int = 0) -> list[Finding]:
+    """The findings of some prices, by the names of their scenarios. A book larger than its sample is read once more.
+
+    With `shared_rows`, a second thread may price some of the offers.
+    """
     book, today = sample.book, _today(sample)
     present, exhibits, sampled = today(sample), {}, {}
-    for name, offer in offers.items():
+
+    def on_sample(offer: Offer) -> tuple[_Exhibit, Tables]:
         price = offer.price(sample)
-        exhibits[name] = _Exhibit(offer, hardest_hit(sample, present, or_present(price, present)))
-        sampled[name] = exhibits[name].tables(sample, present, price)
+        exhibit = _Exhibit(offer, hardest_hit(sample, present, or_present(price, present)))
+        return exhibit, exhibit.tables(sample, present, price)
+
+    jobs = [partial(on_sample, offer) for offer in offers.values()]
+    for name, found in zip(offers, results(jobs, shared_rows), strict=True):
+        exhibits[name], sampled[name] = found
     summed = sampled
     if Sample.is_partial(book) and is_distributed(book.frame):
         book.caution(_ON_SAMPLE)
@@ -140,7 +150,7 @@ class _Exhibit:
         values = Sums(_rows_stood_for(rows), people, weight, weight * present, weight * (price - present))
 
         def by(codes: NDArray[np.intp], size: int) -> Floats:
-            return np.stack([np.bincount(codes, each, size) for each in values]).astype(np.float64)
+            return np.stack(list(map(Joint([codes], [size]).sums, values)))
 
         def among(chosen: NDArray[np.bool_]) -> Floats:
             at = np.flatnonzero(chosen)

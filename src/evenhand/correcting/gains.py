@@ -25,6 +25,7 @@ class Move(NamedTuple):
         widths: Before and after. None for the gap of a small group, whose figures are withheld.
         is_established: The gap was more than noise before.
         ends_in_noise: It was, and though it is still visible it no longer is.
+        widens: By a point or more, to beyond noise.
     """
 
     metric: str
@@ -32,6 +33,7 @@ class Move(NamedTuple):
     narrows: bool
     is_established: bool
     ends_in_noise: bool = False
+    widens: bool = False
 
 
 class Measures:
@@ -80,7 +82,9 @@ class Gains(Measures):
             if before and after:
                 is_established = bool(beyond_noise(self.of(self.today, metric)))
                 in_noise = is_established and width(after) >= VISIBLE and (after.p_value or 0) >= 0.05
-                yield Move(metric, (width(before), width(after)), narrows(before, after), is_established, in_noise)
+                is_wider = widens(before, after) and bool(beyond_noise(self.of(name, metric)))
+                widths = width(before), width(after)
+                yield Move(metric, widths, narrows(before, after), is_established, in_noise, is_wider)
             if (is_narrower := self._small_groups.get(metric, {}).get(name)) is not None:
                 yield Move(metric, None, is_narrower, is_established=True)
 

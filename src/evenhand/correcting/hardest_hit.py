@@ -15,6 +15,7 @@ from evenhand.book.portfolio import Portfolio
 from evenhand.book.sample import Sample
 from evenhand.correcting.renewals import ROUNDING
 from evenhand.engine.totals import Dimension
+from evenhand.models.joints import Joint
 from evenhand.stats.estimates import Floats, divide
 
 MOST_SEGMENTS = 8
@@ -39,13 +40,13 @@ def hardest_hit(sample: Sample, present: Floats, price: Floats) -> list[Hit]:
     """By the share by which their premium rises. One that lies mostly in those before it is passed over."""
     book, weight = sample.book, sample["exposure"]
     paid, more = weight * present, weight * (price - present)
-    rising, least = price > present * (1 + ROUNDING), max(LEAST_ROWS, LEAST_SHARE * len(sample))
+    rising, least = (price > present * (1 + ROUNDING)).astype(np.float64), max(LEAST_ROWS, LEAST_SHARE * len(sample))
 
     def rises(split: Split) -> Iterator[tuple[float, float, Hit]]:
-        codes = np.ravel_multi_index([sample.groups(each) for each in split], [len(each.labels) for each in split])
-        money = np.bincount(codes, more)
-        rise = divide(money, np.bincount(codes, paid), 0.0)
-        for at in np.flatnonzero((np.bincount(codes, rising) >= least) & (rise >= LEAST_RISE)).tolist():
+        cells = Joint([sample.groups(each) for each in split], [len(each.labels) for each in split])
+        money = cells.sums(more)
+        rise = divide(money, cells.sums(paid), 0.0)
+        for at in np.flatnonzero((cells.sums(rising) >= least) & (rise >= LEAST_RISE)).tolist():
             # Segments that are wholly at a cap tie, and then the one that pays most comes first.
             yield round(float(rise[at]), 6), round(float(money[at]), 2), Hit(split, at)
 

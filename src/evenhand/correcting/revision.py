@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from evenhand.book.portfolio import Portfolio
 from evenhand.correcting.methods.revised import Revised
+from evenhand.correcting.scenarios import VISIBLE
 from evenhand.models.todays_tariff import TariffRecord, given_tariff
 
 _NEAR, _MOSTLY = 0.0025, 0.05
@@ -37,6 +38,12 @@ class RevisedTable:
     gaps: list[GapLeft]
     binding: list[Bound]
     rows: list[dict[str, str | float]]
+
+    @property
+    def widens(self) -> bool:
+        """Whether the widest gap is wider than under today's table, as where caps take out one of two that offset."""
+        widest = max((abs(gap.today - 1) for gap in self.gaps), default=0.0)
+        return not self.meets_stance and any(abs(gap.left - 1) > widest + VISIBLE for gap in self.gaps)
 
     @classmethod
     def of(cls, revised: Revised, book: Portfolio) -> "RevisedTable":

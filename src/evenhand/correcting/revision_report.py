@@ -52,7 +52,7 @@ def _outcome(table: RevisedTable) -> Iterator[str]:
         f'The table does not meet the stance: against the others, "{widest.group}" still pays {_beyond(widest.left)} '
         f"than it asks, where today {today}."
     )
-    if abs(widest.left - 1) > max(abs(gap.today - 1) for gap in table.gaps) + VISIBLE:
+    if table.widens:
         yield "So the widest gap is wider than under today's table."
     if bounds:
         yield f"What binds: {bounds}."

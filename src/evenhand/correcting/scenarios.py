@@ -69,6 +69,7 @@ class Scenario:
             reads neither the attribute nor the present price, which may hold it.
         rebuilds: It sets today's tariff aside, and prices from claims.
         is_challenger: It is the user's own, and so may have been fitted on these rows.
+        widens: It is a revised table that leaves some group further from what its stance asks than any is today.
     """
 
     name: str
@@ -78,6 +79,7 @@ class Scenario:
     of_one_fit: Floats | None = None
     rebuilds: bool = False
     is_challenger: bool = False
+    widens: bool = False
 
 
 @dataclass(frozen=True)
@@ -88,6 +90,7 @@ class Description:
     needs_protected: bool
     rebuilds: bool
     challenger: bool | None = optional()
+    widens: bool | None = optional()
 
 
 @dataclass(frozen=True)
@@ -325,6 +328,8 @@ def disagreement(sample: Sample, scenarios: Sequence[Scenario]) -> Finding:
 
 def descriptions(scenarios: Sequence[Scenario]) -> dict[str, Description]:
     return {
-        each.name: Description(each.stance, each.needs_protected, each.rebuilds, each.is_challenger or None)
+        each.name: Description(
+            each.stance, each.needs_protected, each.rebuilds, each.is_challenger or None, each.widens or None
+        )
         for each in scenarios
     }

@@ -1,6 +1,6 @@
 """The gap in price between people who are alike in every factor, and whether an unnamed one could fake it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import partial
@@ -18,7 +18,7 @@ from evenhand.book.sample import Sample
 from evenhand.models.coding import Codes, Term, encode
 from evenhand.models.design import Design
 from evenhand.models.least_squares import LeastSquares
-from evenhand.models.parallel import ahead
+from evenhand.models.parallel import Jobs, ahead
 from evenhand.models.rating_table import RatingTable
 from evenhand.models.recovered_table import floored_table
 from evenhand.models.recovery import recover, unseen_error
@@ -352,8 +352,8 @@ def as_each_group(table: RatingTable, sample: Sample, attribute: Attribute) -> F
     return prices
 
 
-def fitted_ahead(book: Portfolio, then: Sequence[Callable[[], object]] = ()) -> AbstractContextManager[None]:
-    """Find the gaps of every attribute beside a block, and `then` do other jobs.
+def fitted_ahead(book: Portfolio, then: Jobs = (), *, first: Jobs = ()) -> AbstractContextManager[None]:
+    """Find the gaps of every attribute beside a block, after some `first` jobs, and `then` do others.
 
     The gaps rest on prices alone, so they need none of the other models.
     """
@@ -365,7 +365,7 @@ def fitted_ahead(book: Portfolio, then: Sequence[Callable[[], object]] = ()) -> 
     # The result notes which columns were read, and that must not depend on how far another thread gets.
     fine_terms(sample, [*book.roles.factors, *book.roles.protected])
     jobs = [partial(find, attribute) for attribute in book.attributes if book.has("price")]
-    return ahead([*jobs, *then] if book.overview.rows < _HUGE else [], len(sample))
+    return ahead([*first, *jobs, *then] if book.overview.rows < _HUGE else [], len(sample))
 
 
 def held_out_book(sample: Sample, price: Floats, of_one_fit: Floats | None) -> Portfolio:
@@ -379,11 +379,20 @@ def held_out_book(sample: Sample, price: Floats, of_one_fit: Floats | None) -> P
             return sample.remember("one price", lambda: sample.priced(np.ones(len(sample))))
         is_todays = sample.book.has("price") and np.array_equal(of_one_fit, sample.rows.present)
         # Today's tariff may have been recovered already.
-        return sample.book if is_todays and sample is Sample.of(sample.book) else sample.priced(of_one_fit)
+        if is_todays and sample is Sample.of(sample.book):
+            return sample.book
+        return book.remember("own fit", lambda: sample.priced(of_one_fit))
 
     book = sample.priced(price)
     book.remember("one fit", one_fit)
     return book
+
+
+def forget_held_out(book: Portfolio) -> None:
+    """Free what was fitted at the prices of a `held_out_book`, which would wait for a full collection."""
+    if isinstance(own := book.remember.get("own fit"), Portfolio):
+        own.remember.clear()
+    book.remember.clear()
 
 
 def net_price(sample: Sample, attribute: Attribute) -> Floats:

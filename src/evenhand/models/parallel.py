@@ -15,6 +15,7 @@ import polars as pl
 from evenhand.book.memory import Memory
 
 T = TypeVar("T")
+Jobs = Sequence[Callable[[], object]]
 LEAST_ROWS = 30_000
 """With fewer, most of the time goes to Python itself, which runs one thread at a time."""
 _SPARE_CORE = ThreadPoolExecutor(1)
@@ -27,7 +28,7 @@ def ahead(jobs: Iterable[Callable[[], object]], rows: int) -> Iterator[None]:
 
     `POLARS_MAX_THREADS=1` keeps all work on one thread.
     """
-    is_worthwhile = rows >= LEAST_ROWS and pl.thread_pool_size() > 1
+    is_worthwhile = rows > LEAST_ROWS and pl.thread_pool_size() > 1
     # An error is not remembered, so the calling thread meets it too if it needs that result.
     futures = [_SPARE_CORE.submit(job) for job in jobs if is_worthwhile]
     try:
@@ -42,3 +43,10 @@ def results(jobs: Sequence[Callable[[], T]], rows: int) -> Iterator[T]:
     once = [partial(known, at, job) for at, job in enumerate(jobs)]
     with ahead(reversed(once), rows):
         yield from (job() for job in once)
+
+
+def announced(names: Iterable[str], form: str, progress: Callable[[str], object]) -> Iterator[str]:
+    """Each name, told to `progress` as its turn comes. Zipped before `results`, it says which job is awaited."""
+    for name in names:
+        progress(form.format(name))
+        yield name

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import narwhals as nw
 import numpy as np
@@ -112,7 +113,10 @@ class CellTable:
         if not self._dimensions:
             return {}, np.array([float(self.book.overview.rows)])
         sums = self.rows.planner.answer(self._query)
-        return dict(zip(self._dimensions, sums.codes, strict=True)), sums.sums["people"]
+        self.rows.planner.forget([self._query])
+        # There may be nearly as many atoms as rows. Narrow codes take less room, and NumPy sorts them by radix.
+        codes = [each.astype(np.min_scalar_type(size)) for each, size in zip(sums.codes, sums.sizes, strict=True)]
+        return dict(zip(self._dimensions, codes, strict=True)), sums.sums["people"]
 
     @property
     def _codes(self) -> dict[Hashable, Atoms]:
@@ -125,10 +129,10 @@ class CellTable:
     @cached_property
     def _by_level(self) -> dict[Hashable, list[Atoms]]:
         """For each dimension, the atoms in each of its levels."""
-        found = {}
+        found: dict[Hashable, list[Any]] = {}
         for key, codes in self._codes.items():
             ends = np.cumsum(np.bincount(codes, minlength=len(self._dimensions[key].labels)))
-            found[key] = np.split(np.argsort(codes, kind="stable"), ends[:-1])
+            found[key] = np.split(np.argsort(codes, kind="stable").astype(np.int32), ends[:-1])
         return found
 
     def _atoms(self, cell: Cell) -> Atoms:

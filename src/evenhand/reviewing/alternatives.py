@@ -1,6 +1,6 @@
 """A recorded search for a price or decision with a narrower gap between groups that serves the same need."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -17,7 +17,7 @@ from evenhand.engine.threads import one_thread
 from evenhand.errors import InputError
 from evenhand.models.additive import Additive
 from evenhand.models.coding import Codes, Term
-from evenhand.models.parallel import results
+from evenhand.models.parallel import announced, results
 from evenhand.models.terms import main_terms
 from evenhand.results.findings import Finding
 from evenhand.results.membership import memberships
@@ -54,7 +54,7 @@ def search(book: Portfolio, progress: Callable[[str], object] = lambda step: Non
     findings, eligible = choosing.figures(TODAY, choosing.today, CHOOSING), {}
     candidates = dict(_candidates(learn))
     trials = results([partial(_tried, name, make, choosing) for name, make in candidates.items()], len(sample))
-    for name, (rule, found) in zip(_announced(candidates, progress), trials, strict=True):
+    for name, (rule, found) in zip(announced(candidates, "Trying: {}", progress), trials, strict=True):
         findings += found
         if rule is None:
             continue
@@ -70,12 +70,6 @@ def search(book: Portfolio, progress: Callable[[str], object] = lambda step: Non
 
 Scoring = Callable[[Sample], Floats]
 """Gives each row an alternative price or score."""
-
-
-def _announced(names: Iterable[str], progress: Callable[[str], object]) -> Iterator[str]:
-    for name in names:
-        progress(f"Trying: {name}")
-        yield name
 
 
 def _tried(name: str, make: Callable[[], Scoring], choosing: "_Trial") -> tuple[Scoring | None, list[Finding]]:

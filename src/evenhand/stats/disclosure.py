@@ -22,7 +22,7 @@ LEAST_PEOPLE = 10
 """No circulated figure rests on fewer."""
 _FEW = LEAST_PEOPLE - 1
 _ROUNDING = 1e-6
-_MOST_ALONE = 1_500
+_MOST_ALONE, _MOST_BOUNDED = 1_500, 500
 _MOST_STORED, _MOST_ENTRIES = 4_000_000, 50_000_000
 """These bound the memory and the time spent on rows of the hat matrix. Beyond them, leverages alone decide."""
 _LEAST_DENSITY, _ATOMS_AT_ONCE = 0.05, 2_000
@@ -49,8 +49,10 @@ def publishable(people: Floats, cells: Sequence[Atoms]) -> list[bool]:
     alone = [cell[0] for cell in cells if len(cell) == 1 and people[cell[0]] >= LEAST_PEOPLE]
     people = people.copy()
     people[alone[:-_MOST_ALONE]] = 0
-    span = _Span(people, cells)
-    return [not is_few(people[cell].sum()) and span.admit(at) for at, cell in enumerate(cells)]
+    span, is_large = _Span(people, cells), [not is_few(people[cell].sum()) for cell in cells]
+    if span.is_plainly_safe(np.flatnonzero(is_large)):
+        return is_large
+    return [large and span.admit(at) for at, large in enumerate(is_large)]
 
 
 def exposed(people: Floats, margins: Sequence[Atoms]) -> NDArray[np.bool_]:
@@ -91,6 +93,21 @@ class _Span:
         self._basis = np.zeros((most, most))
         self._at_small = np.zeros((most, len(self._people))) if most * len(self._people) <= _MOST_STORED else None
         self._entries = 0
+
+    def is_plainly_safe(self, cells: Atoms) -> bool:
+        """Whether some cells are safe all together, by a bound on the leverages that is quick where atoms are many.
+
+        With each cell scaled to length 1, a leverage is at most the squared length of the person's row over the least
+        eigenvalue that is not zero. Rounding that is taken for such an eigenvalue only makes the bound fail.
+        """
+        sizes = self._shared.diagonal()
+        if not 0 < len(cells := cells[sizes[cells] > 0]) <= _MOST_BOUNDED:
+            return False
+        weights = np.zeros(len(sizes))
+        weights[cells] = 1 / sizes[cells]
+        scaled = self._shared[cells][:, cells].toarray() * np.sqrt(np.outer(weights[cells], weights[cells]))
+        values = np.linalg.eigvalsh(scaled)
+        return _is_safe(self._people, self._small @ weights / values[values > 1e-13].min())
 
     def admit(self, cell: int) -> bool:
         """Add a cell, unless that would give a few people away."""

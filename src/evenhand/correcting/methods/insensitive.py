@@ -18,12 +18,12 @@ from evenhand.correcting.methods.prices import PriceCorrection
 from evenhand.correcting.methods.rule import Rule
 from evenhand.errors import InputError, is_between, require
 from evenhand.models import fitting
-from evenhand.models.design import Design
+from evenhand.models.coding import Codes
 from evenhand.models.fitted import BestEstimate, Propensity
 from evenhand.models.loss_laws import Lognormal, LossLaw, PoissonGamma, Scenarios, Tweedie
 from evenhand.models.parallel import results
+from evenhand.models.patches import by_patches
 from evenhand.models.remarks import Unpriced
-from evenhand.models.revealing import sums_by
 from evenhand.models.stored import Stored, expect
 from evenhand.results.findings import Finding
 from evenhand.stats.estimates import Floats
@@ -43,8 +43,6 @@ from evenhand.wording import listing
 CHECK = "sensitivity"
 _ATOMS_AT_ONCE = 150_000
 _MOST_EXACT = 10_000
-_ALIKE = 0.03
-"""Profiles are alike if they are in one step of this size in each chance, and in the log of every other figure."""
 
 
 class NewMeasure(Stored, tag="new measure"):
@@ -111,27 +109,33 @@ class Insensitive(Rule, tag="insensitive"):
 
     def solve(self, rows: Rows) -> Solved:
         """Solve each distinct risk profile once, some thousands at a time."""
-        return rows.remember(self, lambda: self._solve_rows(rows))
+        return rows.remember(self, lambda: self._solve_distinct(self._profiles(rows)))
 
     def rough_price(self, rows: Rows) -> Floats:
-        """Alike profiles take the loading of their mean, so that the errors cancel in a total to about four digits."""
+        """The log of premium over cost is smooth in a profile's few figures, so most rows can take it from a patch."""
         if rows.size <= _MOST_EXACT:
             return self.price(rows)
-        table = self._profiles(rows)
-        costs, chances, parameters = np.vsplit(table.T, 3)
-        cost = costs.mean(axis=0)
-        figures = np.vstack([costs / cost if self.law.is_proportional else costs, parameters])
-        steps = np.rint(np.vstack([np.log(np.maximum(figures, 1e-300)), chances]) / _ALIKE).astype(np.intp)
-        steps -= steps.min(axis=1, keepdims=True)
-        distinct, cell = Design(rows.size, list(steps), (steps.max(axis=1) + 1).tolist()).cells
-        means = sums_by(cell, distinct.rows, table) / np.bincount(cell)[:, None]
-        return np.asarray((self._solve_all(means).premium / means[:, : len(costs)].mean(axis=1))[cell] * cost)
+        return rows.remember(("rough", self), lambda: self._by_patches(self._profiles(rows)))
 
-    def _solve_rows(self, rows: Rows) -> Solved:
-        table = self._profiles(rows)
+    def _by_patches(self, table: Floats) -> Floats:
+        costs, chances, parameters = np.vsplit(np.log(np.maximum(table.T, 1e-300, order="C")), 3)
+        cost = np.exp(costs[0])
+        figures = [costs - costs[0] * self.law.is_proportional, chances - chances.mean(axis=0), parameters]
+        # A law refuses a profile that is beyond it, and that must not depend on which are probed.
+        self._solve_all(table[table.argmax(axis=0)])
+        premiums = np.full(len(table), np.nan)
+
+        def loading(at: Codes) -> Floats:
+            premiums[at] = self._solve_distinct(table[at]).premium
+            return np.log(np.where(premiums[at] > 0, premiums[at] / cost[at], np.nan))
+
+        patched = cost * np.exp(by_patches(loading, np.vstack(figures)))
+        return np.where(np.isnan(premiums), patched, premiums)
+
+    def _solve_distinct(self, table: Floats) -> Solved:
         which = numbered(pl.DataFrame(table, orient="row").to_struct())
         example = np.empty(which.max() + 1, np.intp)
-        example[which] = np.arange(rows.size)
+        example[which] = np.arange(len(table))
         columns: list[Any] = [column[which] for column in self._solve_all(table[example])]
         return Solved(*columns)
 

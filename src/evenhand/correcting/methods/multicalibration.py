@@ -24,6 +24,8 @@ from evenhand.stats.rounding import roundest
 
 MOST_ROUNDS = 30
 _FOLDS = 4
+_FEW_EDGES = 30
+"""Comparing a price with so many takes less time than searching among them."""
 _SETTLED = 0.002
 """Rounds end when no step is more than this share of its cell's mean price."""
 
@@ -74,10 +76,14 @@ class Recalibrated(Rule, tag="recalibrated"):
         return True
 
     def price(self, rows: Rows) -> Floats:
-        price, groups = rows.present, self.groups.encode(rows) if self.groups else np.zeros(rows.size, np.intp)
-        for stage in self.stages:
-            price = stage(price, groups)
-        return price
+        groups = self.groups.encode(rows) if self.groups else np.zeros(rows.size, np.intp)
+        return _after(self.stages, rows.present, groups)
+
+
+def _after(stages: tuple[Round | Levels, ...], price: Floats, groups: Codes) -> Floats:
+    for stage in stages:
+        price = stage(price, groups)
+    return price
 
 
 class _Book(NamedTuple):
@@ -160,23 +166,29 @@ class Multicalibration(PriceCorrection):
 
     def _best_rounds(self, sample: Sample, rows: _Book, folds: list[Any], size: int, loading: float) -> int:
         """The rounds with the least held-out deviance, or none if they gain less than its standard error."""
+        cells = self.small_cells(sample.book)
 
-        def losses(prices: Floats) -> Floats:
-            return sample.book.outcome.deviances(claims, prices / loading, rows.exposure)
+        def losses(test: _Book, prices: Floats) -> Floats:
+            return sample.book.outcome.deviances(test.claims / loading, prices / loading, test.exposure)
 
-        claims, prices, longest = rows.claims / loading, np.tile(rows.price, (MOST_ROUNDS + 1, 1)), 0
+        totals, tried = np.zeros(MOST_ROUNDS + 1), []
         for held_out in folds:
-            learn, test = rows.where(np.flatnonzero(~held_out)), rows.where(at := np.flatnonzero(held_out))
-            if learn.claims.sum() > 0 and learn.exposure.any():
-                price, number = test.price, 0
-                paths = itertools.islice(self._paths(learn, size, self.small_cells(sample.book)), MOST_ROUNDS)
-                for number, path in enumerate(paths, start=1):
+            learn, test = rows.where(np.flatnonzero(~held_out)), rows.where(np.flatnonzero(held_out))
+            if learn.claims.sum() > 0 and learn.exposure.any() and test.exposure.any():
+                paths, price = [(), *itertools.islice(self._paths(learn, size, cells), MOST_ROUNDS)], test.price
+                sums = [losses(test, price).sum()]
+                for path in paths[1:]:
                     price = path[-1](price if len(path) > 1 else test.price, test.groups)
-                    prices[number, at] = price
-                prices[number + 1 :, at], longest = price, max(longest, number)
-        best = int(np.argmin([losses(price).sum() for price in prices[: longest + 1]]))
-        change = losses(prices[best]) - losses(rows.price)
-        return best if change.sum() < -np.sqrt(len(change)) * change.std() else 0
+                    sums.append(losses(test, price).sum())
+                # A fold whose rounds have settled keeps its last prices.
+                totals += np.pad(sums, (0, len(totals) - len(sums)), mode="edge")
+                tried.append((test, paths))
+        best, change = int(np.argmin(totals)), [np.zeros(len(rows.price) - sum(len(test.price) for test, _ in tried))]
+        for test, paths in tried:
+            price = _after(paths[min(best, len(paths) - 1)], test.price, test.groups)
+            change.append(losses(test, price) - losses(test, test.price))
+        changes = np.concatenate(change)
+        return best if changes.sum() < -np.sqrt(len(changes)) * changes.std() else 0
 
     def _paths(self, rows: _Book, size: int, cells: SmallCells) -> Iterator[tuple[Round | Levels, ...]]:
         """The stages after one round, after two, and so on."""
@@ -223,7 +235,10 @@ class Multicalibration(PriceCorrection):
 
 def _cells(edges: tuple[float, ...], price: Floats, groups: Codes, size: int) -> Codes:
     """Each row's place in a table of bands by groups, of which there are `size`."""
-    return np.asarray(np.searchsorted(edges, price, side="right") * size + groups)
+    if len(edges) > _FEW_EDGES:
+        return np.asarray(np.searchsorted(edges, price, side="right") * size + groups)
+    bands = (price >= np.reshape(edges, (-1, 1))).view(np.uint8).sum(axis=0, dtype=np.uint8)
+    return np.asarray(bands.astype(np.intp) * size + groups)
 
 
 def _merged(rows: _Book) -> _Book:

@@ -84,6 +84,7 @@ class PriceCorrection(Constraints, Correction):
     revenue: Revenue | None = None
     least_people: int = LEAST_PEOPLE
     _why_not_saved: str | None = field(default=None, init=False, repr=False, compare=False)
+    _is_rough: bool = field(default=False, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -121,29 +122,31 @@ class PriceCorrection(Constraints, Correction):
     def _fit(self, book: Portfolio) -> None:
         self.fit_sample(Sample.of(book))
 
-    def fit_sample(self, sample: Sample, *, is_trial: bool = False) -> Self:
+    def fit_sample(self, sample: Sample, *, is_trial: bool = False, is_saved: bool = True) -> Self:
         """Fit on rows that are already in memory, sharing the models fitted on them so far.
 
-        A trial prices other rows and is never saved, so it need not bring in the revenue of these to the last digit.
+        One that is not saved gives its rule's rough prices. A trial is not, and since it prices other rows, it need not
+        bring in the revenue of these to the last digit.
         """
         book, roles = sample.book, sample.book.roles
         if self._is_tied and not book.has("price"):
             raise InputError("A strength below 1, or a cap, is relative to the present price. Give --price.")
         cells, weight = self.small_cells(book), sample["exposure"]
+        self._is_rough = is_trial or not is_saved
         if rows := self._table_to_revise(book):
             revised = cells.with_rough_spans(self._revised(sample, rows, cells, is_trial=is_trial))
             self._fitted = Tariff(tuple(roles.protected), sample.record(), revised, 1.0, 1.0, (), None)
             self._why_not_saved = cells.obstacle
             return self
         rule = cells.with_rough_spans(self._fit_rule(cells.without_small_groups(sample)).pooled(cells))
-        raw = rule.rough_price(sample.rows) if is_trial else rule.price(sample.rows)
+        raw = self._raw(rule, sample.rows)
         if (raw < 0).any():
             raise InputError(f"The method gives {count((raw < 0).sum(), 'row')} a negative price. Choose another.")
         # A row without a price is no part of the revenue, before or after.
         priced = ~np.isnan(raw) & ~cells.traceable(sample)
         if not (raw[priced] @ weight[priced]) > 0:
             raise InputError("The method gave no row a price above zero, so there is nothing to deploy.")
-        target = self._target(sample, priced) or float(raw[priced] @ weight[priced])
+        target = self._target(sample, priced, is_trial=is_trial) or float(raw[priced] @ weight[priced])
         tariff: Tariff[Any] = Tariff(
             protected=tuple(roles.protected),
             sample=sample.record(),
@@ -185,7 +188,7 @@ class PriceCorrection(Constraints, Correction):
             caps = np.clip(
                 caps - [np.nanmin(misses), np.nanmax(misses)], np.minimum(caps, [0, 0]), np.maximum(caps, [0, 0])
             )
-        revenue = self._target(counted, slice(None))
+        revenue = self._target(counted, slice(None), is_trial=is_trial)
         if given and self.revenue in (None, "premium"):
             # Discounts and rounding come on top of the new table, as they do on today's.
             revenue = float(counted["exposure"] @ rows.table.price(counted.rows))
@@ -210,10 +213,13 @@ class PriceCorrection(Constraints, Correction):
         if self.revised:
             keeps = self.revised.is_discounted and rows.price is not None
             return self.revised.price(rows) * (rows.present / self.revised.today.price(rows) if keeps else 1.0)
-        wanted, low, high = self._wanted(self.fitted, self.fitted.rule.price(rows), rows)
+        wanted, low, high = self._wanted(self.fitted, self._raw(self.fitted.rule, rows), rows)
         if (wanted < 0).any():
             raise InputError(f"The correction gives a negative price, {amount(np.nanmin(wanted))}. Choose another.")
         return np.asarray(np.clip(self.fitted.scale * wanted, low, high))
+
+    def _raw(self, rule: Rule, rows: Rows) -> Floats:
+        return rule.rough_price(rows) if self._is_rough else rule.price(rows)
 
     @property
     def needs_price(self) -> bool:
@@ -286,13 +292,18 @@ class PriceCorrection(Constraints, Correction):
         rows.remark(Unpriced(f'no price, since "{self._figures[1]}" is zero and so there is no present rate'), idle)
         return pl.Series(np.where(idle, np.nan, price), nan_to_null=True)
 
-    def _target(self, sample: Sample, priced: Any) -> float | None:
+    def _target(self, sample: Sample, priced: Any, *, is_trial: bool) -> float | None:
         book = sample.book
         revenue = self.revenue or ("premium" if book.has("price") else "claims" if book.has("outcome") else "none")
         if revenue == "none":
             return None
         role, column = ("price", "expected") if revenue == "premium" else ("outcome", "outcome")
-        if not book.has(role) or (total := float(sample[column][priced].sum())) <= 0:
+        total = float(sample[column][priced].sum()) if book.has(role) else 0.0
+        if is_trial and revenue == "claims" and book.has(role) and self._caps != (None, None):
+            # The claims of a part may by chance lie beyond the caps, so it takes the saved correction's loss ratio.
+            whole = Sample.of(book)
+            total = float(sample["expected"][priced].sum() * whole["outcome"].sum() / whole["expected"].sum())
+        if total <= 0:
             raise InputError(f"To balance to the book's {revenue}, give --{role}, with a total above zero.")
         return total
 

@@ -30,7 +30,7 @@ class Rule(Stored, tag="rule"):
         raise NotImplementedError
 
     def rough_price(self, rows: Rows) -> Floats:
-        """Prices that need be right only in their total, where that is much quicker."""
+        """Prices that need be right only to about four digits, where that is much quicker. They are never quoted."""
         return self.price(rows)
 
     def table(self) -> RatingTable | None:
