@@ -67,7 +67,8 @@ def _in_step(checks: Sequence[Check], book: Portfolio, started: ExitStack) -> St
         if foretold := [dimension for need in needs if isinstance(need, Reports) for dimension in need.dimensions]:
             reported += foretold
             needs.append(head_count(book, people_of(book), reported))
-        for need in needs:
+        # A connection to DuckDB or Spark must serve no other thread while it streams a pass.
+        for need in needs if book.planner.frame.implementation.is_polars() else ():
             if isinstance(need, Meanwhile):
                 started.enter_context(need.work)
         yield needs

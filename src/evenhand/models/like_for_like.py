@@ -361,11 +361,11 @@ def fitted_ahead(book: Portfolio, then: Jobs = (), *, first: Jobs = ()) -> Abstr
     def find(attribute: Attribute) -> object:
         return (alike := LikeForLike.of(book, attribute)) and list(alike._gaps)
 
-    sample = Sample.of(book)
     # The result notes which columns were read, and that must not depend on how far another thread gets.
-    fine_terms(sample, [*book.roles.factors, *book.roles.protected])
+    for name in (*book.roles.factors, *book.roles.protected):
+        book.column(name)
     jobs = [partial(find, attribute) for attribute in book.attributes if book.has("price")]
-    return ahead([*first, *jobs, *then] if book.overview.rows < _HUGE else [], len(sample))
+    return ahead([*first, *jobs, *then] if book.overview.rows < _HUGE else [], book.overview.rows)
 
 
 def held_out_book(sample: Sample, price: Floats, of_one_fit: Floats | None) -> Portfolio:

@@ -46,8 +46,11 @@ _METHOD = (
 
 def _prepare(book: Portfolio) -> Steps[None]:
     yield from sampling(book)
-    modelled = [attribute for attribute in book.attributes if not _plain_obstacle(book, attribute, None)]
-    jobs = [partial(fitting.group_glm, Sample.of(book), attribute) for attribute in modelled]
+
+    def fit(attribute: Attribute) -> object:
+        return fitting.group_glm(Sample.of(book), attribute)
+
+    jobs = [partial(fit, attribute) for attribute in book.attributes if not _plain_obstacle(book, attribute, "glm")]
     sums = by_many_labels(book) if Sample.is_partial(book) else []
     yield [*sums, Meanwhile(book.view, fitted_ahead(book, jobs))] if jobs else sums
 
@@ -132,7 +135,12 @@ def proxy(book: Portfolio, *, model: Any = None, propensity: Any = None) -> list
     """
     modelled = [attribute for attribute in book.attributes if not _plain_obstacle(book, attribute, model)]
     is_ours = propensity is None or propensity == "glm"
-    jobs = [partial(_predictability, book, attribute, propensity) for attribute in modelled if is_ours]
+
+    def reveal(attribute: Attribute) -> object:
+        return Proxies.of(Sample.of(book), attribute, model, propensity).revealed
+
+    steps = reveal, partial(_predictability, book, propensity=propensity)
+    jobs = [partial(step, attribute) for attribute in modelled if is_ours for step in steps]
     with fitted_ahead(book, jobs) if modelled else nullcontext():
         return _findings(book, model, propensity, with_causes=True)
 
@@ -165,8 +173,11 @@ def _predictability(book: Portfolio, attribute: Attribute, propensity: Any) -> l
 
 
 def _obstacle(book: Portfolio, attribute: Attribute, model: Any) -> str | None:
-    reason = _plain_obstacle(book, attribute, model)
-    return reason or (lack_of_overlap(Sample.of(book), attribute) if _is_fitted(book, model) else None)
+    if reason := _plain_obstacle(book, attribute, model):
+        return reason
+    if Sample.of(book)["outcome"].sum() <= 0:
+        return "There are no claims, net of recoveries."
+    return lack_of_overlap(Sample.of(book), attribute) if _is_fitted(book, model) else None
 
 
 def _is_fitted(book: Portfolio, model: Any) -> bool:
@@ -174,7 +185,7 @@ def _is_fitted(book: Portfolio, model: Any) -> bool:
 
 
 def _plain_obstacle(book: Portfolio, attribute: Attribute, model: Any) -> str | None:
-    """One that shows without fitting a model."""
+    """One that shows without the sample."""
     if len(attribute.labels) == 1:
         return nobody_to_compare(attribute)
     if not book.factors_beside(attribute):
@@ -183,8 +194,6 @@ def _plain_obstacle(book: Portfolio, attribute: Attribute, model: Any) -> str | 
         return f"There are over {fitting.MOST_GROUPS} groups, which is too many to model."
     if _is_fitted(book, model) and book.overview.claims < LEAST_CLAIMS:
         return f"There are under {LEAST_CLAIMS} rows with a claim, which is too few to fit a model on."
-    if Sample.of(book)["outcome"].sum() <= 0:
-        return "There are no claims, net of recoveries."
     return None
 
 
