@@ -182,7 +182,7 @@ def test_area_shares_are_clustered_by_area(cli):
         assert [found.estimate, margin(found)] == approx([peer.params.b, 2 * peer.bse.b], rel=0.02)
     rows.with_columns(percent=100 * pl.col("b")).write_csv("book.csv")
     command = ["audit", "book.csv", "--price", "y", "--area", "area", "--profile", "solidarity", "--protected-share"]
-    assert "bracket the true gap only if" in " ".join(cli(*command, "Minority=b").out.split())
+    assert "a flag is a gap between areas" in " ".join(cli(*command, "Minority=b").out.split())
     assert "not percentages" in cli(*command, "percent").err
 
 
@@ -290,13 +290,13 @@ def test_one_set_of_decisions_has_one_verdict_however_it_is_coded(adverse):
     assert (one(result, "adverse_impact_ratio").estimate, result.verdict) == (approx(0.48), "flagged")
 
 
-@pytest.mark.parametrize(("profile", "verdict"), [("four-fifths", "flagged"), ("actuarial", "inconclusive")])
-def test_an_estimated_group_is_judged_or_holds_back_the_pass(profile, verdict):
+@pytest.mark.parametrize("profile", ["four-fifths", "actuarial"])
+def test_an_estimated_group_is_judged_beside_a_known_one(profile):
     rng = np.random.default_rng(0)
     share, sex, good = rng.beta(0.3, 0.6, 20_000), *(rng.random((2, 20_000)) < 0.5)
     rows = pl.DataFrame({"b": share, "sex": sex, "good": good, "ok": rng.random(20_000) < 0.8 * (1 - share)})
     portfolio = eh.Portfolio(rows, decision="ok", outcome="good", protected=["sex"], protected_share=["b"])
-    assert eh.audit(portfolio, profile=profile).verdict == verdict
+    assert eh.audit(portfolio, profile=profile).verdict == "flagged"
 
 
 @pytest.fixture(scope="module")

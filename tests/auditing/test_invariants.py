@@ -21,7 +21,7 @@ IN_MONEY = [
     "wasserstein_distance",
     "deviance",
     "proxy_effect",
-    *(f"{kind}_price_difference" for kind in ("controlled", "probabilistic", "linear")),
+    *(f"{kind}_price_difference" for kind in ("controlled", "probabilistic", "linear", "likeliest_class")),
     *("marginal_effect", "driver", "coefficient_shift", "coefficient_with_groups", "coefficient_without_groups"),
     "proxy_effect_per_policy",
 ]

@@ -96,7 +96,9 @@ def test_exact_shares_meet_the_four_fifths_rule_as_a_column_does(named, approved
         eh.Portfolio(held, decision="ok", protected=["group"]),
     )
     by_share, by_column = (
-        eh.audit(book, profile="four-fifths").table.filter(metric="adverse_impact_ratio").sort("group")
+        eh.audit(book, profile="four-fifths")
+        .table.filter(check="selection", metric="adverse_impact_ratio")
+        .sort("group")
         for book in books
     )
     assert by_share["estimate"].to_list() == approx([approved / 880] * len(by_column))

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from evenhand.auditing.checks.registry import exhibit
 from evenhand.auditing.claims_report import claims_caveats, reconciliation
 from evenhand.book.outcomes import KINDS
+from evenhand.book.roles import ESTIMATED
 from evenhand.documents.blocks import Block, Bullets, Grid, Number, Paragraph, Section
 from evenhand.documents.numbers import whole
 from evenhand.results.profile import Limit
@@ -26,7 +27,9 @@ def subject(scope: Scope) -> str:
     parts = [scope.source["name"], count(scope.rows_used, "row") if scope.rows_used else ""]
     if "exposure" in scope.roles:
         parts.append(f"exposure {amount(scope.exposure)}")
-    if groups := [name for role in ("protected", "permitted", "protected_share") for name in scope.roles.get(role, ())]:
+    groups = [name for role in ("protected", "permitted", "protected_share") for name in scope.roles.get(role, ())]
+    groups += [] if scope.roles.keys().isdisjoint(("surname", "zip_code", "tract")) else ["inferred race"]
+    if groups := [name for name in groups if name != ESTIMATED]:
         parts.append(f"by {listing(groups)}")
     return " · ".join(part for part in parts if part)
 

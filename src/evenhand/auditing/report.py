@@ -64,11 +64,8 @@ def checks_document(result: Result, more: Additions) -> Document:
 
 
 def _caveats(result: Result, chosen: Judgement, stances: Sequence[Judgement]) -> Iterator[str]:
-    checks = by_rank(CHECKS)
-    for check in checks:
-        yield from (text for role, text in exhibit(check).role_caveats.items() if role in result.scope.roles)
     yield from _conflict(stances)
-    for check in checks:
+    for check in by_rank(CHECKS):
         yield from exhibit(check).caveats(_evidence(chosen, check))
     yield from omissions(result)
 

@@ -6,6 +6,7 @@ import operator
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import narwhals as nw
@@ -13,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evenhand.book.columns import Column, Labels, find_label
+from evenhand.book.inferred import Inferred
 from evenhand.book.roles import Condition
 from evenhand.engine.backends import Frame, lookup
 from evenhand.engine.totals import Dimension, Totals, combined_code
@@ -71,6 +73,8 @@ class Attribute(Dimension):
         cells: For each group, its level in each of those columns.
         only: The one group of interest, where the other is just everyone else.
         is_permitted: One of its columns is an attribute that the tariff may use.
+        inferred: Its last part, if that is not held. Its `weights` are then the chances, which blur every gap.
+        blind_spot: Why its groups cannot show a gap between people, if they cannot.
     """
 
     columns: tuple[str, ...] = ()
@@ -78,6 +82,26 @@ class Attribute(Dimension):
     only: int | None = None
     cells: tuple[tuple[int, ...], ...] = ()
     is_permitted: bool = False
+    inferred: Inferred | None = None
+    blind_spot: str | None = None
+
+    @cached_property
+    def unblurred(self) -> Dimension:
+        """The same groups, with the weights under which a sum estimates that of their true members."""
+        return self._weighted(self.inferred.weights) if self.inferred else self
+
+    @cached_property
+    def from_surnames(self) -> Dimension | None:
+        """The same without first names, if the inference has any."""
+        return self._weighted(self.inferred.from_surnames) if self.inferred and self.inferred.from_surnames else None
+
+    @property
+    def held(self) -> Dimension:
+        """Its groups as far as the book holds them."""
+        return Dimension(self.name, self.code, ("",) * self.coded) if self.inferred else self
+
+    def _weighted(self, weights: tuple[nw.Expr, ...]) -> Dimension:
+        return Dimension(self.name, self.code, self.labels, weights=weights)
 
     @property
     def listed(self) -> list[int]:
@@ -134,13 +158,7 @@ def protected_attribute(column: Column, reference: object = None, *, is_permitte
             f'Protected column "{column.name}" has the label {quoted(subtotals, most=3)}, so some rows look like '
             "totals and not policies. Delete those rows, or rename the label if it is a real group."
         )
-    position = None
-    if reference is not None:
-        text = exact(reference) if isinstance(reference, float) else str(reference)
-        if (position := find_label(levels.labels, text)) is None:
-            raise InputError(
-                f'"{column.name}" has no group "{text}" to use as --reference. {nearest(text, levels.labels)}'
-            )
+    position = _position(reference, column.name, levels.labels)
     return Attribute(
         column.name,
         levels.code,
@@ -152,28 +170,61 @@ def protected_attribute(column: Column, reference: object = None, *, is_permitte
     )
 
 
+def inferred_attribute(inferred: Inferred, reference: object = None) -> Attribute:
+    name, labels = inferred.name, inferred.labels
+    return Attribute(
+        name,
+        nw.lit(0, nw.Int32),
+        labels,
+        (name,),
+        _position(reference, name, labels),
+        cells=tuple((at,) for at in range(len(labels))),
+        inferred=inferred,
+        blind_spot=inferred.blind_spot,
+        weights=inferred.chances,
+    )
+
+
+def _position(reference: object, name: str, labels: Sequence[str]) -> int | None:
+    if reference is None:
+        return None
+    text = exact(reference) if isinstance(reference, float) else str(reference)
+    if (position := find_label(labels, text)) is None:
+        raise InputError(f'"{name}" has no group "{text}" to use as --reference. {nearest(text, labels)}')
+    return position
+
+
 def intersection(frame: Frame, parts: Sequence[Attribute], counted: Totals) -> Attribute:
-    """The combinations of groups that occur, which are the cells of a table that was `counted` by the parts."""
-    name = " × ".join(part.name for part in parts)
-    sizes = [len(part.labels) for part in parts]
+    """The combinations of groups that occur, which are the cells of a table that was `counted` by the held parts.
+
+    Every group of an inferred part, which comes last, occurs in each of those.
+    """
+    name, last = " × ".join(part.name for part in parts), parts[-1]
+    held = parts[:-1] if last.inferred else parts
+    sizes = [len(part.labels) for part in held]
     cells = np.unique(np.stack(counted.codes, axis=1), axis=0).tolist()
-    if len(cells) > MOST_INTERSECTIONS or math.prod(sizes) >= 2**62:
+    if (size := len(cells) * (len(last.weights) or 1)) > MOST_INTERSECTIONS or math.prod(sizes) >= 2**62:
         raise InputError(
-            f"The protected attributes combine into {len(cells):,} groups ({name}), and the limit is "
+            f"The protected attributes combine into {size:,} groups ({name}), and the limit is "
             f"{MOST_INTERSECTIONS:,}. Audit them in separate runs, or group their labels first."
         )
     codes = {int(np.ravel_multi_index(cell, sizes)): at for at, cell in enumerate(cells)}
+    code = combined_code(held) if len(cells) == math.prod(sizes) else lookup(frame, combined_code(held), codes, 0)
+    if last.inferred:
+        cells = [[*cell, group] for cell in cells for group in range(len(last.labels))]
     labels = [" × ".join(part.labels[code] for part, code in zip(parts, cell, strict=True)) for cell in cells]
     references = [part.reference for part in parts]
-    reference = cells.index(references) if references in cells else None
     return Attribute(
         name,
-        combined_code(parts) if len(cells) == math.prod(sizes) else lookup(frame, combined_code(parts), codes, 0),
+        code,
         tuple(labels),
         tuple(part.name for part in parts),
-        reference,
+        cells.index(references) if references in cells else None,
         cells=tuple(map(tuple, cells)),
         is_permitted=any(part.is_permitted for part in parts),
+        inferred=last.inferred,
+        blind_spot=next((part.blind_spot for part in parts if part.blind_spot), None),
+        weights=last.weights,
     )
 
 

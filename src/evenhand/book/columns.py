@@ -60,6 +60,10 @@ class Labels:
         pooling = tuple(kept.get(at, len(kept)) for at in range(len(self.labels)))
         return _Spelt(self.name, self._code, (*(self.labels[at] for at in kept), OTHER), self, pooling=pooling)
 
+    @property
+    def has_missing(self) -> bool:
+        return self.labels[-1] == MISSING
+
     def largest(self, number: int) -> list[int]:
         """The positions of the labels with the most exposure, in their own order."""
         return sorted(sorted(range(len(self.labels)), key=lambda at: -float(f"{self.exposure[at]:.9g}"))[:number])
@@ -143,6 +147,10 @@ class Numbers:
     histogram: Histogram
     edges: Sequence[float] | None = None
     earlier: Sequence[float] | None = None
+
+    @property
+    def has_missing(self) -> bool:
+        return self.histogram.has_missing
 
     def levels(self, most: int = _FEW_VALUES, bands: int = _USUAL_BANDS) -> Dimension:
         """A level for each value if there are at most `most`, otherwise `bands` bands of equal exposure."""

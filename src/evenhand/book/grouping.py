@@ -12,12 +12,15 @@ from evenhand.book.attributes import (
     MOST_GROUPS,
     Attribute,
     defined_group,
+    inferred_attribute,
     intersection,
     protected_attribute,
     refuse_mixed_codes,
 )
-from evenhand.book.columns import MOST_LABELS, Column, Numbers, counted_labels
-from evenhand.book.roles import Roles, parse_group
+from evenhand.book.columns import MOST_LABELS, Column, Labels, Numbers, counted_labels
+from evenhand.book.inferred import Inferred
+from evenhand.book.roles import ESTIMATED, Roles, parse_group
+from evenhand.engine.backends import lookup
 from evenhand.engine.histogram import Histogram, binned
 from evenhand.engine.planner import Planner
 from evenhand.engine.query import Query, View
@@ -66,7 +69,8 @@ class Inventory(NamedTuple):
         spans = Query(everyone, ends={at: each.value for at, each in values.items() if not each.is_text})
         protected = [columns[name] for name in roles.audited]
         # One attribute alone is in no combination, and so matters only where rows may be dropped.
-        by = [values[at] for at in protected] if len(protected) > 1 or usable.where is not None else []
+        is_alone = len(protected) + bool(roles.inferred) < 2
+        by = [] if is_alone and usable.where is None else [values[at] for at in protected]
         dropped = {} if usable.where is None else {"dropped": ~usable.where}
         return cls(distinct, spans, protected, Query(everyone, by, dropped, most=MOST_LABELS))
 
@@ -85,12 +89,18 @@ class Inventory(NamedTuple):
 
 @dataclass(frozen=True)
 class Grouping:
-    """Makes each column from the listing when it is first needed. The `planner` has every row that was read."""
+    """Makes each column from the listing when it is first needed. The `planner` has every row that was read.
+
+    Attributes:
+        blind_spot: That of a column which was made from exact shares.
+    """
 
     table: Table
     roles: Roles
     listing: Listing
     planner: Planner
+    inferred: Inferred | None = None
+    blind_spot: str | None = None
     _columns: dict[str, Column] = field(default_factory=dict)
 
     def on(self, planner: Planner) -> "Grouping":
@@ -126,15 +136,40 @@ class Grouping:
         listed = self.planner.answer_if_small(Query(View(), [Values(value)], most=MOST_LABELS))
         return None if listed is None else listed.values[0]
 
+    def every_value(self, name: str, most: int) -> Dimension | None:
+        """A level for each label or number, unless there are more numbers than `most`."""
+        column = self.column(name)
+        if isinstance(column, Labels):
+            return column.levels()
+        if (values := self.values(name)) is None or len(values) > most:
+            return None
+        codes = {value: at for at, value in enumerate(values[~np.isnan(values)].tolist())}
+        return Dimension(
+            column.name, lookup(self.planner.frame, column.value, codes, len(codes)), (*map(str, codes), "")
+        )
+
+    def areas(self) -> Dimension | None:
+        """A level for each `area`, if that is named."""
+        if not (name := self.roles.area):
+            return None
+        if (levels := self.every_value(name, MOST_LABELS)) is None:
+            raise InputError(
+                f'Column "{name}" (--area) has more than {MOST_LABELS:,} different values. Name larger areas.'
+            )
+        return levels
+
     def notes(self) -> list[str]:
         """On the columns that have been used."""
-        return [note for name in sorted(self._columns) for note in self._columns[name].notes()]
+        of_columns = [note for name in sorted(self._columns) for note in self._columns[name].notes()]
+        return [*(self.inferred.notes if self.inferred else ()), *of_columns]
 
     def attributes(self) -> tuple[Attribute, ...]:
         """Each protected attribute and their intersection; then each permitted one, and the intersection of all."""
         protected, permitted = (
             list(map(self._attribute, names)) for names in (self.roles.protected, self.roles.permitted)
         )
+        if self.inferred:
+            protected.append(inferred_attribute(self.inferred, self.roles.reference.get(self.inferred.name)))
         of_all = self._intersection([*protected, *permitted]) if permitted else []
         return (*protected, *self._intersection(protected), *permitted, *of_all)
 
@@ -142,10 +177,14 @@ class Grouping:
         column, roles = self.column(name), self.roles
         if name not in roles.categorical:
             refuse_mixed_codes(column)
-        return protected_attribute(column, roles.reference.get(name), is_permitted=name in roles.permitted)
+        found = protected_attribute(column, roles.reference.get(name), is_permitted=name in roles.permitted)
+        return replace(found, blind_spot=self.blind_spot) if name == ESTIMATED else found
 
     def _intersection(self, parts: Sequence[Attribute]) -> list[Attribute]:
-        return [intersection(self.planner.frame, parts, self._by_groups(parts))] if len(parts) > 1 else []
+        if len(parts) < 2:
+            return []
+        held, inferred = ([part for part in parts if bool(part.inferred) == kind] for kind in (False, True))
+        return [intersection(self.planner.frame, [*held, *inferred], self._by_groups(held))]
 
     def defined_groups(self) -> tuple[Attribute, ...]:
         return tuple(
@@ -155,6 +194,9 @@ class Grouping:
 
     def dropped(self, attributes: Sequence[Attribute]) -> dict[str, dict[str, int]]:
         """The rows left out for a missing value, by attribute and group."""
+        attributes = [attribute for attribute in attributes if not attribute.inferred]
+        if not attributes:
+            return {}
         counted = self._by_groups(attributes)
         return {
             attribute.name: dict(zip(attribute.labels, map(int, counted.array("dropped", [at])), strict=True))

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import narwhals as nw
 
-from evenhand.book.roles import NUMBER_ROLES, Roles, option
+from evenhand.book.roles import NUMBER_ROLES, RACE, Roles, option
 from evenhand.book.validation import refuse_twin_spellings
 from evenhand.book.yes_no import read_answers
-from evenhand.engine.backends import Frame
+from evenhand.engine.backends import Frame, is_distributed
 from evenhand.errors import InputError
 from evenhand.io.numbers import as_written, likely_numbers, read_numbers
-from evenhand.io.readers import open_table
+from evenhand.io.readers import on_polars, open_table
 from evenhand.io.table import LINE, Mark, Reading, Table, key, positions
 from evenhand.io.text import MISSING_WORDS, fold
 from evenhand.io.total_rows import LOOK, TotalRule, with_looks
@@ -49,6 +49,7 @@ class Loaded(NamedTuple):
         numbers = read_numbers(table, cut | figures, quantities, mark) | narrow | answers
         columns = {role: numbers[position[role]] for role in roles.numbers}
         columns |= {key(at): numbers[at] if at in numbers and at not in codes else table.text(at) for at in groups}
+        columns |= {role: nw.col(key(table.find(name, ""))) for role, name in roles.race_from.items()}
         if roles.id:
             columns["id"] = _identifier(table, position["id"])
         frame = with_looks(table, list(groups), list(position.values()))
@@ -78,7 +79,9 @@ def load(source: object, roles: Roles, reading: Reading, *, whole: bool) -> Load
     names = [*single.values(), *grouping]
     codes = {fold(name) for name in (*roles.categorical, roles.id or "")}
     quantities = [name for name in names if fold(name) not in codes]
-    table = open_table(source, [*names, *roles.term.values()], reading, whole=whole, quantities=quantities)
+    others = [*roles.term.values(), *roles.race_from.values()]
+    table = open_table(source, [*names, *others], reading, whole=whole, quantities=quantities)
+    table = _for_inference(table, roles)
     position = {role: table.find(name, option(role)) for role, name in single.items()}
     groups = {table.find(name, role): role for name, role in grouping.items()}
     roles = _respell(roles, table)
@@ -87,6 +90,26 @@ def load(source: object, roles: Roles, reading: Reading, *, whole: bool) -> Load
     table.refuse_merged({position[role]: option(role) for role in roles.numbers if role != "decision"})
     table = table.with_words(table.find(name, "--categorical") for name in roles.categorical)
     return Loaded(table, roles, position, groups, reading.mark)
+
+
+def _for_inference(table: Table, roles: Roles) -> Table:
+    """Weights are worked out in NumPy, which on one machine takes Polars' rows."""
+    if is_distributed(table.frame):
+        if roles.race_from:
+            raise InputError(
+                "Race is inferred on one machine. Give a file or a frame, or add the columns of eh.infer_race to each "
+                "partition and name them as --protected-share, with the ZIP code as --area."
+            )
+        return table
+    parts = {role: table.find(name, option(role)) for role, name in roles.race_from.items()}
+    named = {table.find(name, roles.option_of(name)): roles.option_of(name) for name in roles.grouping}
+    named |= {table.find(name, option(role)): option(role) for role, name in roles.numbers.items()}
+    for role, at in parts.items():
+        others = [option(other) for other in parts if parts[other] == at and other != role]
+        if others := others or ([named[at]] if role in ("surname", "first_name") and at in named else []):
+            raise InputError(f'Column "{table.names[at]}" is given as both {option(role)} and {others[0]}.')
+    table.refuse_uncalculated(parts.values())
+    return on_polars(table.with_words(at for at in parts.values() if at not in named)) if roles.inferred else table
 
 
 def _identifier(table: Table, position: int) -> nw.Expr:
@@ -103,6 +126,8 @@ def _respell(roles: Roles, table: Table) -> Roles:
 
     def spelt(name: str, role: str, among: Collection[str]) -> str:
         found = [first[at] for at in positions(table.names, name) if first.get(at) in among]
+        if role in ("reference", "population") and roles.inferred and fold(name) in (roles.inferred, RACE):
+            found.append(roles.inferred)
         if not found:
             kind = (
                 "a protected attribute" if role in ("reference", "population") else "a protected attribute or a factor"

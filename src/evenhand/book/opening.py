@@ -12,7 +12,8 @@ from evenhand.book.loading import Loaded, load
 from evenhand.book.overview import Overview
 from evenhand.book.policyholders import NO_KEY, find_holders
 from evenhand.book.raw_figures import RawFigures
-from evenhand.book.roles import Roles
+from evenhand.book.roles import ESTIMATED, Roles
+from evenhand.book.shares import Shares
 from evenhand.book.validation import checked_figures, prices_on_exposure, refuse_mixed_up_price, usable_rows
 from evenhand.engine.backends import Frame
 from evenhand.engine.planner import Planner
@@ -81,23 +82,48 @@ def _open(
     table, roles, cautions = loaded.table, loaded.roles, list[str]()
     provenance, usable = provenance or Provenance(table), usable_rows(roles, cap)
     counts, facts, logs = RawFigures.query(roles), Overview.query(usable, roles), prices_on_exposure(usable, roles)
-    table, typed, inventory, planner = _described(loaded, usable, [counts, facts, *logs.values()])
+    of_shares = Shares.needs(usable, roles)
+    table, typed, inventory, planner = _described(loaded, usable, [counts, facts, *logs.values(), *of_shares])
 
     raw = RawFigures.of(planner.answer(counts), roles)
-    rows = typed.frame.drop(LOOK)
+    rows, notes = typed.frame.drop(LOOK), checked_figures(typed, roles, raw)
+    shares = Shares.of(planner.answer(*of_shares), roles) if of_shares else None
+    roles = shares.with_reference(roles) if shares else roles
+    if shares and shares.are_exact and ESTIMATED not in roles.protected:
+        table, roles = shares.as_column(table, roles, reading.mark)
+        return _open(table, roles, reading, whole=whole, cap=cap, seeks_key=seeks_key, provenance=provenance)
     if seeks_key and raw.rows:
         holders, cautions = find_holders(table, roles, raw.rows)
         if holders:
             keyed = holders.added_to(table)
             rows = load(keyed, replace(given, id=keyed.names[-1]), reading, whole=whole).typed().frame.drop(LOOK)
-    cautions += checked_figures(replace(typed, frame=rows), roles, raw)
+    cautions += notes
     overview = Overview.of(planner.answer(facts), roles)
     for role, query in logs.items():
         refuse_mixed_up_price(planner.answer(query), roles, role)
     rows, view = rows.with_columns(**usable.columns), View(usable.where if overview.rows < raw.rows else None)
     grouping = Grouping(table, roles, inventory.taken(planner), Planner(rows))
+    if shares or roles.race_from:
+        grouping = _with_inferred_groups(grouping, view, raw.rows, shares)
+        rows = grouping.planner.frame
+        cautions += grouping.inferred.cautions if grouping.inferred else []
     account = None if cap is None else Account.of_capped_rows(view.of(rows), cap)
     return Opened(table, roles, provenance, rows, raw.rows, view, overview, grouping, cautions, account)
+
+
+def _with_inferred_groups(grouping: Grouping, view: View, size: int, shares: Shares | None) -> Grouping:
+    rows, table, area = grouping.planner.frame, grouping.table, grouping.roles.area
+    if shares is None:
+        from evenhand.book.race.book_rows import with_race
+
+        rows, inferred = with_race(rows, size, grouping, table.scratch)
+    else:
+        if area and grouping.column(area).has_missing:
+            raise InputError(f'Column "{area}" (--area) is empty in some rows. Fill them in.')
+        if shares.are_exact:
+            return replace(grouping, blind_spot=shares.blind_spot(rows, view, size, grouping.areas()))
+        rows, inferred = shares.inferred(rows, view, size, grouping.areas(), table.scratch)
+    return replace(grouping.on(Planner(rows)), inferred=inferred)
 
 
 def _described(loaded: Loaded, usable: View, queries: Sequence[Query]) -> tuple[Table, Table, Inventory, Planner]:

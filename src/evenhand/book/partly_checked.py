@@ -178,7 +178,7 @@ def _inverse_chance(roles: Roles) -> nw.Expr:
 
 def _weigh(book: "Portfolio") -> Checking:
     frame, roles = book.frame, book.roles
-    counts = _Counts.of(book.planner, book.view, roles, book.attributes[-1] if book.attributes else _EVERYONE)
+    counts = _Counts.of(book.planner, book.view, roles, book.attributes[-1].held if book.attributes else _EVERYONE)
     unseen, nobody = counts.passed_by()
     if not roles.chance_checked:
         (doubted, doubt), way_out = counts.by_score(), f"Give {_GIVE_CHANCES}."

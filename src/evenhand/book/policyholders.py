@@ -85,13 +85,13 @@ class _Named(NamedTuple):
         def at(*names: str | None) -> list[int]:
             return list(dict.fromkeys(table.find(name, "") for name in names if name))
 
-        groups = at(*roles.protected, *roles.factors)
+        groups = at(*roles.protected, *roles.factors, *roles.race_from.values())
         figures = at(roles.price, roles.earned, roles.score, roles.decision)
         outcomes = at(roles.outcome)
         # With no protected attribute to go by, all else must agree. One column alone would prove little.
         others = [*groups, *figures, *outcomes]
-        traits = at(*roles.protected) or (others if len(others) > 1 else [])
-        return cls(set(at(*roles.numbers.values(), *roles.grouping)), groups, figures, outcomes, traits)
+        traits = at(*roles.protected, roles.surname, roles.first_name) or (others if len(others) > 1 else [])
+        return cls(set(at(*roles.numbers.values(), *roles.grouping)) | {*groups}, groups, figures, outcomes, traits)
 
     @property
     def compared(self) -> list[int]:

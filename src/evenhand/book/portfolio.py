@@ -1,6 +1,7 @@
 """A book of policies with its columns named once, and checked."""
 
 import copy
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal, NoReturn, Self
@@ -79,6 +80,11 @@ class Portfolio:
             claims, and count as rating factors, which corrections keep.
         protected_share: Where the attribute is not held, a column for each group of the probability of being in it,
             or of its share of the row's area: `{"Black": "p_black"}`, or just the columns.
+        surname: With any of the next three, infers the attribute `race`, as `infer_race` does. No name is kept.
+        first_name: The first name, which sharpens the inference.
+        zip_code: The ZIP code. With `tract`, it serves the rows whose tract is not found.
+        tract: The census tract, in eleven digits.
+        census: A folder of your own tables of names and areas, in place of those of the 2020 Census.
         area: The area that a row lies in. Rows of one area share storms and other shocks, and any `protected_share`.
         controls: The columns that regressions hold fixed, as a list, or by kind: `{"age": "driver_age"}`.
         external: The factors that are external consumer data.
@@ -175,6 +181,11 @@ class Portfolio:
         protected: Sequence[str] = (),
         permitted: Sequence[str] = (),
         protected_share: Mapping[str, str] | Sequence[str] = (),
+        surname: str | None = None,
+        first_name: str | None = None,
+        zip_code: str | None = None,
+        tract: str | None = None,
+        census: str | os.PathLike[str] | None = None,
         area: str | None = None,
         controls: Mapping[str, str] | Sequence[str] = (),
         external: Sequence[str] = (),
@@ -247,11 +258,9 @@ class Portfolio:
         if role == "forecast":
             span = self.overview.score_span
             return self.has("price") or (span is not None and span[0] >= 0 and span[1] <= 1)
-        if role == "membership":
-            return bool(self.roles.protected or self.roles.protected_share)
         stand_in = {
             "price": self.roles.earned,
-            "protected": self.attributes,
+            "protected": self.attributes or self.roles.inferred,
             "decision": self.threshold is not None,
             "accountable": self.roles.responsibility,
         }.get(role)
@@ -333,6 +342,10 @@ class Portfolio:
     def without_permitted(self) -> Self:
         """The book as it was made, in which a permitted attribute is a plain factor."""
         return self._seen_by(_restricted(self._every_attribute))
+
+    def without_inferred(self) -> Self:
+        """The book with only the attributes that it holds."""
+        return self._seen_by([attribute for attribute in self.attributes if not attribute.inferred])
 
     def with_roles(self, **roles: Any) -> Self:
         """The same rows, read in another way that changes no figure of theirs."""

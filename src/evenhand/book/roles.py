@@ -1,5 +1,6 @@
 """Which column plays which part. The same words are keywords, options and keys of a config file."""
 
+import os
 import re
 import sys
 from collections.abc import Mapping, Sequence
@@ -28,6 +29,8 @@ NUMBER_ROLES = (
 )
 _NUMBERED = ("best_estimate", "propensity", "protected_share", "challengers")
 """Roles with a column for each of several names."""
+RACE, ESTIMATED = "race", "estimated group"
+"""The attributes of groups that are inferred from names, and of those that are known only by a share."""
 MOST_ATTRIBUTES = 12
 MOST_FACTORS = 200
 
@@ -85,6 +88,11 @@ class Roles:
     protected: Sequence[str] = ()
     permitted: Sequence[str] = ()
     protected_share: _ColumnOfEach = field(default_factory=dict)
+    surname: _Column = None
+    first_name: _Column = None
+    zip_code: _Column = None
+    tract: _Column = None
+    census: Annotated[str | None, "the path of a folder"] = None
     area: _Column = None
     controls: _ColumnOfEach = field(default_factory=dict)
     external: Sequence[str] = ()
@@ -108,6 +116,8 @@ class Roles:
         for role in ("controls", "protected_share", "challengers"):
             if not isinstance(getattr(self, role), Mapping):
                 vars(self)[role] = {name: name for name in _names(role, getattr(self, role))}
+        if isinstance(self.census, os.PathLike):
+            vars(self)["census"] = os.fspath(self.census)
         convert_fields(self)
         for name, edges in self.bands.items():
             require(edges == sorted(set(edges)), f'The bands of "{name}"', _RISING, edges)
@@ -123,6 +133,7 @@ class Roles:
             require(all(map(str.strip, self.challengers)), "Each challenger", "given a name", self.challengers)
         self._check_decision()
         self._check_checking()
+        self._check_inference()
         self._apply_statement()
         self._apply_permission()
         _at_most(MOST_ATTRIBUTES, self.audited, "protected attributes")
@@ -187,6 +198,28 @@ class Roles:
             raise InputError("--chance-checked is the chance that a row's outcome was seen, so it needs --outcome.")
         if self.missing == "zero":
             raise InputError("--chance-checked takes an empty outcome as unseen, and --missing zero as no. Keep one.")
+
+    def _check_inference(self) -> None:
+        if self.race_from and self.protected_share:
+            raise InputError("Give --protected-share, or the names and areas to infer race from, but not both.")
+        if self.first_name and not self.surname:
+            raise InputError(
+                "--first-name needs --surname. First names alone say as much of age and income as of race."
+            )
+        if self.census and not self.race_from:
+            raise InputError("--census holds the tables to infer race by. Give --surname, and --zip-code or --tract.")
+        if self.race_from and RACE in map(fold, [*self.protected, *self.permitted]):
+            raise InputError(f'"{RACE}" is both held and to be inferred. Run an audit for each, or rename the column.')
+
+    @property
+    def race_from(self) -> dict[str, str]:
+        """The columns from which race is inferred, by role."""
+        return {role: name for role in ("surname", "first_name", "zip_code", "tract") if (name := getattr(self, role))}
+
+    @property
+    def inferred(self) -> str | None:
+        """The name of the attribute that the book does not hold, if there is one."""
+        return RACE if self.race_from else ESTIMATED if self.protected_share else None
 
     @property
     def is_partly_checked(self) -> bool:

@@ -84,3 +84,9 @@ class _Part(Mapping[str, pl.Series]):
 
     def __len__(self) -> int:
         return len(self.whole.columns)
+
+
+def numbered(values: pl.Series) -> NDArray[np.intp]:
+    """A number from 0 that equal values share, as do all that are missing."""
+    ranks = values.rank("dense").fill_null(0).to_numpy().astype(np.intp)
+    return ranks if values.has_nulls() else ranks - 1

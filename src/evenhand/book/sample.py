@@ -1,6 +1,6 @@
 """The rows on which models are fitted: all of a small book, and a recorded sample of a large one."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -9,13 +9,16 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from evenhand.book.attributes import Attribute
+from evenhand.book.inferred import FROM_SURNAMES, RUN, WEIGHT, Inferred, names_of
 from evenhand.book.memory import Memory, cached_property
 from evenhand.book.partly_checked import STANDS_FOR, Checking
 from evenhand.book.portfolio import Portfolio
-from evenhand.book.rows import Rows
+from evenhand.book.rows import Rows, numbered
 from evenhand.engine.backends import collect
-from evenhand.engine.query import Fetch
+from evenhand.engine.query import Fetch, View
 from evenhand.engine.totals import Dimension
+from evenhand.errors import InputError
 from evenhand.io.table import LINE, key
 from evenhand.stats.estimates import Floats
 from evenhand.wording import percent
@@ -111,6 +114,12 @@ class Sample:
         return self["exposure"] * np.nan_to_num(self[STANDS_FOR]) if STANDS_FOR in self.frame else self["exposure"]
 
     @property
+    def kept(self) -> Floats:
+        """For each row, the share of such rows of the book that were drawn."""
+        has_claim = self["outcome"] != 0 if "outcome" in self.frame else np.zeros(len(self), np.bool_)
+        return np.where(has_claim, *self.rates)
+
+    @property
     def exposed(self) -> "Sample":
         """The rows that have exposure."""
         return self.where(self["exposure"] > 0)
@@ -121,12 +130,54 @@ class Sample:
 
     def groups(self, attribute: Dimension) -> NDArray[np.intp]:
         """Each row's group or level."""
+        if attribute.weights:
+            raise InputError(f"This needs each person's {attribute.name}, and cannot work from an inferred one.")
 
-        def find() -> NDArray[np.intp]:
-            coded = collect(nw.from_native(self.frame.lazy()).with_columns(g=attribute.code).select("g"))
-            return attribute.levels_of(coded["g"].to_numpy())
+        return self.coded(attribute)
 
-        return self.remember(("codes", attribute), find)
+    def coded(self, dimension: Dimension) -> NDArray[np.intp]:
+        """Each row's level as far as it is known. For inferred groups, that is its cell of the held attributes."""
+        return self.remember(("codes", dimension), lambda: dimension.levels_of(self.values([dimension.code])[:, 0]))
+
+    def values(self, expressions: Sequence[nw.Expr], changed: Mapping[str, nw.Expr] | None = None) -> NDArray[Any]:
+        """Rows × expressions, once any columns are `changed`."""
+        named = {f"value{at}": each for at, each in enumerate(expressions)}
+        return collect(
+            View(None, changed or {}).of(nw.from_native(self.frame.lazy())).with_columns(**named).select(list(named))
+        ).to_numpy()
+
+    def shares(self, attribute: Dimension) -> Floats:
+        """Rows × groups: how far each row counts in each.
+
+        An inferred attribute gives its chances, and its `unblurred` and `from_surnames` forms give their weights.
+        """
+
+        def find() -> Floats:
+            weights = self.values(attribute.weights) if attribute.weights else np.ones((len(self), 1))
+            if attribute.coded == 1:
+                return weights
+            is_own = self.coded(attribute) == np.arange(attribute.coded)[:, None]
+            return np.asarray((is_own[:, None] * weights.T).reshape(len(attribute.labels), -1).T)
+
+        return self.remember(("shares", attribute.identity), find)
+
+    def totals(self, attribute: Attribute, values: Floats) -> Floats:
+        """Each group's total of some values of the rows. For inferred groups it is that of their true members."""
+        if attribute.inferred is None:
+            return np.bincount(self.groups(attribute), values, len(attribute.labels)).astype(np.float64)
+        return values @ self.shares(attribute.unblurred)
+
+    def members(self, attribute: Dimension) -> Floats:
+        """How many policyholders each group has, or is expected to have."""
+        if attribute.weights:
+            return self.person_shares @ self.shares(attribute)
+        return self.people(self.groups(attribute), len(attribute.labels))
+
+    def areas_behind(self, inferred: Inferred) -> NDArray[np.intp]:
+        """A number for each row's area. Where the shares are those of unnamed areas, equal shares make one."""
+        if inferred.is_of_areas and not self.frame[RUN].max():
+            return numbered(pl.DataFrame(self.values(inferred.chances)).to_struct())
+        return self.remember("runs", lambda: numbered(self.frame[RUN]))
 
     def where(self, chosen: NDArray[np.bool_]) -> "Sample":
         if chosen.all():
@@ -201,12 +252,6 @@ class Sample:
         ]
 
 
-def numbered(values: pl.Series) -> NDArray[np.intp]:
-    """A number from 0 that equal values share, as do all that are missing."""
-    ranks = values.rank("dense").fill_null(0).to_numpy().astype(np.intp)
-    return ranks if values.has_nulls() else ranks - 1
-
-
 def _draw(book: Portfolio) -> Sample:
     return Sample(book, _shuffled(book, book.planner.fetch(_fetch(book))), _rates(book))
 
@@ -247,10 +292,13 @@ def _shuffled(book: Portfolio, frame: pl.DataFrame) -> pl.DataFrame:
     deciding = ["score", "decision", *protected] if book.is_of_decisions else []
     # Nor must naming a challenger change who is held out from a correction.
     last = [*book.roles.prices[1:], *book.roles.challenger_rates.values()]
+    # Exact shares must give the order that a column of their groups would.
+    last += names_of("protected_share", len(book.roles.protected_share))
     first = ["exposure", "outcome", *deciding, *factors, *book.roles.numbers, *protected, *frame.columns]
     order = dict.fromkeys([*(name for name in first if name not in last), *last])
     # As one struct, the columns are compared in one encoding, which takes half the time of sorting by each.
-    keys = pl.struct(name for name in order if name in frame and name not in (LINE, "draw"))
+    follows = (LINE, "draw", *(name for kind in (WEIGHT, FROM_SURNAMES) for name in names_of(kind, len(order))))
+    keys = pl.struct(name for name in order if name in frame and name not in follows)
     frame = frame.rechunk()
     frame = frame[frame.select(keys.arg_sort()).to_series()]
     unit = Sample(book, frame).units

@@ -44,7 +44,7 @@ def audit(
         book = request.book(
             "audit",
             ("price", "earned", "score", "decision"),
-            ("protected", "protected_share", "groups", "responsibility"),
+            ("protected", "groups", "responsibility"),
         )
         result = run_audit(
             book,

@@ -24,6 +24,7 @@ TariffOption = Annotated[
 ]
 
 ROLES = Group("Roles of columns", sort_key=1)
+RACE = Group("Race, where it is not held", sort_key=1.2)
 CLAIMS = Group("A claims file, and large losses", sort_key=1.5)
 READING = Group("Reading the file", sort_key=2)
 
@@ -104,6 +105,16 @@ class RoleOptions:
     """A protected attribute that the tariff may lawfully use. It is audited, and corrections keep it. Repeat."""
     protected_share: list[str] | None = None
     """Where the attribute is not held, a column of a group's probability or area share: Black=p_black. Repeat."""
+    surname: Annotated[str | None, Parameter(group=RACE)] = None
+    """The surname. With --zip-code or --tract, it infers the attribute race."""
+    first_name: Annotated[str | None, Parameter(group=RACE)] = None
+    """The first name, which sharpens the inference."""
+    zip_code: Annotated[str | None, Parameter(group=RACE)] = None
+    """The ZIP code. With --tract, it serves the rows whose tract is not found."""
+    tract: Annotated[str | None, Parameter(group=RACE)] = None
+    """The census tract, in eleven digits."""
+    census: Annotated[Path | None, Parameter(group=RACE)] = None
+    """A folder of your own tables of names and areas, in place of those of the 2020 Census."""
     area: str | None = None
     """The area that a row lies in. Rows of one area share storms and other shocks, and any --protected-share."""
     controls: Annotated[list[str] | None, Parameter(name="--control")] = None
@@ -196,6 +207,8 @@ class Request:
         given = {role for role, value in self.settings.items() if value}
         if "permitted" in given:
             given |= {"protected", "factors"}
+        if given & {"protected_share", "surname", "first_name", "zip_code", "tract"}:
+            given.add("protected")
         if lacking := [roles for roles in needs if given.isdisjoint(roles)]:
             raise InputError(self._suggestion(command, lacking))
         return Portfolio(self.file, whole=whole, **self.roles)

@@ -1,8 +1,8 @@
 """What the section on one check is made from."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 
 from evenhand.documents import charts
 from evenhand.documents.blocks import Block, Chart, Paragraph
@@ -76,7 +76,6 @@ class Exhibit:
         method: Its paragraph in the section on method.
         context: What follows the summary's sentence on one of its findings, beginning with a space.
         caveats: What a reader of the summary alone must know.
-        role_caveats: What they must know of any book that has a role, even if the check did not run.
         segment_noun: What a finding's segment is called, if the check searches segments for a gap.
         rank: Sections come in this order. By default a check follows those that have one.
     """
@@ -86,6 +85,5 @@ class Exhibit:
     method: str | None = None
     context: Callable[[Finding, Evidence], str] = lambda finding, evidence: ""
     caveats: Callable[[Evidence], Iterable[str]] = lambda evidence: ()
-    role_caveats: Mapping[str, str] = field(default_factory=dict, hash=False)
     segment_noun: Callable[[Finding], str] | None = None
     rank: float = math.inf

@@ -31,7 +31,7 @@ def one_side(findings: Iterable[Finding]) -> list[Finding]:
     """Each test once: of two mirrored findings, that of the group which is worse off."""
     chosen: dict[object, Finding] = {}
     for at, finding in enumerate(findings):
-        test = (finding.check, finding.metric, finding.attribute, finding.segment) if finding.mirrored else at
+        test = finding.test if finding.group else at
         if test not in chosen or _harm(finding) > _harm(chosen[test]):
             chosen[test] = finding
     return list(chosen.values())

@@ -133,6 +133,23 @@ def mapped(frame: Frame, inputs: Sequence[str], extend: Callable[[pl.DataFrame],
     return extended
 
 
+def with_arrays(frame: Frame, inputs: Sequence[str], outputs: Sequence[str], compute: spark.OnArrays) -> Frame:
+    """Polars' or Spark's rows with some `outputs` of floats, which NumPy computes from `inputs` that have no nulls."""
+    native = frame.to_native()
+
+    def extend(rows: pl.DataFrame) -> pl.DataFrame:
+        found = compute([rows[name].to_numpy() for name in inputs])
+        return rows.with_columns(pl.Series(name, each, pl.Float64) for name, each in zip(outputs, found, strict=True))
+
+    if is_distributed(frame):
+        native = spark.with_arrays(native, inputs, outputs, compute)
+    else:
+        schema = {**native.collect_schema(), **dict.fromkeys(outputs, pl.Float64)}
+        native = native.map_batches(extend, schema=schema, streamable=True)
+    extended: Frame = nw.from_native(native)
+    return extended
+
+
 def handed_back(frame: Frame, names: Sequence[str]) -> Any:
     """A cluster's rows as the user's kind of frame, under any names."""
     return frame.to_native().toDF(*names)

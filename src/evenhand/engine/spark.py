@@ -16,6 +16,8 @@ import polars as pl
 from evenhand.engine import fold
 from evenhand.errors import EvenhandError, InputError, missing_extra
 
+OnArrays = Callable[[Sequence[Any]], Sequence[Any]]
+
 
 def session(url: str) -> Any:
     """A session on a master, or on a Spark Connect server if the URL starts with `sc://`."""
@@ -157,6 +159,21 @@ def batches(rows: Any) -> Iterator[pl.DataFrame]:
     with failures():
         for row in rows.mapInArrow(packed, "batch binary").toLocalIterator():
             yield pl.read_ipc_stream(bytes(row.batch))
+
+
+def with_arrays(rows: Any, inputs: Sequence[str], outputs: Sequence[str], compute: OnArrays) -> Any:
+    """`compute` must refer to nothing of Evenhand's, which the executors may lack."""
+    from pyspark.sql.types import DoubleType, StructField, StructType
+
+    def extended(parts: Iterator[Any]) -> Iterator[Any]:
+        import pyarrow as pa
+
+        for part in parts:
+            for name, values in zip(outputs, compute([part[name].to_numpy() for name in inputs]), strict=True):
+                part = part.append_column(name, pa.array(values, pa.float64()))
+            yield part
+
+    return rows.mapInArrow(extended, StructType([*rows.schema, *(StructField(name, DoubleType()) for name in outputs)]))
 
 
 def mapped(

@@ -13,8 +13,7 @@ from numpy.typing import NDArray
 from evenhand.book.attributes import Attribute
 from evenhand.book.columns import OTHER, Column, Labels, code_identity, label_finder
 from evenhand.book.portfolio import Portfolio
-from evenhand.book.rows import Rows
-from evenhand.book.sample import numbered
+from evenhand.book.rows import Rows, numbered
 from evenhand.errors import RowsError
 from evenhand.io.text import MISSING
 from evenhand.models.remarks import NeverSeen

@@ -10,7 +10,8 @@ from scipy import special
 
 from evenhand.auditing.checks.ranking import score_bands
 from evenhand.book.portfolio import Portfolio, start_run
-from evenhand.book.sample import Sample, numbered
+from evenhand.book.rows import numbered
+from evenhand.book.sample import Sample
 from evenhand.engine.threads import one_thread
 from evenhand.engine.totals import Dimension
 from evenhand.errors import InputError, is_between, require

@@ -106,7 +106,13 @@ class CellTable:
 
     @cached_property
     def _dimensions(self) -> dict[Hashable, Dimension]:
-        return {known_as(each): each for each in self._query.by if isinstance(each, Dimension)}
+        """Those that are counted by, and then the inferred attributes that follow from the finest."""
+        counted = [each for each in self._query.by if isinstance(each, Dimension)]
+        return {known_as(each): each for each in (*counted, *self._coarser)}
+
+    @property
+    def _coarser(self) -> list[Attribute]:
+        return [each for each in self.attributes[:-1] if each.inferred and self._query.weighted]
 
     @cached_property
     def _counted(self) -> tuple[dict[Hashable, Atoms], Floats]:
@@ -116,7 +122,9 @@ class CellTable:
         self.rows.planner.forget([self._query])
         # There may be nearly as many atoms as rows. Narrow codes take less room, and NumPy sorts them by radix.
         codes = [each.astype(np.min_scalar_type(size)) for each, size in zip(sums.codes, sums.sizes, strict=True)]
-        return dict(zip(self._dimensions, codes, strict=True)), sums.sums["people"]
+        found, finest = dict(zip(self._dimensions, codes, strict=False)), self.attributes[-1:]
+        found |= {known_as(each): finest[0].groups_in(each)[found[known_as(finest[0])]] for each in self._coarser}
+        return found, sums.sums["people"]
 
     @property
     def _codes(self) -> dict[Hashable, Atoms]:
@@ -153,7 +161,8 @@ def head_count(book: Portfolio, rows: People, dimensions: Sequence[Dimension]) -
     """What the table needs, for findings that speak of the levels of some dimensions."""
     of_groups = any(isinstance(dimension, Attribute) for dimension in dimensions)
     finest = _attributes_behind(book, dimensions)[-1:] if of_groups else []
-    return rows.query([*dimensions, *finest, *([_KNOWN] if book.roles.is_partly_checked else [])])
+    held = [dimension for dimension in dimensions if not dimension.weights]
+    return rows.query([*held, *finest, *([_KNOWN] if book.roles.is_partly_checked else [])])
 
 
 def _attributes_behind(book: Portfolio, dimensions: Sequence[Dimension]) -> Sequence[Attribute]:

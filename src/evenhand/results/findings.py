@@ -1,7 +1,7 @@
 """The one shape in which every analysis gives its numbers."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
@@ -139,7 +139,8 @@ class Finding:
         ignores_outcome: It rests on everyone, even where only some outcomes are known.
         is_permitted: It shows only how an attribute is used that may be used, and so is reported and not judged.
         blind_spot: Why a gap could lie where this figure cannot see it. The finding may be flagged, but not pass.
-        must_be_reached: Nothing passes unless the profile assesses some finding about its attribute.
+        is_too_weak: It has no figure, since the inference of its groups could not give one. That is inconclusive.
+        restates: The check that has the same figure. The two are one test.
         cells: The sets of rows whose sums it tells. Those of all findings decide which of them may circulate.
         reveals_few: It tells a figure of under ten people, in a way that neither `people` nor `cells` shows.
     """
@@ -171,7 +172,8 @@ class Finding:
     blind_spot: str | None = None
     cells: tuple[Cell, ...] = field(default=(), compare=False, repr=False)
     reveals_few: bool = False
-    must_be_reached: bool = False
+    is_too_weak: bool = False
+    restates: str | None = None
     is_permitted: bool = False
 
     def __post_init__(self) -> None:
@@ -190,8 +192,14 @@ class Finding:
         return self.check, self.metric, self.attribute, self.group, self.reference, self.segment, self.scenario
 
     @property
+    def test(self) -> Hashable:
+        """The same for both sides of a mirrored comparison, and for a finding and its restatement."""
+        sides = () if self.mirrored else (self.group, self.reference, self.scenario)
+        return self.restates or self.check, self.metric, self.attribute, self.segment, *sides
+
+    @property
     def measure(self) -> Metric:
-        return Metric.named(self.metric, self.check)
+        return Metric.named(self.metric, self.restates or self.check)
 
     @property
     def where(self) -> tuple[Clause, ...]:
@@ -211,7 +219,7 @@ class Finding:
 
     def withheld(self) -> "Finding":
         """Only what the finding is about, and its verdict."""
-        marks = ("mirrored", "repeats", "of_decisions", "must_be_reached", "is_permitted")
+        marks = ("mirrored", "repeats", "of_decisions", "restates", "is_permitted")
         kept = (*_TEXTS, "scenario", "verdict", *marks)
         return Finding(note=WITHHELD, **{name: getattr(self, name) for name in kept})
 

@@ -53,8 +53,7 @@ def _adjust(family: dict[int, Finding]) -> dict[int, float]:
     halves: defaultdict[bool, defaultdict[Hashable, list[int]]] = defaultdict(lambda: defaultdict(list))
     for at, finding in family.items():
         if finding.p_value is not None:
-            test = (finding.check, finding.metric, finding.attribute, finding.segment) if finding.mirrored else at
-            halves[finding.segment is None][test].append(at)
+            halves[finding.segment is None][finding.test].append(at)
     adjusted: dict[int, float] = {}
     for tests in halves.values():
         p_values = np.array([max(family[at].p_value or 0.0 for at in rows) for rows in tests.values()])
@@ -69,7 +68,7 @@ def _with_verdict(finding: Finding, limit: Limit) -> Finding:
     if estimate is None and low is not None and high is None:
         estimate = math.inf  # A ratio to zero has no figure, but it has a lower end and a p-value.
     if estimate is None:
-        return replace(finding, verdict="not_assessed")
+        return replace(finding, verdict="inconclusive" if finding.is_too_weak else "not_assessed")
     p_value = finding.p_adjusted if limit.adjusted else finding.p_value
     if p_value is not None and p_value < FAMILY_ERROR and not limit.tolerates(estimate):
         return replace(finding, verdict="flagged")
@@ -96,14 +95,14 @@ def _overall(findings: Sequence[Finding], profile: Profile) -> Verdict:
 
 
 def unmeasured(findings: Sequence[Finding], profile: Profile) -> list[Finding]:
-    """What stands in the way of a pass: a whole-book comparison without a figure, a limit with nothing to judge, or
-    estimated groups that no limit reaches. Limits on prices do not hold back decisions, nor the other way round.
+    """What stands in the way of a pass: a whole-book comparison without a figure, or a limit with nothing to judge.
+
+    Limits on prices do not hold back decisions, nor the other way round.
     """
     judged = [finding for finding in findings if profile.limit(finding)]
     assessed = [finding for finding in judged if finding.verdict != "not_assessed"]
     subjects, limits = {f.of_decisions for f in assessed}, [profile.limit(f) for f in assessed]
-    reached = {None, *(finding.attribute for finding in assessed)}
-    return [f for f in findings if f.must_be_reached and f.attribute not in reached] + [
+    return [
         finding
         for finding in judged
         if finding.verdict == "not_assessed" and finding.segment is None

@@ -19,7 +19,6 @@ from evenhand.errors import InputError
 from evenhand.results.cell_table import MOST_LEFT_OUT, CellTable
 from evenhand.results.findings import OTHER_VERDICT, Finding
 from evenhand.results.judging import Judgement
-from evenhand.results.membership import ESTIMATED, estimated
 from evenhand.results.result import Result, Scope
 from evenhand.stats.disclosure import LEAST_PEOPLE, is_few, publishable
 from evenhand.wording import listing
@@ -98,26 +97,13 @@ def with_privacy(job: Callable[[Portfolio], Measured], book: Portfolio, *, of_ev
 
 def _few(table: CellTable) -> dict[str, nw.Expr]:
     """The groups to leave out, each by its name and with the test for its rows."""
-    book, few = table.book, {}
-    for group in table.exposed_groups():
-        finest = table.attributes[-1]
-        few[f"{finest.name} = {finest.labels[group]}"] = finest.holds(group)
-    if any(finding.attribute == ESTIMATED for finding in table.findings):
-        few |= _few_by_shares(book)
+    finest = table.attributes[-1:]
+    few = {f"{each.name} = {each.labels[at]}": each.holds(at) for each in finest for at in table.exposed_groups()}
+    if few and finest[0].inferred:
+        # Only likely members are left out. Chances that are spread thinly over many people are nobody's own.
+        likely = table.book.answer(table.book.query(sums=few))
+        few = {name: rows for name, rows in few.items() if 0 < likely[name] <= MOST_LEFT_OUT * likely["rows"]}
     return few
-
-
-def _few_by_shares(book: Portfolio) -> dict[str, nw.Expr]:
-    """The likely members of each small estimated group. Shares spread thinly over many people are nobody's own."""
-    sample = Sample.of(book)
-    groups = estimated(sample)
-    named = [nw.col(f"protected_share{at}") for at in range(len(book.roles.protected_share))]
-    shares = [*named, 1 - nw.sum_horizontal(named)]
-    return {
-        f"{ESTIMATED} = {label}": shares[at] >= 0.5
-        for at, label in enumerate(groups.labels)
-        if is_few(groups.people[at]) and 0 < np.mean(groups.of(at) >= 0.5) <= MOST_LEFT_OUT
-    }
 
 
 class _Screen(NamedTuple):

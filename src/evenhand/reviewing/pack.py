@@ -138,7 +138,7 @@ def _variable_test(result: Result[Audited], judgement: Judgement) -> Iterator[Bl
 
 def _raw_and_net(result: Result[Audited], judgement: Judgement) -> Iterator[Block]:
     found = _whole(judgement, "mean_price", "price_ratio", NET_OF_LOSS, "selection_rate", "adverse_impact_ratio")
-    found = [f for f in found if f.check in ("independence", "selection", "protected_share")]
+    found = [f for f in found if f.check in ("independence", "selection")]
     if any(f.metric == NET_OF_LOSS for f in found):
         yield Paragraph("The ratio net of loss compares prices per unit of loss. It is 1 where risk explains the gap.")
     yield from table("Outcomes and gaps by group", found)

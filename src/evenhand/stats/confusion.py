@@ -81,6 +81,19 @@ def weighted_rates_of(names: list[str], sums: Floats, products: Floats) -> Rates
     return Rates(_linearised(names, sums, products).rate, np.minimum(*sizes))
 
 
+def parts_of(name: str, sums: Floats) -> tuple[Floats, Floats]:
+    """A rate's hits and all that it is taken among, from sums that run as for `rates_of` or `weighted_rates_of`."""
+    cells = sums[..., : len(CELLS)].copy()
+    if sums.shape[-1] > len(CELLS) and RATES[name].decisions:
+        weighted = sums[..., len(CELLS) :].reshape(*sums.shape[:-1], 2, 2)
+        whole = cells.reshape(*sums.shape[:-1], 2, 3).sum(axis=-1, keepdims=True)
+        cells[..., KNOWN] = (whole * divide(weighted, weighted.sum(axis=-1, keepdims=True), 0.0)).reshape(
+            *sums.shape[:-1], 4
+        )
+    (hits,), (misses,) = _masks([name])
+    return cells @ hits, cells @ (hits + misses)
+
+
 def _linearised(names: list[str], sums: Floats, products: Floats) -> Rates:
     """By the delta method. A cell is all who got its decision, times its share of the weight checked among them."""
     cells, slopes = np.zeros((len(sums), len(CELLS))), np.zeros((len(sums), len(CELLS), sums.shape[1]))

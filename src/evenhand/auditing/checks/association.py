@@ -26,7 +26,13 @@ def _blocks(evidence: Evidence) -> Iterator[Block]:
 _EXHIBIT = Exhibit("How closely does each factor go with the attribute?", _blocks, rank=180)
 
 
-@register("association", needs=("factors", "membership"), only_if=lambda book: book.has("external"), exhibit=_EXHIBIT)
+@register(
+    "association",
+    needs=("factors", "protected"),
+    infers=True,
+    only_if=lambda book: book.has("external"),
+    exhibit=_EXHIBIT,
+)
 def association(book: Portfolio) -> list[Finding]:
     """Cramér's V of each factor with each attribute, from 0 to 1. Association alone is no proxy discrimination."""
     sample = Sample.of(book)

@@ -14,11 +14,14 @@ from evenhand.auditing.checks.parts.experience import (
     are_few_above,
     by_claim,
     claimants,
+    loss_ratios,
     relative_findings,
     usual_cap,
 )
 from evenhand.auditing.checks.parts.origins import MIX, SPREAD, WITHIN, origin, origin_findings
 from evenhand.auditing.checks.parts.price_bands import PriceBands, by_price
+from evenhand.auditing.checks.parts.sides import Summed
+from evenhand.auditing.checks.parts.unblurring import Figure, unblurred
 from evenhand.auditing.checks.registry import register
 from evenhand.book.head_counts import shared_value
 from evenhand.book.portfolio import Portfolio
@@ -84,7 +87,7 @@ declare(
 _EXHIBIT = Exhibit("Does each group pay for its own losses?", _blocks, CLAIMS_METHOD, context=origin, rank=60)
 
 
-@register(RELATIVE, needs=("forecast", "outcome"), exhibit=_EXHIBIT)
+@register(RELATIVE, needs=("forecast", "outcome"), infers=True, exhibit=_EXHIBIT)
 def calibration(book: Portfolio, *, cap: float | None = None) -> Steps[list[Finding]]:
     """Claims over premium for each group, alone and divided by the same ratio for the rest.
 
@@ -98,7 +101,7 @@ def calibration(book: Portfolio, *, cap: float | None = None) -> Steps[list[Find
         cap: The amount per row at which the capped view cuts large losses. By default the 99th percentile of
             the rows with a claim, or less if that would cut off the claims of under ten people.
     """
-    book = book.forecast
+    whole_book, book = book, book.forecast
     require(cap is None or cap > 0, "cap", "a positive amount", cap)
     has_sizes = book.outcome.has_sizes
     yield [*Allowances.binning(book), by_price(book), *([by_claim(book)] if has_sizes else [])]
@@ -122,17 +125,25 @@ def calibration(book: Portfolio, *, cap: float | None = None) -> Steps[list[Find
             capped = _view(f"capped_{RELATIVE}", _capped(allowances.tally, cap).experience(), allowances)
             note = _cap_note(given or shared_value(cap, claimants(book), digits=2))
             findings += [replace(each, reveals_few=are_few_above(book, cap)).noting(note) for each in capped]
-        findings += origin_findings(allowances)
-    return findings
+        findings += [] if allowances.attribute.inferred else origin_findings(allowances)
+    return (yield from unblurred(whole_book, findings, lambda _: _figures(whole_book, cap)))
+
+
+def _figures(book: Portfolio, cap: float | None) -> dict[str, Figure]:
+    outcome, premium, number = map(nw.col, ("outcome", "expected", "claim_count"))
+    views = {"relative_frequency": (number, premium), "relative_severity": (outcome, number)}
+    views |= {f"capped_{RELATIVE}": (outcome.clip(upper_bound=cap), premium)} if cap else {}
+    return loss_ratios(book) | {metric: Figure("ratio", Summed(book, columns)) for metric, columns in views.items()}
 
 
 def relative_calibration(book: Portfolio) -> list[Finding]:
     """The main figure of `calibration` alone, for comparing many prices."""
-    book = book.forecast
+    whole_book, book = book, book.forecast
     book.planner.fill(Allowances.binning(book))
     attributes = [Allowances(book, attribute) for attribute in (*book.attributes, *book.defined_groups)]
     book.planner.fill(query for allowances in attributes for query in allowances.needs)
-    return [finding for allowances in attributes for finding in _relative(allowances)]
+    findings = [finding for allowances in attributes for finding in _relative(allowances)]
+    return book.planner.run(unblurred(whole_book, findings, lambda _: loss_ratios(whole_book)))
 
 
 def _relative(allowances: Allowances) -> list[Finding]:

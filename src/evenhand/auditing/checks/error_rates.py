@@ -12,13 +12,16 @@ from evenhand.auditing.checks.parts.decisions import (
     by_decision,
     confusion,
     gap_findings,
+    rate_figures,
     rate_findings,
     rates_behind,
     ratio_blocks,
     side_by_side,
+    summed_rate,
 )
 from evenhand.auditing.checks.parts.finding_fields import about
 from evenhand.auditing.checks.parts.revealing_tables import revealing_tables
+from evenhand.auditing.checks.parts.unblurring import Figure, unblurred
 from evenhand.auditing.checks.registry import Reports, register
 from evenhand.book.attributes import Attribute
 from evenhand.book.partly_checked import Checking
@@ -33,7 +36,8 @@ from evenhand.stats.confusion import RATES
 from evenhand.stats.estimates import divide
 from evenhand.wording import listing
 
-_NOT_HERE = ("selection_rate", "error_rate", "false_positive_share_of_errors", "unknown_outcome_rate")
+_TREATMENT, _FIRST_KIND = "false_positives_per_false_negative", "false_positive_share_of_errors"
+_NOT_HERE = ("selection_rate", "error_rate", _FIRST_KIND, "unknown_outcome_rate")
 _MARGINS = ("base_rate", "unknown_outcome_rate")
 METRICS = [name for name in RATES if name not in _NOT_HERE]
 
@@ -93,7 +97,7 @@ _CLAIMS = {
 declare(
     *(
         Metric(f"{rate}_ratio", claim=_CLAIMS.get(rate), ratio_of=rate)
-        for rate in (*METRICS, "unknown_outcome_rate", "false_positives_per_false_negative")
+        for rate in (*METRICS, "unknown_outcome_rate", _TREATMENT)
     )
 )
 _EXHIBIT = Exhibit(
@@ -101,7 +105,7 @@ _EXHIBIT = Exhibit(
 )
 
 
-@register("false_positive_rate_ratio", needs=("decision", "outcome", "protected"), exhibit=_EXHIBIT)
+@register("false_positive_rate_ratio", needs=("decision", "outcome", "protected"), infers=True, exhibit=_EXHIBIT)
 def error_rates(book: Portfolio) -> Steps[list[Finding]]:
     """Every rate of the confusion table for each group, with its ratio and difference to the reference group.
 
@@ -119,6 +123,9 @@ def error_rates(book: Portfolio) -> Steps[list[Finding]]:
     for given in attributes:
         attribute, sums = confusion(book, given)
         findings += rate_findings("error_rates", attribute, sums, names) + _treatment(attribute, sums)
+    errors = summed_rate(book, _FIRST_KIND)
+    of_treatment = {_TREATMENT: Figure("odds", errors), f"{_TREATMENT}_ratio": Figure("odds ratio", errors)}
+    findings = yield from unblurred(book, findings, lambda _: rate_figures(book, names) | of_treatment)
     telling = revealing_tables(book).groups
     return [
         replace(f, reveals_few=True)
@@ -130,7 +137,7 @@ def error_rates(book: Portfolio) -> Steps[list[Finding]]:
 
 def _treatment(attribute: Attribute, sums: Confusion) -> list[Finding]:
     """False positives for each false negative: the odds that an error is of the first kind."""
-    metric, rate = "false_positives_per_false_negative", "false_positive_share_of_errors"
+    metric, rate = _TREATMENT, _FIRST_KIND
     found, people = sums.rates([rate]).take(0), sums.behind(rate)
     theirs = found.take([attribute.reference] * len(attribute.labels))
     odds = rates.wilson(found).map(lambda share: divide(share, 1 - share, np.inf))

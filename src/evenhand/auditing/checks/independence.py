@@ -11,6 +11,7 @@ import numpy as np
 from evenhand.auditing.checks.parts.allowances import Allowances
 from evenhand.auditing.checks.parts.finding_fields import about, against, nobody_to_compare
 from evenhand.auditing.checks.parts.price_bands import by_price, fine_bands
+from evenhand.auditing.checks.parts.sides import Sides, Source, Summed, WithinStrata
 from evenhand.auditing.checks.parts.strata import (
     LEAST_OVERLAP,
     accountable_strata,
@@ -19,6 +20,7 @@ from evenhand.auditing.checks.parts.strata import (
     overlap_note,
     overlap_of,
 )
+from evenhand.auditing.checks.parts.unblurring import Figure, unblurred
 from evenhand.auditing.checks.registry import register
 from evenhand.book.attributes import Attribute
 from evenhand.book.other_side import others
@@ -76,7 +78,7 @@ _CONDITIONAL_EXHIBIT = Exhibit(
 )
 
 
-@register("price_ratio", needs=("price", "protected"), exhibit=_EXHIBIT, ignores_outcome=True)
+@register("price_ratio", needs=("price", "protected"), infers=True, exhibit=_EXHIBIT, ignores_outcome=True)
 def independence(book: Portfolio) -> Steps[list[Finding]]:
     """Each group's mean price, and its ratio, difference and distance to the prices of the rest.
 
@@ -87,10 +89,13 @@ def independence(book: Portfolio) -> Steps[list[Finding]]:
     attributes = [_Gaps(book, "independence", attribute, []) for attribute in book.attributes]
     yield [query for gaps in attributes for query in gaps.needs]
 
-    return [finding for gaps in attributes for finding in gaps.findings()]
+    findings = [finding for gaps in attributes for finding in gaps.findings()]
+    return (yield from _unblurred(book, findings, attributes))
 
 
-@register("price_ratio", needs=("price", "accountable"), exhibit=_CONDITIONAL_EXHIBIT, ignores_outcome=True)
+@register(
+    "price_ratio", needs=("price", "accountable"), infers=True, exhibit=_CONDITIONAL_EXHIBIT, ignores_outcome=True
+)
 def conditional_independence(book: Portfolio) -> Steps[list[Finding]]:
     """The figures of `independence`, comparing only people who are alike in the accountable factors.
 
@@ -106,7 +111,17 @@ def conditional_independence(book: Portfolio) -> Steps[list[Finding]]:
         attributes.append((_Gaps(book, "conditional_independence", attribute, levels), given))
     yield [query for gaps, _ in attributes for query in gaps.needs]
 
-    return [finding.noting(given) for gaps, given in attributes for finding in gaps.findings()]
+    findings = [finding.noting(given) for gaps, given in attributes for finding in gaps.findings()]
+    return (yield from _unblurred(book, findings, [gaps for gaps, _ in attributes]))
+
+
+def _unblurred(book: Portfolio, findings: list[Finding], every: Sequence["_Gaps"]) -> Steps[list[Finding]]:
+    return unblurred(book, findings, lambda attribute: next(g for g in every if g.attribute is attribute).figures)
+
+
+def _overpaid(ratio: float, sides: Sides) -> float:
+    """What a group pays above one price for both sides."""
+    return float((ratio - 1) * sides.figures[1] * sides.shared_base)
 
 
 @dataclass(frozen=True)
@@ -153,6 +168,28 @@ class _Gaps:
         alike = [np.where(self._mix > 0, side.units, 0).sum(axis=0) for side in (own, theirs)]
         telling = {self.attribute.labels[group] for group in np.flatnonzero(are_few(alike[0]) | are_few(alike[1]))}
         return [replace(f, reveals_few=True) if self.strata and f.group in telling else f for f in findings]
+
+    @property
+    def figures(self) -> dict[str, Figure]:
+        """For inferred groups. Noise would pass for a distance between two distributions, so there are none."""
+
+        def per_unit(total: nw.Expr, base: nw.Expr) -> Source:
+            return (
+                WithinStrata(self.book, self.strata, total, base) if self.strata else Summed(self.book, (total, base))
+            )
+
+        prices = per_unit(_EXPECTED, _EXPOSURE)
+        figures = {
+            "mean_price": Figure("level", prices),
+            "price_ratio": Figure("ratio", prices, stake=_overpaid),
+            "price_difference": Figure("difference", prices),
+            "standardised_difference": Figure("difference", prices, unit=self._standard_deviation().tolist()),
+        }
+        if self.book.has("expected_loss"):
+            figures[NET_OF_LOSS] = Figure("ratio", per_unit(_EXPECTED, _EXPECTED_LOSS))
+        elif not self.strata:
+            figures[NET_OF_LOSS] = Figure("inverse ratio", per_unit(nw.col("outcome"), _EXPECTED))
+        return figures
 
     def _fill(self, finding: Finding, numbers: dict[str, Any], overlap: float) -> Finding:
         if overlap < LEAST_OVERLAP:

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from evenhand.auditing.checks.parts.allowances import CLAIMS_METHOD, Allowances
-from evenhand.auditing.checks.parts.experience import ABSOLUTE, RELATIVE, whole_book
+from evenhand.auditing.checks.parts.experience import ABSOLUTE, RELATIVE, loss_ratios, whole_book
 from evenhand.auditing.checks.parts.price_bands import BANDS, PriceBands, by_price
+from evenhand.auditing.checks.parts.unblurring import unblurred
 from evenhand.auditing.checks.registry import Reports, register
 from evenhand.book.portfolio import Portfolio
 from evenhand.documents import charts
@@ -51,13 +52,13 @@ _EXHIBIT = Exhibit(
 )
 
 
-@register(RELATIVE, needs=("forecast", "outcome", "protected"), exhibit=_EXHIBIT)
+@register(RELATIVE, needs=("forecast", "outcome", "protected"), infers=True, exhibit=_EXHIBIT)
 def multicalibration(book: Portfolio, *, bands: int = BANDS) -> Steps[list[Finding]]:
     """The figures of `calibration` within price bands of equal exposure.
 
     A group can be overcharged among cheap policies and undercharged among dear ones, and look right overall.
     """
-    book = book.forecast
+    given, book = book, book.forecast
     yield [*Allowances.binning(book), by_price(book)]
 
     priced = PriceBands.of(book, bands)
@@ -84,4 +85,4 @@ def multicalibration(book: Portfolio, *, bands: int = BANDS) -> Steps[list[Findi
             else gap
             for gap, repeated in zip(gaps, repeats, strict=True)
         ]
-    return priced.placed(findings)
+    return (yield from unblurred(given, priced.placed(findings), lambda _: loss_ratios(given)))

@@ -1,176 +1,190 @@
-"""Gaps where the attribute is not held, and each row has only a probability or an area's share of a group."""
+"""How much do the gaps of groups that are not held depend on the way they are estimated?"""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from evenhand.auditing.checks.independence import NET_OF_LOSS
+from evenhand.auditing.checks.calibration import calibration
+from evenhand.auditing.checks.error_rates import error_rates
+from evenhand.auditing.checks.independence import NET_OF_LOSS, independence
 from evenhand.auditing.checks.parts.experience import RELATIVE
-from evenhand.auditing.checks.registry import register
-from evenhand.auditing.checks.selection import LEAST_FOR_HIGHEST
+from evenhand.auditing.checks.parts.sides import Comparison
+from evenhand.auditing.checks.registry import found_by, register
+from evenhand.auditing.checks.selection import selection
+from evenhand.book.attributes import Attribute
 from evenhand.book.portfolio import Portfolio
 from evenhand.book.sample import Sample
-from evenhand.documents.blocks import Block, Paragraph
-from evenhand.documents.evidence import Evidence, Exhibit, table
-from evenhand.documents.sentences import pays
-from evenhand.results.findings import Finding, Metric, declare
-from evenhand.results.membership import (
-    LEAST_CLUSTERS,
-    LEAST_PEOPLE,
-    TOO_FEW_CLUSTERS,
-    TOO_FEW_PEOPLE,
-    Membership,
-    estimated,
-    favourable,
-)
-from evenhand.stats import rates
-from evenhand.stats.estimates import Estimates, Floats, divide
-from evenhand.stats.regression import jackknifed
-from evenhand.stats.shares import means_by_share
+from evenhand.documents.blocks import Block, Cell, Grid, Paragraph
+from evenhand.documents.evidence import Evidence, Exhibit
+from evenhand.documents.numbers import figure, interval
+from evenhand.documents.sentences import metric_name, one_side, versus, who
+from evenhand.results.findings import Finding
+from evenhand.results.membership import LEAST_CLUSTERS, favourable
+from evenhand.stats.disclosure import are_few
+from evenhand.stats.estimates import Floats, divide
+from evenhand.stats.inference_noise import BUCKETS, bucket_sums
+from evenhand.stats.regression import jackknifed, leaving_out
+from evenhand.wording import amount
 
-METHODS = ("probabilistic", "linear", "within_area")
-_LEAST_CLAIMS = 100
-"""With fewer rows with a claim, one large claim could decide a jackknife interval."""
-_UNDEFINED = "The shares do not vary, or one side comes out at zero or less."
-_BRACKET = (
-    "Group membership is estimated. The probabilistic and linear estimates bracket the true gap only if two links run "
-    "the same way: that of membership with the result among people with equal shares, and that of the share with the "
-    "result within each true group. These data cannot show that. With the shares of areas, a flag is a gap between "
-    "areas, and nothing can pass."
+METHODS = {
+    "surname": "Surnames alone",
+    "within_area": "Within areas",
+    "probabilistic": "Weighted",
+    "linear": "Linear",
+    "likeliest_class": "Likeliest class",
+}
+"""Each begins the names of metrics."""
+_OWN = "own_"
+_SHOWN = [method for method in METHODS if method != "within_area"]
+_METHOD = (
+    "Inferred groups are compared by the differences that names make within an area, with what that leaves over "
+    "shared out by each person's chances. Their intervals are those of known groups, widened for the inference and "
+    "for what the people of an area share. Where first names give another answer than surnames, the figure is from "
+    "surnames alone."
 )
 
 
 def _blocks(evidence: Evidence) -> Iterator[Block]:
     yield Paragraph(
-        "The probabilistic estimate weights each row by its share, and tends to understate a gap. The linear estimate "
-        "follows the slope on the share out to a share of 1. Where people's own probabilities come with an area, a "
-        "third takes the slope within areas alone. What is judged is the first, with an interval that spans them all. "
-        f"{_BRACKET}"
+        "The first figure is the one that is judged. Weighting each person by their chances understates a gap that "
+        "lies between people. The linear estimate overstates one that lies between areas. Giving each person their "
+        "likeliest class can err either way. If surnames alone give another answer, first names carry more than race."
     )
-    alone = [f for f in evidence.findings if f.metric.startswith(METHODS)]
-    yield from table("Gaps, with intervals that span every estimate", [f for f in evidence.findings if f not in alone])
-    yield from table("Each estimate alone", alone)
+    if own := _restated(evidence):
+        methods = [method for method in _SHOWN if any(f.metric.startswith(method) for f in evidence.findings)]
+        rows: list[Sequence[Cell]] = []
+        for finding in own:
+            rivals = _rivals(finding, evidence)
+            about = metric_name(finding.metric), f"{who(finding)} against {versus(finding)}"
+            ours = figure(finding.estimate), interval(finding.low, finding.high)
+            rows.append((*about, *ours, *(figure(rivals.get(method)) for method in methods)))
+        header = ("Measure", "For", "Estimate", "95% interval", *(METHODS[method] for method in methods))
+        yield Grid("The same gaps under other estimators", header, rows)
 
 
-declare(Metric("price_ratio", check="protected_share", claim=pays("on average")))
-_EXHIBIT = Exhibit(
-    "What are the gaps where the attribute is not held?",
-    _blocks,
-    "Intervals for estimated groups come from leaving out each area in turn.",
-    role_caveats={"protected_share": _BRACKET},
-    rank=150,
-)
+def _restated(evidence: Evidence) -> list[Finding]:
+    """As their own checks have them."""
+    restated = (f for f in evidence.findings if f.estimate is not None)
+    return one_side(replace(f, check=f.restates, metric=f.metric.removeprefix(_OWN)) for f in restated if f.restates)
 
 
-@register("price_ratio", needs=("protected_share",), only_if=lambda book: book.has("protected_share"), exhibit=_EXHIBIT)
+def _rivals(finding: Finding, evidence: Evidence) -> dict[str, float]:
+    found = {method: evidence.beside(finding, f"{method}_{finding.metric}") for method in _SHOWN}
+    return {method: each[0].estimate for method, each in found.items() if each and each[0].estimate is not None}
+
+
+def _caveats(evidence: Evidence) -> Iterator[str]:
+    """How far the clearest of the judged gaps moves."""
+    judged = [f for f in _restated(evidence) if evidence.limit(f) and f.p_value is not None]
+    finding = min(judged, key=lambda f: f.p_value or 0, default=None)
+    rivals = _rivals(finding, evidence) if finding else {}
+    if finding is None or all(math.isclose(each, finding.estimate or 0, rel_tol=1e-6) for each in rivals.values()):
+        return
+    alone, others = rivals.pop("surname", None), sorted(rivals.values())
+    moves = [f"Other estimators give {amount(others[0])} to {amount(others[-1])}"] if others else []
+    moves += [f"surnames alone give {amount(alone)}"] if alone is not None else []
+    name = metric_name(finding.metric).lower()
+    yield f"For {who(finding)}, the {name} is {amount(finding.estimate or 0)}. {', and '.join(moves)}."
+
+
+_EXHIBIT = Exhibit("How much does the estimator matter?", _blocks, _METHOD, caveats=_caveats, rank=150)
+
+
+@register("price_ratio", needs=("inferred",), only_if=lambda book: book.has("inferred"), infers=True, exhibit=_EXHIBIT)
 def protected_share(book: Portfolio) -> list[Finding]:
-    """Gaps between groups, by weighting with their shares (probabilistic) and by regression on them (linear).
+    """The main gaps of the groups that are not held, each beside those of other estimators.
 
-    People's own probabilities with an `area` also give a regression within areas. A metric without any of these words
-    has the probabilistic estimate, which is the smallest gap, and an interval that spans them all. So a flag needs
-    even the smallest gap to be too wide, and a pass needs even the largest to be narrow. Areas' shares never pass.
+    A metric that begins with `own`, or has a plain name, restates that of its own check. The others begin with
+    `probabilistic` (weighting by the chances), `linear` (the slope on them), `likeliest_class`, `within_area`
+    (Evenhand's own, on the sample) or `surname` (the same without first names).
     """
+    attribute = next(each for each in book.attributes if each.name == book.roles.inferred)
     sample = Sample.of(book)
-    gaps, findings = _Gaps(sample, estimated(sample)), []
+    quotients = _quotients(sample)
+    own = [
+        finding
+        for check in (independence, calibration, selection, error_rates)
+        for finding in found_by(check, book)
+        if finding.attribute == attribute.name and finding.metric in quotients and any(finding.cells)
+    ]
+    columns = {id(column): column for pair in quotients.values() for column in pair}
+    rivals = _rival_sums(sample, attribute, np.column_stack([*columns.values()])) if own else {}
+    findings = []
+    for finding in own:
+        pair = [list(columns).index(id(column)) for column in quotients[finding.metric]]
+        findings.append(_restatement(book, finding))
+        findings += [_rival(finding, attribute, method, sums[..., pair]) for method, sums in rivals.items()]
+    return findings
+
+
+def _restatement(book: Portfolio, finding: Finding) -> Finding:
+    """Profiles judge the gaps of a user's own shares under this check too, so there they keep their names."""
+    is_plain = book.has("protected_share") and finding.check != "error_rates"
+    metric = finding.metric if is_plain else f"{_OWN}{finding.metric}"
+    return replace(finding, check="protected_share", metric=metric, restates=finding.check)
+
+
+def _quotients(sample: Sample) -> dict[str, tuple[Floats, Floats]]:
+    """Each row's part in the total and in the base of a side's figure, by metric."""
+    book, weight, quotients = sample.book, sample["exposure"], dict[str, tuple[Floats, Floats]]()
     if book.has("price"):
-        findings += [finding for group in range(len(book.roles.protected_share)) for finding in _prices(gaps, group)]
+        premium = sample["expected"]
+        quotients |= dict.fromkeys(("price_ratio", "price_difference"), (premium, weight))
+        if book.has("outcome"):
+            quotients |= {NET_OF_LOSS: (premium, sample["outcome"]), RELATIVE: (sample["outcome"], premium)}
+        if book.has("expected_loss"):
+            quotients[NET_OF_LOSS] = premium, weight * sample["expected_loss"]
     if book.has("decision"):
-        findings += _decisions(gaps)
-    return [replace(finding, must_be_reached=True) for finding in findings]
+        selected = sample["decision"]
+        quotients |= dict.fromkeys(("selection_rate_ratio", "selection_rate_difference"), (weight * selected, weight))
+        quotients["adverse_impact_ratio"] = weight * favourable(sample), weight
+        if book.has("outcome") and book.outcome.is_yes_no:
+            no, yes = (sample.checked_weight * (sample["outcome"] == each) for each in (0, 1))
+            quotients["false_positive_rate_ratio"] = no * selected, no
+            quotients["false_negative_rate_ratio"] = yes * (1 - selected), yes
+    return quotients
 
 
-@dataclass(frozen=True)
-class _Gaps:
-    """Makes findings from figures that have a row for the book, then one without each cluster."""
-
-    sample: Sample
-    groups: Membership
-
-    def means(self, group: int, total: Floats) -> tuple[Floats, Floats]:
-        """The group's mean and the rest's, with a column for each of the `METHODS` that the shares allow."""
-        clusters = self.sample.units if self.groups.areas is None else self.groups.areas
-        own, rest = means_by_share(self.groups.of(group), total, self.sample["exposure"], clusters)
-        return (own, rest) if self.groups.varies_in_areas else (own[:, :-1], rest[:, :-1])
-
-    def findings(self, blank: Finding, gaps: Floats, *, is_ratio: bool = True) -> list[Finding]:
-        """One for each method, after, for a ratio, the one that spans them."""
-        found = jackknifed(gaps[0], gaps[1:])
-        if doubt := _doubt(blank, len(gaps) - 1):
-            found, blank = Estimates(gaps[0], *np.full((3, gaps.shape[1]), np.nan)), blank.noting(doubt)
-        found = found.map(np.exp) if is_ratio else found
-        each = [replace(blank, metric=f"{METHODS[at]}_{blank.metric}", **found.at(at)) for at in range(gaps.shape[1])]
-        if is_ratio:
-            each.insert(0, replace(each[0], metric=blank.metric, low=found.low.min(), high=found.high.max()))
-        return [f.noting(_UNDEFINED) if f.estimate is None else f for f in each]
-
-    def counted(self, group: int, hit: Floats) -> rates.Rates:
-        """The rate in a group whose members are known."""
-        weight = self.sample["exposure"] * self.groups.of(group)
-        hits, misses = (np.bincount(self.sample.units, weight * each) for each in (hit, 1 - hit))
-        sums = (hits.sum(), misses.sum(), hits @ hits, hits @ misses, misses @ misses)
-        return rates.Rates.of(*np.array(sums)[:, None])
+def _weightings(sample: Sample, attribute: Attribute) -> dict[str, Floats]:
+    chances, inferred = sample.shares(attribute), attribute.inferred
+    weightings = {"probabilistic": chances}
+    if inferred is None or inferred.is_of_areas:
+        return weightings
+    # A class that is the likeliest for only a few people would give their figures away.
+    is_shown = ~are_few(sample.people(chances.argmax(axis=1), len(attribute.labels)))
+    weightings["likeliest_class"] = np.eye(len(is_shown))[np.where(is_shown, chances, -1).argmax(axis=1)]
+    if not inferred.lacks_areas:
+        weightings["within_area"] = sample.shares(attribute.unblurred)
+    return weightings | ({"surname": sample.shares(attribute.from_surnames)} if attribute.from_surnames else {})
 
 
-def _doubt(blank: Finding, clusters: int) -> str | None:
-    if (blank.people or 0) < LEAST_PEOPLE:
-        return TOO_FEW_PEOPLE
-    return TOO_FEW_CLUSTERS if clusters < LEAST_CLUSTERS else None
+def _rival_sums(sample: Sample, attribute: Attribute, values: Floats) -> dict[str, Floats]:
+    """For each estimator: the sums of the book and then those without each cluster, by group and by value."""
+    areas = sample.areas_behind(attribute.inferred) if attribute.inferred else sample.areas
+    bucket = areas % BUCKETS if areas is not None and areas.max() else (sample["draw"] * BUCKETS).astype(np.intp)
+    is_filled, weightings = np.bincount(bucket, minlength=BUCKETS) > 0, _weightings(sample, attribute)
+
+    def sums(weights: Floats, values: Floats) -> Floats:
+        return leaving_out(bucket_sums(bucket, 0 * bucket, 1, weights, values)[is_filled])
+
+    found = {method: sums(weights, values) for method, weights in weightings.items()}
+    squares = sums(weightings["probabilistic"], weightings["probabilistic"])
+    slopes = np.linalg.pinv(squares, rcond=1e-10, hermitian=True) @ found["probabilistic"]
+    return found | {"linear": squares.sum(axis=2, keepdims=True) * slopes}
 
 
-def _log_ratio(own: Floats, theirs: Floats) -> Floats:
-    return np.log(np.where((own > 0) & (theirs > 0), divide(own, theirs), np.nan))
+def _rival(finding: Finding, attribute: Attribute, method: str, sums: Floats) -> Finding:
+    """`sums` are of the metric's total and base."""
+    sides, is_ratio = Comparison.of(finding, attribute).sides @ sums, not finding.metric.endswith("_difference")
+    own, theirs = divide(sides[..., 0], np.maximum(sides[..., 1], 0)).T
+    gaps = np.log(np.where((own > 0) & (theirs > 0), divide(own, theirs), np.nan)) if is_ratio else own - theirs
+    found = jackknifed(gaps[:1], gaps[1:, None] * (1 if len(gaps) > LEAST_CLUSTERS else np.nan))
+    kept = {name: getattr(finding, name) for name in _KEPT}
+    numbers = (found.map(np.exp) if is_ratio else found).at(0)
+    rival = Finding("protected_share", f"{method}_{finding.metric}", **kept, **numbers)
+    return rival if rival.estimate is not None else rival.noting("One side comes out at zero or less.")
 
 
-def _prices(gaps: _Gaps, group: int) -> Iterator[Finding]:
-    """A group against the rest."""
-    sample, blank = gaps.sample, Finding("protected_share", "price_ratio", **gaps.groups.against(group, None))
-    own, rest = gaps.means(group, sample["expected"])
-    yield from gaps.findings(replace(blank, metric="price_difference"), own - rest, is_ratio=False)
-    yield from gaps.findings(blank, _log_ratio(own, rest))
-    losses = dict.fromkeys((NET_OF_LOSS, RELATIVE), sample["outcome"]) if sample.book.has("outcome") else {}
-    if sample.book.has("expected_loss"):
-        losses[NET_OF_LOSS] = sample["exposure"] * sample["expected_loss"]
-    for metric, loss in losses.items():
-        net = _log_ratio(own, rest) - _log_ratio(*gaps.means(group, loss))
-        found = gaps.findings(replace(blank, metric=metric), net if metric == NET_OF_LOSS else -net)
-        if np.count_nonzero(loss) < _LEAST_CLAIMS:
-            thin = f"There are under {_LEAST_CLAIMS} rows with a loss."
-            found = [replace(f, low=None, high=None, p_value=None).noting(thin) for f in found]
-        yield from found
-
-
-def _decisions(gaps: _Gaps) -> Iterator[Finding]:
-    """As for a column of groups: selection against the largest, and the favourable decision against the highest.
-
-    Against all the rest, two groups that fare badly would hide each other.
-    """
-    groups, weight, favoured = gaps.groups, gaps.sample["exposure"], favourable(gaps.sample)
-    size = len(groups.labels)
-    largest = int(np.argmax(groups.exposure.round(9))) if size > 2 else groups.reference
-    yield from _rates(gaps, gaps.sample["decision"], largest, "selection_rate_difference", "selection_rate_ratio")
-    is_eligible = (groups.people >= LEAST_FOR_HIGHEST) | (groups.people.max() < LEAST_FOR_HIGHEST)
-    rate = divide((weight * favoured) @ groups.shares, groups.exposure, -1.0)
-    highest = int(np.argmax(np.where(is_eligible, rate, -1).round(12)))
-    for finding in _rates(gaps, favoured, highest, "favourable_rate_difference", "adverse_impact_ratio"):
-        # The highest rate was picked by looking, so each of the comparisons with it stands for more than one pair.
-        yield replace(finding, p_value=finding.p_value and min(1.0, finding.p_value * size / 2))
-
-
-def _rates(gaps: _Gaps, hit: Floats, reference: int, difference: str, ratio: str) -> Iterator[Finding]:
-    """Each group's rate against the reference group's, under the names of two metrics."""
-    groups, total = gaps.groups, gaps.sample["exposure"] * hit
-    theirs, _ = gaps.means(reference, total)
-    for group in range(len(groups.labels)):
-        if group == reference:
-            continue
-        blank = Finding("protected_share", ratio, of_decisions=True, **groups.against(group, reference))
-        own, _ = gaps.means(group, total)
-        yield from gaps.findings(replace(blank, metric=difference), own - theirs, is_ratio=False)
-        judged, *each = gaps.findings(blank, _log_ratio(own, theirs))
-        if groups.is_exact and not groups.blind_spot and groups.exposure[[group, reference]].all():
-            # Unlike a jackknife, the score interval holds for a group that was all treated alike.
-            sides = gaps.counted(group, hit), gaps.counted(reference, hit)
-            judged = replace(blank, **rates.ratio(*sides, rates.p_value(*sides)).at(0))
-            judged = judged.noting(_UNDEFINED) if judged.estimate is None else judged
-        yield from (judged, *each)
+_KEPT = ("attribute", "group", "reference", "exposure", "people", "cells", "mirrored", "of_decisions", "reveals_few")

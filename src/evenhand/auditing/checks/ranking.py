@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 
 from evenhand.auditing.checks.parts.finding_fields import about
 from evenhand.auditing.checks.parts.price_bands import PriceBands, by_price
+from evenhand.auditing.checks.parts.sides import Ranked, Summed
+from evenhand.auditing.checks.parts.unblurring import Figure, unblurred
 from evenhand.auditing.checks.registry import register
 from evenhand.book.attributes import Attribute
 from evenhand.book.columns import Numbers
@@ -54,7 +56,7 @@ declare(Metric("auc", "AUC"))
 _EXHIBIT = Exhibit("Does the score mean the same for each group?", _blocks, rank=40)
 
 
-@register("auc", needs=("score", "outcome", "protected"), exhibit=_EXHIBIT)
+@register("auc", needs=("score", "outcome", "protected"), infers=True, exhibit=_EXHIBIT)
 def ranking(book: Portfolio, *, bands: int = 10) -> Steps[list[Finding]]:
     """Each group's AUC, and its rate of positive outcomes in each band of the score. Any score will do."""
     yield [by_score(book), *([by_price(book.forecast)] if _follows_calibration(book) else [])]
@@ -65,7 +67,11 @@ def ranking(book: Portfolio, *, bands: int = 10) -> Steps[list[Finding]]:
         needs += [query(book, by) for query in (_outcomes, _unchecked) for by in ((attribute,), (attribute, band))]
     yield needs
 
-    return [f for attribute in book.attributes for f in (*_areas(book, attribute), *_by_band(book, attribute, band))]
+    found = [f for attribute in book.attributes for f in (*_areas(book, attribute), *_by_band(book, attribute, band))]
+    hits, misses = _sides(book).values()
+    rate = Summed(book, (hits, hits + misses))
+    figures = {"auc": Figure("level", Ranked(book), most=1), "outcome_rate": Figure("level", rate, most=1)}
+    return (yield from unblurred(book, found, lambda _: figures))
 
 
 def score_bands(book: Portfolio, bands: int) -> Dimension:

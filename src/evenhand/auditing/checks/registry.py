@@ -8,6 +8,7 @@ from functools import cached_property, partial, wraps
 from typing import Any, Concatenate, ParamSpec, TypeAlias, cast
 
 from evenhand.auditing.checks.parts.decisions import as_far_as_checked
+from evenhand.book.attributes import Attribute
 from evenhand.book.portfolio import Portfolio, start_run
 from evenhand.book.roles import option
 from evenhand.book.sample import Sample
@@ -19,7 +20,7 @@ from evenhand.engine.threads import one_thread
 from evenhand.engine.totals import Dimension
 from evenhand.errors import InputError, require
 from evenhand.io.plain import plain
-from evenhand.results.findings import Finding
+from evenhand.results.findings import BETWEEN_AREAS, Finding
 from evenhand.wording import listing, nearest
 
 CheckFunction: TypeAlias = Callable[[Portfolio], list[Finding]]
@@ -66,6 +67,7 @@ class Check:
         prepare: For a check without `steps`, what it needs of the shared passes. It runs when they are over.
         goes_last: Another check may fit its model on a spare core.
         ignores_outcome: Its figures rest on everyone, even where only some outcomes are known.
+        infers: It can measure inferred groups. Any other check does not see them, and says so.
         exhibit: How a report shows it.
     """
 
@@ -78,6 +80,7 @@ class Check:
     prepare: Callable[[Portfolio], Steps[None]] | None = None
     goes_last: bool = False
     ignores_outcome: bool = False
+    infers: bool = False
     exhibit: Exhibit | None = None
 
     def in_step(self, book: Portfolio) -> Steps[list[Finding] | None]:
@@ -86,30 +89,40 @@ class Check:
         if self.obstacle(book):
             return None
         if self.steps:
-            return (yield from self.steps(book, **getattr(self.run, "keywords", {})))
+            found = yield from self.steps(book, **getattr(self.run, "keywords", {}))
+            book.remember["found", self.name] = found
+            return found
         if self.prepare:
             yield from self.prepare(book)
         return None
 
     def findings(self, book: Portfolio, found: list[Finding] | None = None) -> list[Finding]:
         """What it finds, unless that is `found` already, or why it cannot run."""
+        is_of_groups = "protected" in self.needs or not self.metric
+        unseen = [each.name for each in book.attributes if each.inferred and is_of_groups and not self.infers]
         book = self.view_of(book)
         if obstacle := self.obstacle(book):
             found = [Finding(self.name, self.metric, verdict="not_assessed", note=obstacle)]
         found = self.run(book) if found is None else found
+        if not obstacle:
+            found = [
+                *found,
+                *(Finding(self.name, self.metric, name, verdict="not_assessed", note=_HELD) for name in unseen),
+            ]
         if "forecast" in self.needs and not obstacle:
             found = as_far_as_checked(book, found)
         kinds = {"of_decisions": "decision" in self.needs, "ignores_outcome": self.ignores_outcome}
         marks: dict[str, Any] = {kind: True for kind, applies in kinds.items() if applies}
         found = [replace(finding, **marks) for finding in found] if marks else found
-        return _with_permissions(found, book)
+        return _with_blind_spots(_with_permissions(found, book), book)
 
     def view_of(self, book: Portfolio) -> Portfolio:
         """The book with the groups that an audit gives this check, which include those of permitted attributes.
 
         Models hold a permitted attribute fixed at its full detail, and its intersection would only put it into bands.
         """
-        return book.with_permitted(intersection=self.prepare is None)
+        book = book.with_permitted(intersection=self.prepare is None)
+        return book if self.infers else book.without_inferred()
 
     @property
     def options(self) -> dict[str, Any]:
@@ -155,8 +168,19 @@ def _with_permissions(findings: list[Finding], book: Portfolio) -> list[Finding]
     ]
 
 
+def _with_blind_spots(findings: list[Finding], book: Portfolio) -> list[Finding]:
+    blind = {attribute.name: attribute for attribute in book.attributes if attribute.blind_spot}
+
+    def marked(finding: Finding, attribute: Attribute) -> Finding:
+        is_of_areas = finding.reference and (attribute.inferred is None or attribute.inferred.is_of_areas)
+        return replace(finding, blind_spot=attribute.blind_spot).noting(BETWEEN_AREAS if is_of_areas else "")
+
+    return [marked(f, blind[f.attribute]) if f.attribute in blind else f for f in findings]
+
+
+_HELD = "This check needs each person's group, and cannot work from an inferred one."
 _NAMES = {
-    "membership": "--protected or --protected-share",
+    "inferred": "--surname or --protected-share",
     "forecast": "--price",
     "decision": "--decision or --threshold",
 }
@@ -190,6 +214,12 @@ def register(
         return run
 
     return add
+
+
+def found_by(check: Callable[..., list[Finding]], book: Portfolio) -> list[Finding]:
+    """What a check has found in this run, or else what it finds now. Nothing, if it cannot run."""
+    known = CHECKS[check.__name__]
+    return [] if known.obstacle(book) else book.remember(("found", known.name), lambda: known.run(book))
 
 
 def exhibit(check: str) -> Exhibit:

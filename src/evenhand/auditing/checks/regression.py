@@ -65,7 +65,9 @@ _PRICE_EXHIBIT = Exhibit("Do prices differ after the controls?", _price_blocks, 
 _DECISION_EXHIBIT = Exhibit("Do decisions differ after the controls?", _decision_blocks, METHOD, rank=170)
 
 
-@register("controlled_price_ratio", needs=("price", "membership"), only_if=_when_asked, exhibit=_PRICE_EXHIBIT)
+@register(
+    "controlled_price_ratio", needs=("price", "protected"), infers=True, only_if=_when_asked, exhibit=_PRICE_EXHIBIT
+)
 def price_regression(book: Portfolio) -> list[Finding]:
     """Each group's coefficient in a linear regression of the price on the groups and the book's `controls`.
 
@@ -74,7 +76,7 @@ def price_regression(book: Portfolio) -> list[Finding]:
     return _controlled(book, "price_regression", "controlled_price_ratio")
 
 
-@register("approval_gap", needs=("decision", "membership"), only_if=_when_asked, exhibit=_DECISION_EXHIBIT)
+@register("approval_gap", needs=("decision", "protected"), infers=True, only_if=_when_asked, exhibit=_DECISION_EXHIBIT)
 def decision_regression(book: Portfolio) -> list[Finding]:
     """A logistic regression of the favourable decision on the groups and the book's `controls`.
 

@@ -38,7 +38,11 @@ _EXHIBIT = Exhibit("What part does each variable play?", _blocks, METHOD, rank=1
 
 
 @register(
-    "coefficient_shift", needs=("factors", "membership"), only_if=lambda book: book.has("external"), exhibit=_EXHIBIT
+    "coefficient_shift",
+    needs=("factors", "protected"),
+    infers=True,
+    only_if=lambda book: book.has("external"),
+    exhibit=_EXHIBIT,
 )
 def variables(book: Portfolio) -> list[Finding]:
     """The price, and the favourable decision, regressed on every variable, without and then with the groups.

@@ -7,13 +7,15 @@ import narwhals as nw
 import numpy as np
 
 from evenhand.auditing.checks.parts.finding_fields import about
+from evenhand.auditing.checks.parts.sides import Summed
+from evenhand.auditing.checks.parts.unblurring import Figure, unblurred
 from evenhand.auditing.checks.registry import register
 from evenhand.book.attributes import Attribute
 from evenhand.book.columns import Labels, find_label
 from evenhand.book.portfolio import Portfolio
 from evenhand.documents.blocks import Block
 from evenhand.documents.evidence import Evidence, Exhibit, table
-from evenhand.engine.planner import Steps
+from evenhand.engine.planner import Steps, together
 from evenhand.errors import InputError
 from evenhand.io.text import MISSING
 from evenhand.results.findings import Finding
@@ -36,6 +38,7 @@ _EXHIBIT = Exhibit("Who is in the data?", _blocks, rank=50)
     needs=("protected",),
     only_if=lambda book: any(map(book.has, ("decision", "score", "population"))),
     exhibit=_EXHIBIT,
+    infers=True,
     ignores_outcome=True,
 )
 def representation(book: Portfolio) -> Steps[list[Finding]]:
@@ -89,7 +92,22 @@ def representation(book: Portfolio) -> Steps[list[Finding]]:
             )
             for group in absent
         ]
-    return findings
+    of_segments = [[f for f in findings if f.segment == name] for name in (None, *gaps)]
+    figures = [partial(_shares, book), *(partial(_missing, book, test) for test in gaps.values())]
+    parts = yield from together(unblurred(book, *each) for each in zip(of_segments, figures, strict=True))
+    by_subject = {finding.subject: finding for each in parts for finding in each}
+    return [by_subject[finding.subject] for finding in findings]
+
+
+def _shares(book: Portfolio, attribute: Attribute) -> dict[str, Figure]:
+    people, population = Summed(book, (nw.lit(1.0), nw.lit(1.0)), counts_rows=True), _population(book, attribute)[0]
+    share = Figure("share", people, most=1)
+    return {"share": share, "share_over_population": share._replace(unit=population.tolist())}
+
+
+def _missing(book: Portfolio, test: nw.Expr, _: Attribute) -> dict[str, Figure]:
+    rate = Summed(book, (test.cast(nw.Float64), nw.lit(1.0)), counts_rows=True)
+    return {"missing_rate": Figure("level", rate, most=1)}
 
 
 def _is_missing(book: Portfolio, name: str) -> nw.Expr | None:

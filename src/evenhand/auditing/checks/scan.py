@@ -10,8 +10,9 @@ import narwhals as nw
 import numpy as np
 
 from evenhand.auditing.checks.parts.allowances import CLAIMS_AXIS, CLAIMS_METHOD, Allowances
-from evenhand.auditing.checks.parts.experience import RELATIVE, Experience, Tally, whole_book
+from evenhand.auditing.checks.parts.experience import RELATIVE, Experience, Tally, loss_ratios, whole_book
 from evenhand.auditing.checks.parts.segments import Split, as_level, inside, segment_text, splits_of
+from evenhand.auditing.checks.parts.unblurring import unblurred
 from evenhand.auditing.checks.registry import Reports, register
 from evenhand.book.attributes import Attribute
 from evenhand.book.portfolio import Portfolio
@@ -61,7 +62,7 @@ def _blocks(evidence: Evidence) -> Iterator[Block]:
 _EXHIBIT = Exhibit("Where are the gaps largest?", _blocks, CLAIMS_METHOD, segment_noun=lambda f: "segment", rank=80)
 
 
-@register(RELATIVE, needs=("forecast", "outcome", "protected", "factors"), exhibit=_EXHIBIT)
+@register(RELATIVE, needs=("forecast", "outcome", "protected", "factors"), infers=True, exhibit=_EXHIBIT)
 def scan(book: Portfolio, *, depth: int = 2, top: int = 5) -> Steps[list[Finding]]:
     """The `top` segments with the strongest evidence of mispricing for each attribute, by money at stake.
 
@@ -69,12 +70,18 @@ def scan(book: Portfolio, *, depth: int = 2, top: int = 5) -> Steps[list[Finding
     reported once: a segment must also differ from any gap across the whole book, and when one stands out its
     rows are set aside before the next is sought.
     """
-    book = book.forecast
+    given, book = book, book.forecast
     require(isinstance(top, int) and top >= 1, "top", "a positive whole number", top)
     yield Allowances.binning(book)
 
     searches = yield from together(_scan(book, attribute, depth, top) for attribute in book.attributes)
-    return list(itertools.chain.from_iterable(searches))
+    found = list(itertools.chain.from_iterable(searches))
+    findings = yield from unblurred(given, found, lambda _: loss_ratios(given))
+    # Inferred groups are searched by their chances, and the evidence of the search still limits each p-value.
+    return [
+        each if each.p_value is None else replace(each, p_value=max(each.p_value, lead.p_value or 0))
+        for each, lead in zip(findings, found, strict=True)
+    ]
 
 
 def _scan(book: Portfolio, attribute: Attribute, depth: int, top: int) -> Steps[list[Finding]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import narwhals as nw
@@ -13,12 +14,14 @@ from evenhand.auditing.checks.parts.decisions import (
     by_decision,
     confusion,
     gap_findings,
+    rate_figures,
     rate_findings,
     rates_behind,
     ratio_blocks,
     side_by_side,
 )
 from evenhand.auditing.checks.parts.finding_fields import about, against
+from evenhand.auditing.checks.parts.sides import Comparison, Summed, WithinStrata
 from evenhand.auditing.checks.parts.strata import (
     LEAST_OVERLAP,
     accountable_strata,
@@ -27,9 +30,11 @@ from evenhand.auditing.checks.parts.strata import (
     overlap_note,
     overlap_of,
 )
+from evenhand.auditing.checks.parts.unblurring import Figure, unblurred
 from evenhand.auditing.checks.registry import register
 from evenhand.book.attributes import Attribute
 from evenhand.book.portfolio import Portfolio
+from evenhand.book.sample import Sample
 from evenhand.documents.blocks import Block, Paragraph
 from evenhand.documents.evidence import Evidence, Exhibit, table
 from evenhand.documents.sentences import as_often
@@ -38,7 +43,7 @@ from evenhand.engine.query import Query
 from evenhand.results.findings import Finding, Metric, declare
 from evenhand.stats import rates
 from evenhand.stats.confusion import RATES
-from evenhand.stats.estimates import divide
+from evenhand.stats.estimates import Floats, divide
 from evenhand.stats.means import contrast
 
 LEAST_FOR_HIGHEST = 30
@@ -73,7 +78,7 @@ declare(
 _EXHIBIT = Exhibit("Are groups selected at the same rate?", _blocks, RATES_METHOD, context=rates_behind, rank=20)
 
 
-@register("selection_rate_ratio", needs=("decision", "protected"), exhibit=_EXHIBIT, ignores_outcome=True)
+@register("selection_rate_ratio", needs=("decision", "protected"), infers=True, exhibit=_EXHIBIT, ignores_outcome=True)
 def selection(book: Portfolio) -> Steps[list[Finding]]:
     """Each group's selection rate, against that of the reference group: the largest, unless one is named.
 
@@ -84,17 +89,42 @@ def selection(book: Portfolio) -> Steps[list[Finding]]:
     yield book.binning if is_conditional else []
 
     alike = [_among_alike(book, attribute) for attribute in attributes] if is_conditional else []
-    yield [*(by_decision(book, [attribute]) for attribute in attributes), *alike]
+    true = [_favoured(book).query(attribute.unblurred) for attribute in attributes if attribute.inferred]
+    yield [
+        *(by_decision(book, [attribute]) for attribute in attributes),
+        *alike,
+        *true,
+        *(Sample.needs(book) if true else ()),
+    ]
 
     findings = []
     for given in attributes:
         attribute, sums = confusion(book, given)
         findings += rate_findings("selection", attribute, sums, ["selection_rate"])
         if attribute.only is None:
-            findings += _other_views(attribute, sums) + _impact(attribute, sums, is_adverse=book.roles.adverse)
+            findings += _other_views(attribute, sums) + _impact(book, given, attribute, sums)
         if is_conditional:
             findings += _conditional(book, attribute)
-    return findings
+    return (yield from unblurred(book, findings, partial(_figures, book)))
+
+
+def _favoured(book: Portfolio, *, is_favoured: bool = True) -> Summed:
+    """The rate of the decision that people want, or of the other."""
+    selected, weight = nw.col("decision"), nw.col("exposure")
+    return Summed(book, (weight * (selected if is_favoured != book.roles.adverse else 1 - selected), weight))
+
+
+def _figures(book: Portfolio, attribute: Attribute) -> dict[str, Figure]:
+    figures, weight = rate_figures(book, ["selection_rate"]), nw.col("exposure")
+    alike = WithinStrata(book, accountable_strata(book, attribute)[0], weight * nw.col("decision"), weight)
+    return figures | {
+        "selection_odds_ratio": Figure("odds ratio", figures["selection_rate"].source),
+        "share_of_selected": Figure("share", Summed(book, (weight * nw.col("decision"),) * 2), most=1),
+        "adverse_impact_ratio": Figure("ratio", _favoured(book), pairs=len(attribute.labels) / 2),
+        "denial_odds_ratio": Figure("odds ratio", _favoured(book, is_favoured=False)),
+        "conditional_selection_rate_ratio": Figure("ratio", alike),
+        "conditional_selection_rate_difference": Figure("difference", alike, most=1),
+    }
 
 
 def _other_views(attribute: Attribute, sums: Confusion) -> list[Finding]:
@@ -111,13 +141,14 @@ def _other_views(attribute: Attribute, sums: Confusion) -> list[Finding]:
     return findings
 
 
-def _impact(attribute: Attribute, sums: Confusion, *, is_adverse: bool) -> list[Finding]:
+def _impact(book: Portfolio, given: Attribute, attribute: Attribute, sums: Confusion) -> list[Finding]:
     """The comparisons that depend on which decision people want."""
     selected, size = sums.rates(["selection_rate"]).take(0), len(attribute.labels)
     passed_over = selected._replace(rate=1 - selected.rate)
-    found, denied = (passed_over, selected) if is_adverse else (selected, passed_over)
+    found, denied = (passed_over, selected) if book.roles.adverse else (selected, passed_over)
     eligible = found.size >= min(LEAST_FOR_HIGHEST, found.size.max() * (found.size.max() >= LEAST_FOR_HIGHEST))
-    highest = int(np.nanargmax(np.where(eligible, found.rate, -1).round(12)))
+    standing = _surely_favoured(book, given) if given.inferred else found.rate
+    highest = int(np.nanargmax(np.where(eligible, standing, -1).round(12)))
     theirs, theirs_denied = found.take([highest] * size), denied.take([attribute.reference] * size)
     # The highest rate was picked by looking, so each of the comparisons with it stands for more than one pair.
     impact = rates.ratio(found, theirs, np.minimum(1, rates.p_value(found, theirs) * size / 2))
@@ -127,6 +158,17 @@ def _impact(attribute: Attribute, sums: Confusion, *, is_adverse: bool) -> list[
         *gap_findings("selection", "adverse_impact_ratio", to_highest, sums, impact, found, "selection_rate"),
         *gap_findings("selection", "denial_odds_ratio", attribute, sums, odds, denied, "selection_rate"),
     ]
+
+
+def _surely_favoured(book: Portfolio, attribute: Attribute) -> Floats:
+    """Each inferred group's rate less two standard errors, so that one which is high by noise is no standard."""
+    rates = np.full(len(attribute.labels), -1.0)
+    for group, marks in enumerate(np.eye(len(rates))):
+        sides = _favoured(book).sides(Comparison(attribute, group, np.array([marks, marks]), ()), attribute.unblurred)
+        if sides.bases[0] > 0:
+            doubt = sides.noise.of_estimate(sides.slopes)._replace(shared=None)
+            rates[group] = min(sides.figures[0], 1) - doubt.margin(1)
+    return rates
 
 
 def _among_alike(book: Portfolio, attribute: Attribute) -> Query:

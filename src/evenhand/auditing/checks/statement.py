@@ -22,7 +22,13 @@ _EXHIBIT = Exhibit(
 )
 
 
-@register("association", needs=("responsibility",), only_if=lambda book: book.has("responsibility"), exhibit=_EXHIBIT)
+@register(
+    "association",
+    needs=("responsibility",),
+    infers=True,
+    only_if=lambda book: book.has("responsibility"),
+    exhibit=_EXHIBIT,
+)
 def statement(book: Portfolio) -> list[Finding]:
     """Each charged factor's association with each protected attribute (Cramér's V), with any warning in its note."""
     sample, findings = Sample.of(book), []

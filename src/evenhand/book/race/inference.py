@@ -69,7 +69,7 @@ class Inference:
         The published method takes its prior from the table of surnames, which counts children too. With `adult_prior`
         it is the area's adults, so that the probabilities of an area's people average to `from_area`.
         """
-        factors = [(self._area_mixes, at.area)]
+        factors = [(self.area_mixes, at.area)]
         if "surname" in self.parts:
             factors.append((self._surname_ratios if adult_prior else self._published_ratios, at.surname))
         if first_name and "first_name" in self.parts:
@@ -78,7 +78,7 @@ class Inference:
 
     def from_area(self, at: Positions) -> Floats:
         """The mix of each row's area, or that of the nation's adults where it has none."""
-        return self._area_mixes.take(at.area, axis=0)
+        return self.area_mixes.take(at.area, axis=0)
 
     def basis(self, at: Positions) -> pl.Series:
         """What each row's probabilities rest on, such as `unlisted surname, first name, ZIP code`."""
@@ -102,7 +102,7 @@ class Inference:
         return [f"{part}s" for part in ("zip_code", "tract") if part in self.parts] or ["zip_codes"]
 
     @cached_property
-    def _area_mixes(self) -> Floats:
+    def area_mixes(self) -> Floats:
         return np.vstack([self.census[table].mixes(self.census.smoothing) for table in self._area_tables])
 
     @cached_property

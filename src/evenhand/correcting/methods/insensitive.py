@@ -10,8 +10,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from evenhand.book.rows import Rows
-from evenhand.book.sample import Sample, numbered
+from evenhand.book.rows import Rows, numbered
+from evenhand.book.sample import Sample
 from evenhand.correcting.methods.models import best_estimate
 from evenhand.correcting.methods.one_risk import REASONS, barycentre_weights, check_options
 from evenhand.correcting.methods.prices import PriceCorrection

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from evenhand.book.sample import Sample, numbered
+from evenhand.book.rows import numbered
+from evenhand.book.sample import Sample
 from evenhand.errors import InputError
 from evenhand.models.design import Design
 from evenhand.models.least_squares import LeastSquares

@@ -7,8 +7,8 @@ from contextlib import suppress
 
 import numpy as np
 
-from evenhand.book.rows import Rows
-from evenhand.book.sample import SEED, Sample, numbered
+from evenhand.book.rows import Rows, numbered
+from evenhand.book.sample import SEED, Sample
 from evenhand.errors import InputError
 from evenhand.models.supplied.agreement import CLOSE, least_miss
 from evenhand.models.supplied.supplied_model import SuppliedModel

@@ -12,8 +12,7 @@ import polars as pl
 
 from evenhand.book.columns import label_finder, label_identity
 from evenhand.book.memory import Memory
-from evenhand.book.rows import Rows
-from evenhand.book.sample import numbered
+from evenhand.book.rows import Rows, numbered
 from evenhand.errors import RowsError
 from evenhand.io.text import MISSING
 from evenhand.models.remarks import NeverSeen

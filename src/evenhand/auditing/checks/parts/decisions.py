@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import narwhals as nw
@@ -10,6 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evenhand.auditing.checks.parts.finding_fields import about, against, nobody_to_compare
+from evenhand.auditing.checks.parts.sides import Summed
+from evenhand.auditing.checks.parts.unblurring import Figure
 from evenhand.book.attributes import Attribute
 from evenhand.book.partly_checked import Checking
 from evenhand.book.portfolio import Portfolio
@@ -21,7 +24,7 @@ from evenhand.engine.query import Query
 from evenhand.engine.totals import Dimension, Totals
 from evenhand.results.findings import Finding
 from evenhand.stats import rates
-from evenhand.stats.confusion import CELLS, KNOWN, RATES, rates_of, weighted_rates_of
+from evenhand.stats.confusion import CELLS, KNOWN, RATES, parts_of, rates_of, weighted_rates_of
 from evenhand.stats.estimates import Estimates, Floats
 from evenhand.wording import percent
 
@@ -113,9 +116,7 @@ class PartlyChecked(Confusion):
 
 def by_decision(book: Portfolio, by: Sequence[Dimension]) -> Query:
     """The sums of the confusion table in each cell of some dimensions."""
-    is_known, checking = book.outcome.is_yes_no, Checking.of(book)
-    outcome = nw.col("outcome").fill_null(2.0) if is_known else nw.lit(2.0)
-    cell, weight = (3 * nw.col("decision") + outcome).cast(nw.Int32), nw.col("exposure")
+    checking, cell, weight = Checking.of(book), _cell(book), nw.col("exposure")
     weighted, unseen = checking.weight, checking.is_unseen
     if book.unit is None:
         sums = {"weight": weight, "square": weight * weight}
@@ -131,6 +132,29 @@ def by_decision(book: Portfolio, by: Sequence[Dimension]) -> Query:
     sums = {f"w{i}": part for i, part in parts.items()} | counts
     products = {f"w{i}{j}": (f"w{i}", f"w{j}") for i, j in itertools.combinations_with_replacement(parts, 2)}
     return book.query(by, sums=sums, products=products, positives={f"n{i}": f"w{i}" for i in CELLS}, per_holder=True)
+
+
+def _cell(book: Portfolio) -> nw.Expr:
+    outcome = nw.col("outcome").fill_null(2.0) if book.outcome.is_yes_no else nw.lit(2.0)
+    return (3 * nw.col("decision") + outcome).cast(nw.Int32)
+
+
+def summed_rate(book: Portfolio, name: str) -> Summed:
+    """How a rate is made, for inferred groups."""
+    checking, cell = Checking.of(book), _cell(book)
+    columns = [nw.col("exposure") * (cell == at).cast(nw.Float64) for at in CELLS]
+    columns += [checking.weight * (cell == at).cast(nw.Float64) for at in KNOWN if checking.is_weighted]
+    return Summed(book, columns, partial(parts_of, name))
+
+
+def rate_figures(book: Portfolio, names: Sequence[str]) -> dict[str, Figure]:
+    """Those of `rate_findings`."""
+    figures = {}
+    for name in names:
+        rate = summed_rate(book, name)
+        figures[name] = Figure("level", rate, most=1)
+        figures |= {f"{name}_ratio": Figure("ratio", rate), f"{name}_difference": Figure("difference", rate, most=1)}
+    return figures
 
 
 def confusion_of(book: Portfolio, by: Sequence[Dimension]) -> Confusion:

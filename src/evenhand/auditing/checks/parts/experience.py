@@ -6,9 +6,11 @@ from functools import cached_property, partial
 
 import narwhals as nw
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from evenhand.auditing.checks.parts.finding_fields import about, against, nobody_to_compare
+from evenhand.auditing.checks.parts.sides import Sides, Summed
+from evenhand.auditing.checks.parts.unblurring import Figure
 from evenhand.book.attributes import Attribute
 from evenhand.book.other_side import others
 from evenhand.book.portfolio import Portfolio
@@ -163,6 +165,23 @@ def whole_book(book: Portfolio, attribute: Attribute) -> Experience:
     return book.remember(("experience", attribute), lambda: Tally.of(book, attribute).experience())
 
 
+def loss_ratios(book: Portfolio) -> dict[str, Figure]:
+    """How the main figures are made, for inferred groups."""
+    claims = Summed(book, (_OUTCOME, _EXPECTED), is_forecast=True)
+
+    def stake(ratio: float, sides: Sides) -> float:
+        return float(_overpaid(sides.bases[0], sides.bases[1], ratio))
+
+    return {ABSOLUTE: Figure("level", claims), RELATIVE: Figure("ratio", claims, stake=stake)}
+
+
+def _overpaid(premium: ArrayLike, theirs: ArrayLike, ratios: ArrayLike) -> Floats:
+    """A group's due is the share of both sides' premium at which the two would have the same loss ratio."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        due = 1 / (1 + np.divide(theirs, np.multiply(premium, ratios)))
+    return np.asarray(premium - due * np.add(premium, theirs))
+
+
 def by_claim(book: Portfolio) -> Query:
     """The rows and the people with a claim, by its size."""
     claimed = book.view.narrowed(_OUTCOME > 0)
@@ -219,10 +238,8 @@ def relative_findings(
     attribute = experience.attribute
     own, theirs = experience.claims[cells], experience.others[cells]
     their_people = others(attribute, experience.people)
-    # The group's due is the share of both sides' premium at which the two would have the same loss ratio.
-    with np.errstate(divide="ignore", invalid="ignore"):
-        due = 1 / (1 + theirs.expected / (own.expected * np.stack([ratios.estimate, ratios.high, ratios.low])))
-    stake = (own.expected - due * (own.expected + theirs.expected)) * (1 if metric == RELATIVE else np.nan)
+    stake = _overpaid(own.expected, theirs.expected, [ratios.estimate, ratios.high, ratios.low])
+    stake *= 1 if metric == RELATIVE else np.nan
     return [
         Finding(
             check,

@@ -7,12 +7,10 @@ import narwhals as nw
 import numpy as np
 
 from evenhand.book.attributes import Attribute
-from evenhand.book.columns import MOST_LABELS, Labels
+from evenhand.book.columns import Labels
 from evenhand.book.portfolio import Portfolio
-from evenhand.engine.backends import lookup
 from evenhand.engine.query import Query
 from evenhand.engine.totals import Dimension, Totals
-from evenhand.errors import InputError
 from evenhand.stats.estimates import Floats
 from evenhand.stats.shocks import CLEAR, Levels, Parts, Shocks, are_few, parts, shocks
 
@@ -107,17 +105,13 @@ def _levels_of(book: Portfolio, name: str) -> Dimension:
     column = book.column(name)
     if isinstance(column, Labels):
         return column.levels()
-    bins, is_area = len(column.histogram.weight), _is_area(book, column.name)
+    if _is_area(book, column.name) and (areas := book.grouping.areas()):
+        return areas
+    bins = len(column.histogram.weight)
     are_listed = column.histogram.values is not None and bins <= _MOST_VALUES
-    if is_area or (not are_listed and column.edges is None and bins <= _MOST_CODES):
-        most = MOST_LABELS if is_area else book.overview.rows // _ROWS_PER_CODE
-        if (values := book.grouping.values(name)) is not None and len(values) <= most:
-            codes = {value: at for at, value in enumerate(values[~np.isnan(values)].tolist())}
-            code = lookup(book.frame, column.value, codes, len(codes))
-            return Dimension(column.name, code, (*map(str, codes), ""))
-        if is_area:
-            raise InputError(f'Column "{name}" (--area) has more than {most:,} different values. Name larger areas.')
-    return column.levels(_MOST_VALUES, _BANDS)
+    may_be_codes = not are_listed and column.edges is None and bins <= _MOST_CODES
+    codes = book.grouping.every_value(name, book.overview.rows // _ROWS_PER_CODE) if may_be_codes else None
+    return codes or column.levels(_MOST_VALUES, _BANDS)
 
 
 def _effects(factor: Dimension, attribute: Attribute, segments: Sequence[Totals]) -> LevelEffects:

@@ -1,0 +1,217 @@
+"""The figures of both sides of a comparison of inferred groups, and how they move with the sums by group."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import narwhals as nw
+import numpy as np
+
+from evenhand.book.attributes import Attribute
+from evenhand.book.inference_doubt import Noise
+from evenhand.book.portfolio import Portfolio
+from evenhand.book.rows import numbered
+from evenhand.book.sample import Sample
+from evenhand.engine.query import Query
+from evenhand.engine.totals import Dimension, identity
+from evenhand.results.findings import Cell, Finding
+from evenhand.stats.estimates import Floats, divide
+from evenhand.stats.fairness import auc
+from evenhand.stats.unmixing import Codes
+
+_NUDGE = 1e-6
+
+
+class Comparison(NamedTuple):
+    """A group in a `segment`. `sides` has a row that marks it, and one for those it is compared with."""
+
+    attribute: Attribute
+    group: int
+    sides: Floats
+    segment: Cell
+
+    @classmethod
+    def of(cls, finding: Finding, attribute: Attribute) -> "Comparison":
+        (own, *segment), *other = finding.cells
+        reference = [level.code for cell in other for level in cell if level.dimension.name == attribute.name]
+        marks = np.eye(len(attribute.labels))
+        theirs = marks[reference[0]] if reference else 1 - marks[own.code]
+        return cls(attribute, own.code, np.array([marks[own.code], theirs]), tuple(segment))
+
+
+class Sides(NamedTuple):
+    """Each side's figure is a total over a base.
+
+    Attributes:
+        slopes: On the sums that the `noise` is of: of the two figures, and then of the logs of their bases.
+    """
+
+    figures: Floats
+    bases: Floats
+    slopes: Floats
+    noise: Noise
+
+    @property
+    def shared_base(self) -> float:
+        """What a difference between the figures is multiplied by, to give one side's excess over a common figure."""
+        return float(self.bases.prod() / self.bases.sum())
+
+
+class Source(Protocol):
+    """What a kind of figure is made from."""
+
+    def needs(self, comparison: Comparison, weighted: Dimension) -> Sequence[Query]: ...
+
+    def sides(self, comparison: Comparison, weighted: Dimension) -> Sides: ...
+
+
+def _first_two(sums: Floats) -> tuple[Floats, Floats]:
+    return sums[..., 0], sums[..., 1]
+
+
+@dataclass(frozen=True)
+class Summed:
+    """A figure whose total and base are `parts` of the sums of some `columns`: by default, the first and the second.
+
+    Attributes:
+        is_forecast: The columns are those of the book's forecast.
+        counts_rows: They do not grow with exposure, and so are not scaled up in a sample.
+    """
+
+    book: Portfolio
+    columns: Sequence[nw.Expr]
+    parts: Callable[[Floats], tuple[Floats, Floats]] = _first_two
+    is_forecast: bool = False
+    counts_rows: bool = False
+
+    def needs(self, comparison: Comparison, weighted: Dimension) -> list[Query]:
+        return [self.query(*(level.dimension for level in comparison.segment), weighted)]
+
+    def query(self, *by: Dimension) -> Query:
+        return self._seen.query(by, sums={f"sum{at}": column for at, column in enumerate(self.columns)})
+
+    def sides(self, comparison: Comparison, weighted: Dimension) -> Sides:
+        (query,), place = self.needs(comparison, weighted), tuple(level.code for level in comparison.segment)
+        answer = self.book.answer(query)
+        sums = comparison.sides @ np.column_stack([answer.array(name)[place] for name in query.sums])
+        steps = _NUDGE * np.where(sums == 0, np.abs(sums).max() or 1.0, np.abs(sums))
+        nudged = sums[:, None] + np.eye(len(self.columns)) * steps[:, None]
+        (totals, bases), (moved, moved_bases) = self.parts(sums), self.parts(nudged)
+        figures = divide(totals, bases)
+        changes = [divide(moved, moved_bases) - figures[:, None], divide(moved_bases, bases[:, None]) - 1]
+        slopes = np.concatenate([comparison.sides[:, :, None] * (each / steps)[:, None] for each in changes])
+        return Sides(figures, bases, slopes, self._noise(comparison))
+
+    @property
+    def _seen(self) -> Portfolio:
+        return self.book.forecast if self.is_forecast else self.book
+
+    def _noise(self, comparison: Comparison) -> Noise:
+        sample, view, segment = Sample.of(self.book), self._seen.view, comparison.segment
+        columns = "values", view.identity, *map(identity, self.columns)
+
+        def values() -> Floats:
+            counts = [column if view.where is None else nw.when(view.where).then(column) for column in self.columns]
+            found = sample.values([each.fill_null(0.0) for each in counts], view.columns if self._is_scored else {})
+            return found / sample.kept[:, None] if self.counts_rows else found
+
+        def measure() -> Noise:
+            every = self.book.remember(columns, values)
+            if not segment:
+                return Noise(sample, comparison.attribute, every)
+            tests = [level.dimension.holds(level.code) for level in segment]
+            rows = np.flatnonzero(sample.values(tests, view.columns if self._is_scored else {}).all(axis=1))
+            return Noise(sample, comparison.attribute, every[rows], rows)
+
+        place = tuple((level.dimension.identity, level.code) for level in segment)
+        return self.book.remember(("noise", columns, comparison.attribute.name, place), measure)
+
+    @property
+    def _is_scored(self) -> bool:
+        """Whether the forecast has other columns than the sample."""
+        return self.is_forecast and not self.book.has("price")
+
+
+@dataclass(frozen=True)
+class WithinStrata:
+    """The sample's `total` per unit of a `base`, with both sides given Mantel and Haenszel's mix of `strata`."""
+
+    book: Portfolio
+    strata: Sequence[Dimension]
+    total: nw.Expr
+    base: nw.Expr
+
+    def needs(self, comparison: Comparison, weighted: Dimension) -> list[Query]:
+        return []
+
+    def sides(self, comparison: Comparison, weighted: Dimension) -> Sides:
+        key = "within strata", *map(identity, (self.total, self.base)), weighted.identity, comparison.sides.tobytes()
+        return self.book.remember(
+            (*key, *(each.identity for each in self.strata)), lambda: self._sides(comparison, weighted)
+        )
+
+    def _sides(self, comparison: Comparison, weighted: Dimension) -> Sides:
+        sample, attribute = Sample.of(self.book), comparison.attribute
+        assert attribute.inferred is not None
+        stratum, (total, base) = _cells(sample.units * 0, *map(sample.groups, self.strata)), self._values(sample).T
+        chances, weights = (comparison.sides @ sample.shares(each).T for each in (attribute, weighted))
+        size = np.bincount(stratum, chances.sum(axis=0) * base)
+        totals, bases = (_by_cell(stratum, weights * each) for each in (total, base))
+
+        # A product of two sides' sums would count each person as on both. Weights that were centred within an area
+        # take some of that back, as far as the area lies in the stratum.
+        person, area = _cells(stratum, sample.units), sample.areas_behind(attribute.inferred)
+        together = divide(np.bincount(cell := _cells(stratum, area))[cell] - 1, np.bincount(area)[area] - 1, 0.0)
+        both = (weights.prod(axis=0) - together * (weights - chances).prod(axis=0)) * np.bincount(person, base)[person]
+
+        def mixed(first: Floats, second: Floats, own: Floats) -> float:
+            return float(divide(first * second - np.bincount(stratum, both * own), size, 0.0).sum())
+
+        overlap = mixed(bases[0], bases[1], base)
+        figures = divide([mixed(totals[0], bases[1], total), mixed(totals[1], bases[0], total)], overlap)
+        usual = divide(np.bincount(stratum, chances.sum(axis=0) * total), size, 0.0)[stratum] * base
+        values = []
+        for side, other in zip(weights, bases[::-1], strict=True):
+            mix = divide(other, size * overlap, 0.0)[stratum]
+            values += [mix * (total - usual * divide((side * mix) @ total, (side * mix) @ usual, 0.0)), mix * base]
+        slopes = comparison.sides[[0, 1, 0, 1], :, None] * np.eye(4)[[0, 2, 1, 3], None]
+        return Sides(figures, np.full(2, 2 * overlap), slopes, Noise(sample, attribute, np.column_stack(values)))
+
+    def _values(self, sample: Sample) -> Floats:
+        return sample.values([self.total.fill_null(0.0), self.base.fill_null(0.0)])
+
+
+@dataclass(frozen=True)
+class Ranked:
+    """The AUC of a group's scores. It is of the sample."""
+
+    book: Portfolio
+
+    def needs(self, comparison: Comparison, weighted: Dimension) -> list[Query]:
+        return []
+
+    def sides(self, comparison: Comparison, weighted: Dimension) -> Sides:
+        sample = Sample.of(self.book)
+        rank = sample.remember("score ranks", lambda: numbered(sample.frame["score"]))
+        yes, no = (sample.checked_weight * (sample["outcome"] == each) for each in (1, 0))
+        member = sample.shares(weighted)[:, comparison.group]
+        hits, misses = _by_cell(rank, member * np.array([yes, no]))
+        area, sizes = auc(hits, misses), np.array([hits.sum(), misses.sum()])
+        below, above = (divide(np.cumsum(each) - each / 2, each.sum(), 0.0)[rank] for each in (misses, hits))
+        values = divide(np.column_stack([yes, no]), sizes, 0.0)
+        moves = values[:, 0] * (below - area) + values[:, 1] * (1 - above - area)
+        slopes = comparison.sides[0, :, None] * np.eye(2)[[0, 0, 1, 1], None]
+        noise = Noise(sample, comparison.attribute, np.column_stack([moves, values[:, sizes.argmin()]]))
+        return Sides(np.full(2, area), np.full(2, sizes.min()), slopes, noise)
+
+
+def _by_cell(cell: Codes, rows: Floats) -> Floats:
+    return np.array([np.bincount(cell, each) for each in rows], np.float64)
+
+
+def _cells(*codes: Codes) -> Codes:
+    """A number from 0 for each combination."""
+    cell = codes[0]
+    for each in codes[1:]:
+        cell = np.unique(cell * (each.max() + 1) + each, return_inverse=True)[1]
+    return cell
