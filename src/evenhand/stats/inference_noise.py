@@ -23,10 +23,13 @@ _ROUNDS = 4
 
 def bucket_sums(bucket: Codes, held: Codes, cells: int, weights: Floats, values: Floats) -> Floats:
     """Buckets × groups × values. The groups are each of so many `held` cells with each column of `weights`."""
-    rows, slots = len(bucket), bucket * cells + held
-    starts, shape = np.arange(rows + 1), (BUCKETS * cells, rows)
-    sums = [sparse.csc_array((column, slots, starts), shape=shape) @ weights for column in values.T]
-    return np.stack(sums, axis=-1).reshape(BUCKETS, -1, values.shape[1])
+    rows, slots, weights = len(bucket), (bucket * cells + held).astype(np.int32), np.ascontiguousarray(weights)
+    starts, shape = np.arange(rows + 1, dtype=np.int32), (BUCKETS * cells, rows)
+    sums = np.zeros((values.shape[1], BUCKETS * cells, weights.shape[1]))
+    for at, column in enumerate(values.T):
+        if column.any():
+            sums[at] = sparse.csc_array((column, slots, starts), shape=shape) @ weights
+    return np.moveaxis(sums, 0, -1).reshape(BUCKETS, -1, values.shape[1])
 
 
 class Scatter(NamedTuple):
@@ -87,10 +90,14 @@ class Doubt(NamedTuple):
 
     def error(self, *mix: float, known: float = 0.0) -> tuple[float, float]:
         """The standard error of a `mix` of the first figures, with a `known` one added, and its degrees of freedom."""
-        weights = np.pad(mix, (0, len(self.guesses[0]) - len(mix)))
-        shared = 0.0 if self.shared is None else max(float(weights @ self.shared @ weights), 0.0)
-        variance = known**2 + shared + max(0.0, *(float(weights @ guess @ weights) for guess in self.guesses))
-        return math.sqrt(variance), min(self.freedom * float(divide(variance, shared, math.inf)) ** 2, 1e9)
+        pairs = [(first, second, one * other) for first, one in enumerate(mix) for second, other in enumerate(mix)]
+
+        def variance(covariances: Floats) -> float:
+            return max(sum(covariances.item(first, second) * both for first, second, both in pairs), 0.0)
+
+        shared = 0.0 if self.shared is None else variance(self.shared)
+        whole = known * known + shared + max(map(variance, self.guesses))
+        return math.sqrt(whole), min(self.freedom * min(whole / shared, 1e9) ** 2, 1e9) if shared else 1e9
 
     def margin(self, *mix: float, known: float = 0.0) -> float:
         """Half the width of its interval, where `known` is that of known groups."""

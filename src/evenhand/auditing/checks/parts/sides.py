@@ -1,7 +1,7 @@
 """The figures of both sides of a comparison of inferred groups, and how they move with the sums by group."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 import narwhals as nw
@@ -9,6 +9,7 @@ import numpy as np
 
 from evenhand.book.attributes import Attribute
 from evenhand.book.inference_doubt import Noise
+from evenhand.book.memory import Memory
 from evenhand.book.portfolio import Portfolio
 from evenhand.book.rows import numbered
 from evenhand.book.sample import Sample
@@ -69,7 +70,7 @@ def _first_two(sums: Floats) -> tuple[Floats, Floats]:
     return sums[..., 0], sums[..., 1]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Summed:
     """A figure whose total and base are `parts` of the sums of some `columns`: by default, the first and the second.
 
@@ -83,6 +84,7 @@ class Summed:
     parts: Callable[[Floats], tuple[Floats, Floats]] = _first_two
     is_forecast: bool = False
     counts_rows: bool = False
+    _known: Memory = field(default_factory=Memory)
 
     def needs(self, comparison: Comparison, weighted: Dimension) -> list[Query]:
         return [self.query(*(level.dimension for level in comparison.segment), weighted)]
@@ -91,16 +93,20 @@ class Summed:
         return self._seen.query(by, sums={f"sum{at}": column for at, column in enumerate(self.columns)})
 
     def sides(self, comparison: Comparison, weighted: Dimension) -> Sides:
-        (query,), place = self.needs(comparison, weighted), tuple(level.code for level in comparison.segment)
-        answer = self.book.answer(query)
-        sums = comparison.sides @ np.column_stack([answer.array(name)[place] for name in query.sums])
+        by, place = (tuple(each) for each in zip(*comparison.segment, (weighted, slice(None)), strict=True))
+        sums = comparison.sides @ self._known(by, lambda: self._sums(by))[place]
         steps = _NUDGE * np.where(sums == 0, np.abs(sums).max() or 1.0, np.abs(sums))
         nudged = sums[:, None] + np.eye(len(self.columns)) * steps[:, None]
         (totals, bases), (moved, moved_bases) = self.parts(sums), self.parts(nudged)
         figures = divide(totals, bases)
         changes = [divide(moved, moved_bases) - figures[:, None], divide(moved_bases, bases[:, None]) - 1]
         slopes = np.concatenate([comparison.sides[:, :, None] * (each / steps)[:, None] for each in changes])
-        return Sides(figures, bases, slopes, self._noise(comparison))
+        noise = self._known((comparison.attribute, comparison.segment), lambda: self._noise(comparison))
+        return Sides(figures, bases, slopes, noise)
+
+    def _sums(self, by: Sequence[Dimension]) -> Floats:
+        answer = self.book.answer(query := self.query(*by))
+        return np.stack([answer.array(name) for name in query.sums], axis=-1)
 
     @property
     def _seen(self) -> Portfolio:
