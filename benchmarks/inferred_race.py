@@ -36,7 +36,7 @@ STUDIES = {
     },
     "fair": {
         "Census mix": {},
-        "Uneven take-up": {"take_up": UNEVEN},
+        "Uneven take-up, and one claim to twenty policies": {"take_up": UNEVEN, "frequency": 0.05},
         "60 ZIP codes": {"areas": 60},
         "5,000 people": {"people": 5_000},
     },
@@ -93,7 +93,10 @@ def report(study, runs):
     for name, options in STUDIES[study].items():
         found, verdicts = measured(options, runs)
         of_metric = [[pair for (_, own), pairs in found.items() if own == m for pair in pairs] for m in METRICS]
-        every, black = sum(of_metric, []), [pair for metric in METRICS for pair in found["Black", metric]]
+        every, black = (
+            [pair for pairs in of_metric for pair in pairs],
+            [pair for metric in METRICS for pair in found["Black", metric]],
+        )
         least, flagged = min(map(coverage, of_metric)), (verdicts == "flagged").mean(axis=0)
         errors = [bias(found["Black", metric]) for metric in METRICS] if has_gaps else []
         differ = np.mean([FIRST_NAMES_DIFFER in f.remarks for _, f in black])

@@ -19,7 +19,19 @@ def mix_of(codes, table):
     return counts.mixes(1.0)[counts.find(codes.str.to_uppercase())]
 
 
-def drawn(rng, people=100_000, *, race=0.0, territory=0.0, income=0.0, age=0.0, take_up=None, areas=None, local=0.0):
+def drawn(
+    rng,
+    people=100_000,
+    *,
+    race=0.0,
+    territory=0.0,
+    income=0.0,
+    age=0.0,
+    take_up=None,
+    areas=None,
+    local=0.0,
+    frequency=0.5,
+):
     """Prices, claims and referrals that are worse, at the same cost and honesty, for whoever has a high `burden`.
 
     Args:
@@ -27,6 +39,7 @@ def drawn(rng, people=100_000, *, race=0.0, territory=0.0, income=0.0, age=0.0, 
         income: How far it follows what a first name says of income, within every race.
         age: How far it follows youth. Some races are younger, and so are the bearers of some first names.
         local: The deviation of the log of each race's take-up from one ZIP code to the next.
+        frequency: The mean number of claims. It is high by default, so that few runs show a small bias.
     """
     rows = invented_people(rng, int(people * (1 + 2 * local)), take_up=take_up, areas=areas)
     group = rows["race"].replace_strict(RACES, range(len(RACES))).to_numpy()
@@ -42,7 +55,7 @@ def drawn(rng, people=100_000, *, race=0.0, territory=0.0, income=0.0, age=0.0, 
     burden = race * effects[group] + territory * 2 * mix_of(rows["zip_code"], "zip_codes") @ effects
     burden += income * 3 * by_name + age * youth
     cost = 1000 * rng.lognormal(0, 0.15, area.max() + 1)[area] * rng.lognormal(0, 0.2, size)
-    claims = rng.poisson(cost / 5000)
+    claims = rng.poisson(frequency * cost / 1000)
     misstated = rng.random(size) < 0.15
     score = rng.normal(1.5 * misstated + 0.4 * burden)
     return rows.with_columns(
@@ -50,7 +63,7 @@ def drawn(rng, people=100_000, *, race=0.0, territory=0.0, income=0.0, age=0.0, 
         age=np.clip(50 - 10 * youth, 18, 90).round(),
         cost=cost,
         price=cost * np.exp(0.2 * burden),
-        loss=np.where(claims > 0, 5000 * rng.gamma(np.maximum(claims, 1)), 0.0),
+        loss=np.where(claims > 0, 1000 / frequency * rng.gamma(np.maximum(claims, 1)), 0.0),
         misstated=misstated,
         score=score,
         referred=score > 1,

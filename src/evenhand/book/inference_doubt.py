@@ -81,7 +81,8 @@ class Noise:
         sample, inferred = self.sample, self.attribute.inferred
         assert inferred is not None
         everyone = sample.remember(("noise", inferred), lambda: _People.of(sample, inferred))
-        parts: list[Any] = [each if each is None or self.rows is None else each[self.rows] for each in everyone]
+        rows = self.rows
+        parts: list[Any] = [each if each is None or rows is None else each.take(rows, axis=0) for each in everyone]
         return _People(*parts)
 
     @cached_property

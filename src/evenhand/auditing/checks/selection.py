@@ -162,11 +162,11 @@ def _impact(book: Portfolio, given: Attribute, attribute: Attribute, sums: Confu
 
 def _surely_favoured(book: Portfolio, attribute: Attribute) -> Floats:
     """Each inferred group's rate less two standard errors, so that one which is high by noise is no standard."""
-    rates = np.full(len(attribute.labels), -1.0)
-    for group, marks in enumerate(np.eye(len(rates))):
-        sides = _favoured(book).sides(Comparison(attribute, group, np.array([marks, marks]), ()), attribute.unblurred)
+    rates, favoured = np.full(len(attribute.labels), -1.0), _favoured(book)
+    for group in range(len(rates)):
+        sides = favoured.sides(Comparison.with_rest(attribute, group), attribute.unblurred)
         if sides.bases[0] > 0:
-            doubt = sides.noise.of_estimate(sides.slopes)._replace(shared=None)
+            doubt = sides.noise.of_estimate(np.nan_to_num(sides.slopes))._replace(shared=None)
             rates[group] = min(sides.figures[0], 1) - doubt.margin(1)
     return rates
 

@@ -35,9 +35,20 @@ class Comparison(NamedTuple):
     def of(cls, finding: Finding, attribute: Attribute) -> "Comparison":
         (own, *segment), *other = finding.cells
         reference = [level.code for cell in other for level in cell if level.dimension.name == attribute.name]
-        marks = np.eye(len(attribute.labels))
-        theirs = marks[reference[0]] if reference else 1 - marks[own.code]
-        return cls(attribute, own.code, np.array([marks[own.code], theirs]), tuple(segment))
+        about = cls.with_rest(attribute, own.code)
+        if reference:
+            about.sides[1] = np.arange(len(attribute.labels)) == reference[0]
+        return about._replace(segment=tuple(segment))
+
+    @classmethod
+    def with_rest(cls, attribute: Attribute, group: int) -> "Comparison":
+        is_own = np.arange(len(attribute.labels)) == group
+        return cls(attribute, group, np.array([is_own, ~is_own], np.float64), ())
+
+    @property
+    def kind(self) -> tuple[str, ...]:
+        """The same for the comparisons that one table serves."""
+        return self.attribute.name, *(level.dimension.name for level in self.segment)
 
 
 class Sides(NamedTuple):
@@ -138,7 +149,7 @@ class Summed:
         return self.is_forecast and not self.book.has("price")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class WithinStrata:
     """The sample's `total` per unit of a `base`, with both sides given Mantel and Haenszel's mix of `strata`."""
 
@@ -187,7 +198,7 @@ class WithinStrata:
         return sample.values([self.total.fill_null(0.0), self.base.fill_null(0.0)])
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Ranked:
     """The AUC of a group's scores. It is of the sample."""
 

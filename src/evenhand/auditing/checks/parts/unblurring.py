@@ -68,41 +68,70 @@ def unblurred(book: Portfolio, findings: Sequence[Finding], figures: Figures) ->
         if f.attribute in made and f.cells and f.estimate is not None
     }
     # The groups of one attribute and the levels of one column share their sums.
-    kinds = {
-        (id(figure), *(level.dimension.name for level in about.segment)): (figure, about)
-        for figure, about in tasks.values()
-    }
-    needs = [
-        need
-        for figure, about in kinds.values()
-        for each in _weightings(about)
-        for need in figure.source.needs(about, each)
+    kinds = {(figure.source, *about.kind): (figure.source, about) for figure, about in tasks.values()}
+    alone = min(attributes.values(), key=lambda each: len(each.columns))
+    asked = [(source, each) for source, about in kinds.values() for each in (about, Comparison.with_rest(alone, 0))]
+    yield [
+        *(need for source, about in asked for each in _weightings(about) for need in source.needs(about, each)),
+        *Sample.needs(book),
     ]
-    yield [*needs, *Sample.needs(book)]
-    return [_unblurred(finding, *tasks[at]) if at in tasks else finding for at, finding in enumerate(kept)]
+
+    differ = {source: _first_names_differ(source, alone) for source in dict.fromkeys(source for source, _ in asked)}
+    for at, (figure, about) in tasks.items():
+        kept[at] = _unblurred(kept[at], figure, about, differ=differ[figure.source])
+    return kept
 
 
 def _weightings(about: Comparison) -> Iterator[Dimension]:
     return filter(None, (about.attribute.unblurred, about.attribute.from_surnames))
 
 
-def _unblurred(finding: Finding, figure: Figure, about: Comparison) -> Finding:
-    sides = _in_form(figure, figure.source.sides(about, about.attribute.unblurred))
-    blurred, doubt = _blurred(finding, figure, about), sides.noise.of_estimate(np.nan_to_num(sides.slopes))
-    if _is_too_weak(figure, sides, doubt):
+def _first_names_differ(source: Source, attribute: Attribute) -> bool:
+    """Hausman's test: if a name says nothing once race is known, surnames alone estimate the same as both names.
+
+    First names that carry income for one group do so for all, so the group in which it shows most decides.
+    """
+    if attribute.from_surnames is None:
+        return False
+    for group in range(len(attribute.labels)):
+        about = Comparison.with_rest(attribute, group)
+        both, alone = source.sides(about, attribute.unblurred), source.sides(about, attribute.from_surnames)
+        if np.isfinite(both.slopes).all() and min(*both.bases, *alone.bases) > 0:
+            gap, least = both.figures[0] - alone.figures[0], 1e-9 * abs(both.figures[0])
+            p_value = both.noise.of_first_names(both.slopes).p_value(gap, 1, negligible=least)
+            if p_value * len(attribute.labels) < FAMILY_ERROR:
+                return True
+    return False
+
+
+def _unblurred(finding: Finding, figure: Figure, about: Comparison, *, differ: bool) -> Finding:
+    attribute, blurred = about.attribute, _blurred(finding, figure, about)
+    sides = _in_form(figure, figure.source.sides(about, attribute.unblurred))
+    found = _bounded(figure, sides, sides.noise.of_estimate(np.nan_to_num(sides.slopes)), blurred)
+    if found and attribute.from_surnames and (differ or found.p_value < FAMILY_ERROR):
+        surnames = _in_form(figure, figure.source.sides(about, attribute.from_surnames))
+        alone = _bounded(figure, surnames, surnames.noise.of_surnames(np.nan_to_num(surnames.slopes)), blurred)
+        found = with_surnames(found, alone, null=float(figure.form != "difference"), differ=differ)
+        sides = surnames if differ else sides
+    if found is None:
         return _too_weak(finding)
-    found, blind_spot = _bounded(figure, sides, doubt, blurred), finding.blind_spot
-    if about.attribute.from_surnames:
-        alone = _in_form(figure, figure.source.sides(about, about.attribute.from_surnames))
-        if _differ(figure, sides, alone):
-            doubt = sides.noise.of_surnames(sides.slopes)
-            if _is_too_weak(figure, alone, doubt):
-                return _too_weak(finding)
-            found, sides = _spanning(_bounded(figure, alone, doubt, blurred), found), alone
-            finding, blind_spot = finding.noting(FIRST_NAMES_DIFFER), blind_spot or FIRST_NAMES_DIFFER
-    if about.attribute.inferred and about.attribute.inferred.lacks_areas:
+    if differ:
+        finding = replace(finding, blind_spot=finding.blind_spot or FIRST_NAMES_DIFFER).noting(FIRST_NAMES_DIFFER)
+    if attribute.inferred and attribute.inferred.lacks_areas:
         found = _spanning(found, blurred)
-    return _filled(replace(finding, blind_spot=blind_spot), figure, about, sides, found)
+    return _filled(finding, figure, about, sides, found)
+
+
+def with_surnames(both: Bounded, alone: Bounded | None, *, null: float, differ: bool) -> Bounded | None:
+    """The figure from `both` names, in the light of that from surnames `alone`. None stands for too weak to tell.
+
+    First names may carry income without the test showing it, so a gap is beyond noise only if surnames show it too.
+    """
+    if differ:
+        return alone and _spanning(alone, both)
+    agrees = alone is not None and (alone.estimate - null) * (both.estimate - null) > 0
+    least = alone.p_value if alone and agrees else 1.0
+    return both if least < FAMILY_ERROR else both._replace(p_value=max(both.p_value, least))
 
 
 def _in_form(figure: Figure, sides: Sides) -> Sides:
@@ -153,8 +182,10 @@ def _too_weak(finding: Finding) -> Finding:
     return replace(finding, **unknown, note=TOO_WEAK, is_too_weak=True)
 
 
-def _bounded(figure: Figure, sides: Sides, doubt: Doubt, blurred: Bounded) -> Bounded:
+def _bounded(figure: Figure, sides: Sides, doubt: Doubt, blurred: Bounded) -> Bounded | None:
     """Noise may carry a side's figure beyond what it can be, so the numbers are brought back."""
+    if _is_too_weak(figure, sides, doubt):
+        return None
     (own, theirs), most = sides.figures.tolist(), math.inf if "odds" in figure.form else figure.most
     if figure.form == "difference":
         found, least = inference_noise.difference(own, theirs, doubt, blurred), -most
@@ -163,15 +194,6 @@ def _bounded(figure: Figure, sides: Sides, doubt: Doubt, blurred: Bounded) -> Bo
     else:
         found, least = inference_noise.level(own, doubt, blurred), 0.0
     return found.map(lambda each: float(np.clip(each, least, most)))
-
-
-def _differ(figure: Figure, sides: Sides, alone: Sides) -> bool:
-    """Hausman's test. If a name says nothing once race is known, both estimate the same."""
-    own, theirs = sides.figures.tolist()
-    mix = (1.0,) if figure.form in _OF_ONE_SIDE else (1.0, -1.0 if figure.form == "difference" else -own / theirs)
-    gap = float(np.dot(mix, (sides.figures - alone.figures)[: len(mix)]))
-    doubt = sides.noise.of_first_names(np.nan_to_num(sides.slopes))
-    return doubt.p_value(gap, *mix, negligible=1e-9 * abs(own)) < FAMILY_ERROR
 
 
 def _spanning(found: Bounded, other: Bounded) -> Bounded:
