@@ -47,6 +47,7 @@ class Inferred:
         is_of_areas: The chances are the shares of areas, and the weights are no other.
         lacks_areas: The chances may rest on areas that the book does not name.
         notes: What a reader should know of the inference.
+        as_published: Multipliers that turn the chances back into those of plain BISG or BIFSG, if they came from it.
     """
 
     name: str
@@ -58,6 +59,7 @@ class Inferred:
     is_of_areas: bool = False
     lacks_areas: bool = False
     notes: tuple[str, ...] = ()
+    as_published: tuple[float, ...] = ()
 
     @property
     def cautions(self) -> list[str]:

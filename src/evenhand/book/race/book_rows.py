@@ -70,6 +70,7 @@ def with_race(rows: Frame, size: int, grouping: Grouping, scratch: Scratch) -> t
     notes: tuple[str, ...] = (f"Race was inferred from {listing(_described(roles))}. {' '.join(matches.sentences())}",)
     chances, weights = columns_of(CHANCE, _SIZE), columns_of(WEIGHT, _SIZE)
     inferred = Inferred(RACE, RACES, chances, weights, blind_spot=blind_spot_of(unmixings[0]), notes=notes)
+    inferred = replace(inferred, as_published=tuple(inference.published_prior / multipliers))
     if not roles.surname:
         return rows, replace(inferred, weights=chances, blind_spot=AREA_SHARES, is_of_areas=True)
     if not roles.first_name:

@@ -93,6 +93,12 @@ class Inference:
         codes = 9 * np.minimum(at.surname, FIRST_LISTED) + 3 * np.minimum(at.first_name, FIRST_LISTED) + area
         return pl.Series(labels).gather(codes)
 
+    @property
+    def published_prior(self) -> Floats:
+        """The prior of the published method, over that of adults."""
+        adults = self.census[self._area_tables[0]].national_mix
+        return self.census["surnames"].national_mix / adults if "surname" in self.parts else np.ones(len(RACES))
+
     @cached_property
     def _tracts_from(self) -> int:
         return len(self.census["zip_codes"].people) if "zip_code" in self.parts else 0

@@ -29,7 +29,7 @@ FIRST_NAMES_DIFFER = (
     "surnames alone, and cannot pass."
 )
 _OF_ONE_SIDE = ("level", "share", "odds")
-_MOST_ERROR, _MOST_BASE_ERROR = 0.5, 0.3
+MOST_ERROR, MOST_BASE_ERROR = 0.5, 0.3
 """With larger standard errors, as shares of a side's figure or of its base, an estimate could be anything."""
 
 
@@ -114,7 +114,7 @@ def _unblurred(finding: Finding, figure: Figure, about: Comparison, *, differ: b
         found = with_surnames(found, alone, null=float(figure.form != "difference"), differ=differ)
         sides = surnames if differ else sides
     if found is None:
-        return _too_weak(finding)
+        return too_weak(finding)
     if differ:
         finding = replace(finding, blind_spot=finding.blind_spot or FIRST_NAMES_DIFFER).noting(FIRST_NAMES_DIFFER)
     if attribute.inferred and attribute.inferred.lacks_areas:
@@ -170,14 +170,14 @@ def _is_too_weak(figure: Figure, sides: Sides, doubt: Doubt) -> bool:
     if not (np.isfinite(sides.figures[:used]).all() and (sides.bases[:used] > 0).all()):
         return True
     doubt = doubt._replace(shared=None)
-    if max(doubt.error(*unit[2 + side])[0] for side in range(used)) > _MOST_BASE_ERROR:
+    if max(doubt.error(*unit[2 + side])[0] for side in range(used)) > MOST_BASE_ERROR:
         return True
-    if figure.form.endswith("ratio") and not doubt.error(0, 1)[0] < _MOST_BASE_ERROR * theirs:
+    if figure.form.endswith("ratio") and not doubt.error(0, 1)[0] < MOST_BASE_ERROR * theirs:
         return True
-    return bool(doubt.error(1)[0] > _MOST_ERROR * np.nanmax(np.abs([own, theirs])))
+    return bool(doubt.error(1)[0] > MOST_ERROR * np.nanmax(np.abs([own, theirs])))
 
 
-def _too_weak(finding: Finding) -> Finding:
+def too_weak(finding: Finding) -> Finding:
     unknown: dict[str, Any] = dict.fromkeys(("estimate", "low", "high", "p_value", *STAKES))
     return replace(finding, **unknown, note=TOO_WEAK, is_too_weak=True)
 
