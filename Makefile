@@ -27,6 +27,7 @@ golden: .venv/installed
 
 validate: .venv/installed
 	$(BIN)/python -m benchmarks.validate
+	$(BIN)/python -m benchmarks.inferred_race
 
 trial: .venv/installed
 	$(BIN)/python -m benchmarks.trial --jobs 2

@@ -46,6 +46,7 @@ STUDIES = {
         "Fair; first names carry much": {"income": 1},
     },
 }
+RUNS = {"gaps": 100, "harder": 60, "fair": 200, "income": 100}
 
 
 def run(seed, options):
@@ -114,9 +115,9 @@ def report(study, runs):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("studies", nargs="*", metavar="STUDY", help=f"any of {', '.join(STUDIES)}; all by default")
-    parser.add_argument("--runs", type=int, default=100)
+    parser.add_argument("--runs", type=int, help="in place of each study's own number")
     arguments = parser.parse_args()
-    return int(not all([report(study, arguments.runs) for study in arguments.studies or STUDIES]))  # noqa: C419
+    return int(not all([report(study, arguments.runs or RUNS[study]) for study in arguments.studies or STUDIES]))  # noqa: C419
 
 
 if __name__ == "__main__":

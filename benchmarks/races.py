@@ -16,7 +16,7 @@ from scipy import special
 import evenhand as eh
 from benchmarks.books import FACTORS, RATED_ROLES, ROLES, fully_rated, simulate, with_factors
 from benchmarks.commands import commands
-from benchmarks.inferring import inferring_race
+from benchmarks.inferring import inferred_audit, inferring_race
 from benchmarks.memory import data_set
 from benchmarks.primal import by_slsqp
 from benchmarks.table_books import LONG_ROLES, with_long_table
@@ -371,5 +371,6 @@ RACES = {
         single_quote,
         commands,
         inferring_race,
+        inferred_audit,
     )
 }

@@ -11,6 +11,7 @@ import pytest
 
 import evenhand as eh
 from benchmarks.books import REAL_BOOKS, simulate
+from evenhand.book.examples import invented_people
 from evenhand.cli import COMMANDS
 
 ROOT = Path(__file__).parents[1]
@@ -37,6 +38,8 @@ def run(cli, real):
     rows = rows.with_columns(risk=pl.col("chance"), happened=pl.col("chance") > rng.random(len(rows)))
     for name in ("book", "renewals", "people", "forecasts"):
         rows.write_csv(f"{name}.csv")
+    people = invented_people(rng, len(rows)).select(last="surname", first="first_name", zip="zip_code")
+    rows.with_columns(people).write_csv("named.csv")
     eh.underwriting_book(100).write_csv("applicants.csv")
     Path("roles.toml").write_text(examples(ROOT / "docs/audit.md", "toml")[0])
     Path("australia.toml").write_text(

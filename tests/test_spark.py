@@ -18,6 +18,7 @@ from pytest import approx
 
 import evenhand as eh
 from benchmarks.books import with_proxy
+from benchmarks.share_books import neighbours
 from evenhand.auditing.checks.registry import CHECKS
 from evenhand.book import sample
 from evenhand.correcting.premiums import benchmark_premiums
@@ -117,6 +118,15 @@ def every_check_on_an_awkward_book(spark):
         assert found.scope.notes == expected.scope.notes
         ran.update(checks)
     assert ran == set(CHECKS)
+
+
+def peoples_own_probabilities(spark):
+    rows, roles = neighbours(np.random.default_rng(0), 3_000, areas=20), {"price": "price", "outcome": "loss"}
+    books = (
+        eh.Portfolio(each, **roles, protected_share=["chance"], area="area")
+        for each in (rows, spark.createDataFrame(rows.to_arrow()).repartition(3))
+    )
+    assert_same(*(eh.audit(each, checks=["calibration", "independence"]) for each in books))
 
 
 def an_audit_is_four_passes_whose_code_needs_no_evenhand(spark):
@@ -248,6 +258,7 @@ def test_on_a_cluster(subtests, cli, tmp_path):
     with cluster(tmp_path) as (spark, url):
         for part, *arguments in (
             (every_check_on_an_awkward_book, spark),
+            (peoples_own_probabilities, spark),
             (an_audit_is_four_passes_whose_code_needs_no_evenhand, spark),
             (a_large_book_is_sampled_and_never_collected, spark),
             (subtotals_are_refused, spark),

@@ -81,6 +81,8 @@ def load(source: object, roles: Roles, reading: Reading, *, whole: bool) -> Load
     quantities = [name for name in names if fold(name) not in codes]
     others = [*roles.term.values(), *roles.race_from.values()]
     table = open_table(source, [*names, *others], reading, whole=whole, quantities=quantities)
+    if roles.surname:
+        table.refuse_headless([*names, *others])
     table = _for_inference(table, roles)
     position = {role: table.find(name, option(role)) for role, name in single.items()}
     groups = {table.find(name, role): role for name, role in grouping.items()}

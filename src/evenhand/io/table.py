@@ -105,6 +105,11 @@ class Table:
             )
         return found[0]
 
+    def refuse_headless(self, names: Iterable[str]) -> None:
+        """Stop without listing the columns if none of some names is among them, since they may be a person's row."""
+        if self.paths and not any(positions(self.names, name) for name in names):
+            raise InputError(f"None of the columns that you named is in {self.title}. Check that it has a header.")
+
     def refusal(self, message: str) -> InputError:
         """An error about some text, which a wrongly guessed encoding may have caused."""
         return InputError(message if message.isascii() else f"{message} {self.doubt}".rstrip())

@@ -78,6 +78,7 @@ def _open(source: Any, columns: Mapping[str, str], adding: tuple[str, ...]) -> t
     table = open_table(source, list(columns.values()), Reading(), whole=isinstance(source, str | os.PathLike))
     if is_distributed(table.frame):
         raise InputError("infer_race works on one machine. Give it the rows as a file, or as a Polars or pandas frame.")
+    table.refuse_headless(columns.values())
     for name in adding:
         if positions(table.names, name):
             raise InputError(f'There is already a column "{name}" in {table.title}. Rename or remove it first.')

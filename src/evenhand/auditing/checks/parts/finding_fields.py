@@ -9,7 +9,8 @@ from evenhand.results.findings import REST, Cell, Level
 def about(attribute: Attribute, group: int, exposure: float, people: float) -> dict[str, Any]:
     """The fields of a finding about one group."""
     who = {"attribute": attribute.name, "group": attribute.labels[group], "cells": (_cell(attribute, group),)}
-    return who | {"exposure": exposure, "people": int(people)}
+    # An inferred group has a fractional number, of which the last digit depends on the order of adding.
+    return who | {"exposure": exposure, "people": max(int(people + 1e-6), int(people > 1e-9))}
 
 
 def against(attribute: Attribute, group: int, exposure: float, people: float, theirs: float) -> dict[str, Any]:
