@@ -23,7 +23,7 @@ from evenhand.stats.estimates import divide
 from evenhand.stats.inference_noise import Bounded, Doubt
 from evenhand.stats.multiplicity import FAMILY_ERROR
 
-TOO_WEAK = "The inference is too weak to tell: too few names single this group out."
+TOO_WEAK = "The inference is too weak to tell: it singles out too few people on one side."
 FIRST_NAMES_DIFFER = (
     "First names give another answer than surnames, as they do where they carry income or age. So this figure is from "
     "surnames alone, and cannot pass."
