@@ -9,11 +9,11 @@ import narwhals as nw
 import numpy as np
 import polars as pl
 
+from evenhand.allocation.groups import CHECK, Groups
 from evenhand.allocation.principles import by_principle, people_behind
 from evenhand.allocation.request import People, Terms
 from evenhand.allocation.rules import RULES, Problem
 from evenhand.allocation.solvers import Share, Why
-from evenhand.auditing.checks.parts.finding_fields import about
 from evenhand.book.portfolio import Portfolio
 from evenhand.engine.threads import one_thread
 from evenhand.errors import InputError
@@ -25,13 +25,26 @@ from evenhand.results.findings import Finding
 from evenhand.results.privacy import Measured, with_privacy
 from evenhand.results.result import Result, Scope
 from evenhand.stats.disclosure import is_few
-from evenhand.stats.estimates import CRITICAL_Z, Floats, divide
+from evenhand.stats.estimates import Floats
 
-CHECK = "allocation"
 EXISTING = "existing"
 AT_EXISTING = {name: f"{name} at the existing budget" for name in RULES}
 """The name of each rule's scenario at the existing allocation's budget."""
-_OF_THE_BOOK = ("protected", "factors", "accountable", "id", "categorical", "bands")
+_OF_THE_BOOK = (
+    "protected",
+    "factors",
+    "accountable",
+    "id",
+    "categorical",
+    "bands",
+    "protected_share",
+    "area",
+    "surname",
+    "first_name",
+    "zip_code",
+    "tract",
+    "census",
+)
 
 
 @dataclass(frozen=True)
@@ -66,8 +79,8 @@ def allocate(source: Any, **options: Any) -> Result[Allocations]:
         at_least: Take the outcome as yes where it is at least this.
         ceiling: The need that counts as a stock of zero.
         seed: For the lottery among equals.
-        options: Also `protected`, `factors`, `accountable`, `id`, `categorical`, `bands`, and the options for
-            reading a file, as for `Portfolio`.
+        options: Also `protected`, `factors`, `accountable`, `id`, `categorical`, `bands`, the roles that infer
+            groups, and the options for reading a file, as for `Portfolio`. No rule reads an inferred group.
     """
     return share_out(read_people(source, **options))
 
@@ -105,7 +118,7 @@ def _share_out(people: People) -> Result[Allocations]:
             matched = _solve(replace(seen, budget=existing.sum()), None, shares)[0]
             alike = {AT_EXISTING[name]: share.amount for name, share in matched.items()}
             budgets.append((replace(problem, budget=existing.sum()), alike | {EXISTING: existing}))
-    groups, findings = _Groups(people.book), []
+    groups, findings = Groups(people.book), []
     for each, compared in budgets:
         findings += [replace(f, scenario=name) for name in compared for f in _judged(each, compared[name], groups)]
         findings += _differences(compared)
@@ -113,7 +126,7 @@ def _share_out(people: People) -> Result[Allocations]:
         # The true value may leave a rule undefined, as a stock of zero does the prioritarian one.
         ideals, undefined = _solve(people.problem(true)[1], None, shares)
         findings += [replace(f, scenario=name) for name in ideals for f in _errors(shares[name], ideals[name], groups)]
-        findings += _bias(people.as_stock(believed) - people.as_stock(true), groups)
+        findings += groups.estimates("prediction_bias", people.as_stock(believed) - people.as_stock(true))
         people.notes.extend(f"Prediction error is not separated for {name}. {why}" for name, why in undefined.items())
     scope = Scope.of(people.book)
     terms = replace(terms, gain=1.0) if terms.gain is None and people.is_gain_known else terms
@@ -164,35 +177,23 @@ def _side_by_side(shares: Mapping[str, Share]) -> pl.DataFrame:
     return pl.DataFrame({f"allocation_{name}": share.amount for name, share in shares.items()})
 
 
-class _Groups:
-    """Adds up any value of each person by protected group."""
-
-    def __init__(self, book: Portfolio) -> None:
-        self._codes = {each: book.every_row(each.code).to_numpy().astype(np.intp) for each in book.attributes}
-        self._people = {each: np.bincount(codes) for each, codes in self._codes.items()}
-
-    def sums(self, *values: Floats) -> Iterator[tuple[Any, ...]]:
-        """For each group: a blank finding about it, its head count, and its total of each of the values."""
-        for attribute, codes in self._codes.items():
-            totals = [np.bincount(codes, each) for each in values]
-            for group in np.flatnonzero(self._people[attribute]).tolist():
-                people = int(self._people[attribute][group])
-                yield Finding(CHECK, "", **about(attribute, group, people, people)), people, *(t[group] for t in totals)
-
-
-def _judged(problem: Problem, amount: Floats, groups: _Groups) -> Iterator[Finding]:
+def _judged(problem: Problem, amount: Floats, groups: Groups) -> Iterator[Finding]:
     spent, blank = amount.sum(), Finding(CHECK, "", people=len(amount))
     overall = {"spent": spent, "unspent": round(problem.budget - spent, 9), "recipients": np.count_nonzero(amount)}
     behind = people_behind(problem, amount)
     for metric, value in (overall | by_principle(problem, amount)).items():
         note = "It needs stocks above zero, and something given out." if np.isnan(value) else None
         yield replace(blank, metric=metric, estimate=value, note=note, reveals_few=is_few(behind.get(metric)))
-    for group, people, total, served in groups.sums(amount, np.sign(amount)):
+    served = np.sign(amount)
+    totals, means, shares = (
+        groups.totals("amount", amount),
+        groups.means("amount_per_head", amount),
+        groups.means("share_served", served),
+    )
+    for total, mean, share, recipients in zip(totals, means, shares, groups.heads(served), strict=True):
         # A group's money is that of those who got any. A place is the same for all.
-        paid = replace(group, reveals_few=not problem.places and is_few(served))
-        yield replace(paid, metric="amount", estimate=total)
-        yield replace(paid, metric="amount_per_head", estimate=total / people)
-        yield replace(group, metric="share_served", estimate=served / people)
+        yield from (replace(each, reveals_few=not problem.places and is_few(recipients)) for each in (total, mean))
+        yield share
 
 
 def _differences(amounts: Mapping[str, Floats]) -> Iterator[Finding]:
@@ -202,21 +203,16 @@ def _differences(amounts: Mapping[str, Floats]) -> Iterator[Finding]:
         yield Finding(CHECK, "people_gaining", scenario=name, reference=other, estimate=gaining, people=len(amount))
 
 
-def _errors(share: Share, ideal: Share, groups: _Groups) -> Iterator[Finding]:
+def _errors(share: Share, ideal: Share, groups: Groups) -> Iterator[Finding]:
     """Each group's amount is an equal share, plus what the rule would add knowing the truth, plus what error does.
 
     Amounts are averaged over any lottery, so that luck in the draw is not put down to the prediction.
     """
     missed = ideal.missed_by(share)
-    for group, people, got, due, lost in groups.sums(share.expected, ideal.expected, missed):
-        yield replace(group, metric="rule_effect", estimate=due - ideal.expected.mean() * people)
-        yield replace(group, metric="prediction_effect", estimate=got - due)
-        yield replace(group, metric="lost_to_prediction_error", estimate=lost)
+    effects = (
+        groups.totals("rule_effect", ideal.expected - ideal.expected.mean(), is_signed=True),
+        groups.totals("prediction_effect", share.expected - ideal.expected, is_signed=True),
+        groups.totals("lost_to_prediction_error", missed),
+    )
+    yield from itertools.chain(*zip(*effects, strict=True))
     yield Finding(CHECK, "lost_to_prediction_error", estimate=missed.sum(), people=len(missed))
-
-
-def _bias(error: Floats, groups: _Groups) -> Iterator[Finding]:
-    for group, people, total, squares in groups.sums(error, error**2):
-        mean = total / people
-        margin = CRITICAL_Z * np.sqrt(divide(max(squares / people - mean**2, 0), people - 1))
-        yield replace(group, metric="prediction_bias", estimate=mean, low=mean - margin, high=mean + margin)

@@ -7,6 +7,7 @@ from evenhand.allocation.allocate import AT_EXISTING, EXISTING, Allocations
 from evenhand.allocation.principles import PRINCIPLES
 from evenhand.allocation.rules import RULES
 from evenhand.auditing.appendix import data_section, method_section, omissions, subject
+from evenhand.auditing.checks.parts.true_members import inference_caveats
 from evenhand.documents import charts
 from evenhand.documents.blocks import Block, Cell, Chart, Document, Grid, Number, Paragraph, Section
 from evenhand.documents.evidence import table
@@ -31,9 +32,9 @@ class _Compared:
         self.places = "places" in result.settings
         self.by_group = "share_served" if self.places else "amount_per_head"
         first = self.of(self.names[0], self.by_group)
-        self.groups = [
-            who(f) for f in sorted(first, key=lambda f: -(f.people or 0))[:_MOST_GROUPS] if f.estimate is not None
-        ]
+        known = [f for f in sorted(first, key=lambda f: -(f.people or 0)) if f.estimate is not None]
+        # Each attribute's own groups come before their combinations.
+        self.groups = [who(f) for f in sorted(known, key=lambda f: (f.attribute or "").count(" × "))[:_MOST_GROUPS]]
 
     def of(self, scenario: str | None, metric: str) -> list[Finding]:
         return [f for f in self.findings if (f.scenario, f.metric) == (scenario, metric)]
@@ -70,7 +71,7 @@ def allocation_document(result: Result[Allocations]) -> Document:
         headline=headline,
         points=[*_spreads(found, measure), *_prediction_points(found), *map(_existing_point, beside)],
         overview=_overview(found, measure),
-        caveats=[*_assumed(found.names, settings), *omissions(result)],
+        caveats=[*_assumed(found.names, settings), *inference_caveats(result.findings), *omissions(result)],
         sections=[
             Section("Every allocation by every principle", [_principles(found)]),
             Section("How each group fares", list(_by_group(found, measure))),
@@ -173,6 +174,8 @@ def _by_group(found: _Compared, measure: str) -> Iterator[Block]:
             f"Each group's {measure}.", charts.bar_plot(bars, measure.capitalize(), "~%" if found.places else "~g")
         )
     yield from _across(found, "amount", "What each group gets in all")
+    inferred = [f for name in found.names for f in found.of(name, found.by_group) if f.low is not None]
+    yield from table(f"The {measure} of inferred groups, with the doubt that inference adds", inferred)
 
 
 def _across(found: _Compared, metric: str, caption: str) -> Iterator[Grid]:

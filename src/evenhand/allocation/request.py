@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from evenhand.allocation import stocks
-from evenhand.allocation.rules import RULES, Problem
+from evenhand.allocation.rules import RULES, Problem, refusal_to_read
 from evenhand.allocation.solvers import Indices
 from evenhand.book.portfolio import Portfolio
 from evenhand.book.roles import option
@@ -159,10 +159,13 @@ class People:
         """The problem as it stands, and as the rules are to see it."""
         terms, roles, stock = self.terms, self.book.roles, self.as_stock(values)
         luck = choice = None
+        inferred = next((each.name for each in self.book.attributes if each.inferred), None)
         if (terms.rule in ("luck", None) or terms.responsibility) and (roles.protected or roles.factors):
             luck, choice = stocks.luck_and_choice(self.book, stock)
         if terms.responsibility and choice is None:
             raise InputError("--responsibility needs --accountable: the factors that people answer for.")
+        if terms.fair and inferred:
+            raise InputError(refusal_to_read("--fair", inferred))
         if terms.fair and not self.book.attributes:
             raise InputError("--fair ranks people within their groups. Give --protected.")
         gain, cap = (self.figure(role) for role in ("gain", "cap"))
@@ -180,7 +183,8 @@ class People:
             worst_first=terms.worst_first,
             deserved=self.as_stock(self.figure("deserved")),
             qualification=self.figure("qualification"),
-            luck=luck,
+            luck=None if inferred else luck,
+            inferred=inferred,
             circumstances=self.book.every_row(self.book.attributes[-1].code).to_numpy() if terms.fair else None,
         )
         return problem, replace(problem, stock=stock - choice) if terms.responsibility else problem

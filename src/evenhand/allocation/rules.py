@@ -24,6 +24,7 @@ class Problem:
         cap: The most that each may get.
         luck: The part of each stock that circumstances explain.
         circumstances: If given, `opportunity` ranks people within these groups.
+        inferred: The attribute that is only inferred, if there is one. No rule may read it.
     """
 
     stock: Floats
@@ -40,6 +41,7 @@ class Problem:
     qualification: Floats | None = None
     luck: Floats | None = None
     circumstances: NDArray[np.intp] | None = None
+    inferred: str | None = None
 
     def queue(self, *keys: Floats, demand: Floats | None = None, draw: bool = False) -> Share:
         """Serve in the order of the keys. Nobody gets more than their cap, or anything that does them no good."""
@@ -59,6 +61,13 @@ class Problem:
     def level(self, start: Floats, cost: Floats, most: Floats | float = np.inf) -> Share:
         self.require_gain()
         return to_level(start, cost, np.where(self.gain > 0, np.minimum(most, self.cap), 0.0), self.budget)
+
+
+def refusal_to_read(reader: str, inferred: str) -> str:
+    return (
+        f"{reader} would read each person's {inferred}, which is only inferred. That serves to compare groups, and "
+        "never to decide for one person. Leave out the names or --protected-share, to use only what is held."
+    )
 
 
 def welfare(stock: Floats, aversion: float) -> Floats:
@@ -125,6 +134,8 @@ def opportunity(problem: Problem) -> Share:
 
 
 def luck(problem: Problem) -> Share:
+    if problem.inferred:
+        raise InputError(refusal_to_read("The luck rule", problem.inferred))
     if problem.luck is None:
         raise InputError(
             "The luck rule needs circumstances: a --protected attribute, or a --factor that is not accountable."

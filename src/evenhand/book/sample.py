@@ -49,6 +49,13 @@ class Sample:
         return book.remember("sample", lambda: _draw(book.without_permitted()))
 
     @staticmethod
+    def whole(book: Portfolio) -> "Sample":
+        """Every row, however many there are, for a job that holds them all anyway."""
+        if not Sample.is_partial(book):
+            return Sample.of(book)
+        return book.remember("every row", lambda: Sample(book, _shuffled(book, collect(book.frame))))
+
+    @staticmethod
     def needs(book: Portfolio) -> list[Fetch]:
         """What a pass must fetch for the sample, unless it has been drawn."""
         return [] if "sample" in book.remember else [_fetch(book)]

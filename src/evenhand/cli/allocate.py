@@ -4,8 +4,9 @@ from typing import Annotated
 
 from cyclopts import Group, Parameter
 
-from evenhand.cli.options import NO_READING, Flag, ReadingOptions, Request
+from evenhand.cli.options import NO_READING, RACE, Flag, ReadingOptions, Request
 from evenhand.cli.output import DEFAULT_OUTPUT, Output, progress
+from evenhand.cli.people_file import KeepNames, people_file
 
 
 @Parameter(name="*", group=Group("What to share, and how", sort_key=0))
@@ -65,6 +66,20 @@ class AllocationOptions:
     """A column whose numbers are codes. Repeat for more."""
     bands: list[str] | None = None
     """Where to cut a numeric column: age=25,40,60."""
+    protected_share: Annotated[list[str] | None, Parameter(group=RACE)] = None
+    """A column of a group's probability or area share: Black=p_black. Repeat for more."""
+    area: Annotated[str | None, Parameter(group=RACE)] = None
+    """The area on which those rest."""
+    surname: Annotated[str | None, Parameter(group=RACE)] = None
+    """The surname. With --zip-code or --tract, it infers race, to report on. No rule reads it."""
+    first_name: Annotated[str | None, Parameter(group=RACE)] = None
+    """The first name, which sharpens the inference."""
+    zip_code: Annotated[str | None, Parameter(group=RACE)] = None
+    """The ZIP code. With --tract, it serves the rows whose tract is not found."""
+    tract: Annotated[str | None, Parameter(group=RACE)] = None
+    """The census tract, in eleven digits."""
+    census: Annotated[Path | None, Parameter(group=RACE)] = None
+    """A folder of your own tables of names and areas, in place of those of the 2020 Census."""
 
 
 NO_OPTIONS = AllocationOptions()
@@ -75,6 +90,7 @@ def allocate(
     /,
     *,
     options: AllocationOptions = NO_OPTIONS,
+    keep_names: KeepNames = False,
     reading: ReadingOptions = NO_READING,
     output: Output = DEFAULT_OUTPUT,
 ) -> int:
@@ -86,12 +102,11 @@ def allocate(
         file: A row for each person.
     """
     from evenhand.allocation.allocate import read_people, share_out
-    from evenhand.io.quotes import Quotes
 
     request = Request.of(file, options, reading)
     with progress(f"Reading {file.name}") as step:
         people = read_people(file, **request.roles)
         step("Sharing out")
         result = share_out(people)
-    files = {"allocation.csv": Quotes(file, people.book.table, {}).writer(result.people)}
+    files = {"allocation.csv": people_file(file, people.book, result, keep_names=keep_names)}
     return output.deliver("allocate", result, files, [request.config])

@@ -5,6 +5,7 @@ from cyclopts import Parameter
 
 from evenhand.cli.options import NO_READING, NO_ROLES, ReadingOptions, Request, RoleOptions, assignment, numbers
 from evenhand.cli.output import DEFAULT_OUTPUT, Output, progress
+from evenhand.cli.people_file import KeepNames, people_file
 from evenhand.errors import InputError
 
 
@@ -16,6 +17,7 @@ def insure(
     loading: float = 0.0,
     risk_aversion: float | None = None,
     quote: list[str] | None = None,
+    keep_names: KeepNames = False,
     roles: RoleOptions = NO_ROLES,
     reading: ReadingOptions = NO_READING,
     output: Output = DEFAULT_OUTPUT,
@@ -31,7 +33,6 @@ def insure(
         risk_aversion: A person's constant absolute risk aversion, per unit of payoff.
         quote: A probability to test for coherence with the others: "A and not B=0.2". Repeat for each.
     """
-    from evenhand.io.quotes import Quotes
     from evenhand.pooling.insure import insure as run_insurance
 
     pairs = [assignment(text, "--quote", '"not A=0.5"') for text in quote or ()]
@@ -46,5 +47,5 @@ def insure(
     with progress(f"Insuring {file.name}"):
         book = request.book("insure", ("score",), whole=True)
         result = run_insurance(book, payoffs, loading=loading, risk_aversion=risk_aversion, quotes=quotes)
-    files = {"insurance.csv": Quotes(file, book.table, {}).writer(result.people)}
+    files = {"insurance.csv": people_file(file, book, result, keep_names=keep_names)}
     return output.deliver("insure", result, files, [request.config])

@@ -1,5 +1,6 @@
 """Any model, explained by what it predicts for rows that mix one person's values with another's."""
 
+import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -45,13 +46,41 @@ class Mixer:
         """Some rows, unmixed."""
         return np.repeat(rows[:, None], len(self.columns), axis=1)
 
+    def switched(self, start: NDArray[np.intp], end: NDArray[np.intp], order: NDArray[np.intp]) -> Floats:
+        """Pairs × columns: what each column adds as one row turns into another, a column at a time in `order`."""
+        sources, pairs, changes = self.whole(start), np.arange(len(start)), np.empty(order.shape)
+        before = self(sources)
+        for column in order.T:
+            sources[pairs, column] = end
+            after = self(sources)
+            changes[pairs, column], before = after - before, after
+        return changes
+
 
 def gap_drivers(mixer: Mixer, own: Floats, theirs: Floats) -> Floats:
     """Each column's Shapley share of the gap between the mean predictions under two sets of weights on the rows.
 
-    Rows of the two sides are paired so that each keeps its weight exactly. Within a pair the columns are switched
-    one at a time, in a random order and its reverse. So the shares add up to the gap, and for an additive model they
-    are exact.
+    The shares are linear in each side's weights. So where those of inferred groups are negative, a side is taken as
+    one set of rows less another.
+    """
+    return np.asarray(
+        sum(
+            size * their_size * _paired_drivers(mixer, part, their_part)
+            for (size, part), (their_size, their_part) in itertools.product(_by_sign(own), _by_sign(theirs))
+        )
+    )
+
+
+def _by_sign(weight: Floats) -> list[tuple[float, Floats]]:
+    parts = np.maximum(weight, 0), np.minimum(weight, 0)
+    return [(part.sum(), part / part.sum()) for part in parts if part.any()]
+
+
+def _paired_drivers(mixer: Mixer, own: Floats, theirs: Floats) -> Floats:
+    """Rows of the two sides are paired so that each keeps its weight exactly.
+
+    Within a pair the columns are switched one at a time, in a random order and its reverse. So the shares add up to
+    the gap, and for an additive model they are exact.
     """
     rng = np.random.default_rng(SEED)
     members = [rng.permutation(np.flatnonzero(weight)) for weight in (own, theirs)]
@@ -63,16 +92,7 @@ def gap_drivers(mixer: Mixer, own: Floats, theirs: Floats) -> Floats:
         for rows, rank in zip(members, ranks, strict=True)
     )
     orders = rng.permuted(np.tile(np.arange(len(mixer.columns)), (len(weight), 1)), axis=1)
-    shares = np.zeros(len(mixer.columns))
-    for order in (orders, orders[:, ::-1]):
-        sources = mixer.whole(start)
-        before = mixer(sources)
-        for column in order.T:
-            sources[np.arange(len(weight)), column] = end
-            after = mixer(sources)
-            shares += np.bincount(column, weight * (after - before), len(shares)) / 2
-            before = after
-    return shares
+    return np.asarray(sum(weight @ mixer.switched(start, end, order) for order in (orders, orders[:, ::-1])) / 2)
 
 
 def shap_values(book: Portfolio, model: Any, rows: Any) -> pl.DataFrame:

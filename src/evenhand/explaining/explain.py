@@ -7,14 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from evenhand.auditing.checks.parts.finding_fields import against
-from evenhand.book.attributes import Attribute
 from evenhand.book.chosen_rows import chosen_row, rows_of
 from evenhand.book.portfolio import Portfolio, start_run
 from evenhand.book.sample import Sample
 from evenhand.engine.threads import one_thread
 from evenhand.errors import InputError
 from evenhand.explaining.black_box import Mixer, gap_drivers, local_surrogate, shap_values
+from evenhand.explaining.gaps import CHECK, UNEXPLAINED, Side, by_size, gaps
 from evenhand.explaining.surrogate import Surrogate, surrogate_path
 from evenhand.io.plain import plain_options
 from evenhand.io.text import MISSING
@@ -25,9 +24,6 @@ from evenhand.results.privacy import Measured, with_privacy
 from evenhand.results.result import Result, Scope
 from evenhand.stats.estimates import Floats
 from evenhand.wording import exact
-
-CHECK = "explanation"
-UNEXPLAINED = "(unexplained)"
 
 
 @dataclass(frozen=True)
@@ -74,45 +70,23 @@ def explain(
 
 
 def _explain(book: Portfolio, model: Any, row: int | None) -> Result[Explanation]:
-    explainer = _BySurrogate(book) if model is None else _ByModel(book, model)
+    # Nobody's own result is put down to a group that is only inferred.
+    explainer = (
+        _BySurrogate(book if row is None else book.without_inferred()) if model is None else _ByModel(book, model)
+    )
     person = None
     if row is None:
-        findings = [finding for attribute in book.attributes for finding in _gaps(book, attribute, explainer)]
+        findings = [f for attribute in book.attributes for f in gaps(Sample.of(book), attribute, explainer)]
     else:
         findings, person = explainer.person(row)
     details = Explanation(explainer.target, explainer.scale, row, model is None, person)
     return Result("explain", Scope.of(book), [*findings, *explainer.overall()], details=details)
 
 
-def _gaps(book: Portfolio, attribute: Attribute, explainer: "_BySurrogate | _ByModel") -> Iterator[Finding]:
-    sample = Sample.of(book)
-    groups, weight = sample.groups(attribute), sample["exposure"]
-    people = sample.people(groups, len(attribute.labels))
-    # The second of two groups has the same gap the other way.
-    for group in attribute.compared[:1] if attribute.mirrored else attribute.compared:
-        is_other = groups != group if attribute.reference is None else groups == attribute.reference
-        own, theirs = weight * (groups == group), weight * is_other
-        blank = Finding(
-            CHECK,
-            "gap",
-            **against(attribute, group, own.sum(), people[group], people[np.unique(groups[is_other])].sum()),
-        )
-        if not (own.any() and theirs.any()):
-            yield blank.noting("One side of the comparison has no exposure.")
-            continue
-        gap, drivers = explainer.gap(own / own.sum(), theirs / theirs.sum())
-        yield replace(blank, estimate=gap)
-        yield from (replace(blank, metric="driver", segment=name, estimate=part) for name, part in _by_size(drivers))
-
-
-def _by_size(parts: dict[str, float]) -> list[tuple[str, float]]:
-    return sorted(parts.items(), key=lambda item: (item[0] == UNEXPLAINED, -abs(item[1])))
-
-
 def _person(one: Sample, base: float, parts: dict[str, float]) -> tuple[list[Finding], Person]:
     """Findings for one person's parts, and the values that they had."""
     findings = [Finding(CHECK, "average", estimate=base), Finding(CHECK, "result", estimate=base + sum(parts.values()))]
-    findings += [Finding(CHECK, "contribution", segment=name, estimate=part) for name, part in _by_size(parts)]
+    findings += [Finding(CHECK, "contribution", segment=name, estimate=part) for name, part in by_size(parts)]
     values = {name: one.rows.columns[name][0] for name in parts if name != UNEXPLAINED}
     shown = {name: exact(value) if isinstance(value, float) else value or MISSING for name, value in values.items()}
     return findings, Person(shown, bool(one["decision"][0]) if one.book.has("decision") else None)
@@ -132,7 +106,12 @@ class _BySurrogate:
     @cached_property
     def surrogate(self) -> Surrogate:
         sample, roles = Sample.of(self.book), self.book.roles
-        return Surrogate.fit(sample, list(dict.fromkeys([*roles.factors, *roles.protected])), self._values(sample))
+        names, values = list(dict.fromkeys([*roles.factors, *roles.protected])), self._values(sample)
+        surrogate = Surrogate.fit(sample, names, values)
+        inferred = next(
+            (each for each in self.book.attributes if each.inferred and not each.inferred.is_of_areas), None
+        )
+        return surrogate.beside(sample, inferred, values) if inferred else surrogate
 
     @cached_property
     def is_constant(self) -> bool:
@@ -144,10 +123,23 @@ class _BySurrogate:
     def scale(self) -> str:
         return self.surrogate.scale
 
-    def gap(self, own: Floats, theirs: Floats) -> tuple[float, dict[str, float]]:
-        sample = Sample.of(self.book)
-        gap = float((own - theirs) @ self.surrogate.on_scale(self._values(sample)))
-        return gap, self._parts(gap, (own - theirs) @ self.surrogate.model.contributions(sample.rows))
+    @cached_property
+    def values(self) -> Floats:
+        return self.surrogate.on_scale(self._values(Sample.of(self.book)))
+
+    @cached_property
+    def contributions(self) -> Floats:
+        return self.surrogate.model.contributions(Sample.of(self.book).rows)
+
+    def drivers(self, own: Side, theirs: Side) -> dict[str, float]:
+        change, inferred = own.weight - theirs.weight, self.surrogate.inferred
+        parts = self._parts(float(change @ self.values), change @ self.contributions)
+        if inferred:
+            # Two weights of one row estimate nothing when multiplied, so an inferred side brings its own mix.
+            first, second = (side.weight @ inferred.weights if side.mix is None else side.mix for side in (own, theirs))
+            parts[inferred.name] = float((first - second) @ inferred.effects)
+            parts[UNEXPLAINED] -= parts[inferred.name]
+        return parts
 
     def person(self, row: int) -> tuple[list[Finding], Person]:
         sample, one, surrogate = Sample.of(self.book), rows_of(self.book, [row]), self.surrogate
@@ -191,17 +183,23 @@ class _ByModel:
     model: Any
     target, scale = "prediction", "plain"
 
-    def gap(self, own: Floats, theirs: Floats) -> tuple[float, dict[str, float]]:
-        mixer = Mixer.of(Sample.of(self.book), self.model)
-        gap = (own - theirs) @ mixer(mixer.whole(np.arange(len(own))))
-        return float(gap), dict(zip(mixer.columns, gap_drivers(mixer, own, theirs).tolist(), strict=True))
+    @cached_property
+    def mixer(self) -> Mixer:
+        return Mixer.of(Sample.of(self.book), self.model)
+
+    @cached_property
+    def values(self) -> Floats:
+        return self.mixer.model.as_given(Sample.of(self.book).rows)
+
+    def drivers(self, own: Side, theirs: Side) -> dict[str, float]:
+        return dict(zip(self.mixer.columns, gap_drivers(self.mixer, own.weight, theirs.weight).tolist(), strict=True))
 
     def person(self, row: int) -> tuple[list[Finding], Person]:
         parts = shap_values(self.book, self.model, row).row(0, named=True)
         findings, person = _person(rows_of(self.book, [row]), parts.pop("(base)"), parts)
         local = local_surrogate(self.book, self.model, row)
         findings += [
-            Finding(CHECK, "local_effect", segment=name, estimate=part) for name, part in _by_size(local.effects)
+            Finding(CHECK, "local_effect", segment=name, estimate=part) for name, part in by_size(local.effects)
         ]
         return [*findings, Finding(CHECK, "local_fidelity", estimate=local.fidelity)], person
 

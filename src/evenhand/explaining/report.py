@@ -5,12 +5,15 @@ import math
 from collections.abc import Iterator, Sequence
 
 from evenhand.auditing.appendix import data_section, method_section, omissions, subject
+from evenhand.auditing.checks.parts.true_members import inference_caveats
+from evenhand.book.roles import ESTIMATED, RACE
 from evenhand.documents import charts
 from evenhand.documents.blocks import Block, Bullets, Chart, Document, Grid, Number, Paragraph, Section
 from evenhand.documents.evidence import table
 from evenhand.documents.numbers import fixed
 from evenhand.documents.sentences import people, versus, who
-from evenhand.explaining.explain import UNEXPLAINED, Explanation, Person
+from evenhand.explaining.explain import Explanation, Person
+from evenhand.explaining.gaps import UNEXPLAINED
 from evenhand.results.findings import Finding
 from evenhand.results.result import Result
 from evenhand.wording import amount, decimals_for, listing, percent
@@ -27,7 +30,7 @@ class _Words:
     def __init__(self, result: Result[Explanation]) -> None:
         self.findings, self.details = result.findings, result.details
         roles = result.scope.roles
-        protected = roles.get("protected", ()) if self.details.surrogate else ()
+        protected = (*roles.get("protected", ()), RACE, ESTIMATED) if self.details.surrogate else ()
         self.unnamed = [name for name in protected if name not in roles["factors"]]
         """Attributes whose part is only what the named factors leave over."""
         self.target, self.in_logs = _TARGETS[self.details.target], self.details.scale == "log"
@@ -78,7 +81,7 @@ class _Words:
 def explanation_document(result: Result[Explanation]) -> Document:
     words, person = _Words(result), result.details.person
     headline, points, overview, blocks = _gaps(words) if person is None else _person(words, person)
-    caveats = [*_fidelity(words), *omissions(result)]
+    caveats = [*_fidelity(words), *inference_caveats(result.findings), *omissions(result)]
     is_rough = bool(words.of("fidelity")) and words.value("fidelity") < GOOD_FIT
     method = (
         "The surrogate is a least-squares sum of an effect for each factor, in logs if that fits better. It describes "
@@ -132,20 +135,27 @@ def _fidelity(words: _Words) -> Iterator[str]:
         yield "This report holds one person's data."
 
 
+def _noise(gap: Finding) -> float:
+    """How far the inference of its groups could have moved a gap, and so, roughly, any part of it."""
+    return ((gap.high or 0) - (gap.low or 0)) / 2
+
+
 def _gaps(words: _Words) -> tuple[str, list[str], Grid | None, list[Block]]:
     points, blocks, overview = [], [], None
-    for total in sorted(words.of("gap"), key=lambda finding: -abs(finding.estimate or 0))[:12]:
+    for total in sorted(words.of("gap"), key=lambda gap: _noise(gap) - abs(gap.estimate or 0))[:12]:
         parts = [f for f in words.of("driver") if (f.attribute, f.group) == (total.attribute, total.group)]
         change = total.estimate or 0
         main = [
             f"{f.segment} ({words.signed(f.estimate or 0)})"
             for f in parts[:3]
-            if abs(f.estimate or 0) >= abs(change) / 10 and words.shows(f.estimate)
+            if abs(f.estimate or 0) >= max(abs(change) / 10, _noise(total)) and words.shows(f.estimate)
         ]
         way = "lower" if change < 0 else "higher"
         size = f"{words.size(change)} {way} than" if words.shows(change) else "the same as"
+        ends = (words.signed(end or 0) for end in (total.low, total.high))
+        doubt = f" (95% interval, for the inference: {listing(ends, last='to')})" if total.low is not None else ""
         points.append(
-            f"The {words.target} of {people(total)} is {size} that of {versus(total)}."
+            f"The {words.target} of {people(total)} is {size} that of {versus(total)}{doubt}."
             + (f" Its main parts: {listing(main)}." if main else "")
         )
         blocks.append(words.bars(parts, f"The gap for {who(total)}, by factor. The parts add up to it."))

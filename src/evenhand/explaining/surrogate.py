@@ -1,11 +1,13 @@
 """Stand-ins for a model that is not to hand, fitted to what it gave: a sum of effects, and a small tree."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from evenhand.auditing.checks.parts.true_members import TrueMembers
+from evenhand.book.attributes import Attribute
 from evenhand.book.rows import Rows
 from evenhand.book.sample import Sample
 from evenhand.errors import InputError
@@ -15,7 +17,16 @@ from evenhand.models.terms import fine_terms
 from evenhand.stats.estimates import Floats, divide
 from evenhand.wording import exact, listing
 
+_LEAST_LEFT = 0.05
 Scale = Literal["log", "plain"]
+
+
+class InferredTerm(NamedTuple):
+    """The effect of each group of an inferred attribute, and rows × groups of the `weights` that stand for them."""
+
+    name: str
+    effects: Floats
+    weights: Floats
 
 
 @dataclass(frozen=True)
@@ -25,6 +36,7 @@ class Surrogate:
     model: Additive
     scale: Scale
     fidelity: float
+    inferred: InferredTerm | None = None
 
     @classmethod
     def fit(cls, sample: Sample, names: Sequence[str], target: Floats) -> "Surrogate":
@@ -41,6 +53,30 @@ class Surrogate:
             fidelities[scale] = r_squared(target[~learn], np.exp(fitted) if scale == "log" else fitted, weight[~learn])
         scale = max(fidelities, key=lambda each: round(fidelities[each], 9))
         return cls(Additive.fit(terms, sample.rows, scales[scale], weight), scale, fidelities[scale])
+
+    def beside(self, sample: Sample, attribute: Attribute, target: Floats) -> "Surrogate":
+        """The fit that known groups would give. Without their term, factors that go with them would take their part.
+
+        The normal equations are linear in the indicators of the groups, so the weights can stand in for those. The
+        largest group is the base, and those that the inference barely sees count with it.
+        """
+        values, weight, terms = self.on_scale(target), sample["exposure"], self.model.terms
+        members = TrueMembers(sample, attribute, values, weight)
+        weights = sample.shares(members.weighted)
+        sizes, effects = weight @ weights, np.zeros(weights.shape[1])
+        seen = [at for at, side in enumerate(np.eye(len(sizes))) if at != sizes.argmax() and members.sees(side)]
+        if not seen:
+            return self
+        own = weights[:, seen].T
+        by_factors = np.array([Additive.fit(terms, sample.rows, each, weight).predict(sample.rows) for each in own])
+        scale = np.sqrt(sizes[seen])
+        left = (np.diag(sizes[seen]) - (own * weight) @ by_factors.T) / np.outer(scale, scale)
+        # Where the factors all but give the groups, the two cannot be told apart, and the factors keep the part.
+        roots, axes = np.linalg.eigh((left + left.T) / 2)
+        inverse = axes[:, roots > _LEAST_LEFT] / roots[roots > _LEAST_LEFT] @ axes[:, roots > _LEAST_LEFT].T
+        effects[seen] = inverse @ (own @ (weight * (values - self.model.predict(sample.rows))) / scale) / scale
+        model = Additive.fit(terms, sample.rows, values - weights @ effects, weight)
+        return replace(self, model=model, inferred=InferredTerm(attribute.name, effects, weights))
 
     @property
     def codings(self) -> list[Coding]:

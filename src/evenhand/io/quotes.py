@@ -43,6 +43,7 @@ class Quotes:
     Attributes:
         mark: The decimal mark, if the user stated one.
         doubts: Warnings of rows that are kept although they may be totals.
+        left_out: The positions of the columns that a file of the rows does without.
     """
 
     source: Any
@@ -50,6 +51,7 @@ class Quotes:
     typed: Mapping[str, nw.Expr]
     mark: Mark | None = None
     doubts: Sequence[str] = ()
+    left_out: Collection[int] = ()
 
     @classmethod
     def open(
@@ -132,7 +134,7 @@ class Quotes:
     def write(self, path: Path, extension: Extension) -> None:
         """Stream the rows and their new columns into a Parquet file, or a CSV in the encoding that they came in."""
         if path.suffix == ".parquet":
-            write_rows(path, self._batches(extension))
+            write_rows(path, map(self._kept, self._batches(extension)))
             return
         # The user's cells are copied as they came, so new numbers must take their decimal mark.
         commas = self.mark == "," if self.mark else has_decimal_commas(self.table)
@@ -142,8 +144,10 @@ class Quotes:
         separator = "\t" if needs_tabs else ";" if commas else ","
         rows = (self._as_typed(batch, lines, commas) for batch, lines in self._numbered_batches(extension))
         # Cells that stood between commas with no quotation marks can stand so again.
-        plain = len(self.table.names) if separator == "," and not self.table.may_hold_commas else 0
-        write_rows(path, rows, decimal_comma=commas, separator=separator, encoding=encoding, plain=plain)
+        plain = len(self.table.names) - len(self.left_out) if separator == "," and not self.table.may_hold_commas else 0
+        write_rows(
+            path, map(self._kept, rows), decimal_comma=commas, separator=separator, encoding=encoding, plain=plain
+        )
 
     def writer(self, columns: pl.DataFrame | None) -> Callable[[Path], None]:
         """What writes the rows with new columns that are already known for each."""
@@ -160,6 +164,9 @@ class Quotes:
     @property
     def _numbered(self) -> dict[str, nw.Expr]:
         return {f"input{at}": column for at, column in enumerate(self.typed.values())}
+
+    def _kept(self, rows: pl.DataFrame) -> pl.DataFrame:
+        return rows.drop(rows.columns[at] for at in self.left_out)
 
     def _mapped(self, extension: Extension, kept: nw.Expr | str) -> Frame:
         # The function is sent to the executors, so it must not hold this table.

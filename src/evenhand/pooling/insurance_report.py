@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from evenhand.auditing.appendix import data_section, method_section, omissions, subject
+from evenhand.auditing.checks.parts.true_members import inference_caveats
 from evenhand.documents import charts
 from evenhand.documents.blocks import Block, Chart, Document, Grid, Section
 from evenhand.documents.evidence import table
@@ -40,7 +41,11 @@ def insurance_document(result: Result[Insurance]) -> Document:
         overview=Grid("Means per decision, and the capital for all", ("", "Amount", "95% interval"), rows)
         if rows
         else None,
-        caveats=[*([_TOGETHER] if result.details.has_repeats else []), *omissions(result)],
+        caveats=[
+            *([_TOGETHER] if result.details.has_repeats else []),
+            *inference_caveats(findings),
+            *omissions(result),
+        ],
         sections=[
             Section("The forecaster's profit", list(_by_band(profits))),
             Section(

@@ -8,7 +8,10 @@ import numpy as np
 import polars as pl
 from scipy import special
 
+from evenhand.auditing.checks.parts.finding_fields import about
+from evenhand.auditing.checks.parts.true_members import TrueMembers
 from evenhand.auditing.checks.ranking import score_bands
+from evenhand.book.attributes import Attribute
 from evenhand.book.portfolio import Portfolio, start_run
 from evenhand.book.rows import numbered
 from evenhand.book.sample import Sample
@@ -121,16 +124,19 @@ def _results(book: Portfolio, payoffs: Sequence[Sequence[float]], loading: float
     blank = Finding(CHECK, "forecaster_profit")
     yield _mean(sample, blank, profit, contracts.variance, weight)
     for division in (band, *book.with_permitted().attributes):
+        if isinstance(division, Attribute) and division.inferred:
+            yield from _of_inferred(sample, division, blank, profit, contracts.variance)
+            continue
         codes = sample.groups(division)
         for at in np.unique(codes[weight > 0]).tolist():
             label = division.labels[at]
-            about = (
+            cell = (
                 replace(blank, segment=f"score = {label}")
                 if division is band
                 else replace(blank, attribute=division.name, group=label)
             )
-            about = replace(about, cells=((Level(division, at),),))
-            yield _mean(sample, about, profit, contracts.variance, weight * (codes == at))
+            cell = replace(cell, cells=((Level(division, at),),))
+            yield _mean(sample, cell, profit, contracts.variance, weight * (codes == at))
     columns = [book.column(name).levels(8) for name in dict.fromkeys([*book.roles.protected, *book.roles.factors])]
     bets = [_bet(sample, split, contracts.payout) for split in ([band], *([band, column] for column in columns))]
     yield from (replace(bet, p_adjusted=bet.p_value and min(1, bet.p_value * len(bets))) for bet in bets)
@@ -143,9 +149,30 @@ def _mean(sample: Sample, blank: Finding, values: Floats, variance: Floats, weig
     mean = np.average(values, weights=weight)
     seen = np.bincount(sample.units if sample.areas is None else sample.areas, weight * (values - mean))
     error = np.sqrt(max(seen @ seen, weight**2 @ variance)) / weight.sum()
-    p_value = 2 * special.ndtr(-divide(abs(mean), error, np.inf if mean else 0.0))
-    ends = {"low": mean - CRITICAL_Z * error, "high": mean + CRITICAL_Z * error, "p_value": p_value}
+    ends = {"low": mean - CRITICAL_Z * error, "high": mean + CRITICAL_Z * error, "p_value": _p_value(mean, error)}
     return replace(blank, estimate=mean, exposure=weight.sum(), people=len(np.unique(sample.units[weight > 0])), **ends)
+
+
+def _of_inferred(
+    sample: Sample, attribute: Attribute, blank: Finding, values: Floats, variance: Floats
+) -> Iterator[Finding]:
+    """Each group's mean, with the error that it would have if it were known, and that which the inference adds."""
+    weight, people = sample["exposure"], sample.members(attribute)
+    members, surprise = TrueMembers(sample, attribute, values, weight), values - np.average(values, weights=weight)
+    # A policyholder's rows may pay out together.
+    seen = weight * surprise * np.bincount(sample.units, weight * surprise)[sample.units]
+    exposure, *spreads = np.array([weight, seen, weight**2 * variance]) @ sample.shares(attribute)
+    for at in np.flatnonzero(exposure).tolist():
+        group = replace(blank, **about(attribute, at, exposure[at], people[at]))
+        found = members.mean(group, at, known=np.sqrt(max(each[at] for each in spreads)) / exposure[at])
+        if found.low is not None and found.high is not None:
+            middle, error = (found.low + found.high) / 2, (found.high - found.low) / 2 / CRITICAL_Z
+            found = replace(found, p_value=_p_value(middle, error))
+        yield found
+
+
+def _p_value(mean: float, error: float) -> float:
+    return float(2 * special.ndtr(-divide(abs(mean), error, np.inf if mean else 0.0)))
 
 
 def _bet(sample: Sample, split: Sequence[Dimension], payout: Floats) -> Finding:
