@@ -102,6 +102,9 @@ class Portfolio:
         population: The shares that groups have in the population: `{"sex": {"F": 0.51, "M": 0.49}}`.
         responsibility: For each factor, its `status` (charged, pooled or undecided), `why`, and whether it is
             `causal` and `controllable`. Charged factors are accountable.
+        labels: A column's name in words, or a table of its `name`, the words for its `values`, its `unit`, and its
+            wording as a `reason`: `{"smoker": {"name": "Tobacco use", "values": {"Y": "Smoker"}}}`. Notices use them.
+        data_sources: Where each factor's data comes from, as a notice is to say it.
         figures: Further columns of numbers, by the role that a job such as `allocate` gives them.
         missing: For empty figures: `"stop"`, `"zero"` (outcomes only), `"drop"` the rows and report them,
             `"unknown"` for decisions whose outcome was never seen, or `"random"` if outcomes were seen at random
@@ -200,6 +203,8 @@ class Portfolio:
         propensity: Mapping[str, str] | None = None,
         population: Mapping[str, Mapping[str, float]] | None = None,
         responsibility: Mapping[str, Mapping[str, Any]] | None = None,
+        labels: Mapping[str, str | Mapping[str, Any]] | None = None,
+        data_sources: Mapping[str, str] | None = None,
         figures: Mapping[str, str] | None = None,
         missing: Missing = "stop",
         as_given: bool = False,

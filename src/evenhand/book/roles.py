@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, NamedTuple, get_args
 
 from msgspec import Meta
 
+from evenhand.book.labels import Label
 from evenhand.book.outcomes import KINDS
 from evenhand.errors import InputError, require
 from evenhand.io.settings import convert_fields, converted, refuse_unknown
@@ -106,6 +107,8 @@ class Roles:
     propensity: _ColumnOfEach = field(default_factory=dict)
     population: Annotated[Mapping[str, _Shares], f"a table of columns with {_SHARES}"] = field(default_factory=dict)
     responsibility: _Table = field(default_factory=dict)
+    labels: _Table = field(default_factory=dict)
+    data_sources: Annotated[Mapping[str, _Name], "a table of factors and their sources"] = field(default_factory=dict)
     figures: _ColumnOfEach = field(default_factory=dict)
     missing: Annotated[Missing, listing(get_args(Missing), last="or")] = "stop"
     as_given: _Switch = False
@@ -134,6 +137,8 @@ class Roles:
         self._check_decision()
         self._check_checking()
         self._check_inference()
+        for name, entry in self.labels.items():
+            Label.of(name, entry)
         self._apply_statement()
         self._apply_permission()
         _at_most(MOST_ATTRIBUTES, self.audited, "protected attributes")
@@ -291,6 +296,8 @@ def option(role: str) -> str:
         "true_value": "outcome",
         "factors": "factor",
         "groups": "group",
+        "labels": "label",
+        "data_sources": "data_source",
         "checks": "check",
         "controls": "control",
         "weights": "weight",

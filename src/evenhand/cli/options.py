@@ -143,6 +143,10 @@ class RoleOptions:
     """The shares that groups have in the population: "sex: F=0.51, M=0.49"."""
     missing: Literal["stop", "zero", "drop", "unknown", "random"] | None = None
     """For empty figures: stop (the default), drop the rows, or take outcomes as zero, unknown or checked at random."""
+    labels: Annotated[list[str] | None, Parameter(name="--label")] = None
+    """A column's name in words, for a notice: "bmi=Body mass index". Repeat for more."""
+    data_sources: Annotated[list[str] | None, Parameter(name="--data-source")] = None
+    """Where a factor's data comes from, for a notice: "bmi=Your application". Repeat for more."""
     as_given: Flag = None
     """Accept a price that looks earned, or the reverse."""
 
@@ -294,6 +298,8 @@ _TABLES: dict[str, Callable[[str], tuple[str, object]]] = {
     "protected_share": _named,
     "bands": _bands,
     "reference": lambda text: assignment(text, "--reference", "sex=M"),
+    "labels": lambda text: assignment(text, "--label", '"bmi=Body mass index"'),
+    "data_sources": lambda text: assignment(text, "--data-source", '"bmi=Your application"'),
     "groups": _group,
     "population": _population,
     "best_estimate": lambda text: assignment(text, "--best-estimate", "GROUP=COLUMN"),
