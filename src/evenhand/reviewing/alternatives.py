@@ -11,6 +11,7 @@ from evenhand.book.partly_checked import Checking
 from evenhand.book.portfolio import Portfolio
 from evenhand.book.sample import Sample
 from evenhand.correcting.methods.catalogue import every_correction
+from evenhand.correcting.methods.group_rates import clear_sizes
 from evenhand.correcting.methods.prices import PriceCorrection
 from evenhand.correcting.scenarios import TODAY
 from evenhand.engine.threads import one_thread
@@ -44,8 +45,8 @@ def search(book: Portfolio, progress: Callable[[str], object] = lambda step: Non
     """
     if not (book.has("outcome") and book.has("factors")):
         raise InputError("Needs --outcome and --factor.")
-    if not (book.has("price") or (book.threshold is not None and book.outcome.is_yes_no)):
-        raise InputError("Needs --price, or --score with --threshold or --top-k and an outcome of yes or no.")
+    if not (book.has("price") or (book.has("score") and book.has("decision") and book.outcome.is_yes_no)):
+        raise InputError("Needs --price; or --score, an outcome of yes or no, and --decision, --threshold or --top-k.")
     Checking.of(book).require_whole("Measuring accuracy")
     sample = Sample.of(book).exposed
     draw = sample["draw"]
@@ -83,6 +84,8 @@ def _tried(name: str, make: Callable[[], Scoring], choosing: "_Trial") -> tuple[
 
 def _candidates(learn: Sample) -> Iterator[tuple[str, Callable[[], Scoring]]]:
     roles = learn.book.roles
+    if roles.decision and not learn.book.has("price"):
+        yield "the score alone", lambda: partial(_score, _direction(learn))
     terms = dict(zip(roles.factors, main_terms(learn, roles.factors), strict=True))
     for name, term in terms.items():
         if name in roles.permitted:
@@ -102,16 +105,27 @@ def _refitted(learn: Sample, terms: list[Term], fewer: list[Term]) -> Scoring:
     usable = learn.where(learn["price"] > 0) if is_price else learn
     if not len(usable):
         raise InputError("No price is above zero.")
-    values = np.log(usable["price"]) if is_price else usable["score"]
+    direction = 1 if is_price else _direction(learn)
+    values = np.log(usable["price"]) if is_price else _score(direction, usable)
     fit = partial(Additive.fit, rows=usable.rows, target=values, weight=usable["exposure"])
     full = learn.remember("every factor", lambda: fit(terms))
     reduced = fit(fewer) if fewer else None
 
     def rule(sample: Sample) -> Floats:
         shift = (reduced.predict(sample.rows) if reduced else full.mean) - full.predict(sample.rows)
-        return np.asarray(sample["price"] * np.exp(shift) if is_price else sample["score"] + shift)
+        return np.asarray(sample["price"] * np.exp(shift) if is_price else _score(direction, sample) + shift)
 
     return rule
+
+
+def _direction(learn: Sample) -> int:
+    """−1 if it is the low scores that are selected, as where a credit score decides who is declined."""
+    weight, score = learn["exposure"], learn["score"]
+    return -1 if (weight * learn["decision"]) @ (score - np.average(score, weights=weight)) < 0 else 1
+
+
+def _score(direction: int, sample: Sample) -> Floats:
+    return direction * sample["score"]
 
 
 def _corrected(learn: Sample, correction: PriceCorrection) -> Scoring:
@@ -138,7 +152,7 @@ class _Trial:
 
     @property
     def today(self) -> Floats:
-        return self.sample["price" if self.sample.book.has("price") else "score"]
+        return self.sample["price" if self.sample.book.has("price") else "decision"]
 
     def figures(self, name: str, values: Floats, segment: str) -> list[Finding]:
         gaps, losses = zip(self._measure(values), *self._yardsticks, strict=True)
@@ -159,13 +173,18 @@ class _Trial:
     @cached_property
     def _sides(self) -> list[list[tuple[Floats, Floats]]]:
         """For each comparison and each side of it: every row's exposure there, and the totals of that."""
-        weight = self.sample["exposure"]
-        return [
-            [(own, self._totals(own)) for own in (weight * groups.of(group), weight * groups.of(groups.reference))]
-            for groups in memberships(self.sample)
-            for group in groups.compared
-            if min(groups.people[group], groups.people[groups.reference]) >= LEAST_PEOPLE * (1 - _CHOOSE)
-        ]
+        sample, sides = self.sample, []
+        attributes = {attribute.name: attribute for attribute in sample.book.attributes}
+        for groups in memberships(sample):
+            attribute = attributes[groups.name]
+            is_clear = clear_sizes(sample, attribute) >= LEAST_PEOPLE * (1 - _CHOOSE)
+            exposures = sample["exposure"] * sample.shares(attribute.unblurred).T
+            sides += [
+                [(own, self._totals(own)) for own in exposures[[group, groups.reference]]]
+                for group in groups.compared
+                if is_clear[group] and is_clear[groups.reference]
+            ]
+        return sides
 
     def _totals(self, values: Floats) -> Floats:
         """The sum over all rows, and then with each block of policyholders left out."""
@@ -187,7 +206,9 @@ class _Trial:
             loss = sample.checked_weight * np.nan_to_num(np.abs(selected - outcome))
             treated = 1 - selected if sample.book.roles.adverse else selected
         means = [[divide(self._totals(own * treated), whole) for own, whole in sides] for sides in self._sides]
-        return np.max([divide(np.maximum(*pair), np.minimum(*pair)) - 1 for pair in means], axis=0), self._totals(loss)
+        # Noise can take the mean of an inferred group below zero, which would turn the widest gap into the narrowest.
+        gaps = [divide(np.maximum(*pair), np.maximum(np.minimum(*pair), 0)) - 1 for pair in means]
+        return np.max(gaps, axis=0), self._totals(loss)
 
 
 def _top(scores: Floats | None, weight: Floats, total: float) -> Floats:

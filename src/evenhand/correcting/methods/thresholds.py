@@ -134,6 +134,11 @@ class Thresholds(Correction):
         return pl.Series(self.decide(rows))
 
     def _fit(self, book: Portfolio) -> None:
+        if book.roles.inferred and not self.blind:
+            raise InputError(
+                "Thresholds by group read each person's group as they decide, and this book's groups are inferred or "
+                "given as shares, which no decision may read. Give --blind, for a rule on the score and the factors."
+            )
         ladder, budget, attribute = Ladder.of(book), self.budget_for(book), fitting.joint_attribute(book)
         steps, outcome, is_small = self.choose(ladder, budget)
         selected = outcome.selected / ladder.exposure
