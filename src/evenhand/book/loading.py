@@ -6,6 +6,9 @@ from typing import Any, NamedTuple
 
 import narwhals as nw
 
+from evenhand.book.life.hazards import Hazards
+from evenhand.book.life.matching import matched, names_to_read
+from evenhand.book.life.reading import MortalityFile
 from evenhand.book.roles import NUMBER_ROLES, RACE, Roles, option
 from evenhand.book.validation import refuse_twin_spellings
 from evenhand.book.yes_no import read_answers
@@ -34,10 +37,11 @@ class Loaded(NamedTuple):
     position: Mapping[str, int]
     groups: Mapping[int, str]
     mark: Mark | None
+    hazards: Hazards | None
 
     def typed(self) -> Table:
         """With a column for each role of figures, groups under their keys, and the `LOOK` of each row."""
-        table, roles, position, groups, mark = self
+        table, roles, position, groups, mark, hazards = self
         table.refuse_uncalculated([*position.values(), *groups])
         codes = {table.find(name, "--categorical") for name in roles.categorical}
         cut = {table.find(name, "--bands"): "--bands" for name in roles.bands}
@@ -53,9 +57,12 @@ class Loaded(NamedTuple):
         if roles.id:
             columns["id"] = _identifier(table, position["id"])
         frame = with_looks(table, list(groups), list(position.values()))
-        frame = frame.select(*_lines(frame), LOOK, **columns)
-        is_costly = narrow or any(
-            not (dtype.is_numeric() or dtype == nw.Boolean) for dtype in map(table.dtype, numbers)
+        frame = frame.select(*_lines(frame), LOOK, **columns, **(hazards.columns(table) if hazards else {}))
+        frame = hazards.added_to(frame) if hazards else frame
+        is_costly = (
+            narrow
+            or hazards
+            or any(not (dtype.is_numeric() or dtype == nw.Boolean) for dtype in map(table.dtype, numbers))
         )
         return replace(table, frame=table.scratch.keep(frame) if is_costly else frame)
 
@@ -65,7 +72,7 @@ class Loaded(NamedTuple):
 
     def without_totals(self) -> "Loaded":
         """The same object, unless it has totals or notes at its foot."""
-        table, roles, position, groups, mark = self
+        table, roles, position, groups, mark, _ = self
         figures = {role: likely_numbers(table, position[role], mark) for role in roles.numbers}
         rows = with_looks(table, list(groups), list(position.values()), closely=True)
         rows = rows.select(*_lines(rows), *map(key, groups), "opening", LOOK, **figures)
@@ -73,13 +80,15 @@ class Loaded(NamedTuple):
         return self if policies is table else self._replace(table=policies)
 
 
-def load(source: object, roles: Roles, reading: Reading, *, whole: bool) -> Loaded:
+def load(
+    source: object, roles: Roles, reading: Reading, *, whole: bool, mortality: MortalityFile | None = None
+) -> Loaded:
     single = {**roles.numbers, **({"id": roles.id} if roles.id else {})}
     grouping = {name: roles.option_of(name) for name in roles.grouping}
     names = [*single.values(), *grouping]
     codes = {fold(name) for name in (*roles.categorical, roles.id or "")}
     quantities = [name for name in names if fold(name) not in codes]
-    others = [*roles.term.values(), *roles.race_from.values()]
+    others = [*roles.term.values(), *roles.race_from.values(), *(names_to_read(mortality, roles) if mortality else ())]
     table = open_table(source, [*names, *others], reading, whole=whole, quantities=quantities)
     if roles.surname:
         table.refuse_headless([*names, *others])
@@ -91,7 +100,12 @@ def load(source: object, roles: Roles, reading: Reading, *, whole: bool) -> Load
     refuse_twin_spellings(table, groups)
     table.refuse_merged({position[role]: option(role) for role in roles.numbers if role != "decision"})
     table = table.with_words(table.find(name, "--categorical") for name in roles.categorical)
-    return Loaded(table, roles, position, groups, reading.mark)
+    if mortality is None:
+        return Loaded(table, roles, position, groups, reading.mark, None)
+    match = matched(mortality, table, roles)
+    table.refuse_unreadable(dict.fromkeys(match.columns.values(), "--mortality-by"))
+    table = table if is_distributed(table.frame) else on_polars(table)
+    return Loaded(table, roles, position, groups, reading.mark, Hazards(match, roles))
 
 
 def _for_inference(table: Table, roles: Roles) -> Table:
@@ -170,6 +184,8 @@ def _refuse_clashes(roles: Roles) -> None:
         ("score", "outcome"),
         ("decision", "outcome"),
         ("chance_checked", "outcome"),
+        ("sum_insured", "outcome"),
+        *((role, "sum_insured") for role in roles.prices),
     ):
         if (name := roles.numbers.get(first)) and name == roles.numbers.get(second):
             raise InputError(f'Column "{name}" is given as both {option(first)} and {option(second)}.')

@@ -8,6 +8,8 @@ from evenhand.book.claims.account import Account
 from evenhand.book.claims.joining import join_claims, refuse_misuse
 from evenhand.book.claims.reading import refuse_spark
 from evenhand.book.grouping import Grouping, Inventory
+from evenhand.book.life.columns import life_queries, refuse_misread_lives
+from evenhand.book.life.reading import MortalityFile, read_mortality
 from evenhand.book.loading import Loaded, load
 from evenhand.book.overview import Overview
 from evenhand.book.policyholders import NO_KEY, find_holders
@@ -39,15 +41,20 @@ class Opened(NamedTuple):
     account: Account | None
 
 
-def open_book(source: object, given: Roles, reading: Reading, *, claims: object, whole: bool) -> Opened:
+def open_book(
+    source: object, given: Roles, reading: Reading, *, claims: object, mortality: object, whole: bool
+) -> Opened:
     cautions = [f"As --id {NO_KEY} says, all rows were taken as independent."] if given.id == NO_KEY else []
     # Jobs that bring figures of their own, such as `allocate`, take each row for a person.
     seeks_key, given = given.id is None and not given.figures, replace(given, id=None) if cautions else given
     refuse_misuse(given, reading, has_claims=claims is not None)
+    if (mortality is None) != (given.age is None):
+        raise InputError("--mortality-table and --age go together: the rates, and the column of each life's age.")
+    rates = None if mortality is None else read_mortality(mortality, reading)
     if claims is not None:
-        opened = _with_claims(source, given, reading, claims, whole=whole)
+        opened = _with_claims(source, given, reading, claims, rates, whole=whole)
     else:
-        opened = _open(source, given, reading, cap=given.large_loss_cap, seeks_key=seeks_key, whole=whole)
+        opened = _open(source, given, reading, rates, cap=given.large_loss_cap, seeks_key=seeks_key, whole=whole)
     if given.large_loss_cap is not None and not (kind := opened.overview.outcome).has_sizes:
         raise InputError(
             f'--large-loss-cap is for amounts, and "{given.outcome}" was read as {kind.plural}. If it holds amounts, '
@@ -56,21 +63,29 @@ def open_book(source: object, given: Roles, reading: Reading, *, claims: object,
     return opened._replace(cautions=[*cautions, *opened.cautions])
 
 
-def _with_claims(source: object, given: Roles, reading: Reading, claims: object, *, whole: bool) -> Opened:
+def _with_claims(
+    source: object, given: Roles, reading: Reading, claims: object, rates: MortalityFile | None, *, whole: bool
+) -> Opened:
     # A book's totals and notes are told by the figures that it came with, so they go before it gains any.
-    policies = load(source, replace(given, outcome=None, outcome_kind=None, large_loss_cap=None), reading, whole=whole)
+    unclaimed = replace(given, outcome=None, outcome_kind=None, large_loss_cap=None)
+    policies = load(source, unclaimed, reading, whole=whole, mortality=rates)
     refuse_spark(policies.table)
     joined = join_claims(claims, _described(policies, usable_rows(policies.roles), [])[0], given, reading)
-    provenance = Provenance(policies.table, claims=Provenance(joined.file.table))
-    opened = _open(joined.table, joined.roles, reading, provenance=provenance, whole=whole)
+    provenance = Provenance(policies.table, claims=joined.file.table, **_further(rates))
+    opened = _open(joined.table, joined.roles, reading, rates, provenance=provenance, whole=whole)
     account = joined.account(opened.view.of(opened.rows))
     return opened._replace(account=account, cautions=[*joined.cautions, *opened.cautions])
+
+
+def _further(rates: MortalityFile | None) -> dict[str, Table]:
+    return {"mortality_table": rates.table} if rates else {}
 
 
 def _open(
     source: object,
     given: Roles,
     reading: Reading,
+    rates: MortalityFile | None,
     *,
     whole: bool,
     cap: float | None = None,
@@ -78,25 +93,30 @@ def _open(
     provenance: Provenance | None = None,
 ) -> Opened:
     """`cap` is that on each row's outcome."""
-    loaded = load(source, given, reading, whole=whole)
+    loaded = load(source, given, reading, whole=whole, mortality=rates)
     table, roles, cautions = loaded.table, loaded.roles, list[str]()
-    provenance, usable = provenance or Provenance(table), usable_rows(roles, cap)
+    provenance, usable = provenance or Provenance(table, **_further(rates)), usable_rows(roles, cap)
     counts, facts, logs = RawFigures.query(roles), Overview.query(usable, roles), prices_on_exposure(usable, roles)
     of_shares = Shares.needs(usable, roles)
-    table, typed, inventory, planner = _described(loaded, usable, [counts, facts, *logs.values(), *of_shares])
+    of_lives, of_table = life_queries(usable, roles), [loaded.hazards.query(usable)] if loaded.hazards else []
+    queries = [counts, facts, *logs.values(), *of_shares, *of_lives.values(), *of_table]
+    table, typed, inventory, planner = _described(loaded, usable, queries)
 
     raw = RawFigures.of(planner.answer(counts), roles)
     rows, notes = typed.frame.drop(LOOK), checked_figures(typed, roles, raw)
+    refuse_misread_lives(typed, roles, {name: planner.answer(query) for name, query in of_lives.items()})
+    notes += loaded.hazards.checked(typed, planner.answer(*of_table)) if loaded.hazards else []
     shares = Shares.of(planner.answer(*of_shares), roles) if of_shares else None
     roles = shares.with_reference(roles) if shares else roles
     if shares and shares.are_exact and ESTIMATED not in roles.protected:
         table, roles = shares.as_column(table, roles, reading.mark)
-        return _open(table, roles, reading, whole=whole, cap=cap, seeks_key=seeks_key, provenance=provenance)
+        return _open(table, roles, reading, rates, whole=whole, cap=cap, seeks_key=seeks_key, provenance=provenance)
     if seeks_key and raw.rows:
         holders, cautions = find_holders(table, roles, raw.rows)
         if holders:
             keyed = holders.added_to(table)
-            rows = load(keyed, replace(given, id=keyed.names[-1]), reading, whole=whole).typed().frame.drop(LOOK)
+            again = load(keyed, replace(given, id=keyed.names[-1]), reading, whole=whole, mortality=rates)
+            rows = again.typed().frame.drop(LOOK)
     cautions += notes
     overview = Overview.of(planner.answer(facts), roles)
     for role, query in logs.items():

@@ -57,7 +57,7 @@ class Overview:
         """Of rows that have `exposure`, and `price` and `expected` if there is a price."""
         exposure, outcome, price, expected = map(nw.col, ("exposure", "outcome", "price", "expected"))
         sums, ends = {"exposure": exposure, "no_exposure": exposure == 0}, dict[str, nw.Expr]()
-        if roles.has_price:
+        if roles.has_price or roles.is_held_to_table:
             sums |= {"premium": expected, "free": price == 0}
             ends |= {"price": price, "premium": expected}
         if roles.outcome:
@@ -101,6 +101,9 @@ def _are_far_apart(premium: float, claims: float) -> bool:
 
 
 def _outcome_kind(facts: Mapping[str, float], largest: float, largest_premium: float, roles: Roles) -> OutcomeKind:
+    if roles.counts_deaths and (roles.sum_insured or roles.is_held_to_table):
+        # Over an exposure that ends at death, the variance of a death is its expected number, as that of a count is.
+        return AMOUNTS if roles.sum_insured else COUNTS
     if roles.outcome_kind:
         return KINDS[roles.outcome_kind]
     are_chances = largest_premium <= 1

@@ -64,6 +64,14 @@ class Portfolio:
         unmatched_claims: For claims with no policy: `"stop"`, or `"drop"` them and report them.
         large_loss_cap: The amount at which each claim is cut in every figure. Without `claims`, each row's total is.
         expected_loss: Expected claims per unit of exposure, such as a technical price.
+        sum_insured: What the row's death would cost. `outcome` is then 0/1 or that sum, and `price` the premium for it.
+        mortality_table: A path or a frame of yearly `q` by `age` and by any columns of the book, for expected deaths.
+        age: For that table, the exact age at the start of exposure, which is in years and ends at a death.
+        age_last_birthday: `age` is the age last birthday, so half a year is added.
+        duration: For a select table, the years since issue at the start of exposure.
+        mortality_multiple: The rating of each life, such as 1.5 or 150%, by which its hazard is multiplied.
+        mortality_by: The columns to match the table on, or `{"sex": "gender"}` if the book names one otherwise. By
+            default, those that both have, but no protected one other than sex.
         challengers: Other prices to set beside it in `compare`, by name: `{"new GLM": "premium_2027"}`. They are
             rates if `price` is given, and amounts if `earned` is.
         score: A probability or a risk score.
@@ -173,6 +181,13 @@ class Portfolio:
         unmatched_claims: Literal["stop", "drop"] | None = None,
         large_loss_cap: float | None = None,
         expected_loss: str | None = None,
+        sum_insured: str | None = None,
+        mortality_table: Any = None,
+        age: str | None = None,
+        age_last_birthday: bool = False,
+        duration: str | None = None,
+        mortality_multiple: str | None = None,
+        mortality_by: Mapping[str, str] | Sequence[str] = (),
         challengers: Mapping[str, str] | Sequence[str] = (),
         score: str | None = None,
         decision: str | None = None,
@@ -221,7 +236,9 @@ class Portfolio:
         roles = Roles(**{spec.name: plain(given[spec.name]) for spec in fields(Roles)})
         reading = Reading(**{spec.name: given[spec.name] for spec in fields(Reading) if spec.name != "spark"})
         # Results record `reading`, and the URL may hold a token.
-        opened = open_book(source, roles, replace(reading, spark=spark), claims=claims, whole=whole)
+        opened = open_book(
+            source, roles, replace(reading, spark=spark), claims=claims, mortality=mortality_table, whole=whole
+        )
         table, roles, grouping = opened.table, opened.roles, opened.grouping
         # Categories, their order and Python's own objects are lost in reading, and a model of the user's needs them.
         found = [table.find(name, "") for name in roles.grouping] if table.is_pandas else []
@@ -262,7 +279,9 @@ class Portfolio:
         """Whether a role is filled. An earned amount is a price, a threshold a decision, and either a forecast."""
         if role == "forecast":
             span = self.overview.score_span
-            return self.has("price") or (span is not None and span[0] >= 0 and span[1] <= 1)
+            return (
+                self.has("price") or self.roles.is_held_to_table or (span is not None and span[0] >= 0 and span[1] <= 1)
+            )
         stand_in = {
             "price": self.roles.earned,
             "protected": self.attributes or self.roles.inferred,
@@ -281,14 +300,21 @@ class Portfolio:
         return not self.has("price") and (self.has("score") or self.has("decision"))
 
     @property
+    def counts_deaths(self) -> bool:
+        """Whether its outcome is a death, or the sum that a death costs."""
+        return self.roles.counts_deaths and not self.is_weighted_forecast
+
+    @property
     def forecast(self) -> "Portfolio":
-        """The book to calibrate: this one if it has a price, and else its known outcomes with the score as price."""
+        """The book to calibrate: this one if it has a price or a table, and else its known outcomes with the score."""
+        if self.has("price") or self.roles.is_held_to_table:
+            return self
 
         def scored() -> "Portfolio":
             view, roles = as_forecast(self)
             return self._seeing(view, **roles)._with(is_weighted_forecast=True)
 
-        return self if self.has("price") else self.remember("forecast", scored)._seen_by(self.attributes)
+        return self.remember("forecast", scored)._seen_by(self.attributes)
 
     @property
     def planner(self) -> Planner:

@@ -27,6 +27,10 @@ NUMBER_ROLES = (
     "score",
     "decision",
     "chance_checked",
+    "sum_insured",
+    "age",
+    "duration",
+    "mortality_multiple",
 )
 _NUMBERED = ("best_estimate", "propensity", "protected_share", "challengers")
 """Roles with a column for each of several names."""
@@ -77,6 +81,12 @@ class Roles:
     unmatched_claims: Annotated[Literal["stop", "drop"] | None, "stop or drop"] = None
     large_loss_cap: Annotated[Annotated[float, Meta(gt=0, le=sys.float_info.max)] | None, "a positive amount"] = None
     expected_loss: _Column = None
+    sum_insured: _Column = None
+    age: _Column = None
+    age_last_birthday: _Switch = False
+    duration: _Column = None
+    mortality_multiple: _Column = None
+    mortality_by: _ColumnOfEach = field(default_factory=dict)
     challengers: _ColumnOfEach = field(default_factory=dict)
     score: _Column = None
     decision: _Column = None
@@ -116,7 +126,7 @@ class Roles:
     def __post_init__(self) -> None:
         for role in ("protected", "permitted", "factors", "accountable", "external", "categorical"):
             vars(self)[role] = _names(role, getattr(self, role))
-        for role in ("controls", "protected_share", "challengers"):
+        for role in ("controls", "protected_share", "challengers", "mortality_by"):
             if not isinstance(getattr(self, role), Mapping):
                 vars(self)[role] = {name: name for name in _names(role, getattr(self, role))}
         if isinstance(self.census, os.PathLike):
@@ -139,6 +149,7 @@ class Roles:
         self._check_inference()
         for name, entry in self.labels.items():
             Label.of(name, entry)
+        self._check_lives()
         self._apply_statement()
         self._apply_permission()
         _at_most(MOST_ATTRIBUTES, self.audited, "protected attributes")
@@ -215,6 +226,24 @@ class Roles:
             raise InputError("--census holds the tables to infer race by. Give --surname, and --zip-code or --tract.")
         if self.race_from and RACE in map(fold, [*self.protected, *self.permitted]):
             raise InputError(f'"{RACE}" is both held and to be inferred. Run an audit for each, or rename the column.')
+
+    def _check_lives(self) -> None:
+        for role in ("age_last_birthday", "duration", "mortality_multiple", "mortality_by"):
+            if getattr(self, role) and not self.age:
+                raise InputError(f"{option(role)} is for a mortality table. Give --mortality-table and --age.")
+        if self.sum_insured and self.large_loss_cap is not None:
+            raise InputError("In place of --large-loss-cap, give the sum that is retained as --sum-insured.")
+
+    @property
+    def counts_deaths(self) -> bool:
+        """Whether the outcome is a death. That of a decision is whatever the decision foretells."""
+        is_of_decisions = not self.has_price and bool(self.score or self.decision)
+        return bool(self.outcome and (self.age or self.sum_insured)) and not is_of_decisions
+
+    @property
+    def is_held_to_table(self) -> bool:
+        """Whether a mortality table is all that deaths can be held against."""
+        return bool(self.age) and not (self.has_price or self.score or self.decision)
 
     @property
     def race_from(self) -> dict[str, str]:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from evenhand.book.attributes import Attribute
 from evenhand.book.inferred import FROM_SURNAMES, RUN, WEIGHT, Inferred, names_of
+from evenhand.book.life.columns import DEATHS, EXPECTED_AMOUNT, EXPECTED_DEATHS
 from evenhand.book.memory import Memory, cached_property
 from evenhand.book.partly_checked import STANDS_FOR, Checking
 from evenhand.book.portfolio import Portfolio
@@ -25,7 +26,7 @@ from evenhand.wording import percent
 
 MOST_ROWS = 500_000
 SEED = 0
-_ADDITIVE = ("exposure", "expected", "outcome", "claim_count")
+_ADDITIVE = ("exposure", "expected", "outcome", "claim_count", DEATHS, EXPECTED_DEATHS, EXPECTED_AMOUNT)
 
 
 @dataclass(frozen=True, eq=False)
@@ -282,8 +283,8 @@ def _fetch(book: Portfolio) -> Fetch:
         return Fetch(book.view, columns)
     claims, others = _rates(book)
     rate = nw.lit(others) if claims == others else nw.when(nw.col("outcome") != 0).then(claims).otherwise(others)
-    scaled = ["exposure"] if book.is_of_decisions else [role for role in _ADDITIVE if role in columns]
-    columns |= {role: nw.col(role) / rate for role in scaled}
+    scaled = ("exposure", EXPECTED_DEATHS, EXPECTED_AMOUNT) if book.is_of_decisions else _ADDITIVE
+    columns |= {role: nw.col(role) / rate for role in scaled if role in columns}
     return Fetch(book.view.narrowed(nw.col("draw") < rate), columns, SEED)
 
 

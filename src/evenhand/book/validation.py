@@ -7,6 +7,7 @@ import numpy as np
 
 from evenhand.book.claims.account import EXCESS
 from evenhand.book.columns import MOST_LABELS
+from evenhand.book.life.columns import life_columns
 from evenhand.book.outcomes import KINDS, OutcomeKind
 from evenhand.book.partly_checked import refuse_uneven_drop
 from evenhand.book.raw_figures import UNFORESEEN, Extent, RawFigures
@@ -55,7 +56,7 @@ def usable_rows(roles: Roles, cap: float | None = None) -> View:
     elif roles.earned:
         columns |= {"expected": nw.col("earned"), "price": rate("earned")}
     columns |= dict(zip(roles.challenger_rates.values(), map(rate, roles.prices[1:]), strict=True))
-    return View(kept, columns)
+    return View(kept, columns | life_columns(roles, columns.get("outcome", nw.col("outcome"))))
 
 
 def checked_figures(table: Table, roles: Roles, raw: RawFigures) -> list[str]:

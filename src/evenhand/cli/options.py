@@ -26,6 +26,7 @@ TariffOption = Annotated[
 ROLES = Group("Roles of columns", sort_key=1)
 RACE = Group("Race, where it is not held", sort_key=1.2)
 CLAIMS = Group("A claims file, and large losses", sort_key=1.5)
+LIFE = Group("Life cover and mortality", sort_key=1.7)
 READING = Group("Reading the file", sort_key=2)
 
 
@@ -83,6 +84,20 @@ class RoleOptions:
     """The amount at which each claim is cut in every figure. Without --claims, each row's total is."""
     expected_loss: str | None = None
     """Expected claims per unit of exposure, such as a technical price."""
+    sum_insured: Annotated[str | None, Parameter(group=LIFE)] = None
+    """What the row's death would cost. --outcome is then 0/1 or that sum, and --price the premium for it."""
+    mortality_table: Annotated[Path | None, Parameter(group=LIFE)] = None
+    """A file of yearly q by age and by any columns of the book, which gives expected deaths."""
+    age: Annotated[str | None, Parameter(group=LIFE)] = None
+    """For that table, the exact age at the start of exposure, which is in years and ends at a death."""
+    age_last_birthday: Annotated[Flag, Parameter(group=LIFE)] = None
+    """--age is the age last birthday, so half a year is added."""
+    duration: Annotated[str | None, Parameter(group=LIFE)] = None
+    """For a select table, the years since issue at the start of exposure."""
+    mortality_multiple: Annotated[str | None, Parameter(group=LIFE)] = None
+    """The rating of each life, such as 1.5 or 150%, by which its hazard is multiplied."""
+    mortality_by: Annotated[list[str] | None, Parameter(group=LIFE)] = None
+    """A column to match the table on: sex, or sex=gender. By default those that both have, if sex or not protected."""
     challengers: Annotated[list[str] | None, Parameter(name="--challenger")] = None
     """Another price to compare, in the same unit as --price or --earned: "new GLM=premium_2027". Repeat for more."""
     score: str | None = None
@@ -295,6 +310,7 @@ def _named(text: str) -> tuple[str, str]:
 _TABLES: dict[str, Callable[[str], tuple[str, object]]] = {
     "controls": _named,
     "challengers": _named,
+    "mortality_by": _named,
     "protected_share": _named,
     "bands": _bands,
     "reference": lambda text: assignment(text, "--reference", "sex=M"),

@@ -14,11 +14,11 @@ from evenhand.io.table import LINE, Table
 
 
 class Provenance:
-    """Starts to hash a table's files at once, beside other work. It may have that of a file of `claims`."""
+    """Starts to hash a table's files at once, beside other work. It may have those of `further` files, by role."""
 
-    def __init__(self, table: Table, claims: "Provenance | None" = None) -> None:
+    def __init__(self, table: Table, **further: Table) -> None:
         self._table, self._hashed = table, Future[str]()
-        self._paths, self.claims = table.paths, claims
+        self._paths, self._further = table.paths, {role: Provenance(each) for role, each in further.items()}
         if table.paths:
             # An executor's thread would hold up the exit, after an error, until the last file was read.
             threading.Thread(target=_hash_into, args=(self._hashed, table.paths), daemon=True).start()
@@ -26,11 +26,11 @@ class Provenance:
     @property
     def paths(self) -> tuple[Path, ...]:
         """The files that were read, which no output may replace."""
-        return (*self._paths, *(self.claims.paths if self.claims else ()))
+        return (*self._paths, *(path for each in self._further.values() for path in each.paths))
 
     @property
     def record(self) -> dict[str, Any]:
-        return {**self._own_record, **({"claims": self.claims.record} if self.claims else {})}
+        return {**self._own_record, **{role: each.record for role, each in self._further.items()}}
 
     @cached_property
     def _own_record(self) -> dict[str, str | None]:
@@ -40,7 +40,7 @@ class Provenance:
         return {"name": None, "hash": fingerprint(self._table.frame.drop(LINE, strict=False))}
 
     def __getstate__(self) -> dict[str, object]:
-        return {"_own_record": self._own_record, "_paths": self._paths, "claims": self.claims}
+        return {"_own_record": self._own_record, "_paths": self._paths, "_further": self._further}
 
 
 def _hash_into(hashed: Future[str], paths: Sequence[Path]) -> None:

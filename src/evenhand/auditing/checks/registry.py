@@ -155,7 +155,10 @@ class Check:
         """Whether the book has what this check is about. A book of prices is not told that it lacks decisions."""
         prices, scores = book.has("price"), book.has("score")
         decisions = scores or book.has("decision")
-        subjects = {"price": prices or not decisions, "forecast": prices or scores or not decisions}
+        subjects = {
+            "price": prices or not (decisions or book.roles.is_held_to_table),
+            "forecast": prices or scores or not decisions,
+        }
         subjects |= {"decision": decisions, "score": scores}
         return (self.only_if is None or self.only_if(book)) and all(subjects.get(role, True) for role in self.needs)
 

@@ -146,7 +146,7 @@ class Summed:
     @property
     def _is_scored(self) -> bool:
         """Whether the forecast has other columns than the sample."""
-        return self.is_forecast and not self.book.has("price")
+        return self.is_forecast and self._seen.is_weighted_forecast
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,1 @@
+"""Life cover: mortality tables, expected deaths and sums insured."""
