@@ -48,7 +48,7 @@ def premiums(rows):
 def indices(rows, price):
     price, weight = np.asarray(price), rows["w"].to_numpy().astype(float)
     proxy = proxy_discrimination(price, rows.select("mu0", "mu1").to_numpy().astype(float), weight)[0]
-    return proxy, demographic_unfairness(price, rows["d"].to_numpy(), weight)
+    return proxy, demographic_unfairness(price, lambda values: np.bincount(rows["d"].to_numpy(), values), weight)
 
 
 SMOKERS = cells([(4 / 24, 32 / 133), (48 / 301, 28 / 131)], [(24, 133), (301, 131)])

@@ -13,6 +13,7 @@ from evenhand.book.attributes import Attribute
 from evenhand.book.portfolio import Portfolio
 from evenhand.book.sample import Sample
 from evenhand.engine.totals import Dimension
+from evenhand.models.members import Members
 from evenhand.results.findings import Clause, Finding, Level, Segment
 from evenhand.stats.disclosure import Atoms, publishable
 from evenhand.stats.estimates import Floats
@@ -23,11 +24,10 @@ def by_division(
 ) -> Iterator[tuple[Finding, list[float]]]:
     """For each group or level: a blank finding about it, and its total of each of the values."""
     for division in divisions(sample.book) if factors else sample.book.attributes:
-        codes, size = sample.groups(division), len(division.labels)
-        totals = [np.bincount(codes, each, size) for each in values]
+        totals = [_totals(sample, division, each) for each in values]
         exposure, people = sample.remember(("sizes", division), partial(_sizes, sample, division))
         for at in np.flatnonzero(people).tolist():
-            blank = replace(about_level(check, division, at), exposure=exposure[at], people=int(people[at]))
+            blank = replace(about_level(check, division, at), exposure=exposure[at], people=max(int(people[at]), 1))
             yield blank, [float(total[at]) for total in totals]
 
 
@@ -52,8 +52,7 @@ def unsafe_groups(sample: Sample, chosen: NDArray[np.bool_]) -> set[tuple[str | 
     """
     attributes = sample.book.attributes or [EVERYONE]
     finest, heads = attributes[-1], sample.person_shares * chosen
-    codes = sample.groups(finest)
-    people = np.bincount(codes, heads, len(finest.labels)).astype(np.float64)
+    people = heads @ sample.shares(finest) if finest.inferred else _totals(sample, finest, heads)
     cells: dict[tuple[str | None, str | None], Atoms] = {(None, None): np.arange(len(people))}
     cells.update(groups_as_cells(attributes, people).items())
     return {name for name, is_safe in zip(cells, publishable(people, [*cells.values()]), strict=True) if not is_safe}
@@ -61,8 +60,13 @@ def unsafe_groups(sample: Sample, chosen: NDArray[np.bool_]) -> set[tuple[str | 
 
 def _sizes(sample: Sample, division: Dimension) -> tuple[Floats, Floats]:
     """The exposure and the people in each level, which are the same at any prices."""
-    codes, size = sample.groups(division), len(division.labels)
-    return np.bincount(codes, sample["exposure"], size).astype(np.float64), sample.people(codes, size)
+    return _totals(sample, division, sample["exposure"]), sample.members(division)
+
+
+def _totals(sample: Sample, division: Dimension, values: Floats) -> Floats:
+    if isinstance(division, Attribute):
+        return Members.of(sample, division).totals(values)
+    return np.bincount(sample.groups(division), values, len(division.labels)).astype(np.float64)
 
 
 def _coarse(book: Portfolio, name: str) -> Dimension:

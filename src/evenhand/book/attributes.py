@@ -100,6 +100,10 @@ class Attribute(Dimension):
         """Its groups as far as the book holds them."""
         return Dimension(self.name, self.code, ("",) * self.coded) if self.inferred else self
 
+    @property
+    def held_columns(self) -> tuple[str, ...]:
+        return self.columns[:-1] if self.inferred else self.columns
+
     def _weighted(self, weights: tuple[nw.Expr, ...]) -> Dimension:
         return Dimension(self.name, self.code, self.labels, weights=weights)
 

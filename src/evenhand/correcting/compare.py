@@ -17,7 +17,7 @@ from evenhand.correcting.differences import LiftCharts, Measurement, gap_changes
 from evenhand.correcting.dislocation import Offer, dislocation
 from evenhand.correcting.methods.catalogue import every_correction
 from evenhand.correcting.methods.prices import PriceCorrection, require_corrections
-from evenhand.correcting.premiums import PREMIUMS, READS_PROTECTED, Benchmarks
+from evenhand.correcting.premiums import PREMIUMS, READS_PROTECTED, Benchmarks, premiums_of
 from evenhand.correcting.renewals import ROUNDING
 from evenhand.correcting.revision import RevisedTable
 from evenhand.correcting.scenarios import (
@@ -53,6 +53,7 @@ _FLATTERY = (
     "claims. The same holds for today's price."
 )
 _BENCHMARKS = {name: f"{name.replace('_', ' ')} premium" for name in PREMIUMS}
+_READS_GROUP = "It reads each person's group, which is only inferred."
 _Candidate = tuple[Scenario, Offer]
 
 
@@ -131,6 +132,9 @@ class _Job:
         jobs = {name: partial(_tried, name, each, sample, today) for name, each in self.corrections.items()}
         if not self.is_shortlist:
             jobs = {"benchmark premiums": partial(_benchmarks, sample, today, self.model)} | jobs
+            not_run |= {
+                title: _READS_GROUP for name, title in _BENCHMARKS.items() if name not in premiums_of(sample.book)
+            }
         fitted = results([partial(_or_error, job) for job in jobs.values()], self._rows_to_share(sample))
         for name, found in zip(announced(jobs, "Fitting {}", self.progress), fitted, strict=True):
             if isinstance(found, str):
@@ -213,6 +217,6 @@ def _benchmarks(sample: Sample, today: Scenario, model: Any) -> Iterator[_Candid
         return scale * rows.remember("benchmarks", lambda: whole.premiums(rows.rows))[name]
 
     held, whole = cross_fitted(sample, fit), Benchmarks(sample, model)
-    for (name, title), price in zip(_BENCHMARKS.items(), held, strict=True):
+    for name, price in zip(whole.names, held, strict=True):
         offer = Offer(partial(deployed, name, level(deployed(name, 1.0, sample))))
-        yield Scenario(title, price * level(price), name in READS_PROTECTED), offer
+        yield Scenario(_BENCHMARKS[name], price * level(price), name in READS_PROTECTED), offer

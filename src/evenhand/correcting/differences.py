@@ -86,8 +86,12 @@ def _shift(stance: str, new: Measurement, old: Measurement, attribute: Attribute
     is_proxy = stance == "discrimination-free"
 
     def influence(rows: Sample) -> tuple[float, Floats]:
-        codes, price = sample.groups(attribute), net_price(rows, attribute) if is_proxy else rows.rows.present
-        sides = codes == group, codes != group if attribute.reference is None else codes == attribute.reference
+        weights, price = (
+            sample.shares(attribute.unblurred),
+            net_price(rows, attribute) if is_proxy else rows.rows.present,
+        )
+        own, reference = weights[:, group], attribute.reference
+        sides = own, 1 - own if reference is None else weights[:, reference]
         return log_ratio_influence(price, sample["exposure"], sides, _strata(sample, factors))
 
     key = "influence", attribute, group, is_proxy, tuple(factor.identity for factor in factors)

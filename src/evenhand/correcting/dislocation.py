@@ -23,6 +23,7 @@ from evenhand.engine.backends import batches, is_distributed
 from evenhand.engine.totals import Dimension
 from evenhand.models import fitting
 from evenhand.models.joints import Joint
+from evenhand.models.members import Members
 from evenhand.models.parallel import results
 from evenhand.models.remarks import NeverSeen
 from evenhand.results.findings import Clause, Finding, Segment
@@ -160,7 +161,10 @@ class _Exhibit:
         tables: Tables = {"bands": by(bands, change_bands.BANDS)}
         way = _STAYS + (price > present * (1 + ROUNDING)) - (price < present * (1 - ROUNDING)).astype(np.intp)
         for dimension in _finest(rows):
-            tables[dimension] = by(rows.groups(dimension) * len(_WAYS) + way, len(dimension.labels) * len(_WAYS))
+            if isinstance(dimension, Attribute) and dimension.inferred:
+                tables[dimension] = _by_inferred(Members.of(rows, dimension), values, way)
+            else:
+                tables[dimension] = by(rows.groups(dimension) * len(_WAYS) + way, len(dimension.labels) * len(_WAYS))
         for hit in self.hits:
             inside = hit.holds(rows)
             tables[hit] = np.hstack([among(inside), among(inside & (way != _STAYS))])
@@ -186,6 +190,15 @@ class _Exhibit:
         if self.offer.path:
             yield from _renewals([sums["held"].over([at]) for at in range(MOST_RENEWALS)], share)
             yield from self.offer.path.gaps(sample, model)
+
+
+def _by_inferred(members: Members, values: Sums, way: NDArray[np.intp]) -> Floats:
+    """A table by group and way. Heads are counted by their chances, and money is that of the true members."""
+    ways, chances = [way == each for each in _WAYS], members.sample.shares(members.attribute)
+    heads = [[(each * rows) @ chances for rows in ways] for each in (values.policies, values.people)]
+    sizes = [[members.sums(each * rows) for rows in ways] for each in (values.exposure, values.premium)]
+    changes = [members.totals(values.change * rows) for rows in ways]
+    return np.array([*heads, *sizes, changes]).swapaxes(1, 2).reshape(len(values), -1)
 
 
 def _rows_stood_for(rows: Sample) -> Floats:

@@ -27,18 +27,27 @@ class Benchmarks:
         attribute = fitting.joint_attribute(sample.book)
         self.costs, self.chances = best_estimate(sample, model), fitting.propensity(sample, attribute, propensity)
         self.shares = fitting.group_shares(sample, attribute)
-        self.transport = transport(sample, self.costs, None)
+        self.transport, self.names = transport(sample, self.costs, None), premiums_of(sample.book)
 
     def premiums(self, rows: Rows) -> dict[str, Floats]:
         costs, chances = self.costs.predict(rows), fitting.chances_of(self.chances, rows)
-        groups = self.transport.groups.encode(rows)
-        return {
-            "best_estimate": fitting.own(costs, groups),
+        found = {
             "unaware": fitting.mixed(costs, chances),
             "aware": fitting.mixed(costs, self.shares),
-            "corrective": self.transport.own(costs, groups),
             "hyperaware": self.transport.averaged(costs, chances),
         }
+        if "best_estimate" in self.names:
+            groups = self.transport.groups.encode(rows)
+            found |= {
+                "best_estimate": costs[np.arange(rows.size), groups],
+                "corrective": self.transport.own(costs, groups),
+            }
+        return {name: found[name] for name in self.names}
+
+
+def premiums_of(book: Portfolio) -> list[str]:
+    """Those that read a person's group cannot be had where it is inferred."""
+    return [name for name in PREMIUMS if not (name in READS_PROTECTED and fitting.joint_attribute(book).inferred)]
 
 
 @one_thread()
@@ -57,6 +66,8 @@ def benchmark_premiums(book: Portfolio, *, model: Any = None, propensity: Any = 
     | `parity_cost` | The corrective premium less μ |
     | `fairness_range` | The range of the five |
     | `commercial_loading`, `commercial_burden` | The book's price less h, and that over h |
+
+    Where the groups are inferred, `best_estimate`, `corrective` and `parity_cost` are left out.
     """
     book = start_run(book)
     benchmarks = Benchmarks(Sample.of(book), model, propensity)
@@ -67,9 +78,10 @@ def benchmark_premiums(book: Portfolio, *, model: Any = None, propensity: Any = 
         gaps = {
             "proxy_vulnerability": five["unaware"] - five["aware"],
             "risk_spread": np.ptp(benchmarks.costs.predict(rows), axis=1),
-            "parity_cost": five["corrective"] - five["best_estimate"],
-            "fairness_range": np.ptp(list(five.values()), axis=0),
         }
+        if "corrective" in five:
+            gaps["parity_cost"] = five["corrective"] - five["best_estimate"]
+        gaps["fairness_range"] = np.ptp(list(five.values()), axis=0)
         if rows.price is not None:
             loading = rows.price - five["aware"]
             gaps |= {"commercial_loading": loading, "commercial_burden": divide(loading, five["aware"])}

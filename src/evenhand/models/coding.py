@@ -14,7 +14,7 @@ from evenhand.book.attributes import Attribute
 from evenhand.book.columns import OTHER, Column, Labels, code_identity, label_finder
 from evenhand.book.portfolio import Portfolio
 from evenhand.book.rows import Rows, numbered
-from evenhand.errors import RowsError
+from evenhand.errors import InputError, RowsError
 from evenhand.io.text import MISSING
 from evenhand.models.remarks import NeverSeen
 from evenhand.models.stored import Stored, expect
@@ -248,7 +248,10 @@ def inputs_of(terms: Sequence[Term]) -> dict[str, bool]:
 
 
 class Groups(Stored, tag="groups"):
-    """The groups of a protected attribute. `cells` are the combinations of its columns' levels that occur."""
+    """The groups of a protected attribute. `cells` are the combinations of its columns' levels that occur.
+
+    Inferred groups have no `term`, since no column tells them.
+    """
 
     term: Term
     cells: tuple[int, ...]
@@ -257,6 +260,8 @@ class Groups(Stored, tag="groups"):
     @classmethod
     def of(cls, book: Portfolio, attribute: Attribute) -> "Groups":
         def find() -> Groups:
+            if attribute.inferred:
+                return cls((), tuple(range(len(attribute.labels))), attribute.labels)
             term = tuple(coding_of(book.column(name), bands=5) for name in attribute.columns)
             shape = [len(coding.levels) for coding in term]
             cells = tuple(int(np.ravel_multi_index(cell, shape)) for cell in attribute.cells)
@@ -266,6 +271,8 @@ class Groups(Stored, tag="groups"):
 
     def encode(self, rows: Rows, *, strict: bool = True) -> Codes:
         """Each row's group. Unless it is `strict`, rows that accept it get `UNSEEN` for one that the fit never saw."""
+        if not self.term:
+            raise InputError("This needs each person's group, and cannot work from an inferred one.")
         cells = term_codes(self.term, rows, strict=strict)
         unseen = ~np.isin(cells, self.cells)
         if unseen.any() and (strict or not rows.accept_unseen):

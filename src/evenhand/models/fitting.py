@@ -12,10 +12,12 @@ from evenhand.book.rows import Rows
 from evenhand.book.sample import Sample
 from evenhand.errors import InputError, require
 from evenhand.models.boosting import Trees, fit_trees
-from evenhand.models.coding import Codes, NumberCoding, Term, size
+from evenhand.models.coding import NumberCoding, Term, size, term_codes
 from evenhand.models.design import Design
 from evenhand.models.fitted import BestEstimate, GroupModel, LossModel, Propensity
 from evenhand.models.glm import Fit, fit_glm
+from evenhand.models.inferred_effects import InferredEffects
+from evenhand.models.members import Members
 from evenhand.models.rating_table import RatingTable
 from evenhand.models.supplied import Columns, for_groups, for_losses
 from evenhand.models.terms import has_many_labels, main_terms, revealing_codes, revealing_pairs
@@ -24,6 +26,7 @@ from evenhand.wording import count, quoted
 
 MOST_GROUPS = 50
 _OWN = ("glm", "boosting")
+NEEDS_HELD = "A model of your own cannot be asked about an inferred group. Give none, or a column for each group."
 
 
 def joint_attribute(book: Portfolio) -> Attribute:
@@ -49,7 +52,7 @@ def best_estimate(sample: Sample, attribute: Attribute, model: Any = None) -> Be
     if model is None and roles.best_estimate and attribute is sample.book.attributes[-1]:
         return Columns.of("best_estimate", roles.best_estimate, attribute)
     if not isinstance(model, str | None):
-        return for_losses(model, sample.book, attribute)
+        return for_losses(model, sample.book, _held(attribute))
     require(model in (None, *_OWN), "model", '"glm", "boosting" or a fitted model', model)
     if model == "boosting":
         return sample.remember(("boosted loss", attribute), lambda: _boosted_loss(sample, attribute))
@@ -62,11 +65,17 @@ def propensity(sample: Sample, attribute: Attribute, model: Any = None) -> Prope
     if model is None and roles.propensity and attribute is sample.book.attributes[-1]:
         return Columns.of("propensity", roles.propensity, attribute)
     if not isinstance(model, str | None):
-        return for_groups(model, sample.book, attribute)
+        return for_groups(model, sample.book, _held(attribute))
     require(model in (None, *_OWN), "propensity", '"glm", "boosting" or a fitted model', model)
     if model == "boosting":
         return sample.remember(("boosted groups", attribute), lambda: _boosted_groups(sample, attribute))
     return group_glm(sample, attribute)
+
+
+def _held(attribute: Attribute) -> Attribute:
+    if attribute.inferred:
+        raise InputError(NEEDS_HELD)
+    return attribute
 
 
 def chances_of(model: Propensity, rows: Rows) -> Floats:
@@ -79,7 +88,7 @@ def chances_of(model: Propensity, rows: Rows) -> Floats:
 
 def group_shares(sample: Sample, attribute: Attribute) -> Floats:
     """Each group's share of the exposure."""
-    exposure = np.bincount(sample.groups(attribute), sample["exposure"], len(attribute.labels))
+    exposure = Members.of(sample, attribute).sums(sample["exposure"])
     return np.asarray(exposure / exposure.sum())
 
 
@@ -97,11 +106,11 @@ def group_glm(sample: Sample, attribute: Attribute) -> GroupModel:
             raise InputError(
                 f"{attribute.name} has {len(attribute.labels)} groups, and models take up to {MOST_GROUPS}."
             )
-        terms = main_terms(sample, names)
+        terms, members = main_terms(sample, names), Members.of(sample, attribute)
         model = logistic(sample, attribute, terms)
-        if (coded := revealing_codes(sample, attribute, terms, model.predict(sample.rows))) != terms:
+        if (coded := revealing_codes(sample, terms, members.matrix, model.predict(sample.rows))) != terms:
             terms, model = coded, logistic(sample, attribute, coded)
-        pairs = revealing_pairs(sample, attribute, model.predict(sample.rows))
+        pairs = revealing_pairs(sample, names, members.matrix, model.predict(sample.rows))
         return logistic(sample, attribute, [*terms, *pairs]) if pairs else model
 
     return sample.remember(("groups", attribute), fit)
@@ -109,27 +118,35 @@ def group_glm(sample: Sample, attribute: Attribute) -> GroupModel:
 
 def logistic(sample: Sample, attribute: Attribute, terms: Sequence[Term]) -> GroupModel:
     """Each group against the rest, on given terms."""
-    design, groups, weight = Design.of(terms, sample.rows), sample.groups(attribute), sample["exposure"]
+    design, members, weight = Design.of(terms, sample.rows), Members.of(sample, attribute), sample["exposure"]
     fits: list[Fit] = []
     for group, share in enumerate(group_shares(sample, attribute)):
         if len(attribute.labels) == 2 and fits:
             fits.append(Fit(-fits[0].intercept, [-effect for effect in fits[0].effects]))
         elif 0 < share < 1:
-            fits.append(fit_glm(design, terms, "binomial", weight * (groups == group), weight, sample.units))
+            fits.append(fit_glm(design, terms, "binomial", weight * members.column(group), weight, sample.units))
         else:
             fits.append(Fit(30.0 if share else -30.0, [np.zeros(levels) for levels in design.sizes]))
     return GroupModel(tuple(RatingTable.from_logs(f.intercept, terms, f.effects, sample.rows, weight) for f in fits))
 
 
 def loss_fits(
-    sample: Sample, design: Design, terms: Sequence[Term], weight: Floats | float = 1.0, spared: Floats | None = None
+    sample: Sample,
+    design: Design,
+    terms: Sequence[Term],
+    weight: Floats | float = 1.0,
+    spared: Floats | None = None,
+    offset: Floats | float = 1.0,
 ) -> list[Fit]:
-    """Frequency and severity where there is a claim count, and otherwise one model. Their logs add up."""
+    """Frequency and severity where there is a claim count, and otherwise one model. Their logs add up.
+
+    Each row's expected claims are multiplied by its `offset`.
+    """
     book = sample.book
     if not book.has("outcome"):
         raise InputError("A model of the losses needs --outcome, or give a model or --best-estimate columns.")
     # A log link cannot take recoveries. They count as no claim here, and the level is restored afterwards.
-    exposure, amount = weight * sample["exposure"], weight * np.maximum(sample["outcome"], 0)
+    exposure, amount = weight * offset * sample["exposure"], weight * np.maximum(sample["outcome"], 0)
     if sample["outcome"].sum() <= 0 or not amount[exposure > 0].any():
         if Sample.of(book)["outcome"].sum() > 0:
             raise InputError(
@@ -150,20 +167,22 @@ def paid_claims(sample: Sample) -> Floats:
     return np.where(sample["outcome"] > 0, np.maximum(sample["claim_count"], 1 / sample.rates[0]), 0.0)
 
 
-def loss_table(sample: Sample, terms: Sequence[Term], weight: Floats | float = 1.0) -> RatingTable:
+def loss_table(
+    sample: Sample, terms: Sequence[Term], weight: Floats | float = 1.0, offset: Floats | float = 1.0
+) -> RatingTable:
     """The expected loss given some terms, without any attribute."""
-    fits = loss_fits(sample, Design.of(terms, sample.rows), terms, weight)
+    fits = loss_fits(sample, Design.of(terms, sample.rows), terms, weight, offset=offset)
     return combined(sample, terms, fits, None, sample["outcome"].sum()).table
 
 
 def combined(
-    sample: Sample, terms: Sequence[Term], fits: Sequence[Fit], groups: Codes | None, total: float
+    sample: Sample, terms: Sequence[Term], fits: Sequence[Fit], members: Members | None, total: float
 ) -> LossModel:
     """The product of some fits, brought to a `total`. A last block beyond `terms` is the groups'."""
     effects = [np.sum(blocks, axis=0) for blocks in zip(*(fit.effects for fit in fits), strict=True)]
     table = RatingTable.from_logs(0.0, terms, effects[: len(terms)], sample.rows, sample["exposure"])
-    by_group = np.ones(1) if groups is None else np.exp(effects[-1])
-    expected = sample["exposure"] @ (table.price(sample.rows) * (1.0 if groups is None else by_group[groups]))
+    by_group = np.ones(1) if members is None else np.exp(effects[-1])
+    expected = sample["exposure"] @ (table.price(sample.rows) * (1.0 if members is None else members.own(by_group)))
     return LossModel(table.scaled(float(total / expected)), tuple(by_group.tolist()))
 
 
@@ -175,11 +194,38 @@ def group_loss_fits(sample: Sample, attribute: Attribute) -> list[Fit]:
     """
 
     def fit() -> list[Fit]:
-        revealing = group_glm(sample, attribute)
-        design = Design.of(revealing.terms, sample.rows).plus(sample.groups(attribute), len(attribute.labels))
-        return loss_fits(sample, design, revealing.terms, spared=_revealing_patterns(sample, revealing, design))
+        revealing, members = group_glm(sample, attribute), Members.of(sample, attribute)
+        design = Design.of(revealing.terms, sample.rows)
+        if members.codes is not None:
+            design = design.plus(members.codes, members.size)
+        spared = _revealing_patterns(sample, revealing, design)
+        if members.codes is not None:
+            return loss_fits(sample, design, revealing.terms, spared=spared)
+        logs = inferred_effects(sample, attribute).logs
+        fits = loss_fits(sample, design, revealing.terms, spared=spared, offset=members.own(np.exp(logs)))
+        return [Fit(each.intercept, [*each.effects, logs * (at == 0)]) for at, each in enumerate(fits)]
 
     return sample.remember(("loss fits", attribute), fit)
+
+
+def inferred_effects(sample: Sample, attribute: Attribute) -> InferredEffects:
+    """People are compared within the labels of the factor that reveals most, of those that have many."""
+
+    def fit() -> InferredEffects:
+        revealing = group_glm(sample, attribute)
+        terms, design = revealing.terms, Design.of(revealing.terms, sample.rows)
+        fits = loss_fits(sample, design, terms, spared=_revealing_patterns(sample, revealing, design))
+        table = combined(sample, terms, fits, None, np.maximum(sample["outcome"], 0).sum()).table
+        spreads = {
+            term: sum(np.log(odds.relativities[at])[design.codes[at]].var() for odds in revealing.odds)
+            for at, term in enumerate(terms)
+            if has_many_labels(term)
+        }
+        labels = term_codes(max(spreads, key=spreads.__getitem__), sample.rows) if spreads else None
+        blind = sample["exposure"] * table.price(sample.rows)
+        return InferredEffects(Members.of(sample, attribute), blind, revealing.predict(sample.rows).T, labels)
+
+    return sample.remember(("inferred effects", attribute), fit)
 
 
 def _revealing_patterns(sample: Sample, revealing: GroupModel, design: Design) -> Floats:
@@ -205,25 +251,29 @@ def _revealing_patterns(sample: Sample, revealing: GroupModel, design: Design) -
 def _loss_glm(sample: Sample, attribute: Attribute) -> LossModel:
     terms = group_glm(sample, attribute).terms
     return combined(
-        sample, terms, group_loss_fits(sample, attribute), sample.groups(attribute), sample["outcome"].sum()
+        sample, terms, group_loss_fits(sample, attribute), Members.of(sample, attribute), sample["outcome"].sum()
     )
 
 
 def _boosted_loss(sample: Sample, attribute: Attribute) -> LossModel:
     glm = sample.remember(("loss", attribute), lambda: _loss_glm(sample, attribute))
-    groups = sample.groups(attribute)
-    design = Design.of(glm.table.terms, sample.rows).plus(groups, len(attribute.labels))
-    expected = sample["exposure"] * own(glm.predict(sample.rows), groups)
+    members = Members.of(sample, attribute)
+    # Trees cannot split on an inferred group, which so keeps its effect from the GLM.
+    groups = np.zeros(len(sample), np.intp) if members.codes is None else members.codes
+    design = Design.of(glm.table.terms, sample.rows).plus(groups, members.size)
+    expected = sample["exposure"] * members.own(glm.predict(sample.rows))
     return LossModel(
         glm.table, glm.effects, _trees(sample, design, glm.table.terms, np.maximum(sample["outcome"], 0), expected)
     )
 
 
 def _boosted_groups(sample: Sample, attribute: Attribute) -> GroupModel:
-    glm, groups, weight = group_glm(sample, attribute), sample.groups(attribute), sample["exposure"]
+    glm, members, weight = group_glm(sample, attribute), Members.of(sample, attribute), sample["exposure"]
     design = Design.of(glm.terms, sample.rows)
     pairs = enumerate(glm.predict(sample.rows).T)
-    trees = (_trees(sample, design, glm.terms, weight * (groups == group), weight * chance) for group, chance in pairs)
+    trees = (
+        _trees(sample, design, glm.terms, weight * members.column(group), weight * chance) for group, chance in pairs
+    )
     return GroupModel(glm.odds, tuple(trees))
 
 
@@ -231,11 +281,6 @@ def _trees(sample: Sample, design: Design, terms: Sequence[Term], actual: Floats
     ordered = [len(term) == 1 and isinstance(term[0], NumberCoding) and not has_many_labels(term) for term in terms]
     ordered += [False] * (len(design.sizes) - len(terms))
     return fit_trees(design.codes, design.sizes, ordered, actual, expected, sample["draw"])
-
-
-def own(by_group: Floats, groups: Codes) -> Floats:
-    """Each row's value for its own group."""
-    return by_group[np.arange(len(groups)), groups]
 
 
 def mixed(by_group: Floats, weights: ArrayLike) -> Floats:
@@ -252,9 +297,21 @@ def risk_table(sample: Sample) -> RatingTable:
     names = list(dict.fromkeys([*roles.factors, *roles.protected]))
     if not names:
         raise InputError("A model of the risk needs a --factor. Or give each policy's risk as --expected-loss.")
-    return sample.remember("risk", lambda: loss_table(sample, main_terms(sample, names)))
+    return sample.remember("risk", lambda: loss_table(sample, main_terms(sample, names), offset=_inferred_risk(sample)))
+
+
+def _inferred_risk(sample: Sample) -> Floats:
+    """The multiple of each row's risk for its inferred group, which no table can hold. It averages 1."""
+    attribute = next((each for each in sample.book.attributes if each.inferred), None)
+    if attribute is None or not sample.book.roles.factors:
+        return np.ones(len(sample))
+    own = Members.of(sample, attribute).own(np.exp(inferred_effects(sample, attribute).logs))
+    return np.asarray(own / np.average(own, weights=sample["exposure"]))
 
 
 def risk(sample: Sample) -> Floats:
     """Each row's expected loss per unit of exposure: the book's own column, or else `risk_table`."""
-    return sample["expected_loss"] if sample.book.has("expected_loss") else risk_table(sample).price(sample.rows)
+    if sample.book.has("expected_loss"):
+        return sample["expected_loss"]
+    rated, own = risk_table(sample).price(sample.rows), _inferred_risk(sample)
+    return np.asarray(rated * own * ((sample["exposure"] @ rated) / (sample["exposure"] @ (rated * own))))

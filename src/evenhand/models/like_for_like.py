@@ -4,20 +4,22 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import special
 
 from evenhand.book.attributes import Attribute
 from evenhand.book.memory import Memory, cached_property
 from evenhand.book.portfolio import Portfolio
 from evenhand.book.rows import Rows
 from evenhand.book.sample import Sample
-from evenhand.models.coding import Codes, Term, encode
+from evenhand.models.coding import Term, encode
 from evenhand.models.design import Design
+from evenhand.models.gap import LEAST_TESTED, MOST_LEVERAGE, Gap
+from evenhand.models.inferred_gaps import InferredGaps
 from evenhand.models.least_squares import LeastSquares
+from evenhand.models.members import Members
 from evenhand.models.parallel import Jobs, ahead
 from evenhand.models.rating_table import RatingTable
 from evenhand.models.recovered_table import floored_table
@@ -25,59 +27,16 @@ from evenhand.models.recovery import recover, unseen_error
 from evenhand.models.segment_search import Segment, worst_segment
 from evenhand.models.terms import fine_terms
 from evenhand.models.todays_tariff import given_tariff
-from evenhand.stats.estimates import CRITICAL_Z, Estimates, Floats, divide
+from evenhand.stats.estimates import Floats, divide
 from evenhand.stats.influence import by_unit
-from evenhand.stats.multiplicity import FAMILY_ERROR
 
 DETERMINED = 0.99
 """The share of the variance of log price that the factors and the attribute must explain, to give the price."""
-VISIBLE = 0.005
-"""A smaller gap may be no more than rounding."""
 LEAST_PEOPLE = 20
-_MARGIN = 2.0
-"""An unnamed factor held by 85% of one side and 15% of the other fakes a gap of twice the deviation it leaves."""
-_LEAST_TESTED = 5
 _PRIOR_PEOPLE = 20
 """A few people may be alike by chance, so their deviation is drawn to everyone's as if by this many more."""
 _HUGE = 10_000_000
 """Beside the passes over so many rows a second thread saves little time, and it adds 100 MB to the peak."""
-
-
-class Gap(NamedTuple):
-    """In log price, with its standard error, and the deviation of what the factors leave unexplained."""
-
-    estimate: float
-    error: float
-    deviation: float
-
-    @property
-    def ratio(self) -> Estimates:
-        """The p-value is for a gap no larger than an unnamed factor could fake. It is NaN if this one is not."""
-        excess = abs(self.estimate) - _MARGIN * self.deviation
-        p_value = 2 * special.ndtr(-excess / self.error) if excess > 0 else np.nan
-        estimate, low, high = np.exp(self.estimate + CRITICAL_Z * self.error * np.array([[0], [-1], [1]]))
-        return Estimates(estimate, low, high, np.array([p_value]))
-
-    @property
-    def is_real(self) -> bool:
-        """Whether it is beyond both noise and rounding, whatever its cause."""
-        return abs(self.estimate) > max(VISIBLE, 3 * self.error)
-
-    @property
-    def is_direct(self) -> bool:
-        """Whether it is clearly beyond what any plausible factor that is not named could fake."""
-        return self.is_real and bool(self.ratio.p_value[0] < FAMILY_ERROR)
-
-    def differs_from(self, other: "Gap") -> bool:
-        return abs(self.estimate - other.estimate) > max(VISIBLE, 3 * self.error)
-
-    @property
-    def unnamed_factor(self) -> tuple[float, float]:
-        """The least telling yes/no factor that would fake it: the share of the dearer side that holds it, with as
-        large a share of the other side not holding it; and the ratio by which it moves the price.
-        """
-        size = np.hypot(self.estimate, 2 * self.deviation)
-        return float(1 + divide(abs(self.estimate), size, 0.0)) / 2, float(np.exp(size))
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,7 +83,7 @@ class LikeForLike:
     def by_table(cls, sample: Sample, attribute: Attribute, table: RatingTable) -> "LikeForLike":
         """What is explained is each price over the table's average for that row as each group."""
         price, modelled = sample["price"], table.price(sample.rows)
-        shares = np.bincount(sample.groups(attribute), sample["exposure"], len(attribute.labels))
+        shares = Members.of(sample, attribute).sums(sample["exposure"])
         blind = np.exp(np.log(as_each_group(table, sample, attribute)) @ shares / shares.sum())
         fee = table.addend if 0 < table.addend < min(price.min(), blind.min()) else 0.0
         missed = float(np.average(np.log(price / modelled) ** 2, weights=sample["exposure"]))
@@ -132,8 +91,15 @@ class LikeForLike:
         return cls(sample, attribute, held, np.log((price - fee) / (blind - fee)), fee, missed)
 
     @cached_property
-    def groups(self) -> Codes:
-        return self.sample.groups(self.attribute)
+    def members(self) -> Members:
+        return Members.of(self.sample, self.attribute)
+
+    @cached_property
+    def inferred(self) -> InferredGaps | None:
+        """What inferred groups add to the model, in which they have no columns."""
+        if self.attribute.inferred is None or np.isinf(self._held_error):
+            return None
+        return InferredGaps(self.members, self._squares, self._residuals, self._overfit)
 
     @cached_property
     def explained(self) -> float:
@@ -172,27 +138,36 @@ class LikeForLike:
 
     @cached_property
     def error(self) -> float:
+        return self.inferred.error if self.inferred else self._held_error
+
+    @cached_property
+    def _held_error(self) -> float:
         return unseen_error(self.sample, self._squares, self._residuals)
 
     @cached_property
     def part(self) -> Floats:
-        """What the attribute adds to each row's log price. It averages zero."""
-        own = self._coefficients[1] * self._is_own
-        logs = self._squares.design.predict(own)
+        """What the attribute adds to each row's log price, as far as it is held. It averages zero."""
+        _, effects = self._squares.fit(self.logs - self.inferred.part) if self.inferred else self._coefficients
+        logs = self._squares.design.predict(effects * self._is_own)
         return np.asarray(-np.log1p(self._rated * np.expm1(self._squares.weight @ logs - logs)))
 
     @cached_property
     def loadings(self) -> Floats:
         """The multiple of the price that each group pays on average. All 1 unless every gap can be measured."""
-        size, weight = len(self.attribute.labels), self._squares.weight
-        share, total = (np.bincount(self.groups, each, size) for each in (weight, weight * self.part))
+        share, total = (self.members.sums(self._squares.weight * each) for each in (1.0, self.part))
+        if self.inferred:
+            return np.exp(divide(total, share, 0.0) + self.inferred.credible)
         is_measured = all(self.gap(group) for group in self.attribute.compared if share[group])
         return np.exp(divide(total, share, 0.0) * is_measured)
 
-    def sides(self, group: int) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
-        """The rows of a group, and those that it is compared with."""
-        reference = self.attribute.reference
-        return self.groups == group, self.groups != group if reference is None else self.groups == reference
+    def marks(self, group: int) -> NDArray[np.bool_]:
+        """A row that marks a group, and one that marks those it is compared with."""
+        groups, reference = np.arange(self.members.size), self.attribute.reference
+        return np.array([groups == group, groups != group if reference is None else groups == reference])
+
+    def _sides(self, group: int) -> list[Any]:
+        """How far each row is on each of those sides."""
+        return [self.members.own(marked) for marked in self.marks(group)]
 
     def gap(self, group: int) -> Gap | None:
         """Across the book. None if a side has no rows, or if the factors all but determine the group."""
@@ -206,22 +181,25 @@ class LikeForLike:
         return self._known(("worst", group), lambda: self._worst(group) if self.gap(group) else None)
 
     def _gap(self, group: int) -> Gap | None:
-        weight, sides = self._squares.weight, self.sides(group)
+        weight, sides = self._squares.weight, self._sides(group)
         shares = np.array([weight @ side for side in sides])
         if not shares.all() or np.isinf(self.error):
             return None
         contrast = weight * (sides[0] / shares[0] - sides[1] / shares[1])
         leverage = self._squares.leverage(self._squares.design.sums(contrast) * self._is_own)
-        # Against the variance that the gap would have if the factors said nothing of the group.
-        if leverage > 100 * (1 / shares).sum():
+        if leverage > MOST_LEVERAGE * (1 / shares).sum():
             return None
         error = np.sqrt(self.error * self._unit_weight * leverage) + 1e-9
-        return Gap(
-            round(float(contrast @ self.part), 9), float(error), self._deviation(sides, self._residuals, self.error)
-        )
+        estimate = float(contrast @ self.part)
+        if self.inferred is None:
+            return Gap(round(estimate, 9), float(error), self._deviation(sides, self._residuals, self.error))
+        own = self.inferred.gap(self.marks(group).astype(np.float64))
+        return own and Gap(round(estimate + own.estimate, 9), float(np.hypot(error, own.error)), own.deviation)
 
     def _worst(self, group: int) -> tuple[Segment, Gap] | None:
-        sides = self.sides(group)
+        if self.inferred and (whole := self.gap(group)):
+            return self.inferred.worst(self.marks(group).astype(np.float64), whole, self._searched)
+        sides = self._sides(group)
         found, logs = self._sought(sides, self._residuals + self._by_side(self.part, sides))
         # The other factors took up some of a real gap, which blurred its edges. Without that they are sharp.
         return (self._sought(sides, logs)[0] or found) if found and found[1].is_real else found
@@ -229,13 +207,12 @@ class LikeForLike:
     def _sought(self, sides: Sequence[NDArray[np.bool_]], logs: Floats) -> tuple[tuple[Segment, Gap] | None, Floats]:
         """The worst segment in some `logs`, and those that are left once it has a gap of its own."""
         sample, weight, searched = self.sample, self._squares.weight, self.sample.second_draw < 0.5
-        terms = fine_terms(sample, list(dict.fromkeys(coding.name for term in self.held for coding in term)))
         halves = [weight * side * searched for side in sides]
-        segment = worst_segment(terms, sample.rows, logs, halves, noise=self.error * self._unit_weight)
+        segment = worst_segment(self._searched, sample.rows, logs, halves, noise=self.error * self._unit_weight)
         if segment is None:
             return None, logs
         tested = [side & segment.rows & ~searched for side in sides]
-        if min(sample.person_shares @ side for side in tested) < _LEAST_TESTED - 1e-9:
+        if min(sample.person_shares @ side for side in tested) < LEAST_TESTED - 1e-9:
             return None, logs
         residuals, logs = self._refitted(segment.rows, sides)
         own, theirs = (np.average(logs, weights=weight * side) for side in tested)
@@ -243,6 +220,10 @@ class LikeForLike:
         spread = sum((by_unit(sample.units, weight * side) ** 2).sum() / (weight @ side) ** 2 for side in tested)
         gap = Gap(round(float(own - theirs), 9), float(deviation * np.sqrt(spread)) + 1e-9, deviation)
         return (segment, gap), logs
+
+    @property
+    def _searched(self) -> list[Term]:
+        return fine_terms(self.sample, list(dict.fromkeys(coding.name for term in self.held for coding in term)))
 
     def _refitted(self, inside: NDArray[np.bool_], sides: Sequence[NDArray[np.bool_]]) -> tuple[Floats, Floats]:
         """The residuals once a segment has a gap of its own, and the same with each row's loading added back.
@@ -280,8 +261,10 @@ class LikeForLike:
     @cached_property
     def _squares(self) -> LeastSquares:
         # A banded attribute may be rated more finely than it is banded.
-        own = [term for term in fine_terms(self.sample, self.attribute.columns) if self._is_finer(term)]
-        design = Design.of([*self.held, *own], self.sample.rows).plus(self.groups, len(self.attribute.labels))
+        own = [term for term in fine_terms(self.sample, self.attribute.held_columns) if self._is_finer(term)]
+        design = Design.of([*self.held, *own], self.sample.rows).plus(
+            self.sample.coded(self.attribute), self.attribute.coded
+        )
         return LeastSquares(design, self.sample["exposure"])
 
     def _is_finer(self, term: Term) -> bool:
@@ -309,7 +292,7 @@ class LikeForLike:
 
     @cached_property
     def _overfit(self) -> float:
-        return float(divide(self.error, self._squares.weight @ self._residuals**2, 1.0))
+        return float(divide(self._held_error, self._squares.weight @ self._residuals**2, 1.0))
 
     @cached_property
     def _unit_weight(self) -> float:
@@ -337,18 +320,20 @@ def held_beside(table: RatingTable, sample: Sample, attribute: Attribute) -> lis
 
 def as_each_group(table: RatingTable, sample: Sample, attribute: Attribute) -> Floats:
     """Rows × groups: the table's price with the attribute set to the middle value of each group."""
-    rows, groups = sample.rows, sample.groups(attribute)
+    rows, groups = sample.rows, sample.coded(attribute)
     prices = np.repeat(table.price(rows)[:, None], len(attribute.labels), axis=1)
-    if not (read := [name for name in attribute.columns if name in table.inputs]):
+    if not (read := [name for name in attribute.held_columns if name in table.inputs]):
         return prices
     known = {coding: encode(coding, rows) for term in table.terms for coding in term if coding.name not in read}
+    within = len(attribute.labels) // attribute.coded  # No table reads an inferred group.
     for group in np.unique(groups):
         members = np.flatnonzero(groups == group)
         columns = {
             name: rows.columns[name].gather(members).sort().new_from_index(len(members) // 2, rows.size)
             for name in read
         }
-        prices[:, group] = table.price(Rows(rows.size, columns, codes=dict(known.items())))
+        price = table.price(Rows(rows.size, columns, codes=dict(known.items())))
+        prices[:, group * within : (group + 1) * within] = price[:, None]
     return prices
 
 
@@ -398,4 +383,4 @@ def forget_held_out(book: Portfolio) -> None:
 def net_price(sample: Sample, attribute: Attribute) -> Floats:
     """Each row's price without the gap that is left between people alike in every factor."""
     alike = LikeForLike.of(sample.book, attribute)
-    return sample.rows.present / (alike.loadings[sample.groups(attribute)] if alike else 1.0)
+    return sample.rows.present / (Members.of(sample, attribute).own(alike.loadings) if alike else 1.0)

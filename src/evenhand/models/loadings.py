@@ -26,7 +26,7 @@ def loadings_by_factor(proxies: Proxies, group: int, price: Floats) -> dict[Term
     weight, by_term = premium / premium.sum(), proxies.revealed.parts(proxies.sample, lean)
     parts = np.array(list(by_term.values())).T
     parts -= weight @ parts
-    revealing = (weight * lean[proxies.groups]) @ parts
+    revealing = (weight * proxies.members.own(lean)) @ parts
     # What others with a label reveal is noisy, so its own square is found from how it goes with the group.
     products = parts.T @ (parts * weight[:, None])
     products += np.diag(revealing - products.sum(axis=1))

@@ -11,6 +11,7 @@ from evenhand.book.sample import Sample
 from evenhand.errors import InputError, require
 from evenhand.models import fitting
 from evenhand.models.fitted import LossModel
+from evenhand.models.members import Members
 from evenhand.models.stored import Stored
 from evenhand.stats import loss_atoms
 from evenhand.stats.estimates import Floats, divide
@@ -47,10 +48,10 @@ class PoissonGamma(Law, tag="poisson-gamma"):
 
     @classmethod
     def fit(cls, sample: Sample, attribute: Attribute, own_cost: Floats) -> "PoissonGamma":
-        groups, number = sample.groups(attribute), fitting.paid_claims(sample)
+        members, number = Members.of(sample, attribute), fitting.paid_claims(sample)
         terms, fits = fitting.group_glm(sample, attribute).terms, fitting.group_loss_fits(sample, attribute)[:1]
-        frequency = fitting.combined(sample, terms, fits, groups, total=number.sum())
-        size = own_cost / fitting.own(frequency.predict(sample.rows), groups)
+        frequency = fitting.combined(sample, terms, fits, members, total=number.sum())
+        size = own_cost / members.own(frequency.predict(sample.rows))
         misses = divide(np.maximum(sample["outcome"], 0), size, 0.0) - number
         return cls(frequency, float(np.clip(divide(number.sum(), misses @ misses * sample.rates[0], np.inf), 0.01, 20)))
 

@@ -6,6 +6,7 @@ from evenhand.book.attributes import Attribute
 from evenhand.book.sample import Sample
 from evenhand.models.coding import Codes, term_codes, term_name
 from evenhand.models.fitting import group_glm, group_shares
+from evenhand.models.members import Members
 from evenhand.stats.estimates import Floats, divide
 from evenhand.wording import quoted
 
@@ -19,10 +20,10 @@ def explained(chances: Floats, weight: Floats) -> Floats:
     return 1 - divide(share - square, share * (1 - share), 1.0)
 
 
-def shares_by_level(codes: Codes, levels: int, groups: Codes, shares: Floats, weight: Floats) -> Floats:
-    """The mix of groups at each level, drawn towards the overall `shares` by the weight of one average row."""
-    exposure = np.bincount(codes * len(shares) + groups, weight, levels * len(shares)).reshape(levels, -1)
-    smoothed = exposure + weight.mean() * shares
+def shares_by_level(members: Members, codes: Codes, levels: int) -> Floats:
+    """The mix of groups at each level, drawn towards the overall one by the weight of one average row."""
+    weight = members.sample["exposure"]
+    smoothed = members.by_level(codes, levels, weight) + weight.mean() * group_shares(members.sample, members.attribute)
     return np.asarray(smoothed / smoothed.sum(axis=1, keepdims=True))
 
 
@@ -42,9 +43,7 @@ def _lack_of_overlap(sample: Sample, attribute: Attribute) -> str | None:
     alone = {}
     for term in model.terms:
         codes = term_codes(term, sample.rows)
-        alone[term_name(term)] = overall(
-            shares_by_level(codes, codes.max() + 1, sample.groups(attribute), shares, weight)[codes]
-        )
+        alone[term_name(term)] = overall(shares_by_level(Members.of(sample, attribute), codes, codes.max() + 1)[codes])
     names = [name for name, share in alone.items() if share >= max(alone.values()) / 2]
     return (
         f"{attribute.name} is all but determined by {quoted(names)}, so nobody has a like in another group and "

@@ -17,14 +17,17 @@ from evenhand.book.sample import Sample
 from evenhand.models import fitting
 from evenhand.models.coding import Codes, size, term_codes
 from evenhand.models.fitted import BestEstimate, LossModel
+from evenhand.models.inferred_effects import InferredEffects
 from evenhand.models.like_for_like import LikeForLike, net_price
+from evenhand.models.members import Members
 from evenhand.models.overlap import DETERMINED, explained
 from evenhand.models.revealing import Revealed, revealed, rows_at, sums_by
 from evenhand.models.shared_shocks import shocked
-from evenhand.models.terms import exposure_by_level, membership
+from evenhand.models.terms import exposure_by_level
 from evenhand.stats.credibility import effects_within
 from evenhand.stats.estimates import CRITICAL_Z, Estimates, Floats, divide
 from evenhand.stats.influence import claims_variance
+from evenhand.stats.multiplicity import FAMILY_ERROR
 from evenhand.stats.shocks import widened
 
 _WIDEST = 10.0
@@ -69,7 +72,7 @@ class Proxies:
         storms = list(shocked(self.sample, self.attribute, price, self._weights)) if self._has_claims else []
         on_effects = [(each.variance(self._existence_slopes, self._expected), each.shocks.freedom) for each in storms]
         on_loading = [(each.shocks.variance, each.shocks.freedom) for each in storms]
-        exists = _interval(self._existence, noise[0] + self._mix_variance, on_effects)
+        exists = self._with_surnames(_interval(self._existence, noise[0] + self._mix_variance, on_effects), price)
         loading = _interval(self._loading(price), noise[1], on_loading)
         # The groups' effects come from within levels and the loading from between them, so their errors add.
         carried = _interval(
@@ -87,8 +90,19 @@ class Proxies:
         return Ratios(*(self._finished(logs, varies=bool(varies)) for logs in found))
 
     @cached_property
-    def groups(self) -> Codes:
-        return self.sample.groups(self.attribute)
+    def members(self) -> Members:
+        return Members.of(self.sample, self.attribute)
+
+    @property
+    def inferred(self) -> InferredEffects | None:
+        """The groups' effects, if they are inferred and the claims are what tells them."""
+        is_fitted = self.attribute.inferred is not None and not self.is_supplied
+        return fitting.inferred_effects(self.sample, self.attribute) if is_fitted else None
+
+    @property
+    def sees_effects(self) -> bool:
+        """The shares of areas cannot part a group's effect from its areas'. It is then taken as none."""
+        return self.is_supplied or not (self.attribute.inferred and self.attribute.inferred.is_of_areas)
 
     @cached_property
     def estimate(self) -> BestEstimate:
@@ -133,11 +147,11 @@ class Proxies:
         Credibility leaves some of a postcode's own risk out of the model, where it would pass for the group's.
         Within a postcode that risk cancels, however few its rows.
         """
-        if self._strata is None or (term := self.revealed.strongest) is None:
+        if self.inferred or self._strata is None or (term := self.revealed.strongest) is None:
             return np.ones(len(self.shares))
         sample, claims = self.sample, np.maximum(self.sample["outcome"], 0)
-        own = sample["exposure"] * fitting.own(self._modelled, self.groups)
-        members = self._members
+        own = sample["exposure"] * self.members.own(self._modelled)
+        members = self.members.matrix
         actual, expected, exposure = (
             sums_by(*self._strata, members * each[:, None]) for each in (claims, own, sample["exposure"])
         )
@@ -147,11 +161,11 @@ class Proxies:
             expected = whole * effects_within(expected, exposure, 1e-9 * own.sum())
             expected *= own.sum() / expected.sum()
         multiples = effects_within(actual, expected, claims.sum() / np.count_nonzero(claims) / 2)
-        return np.asarray(multiples * own.sum() / (own @ multiples[self.groups]))
+        return np.asarray(multiples * own.sum() / (own @ self.members.own(multiples)))
 
     def sums(self, rate: Floats) -> Floats:
         """Each group's total of a rate per unit of exposure."""
-        return np.bincount(self.groups, self.sample["exposure"] * rate, len(self.shares)).astype(np.float64)
+        return self.members.sums(self.sample["exposure"] * rate)
 
     def relative(self, price: Floats, base: Floats) -> Floats:
         """Each group's total of `price` over that of `base`, divided by the same for its other side."""
@@ -171,8 +185,10 @@ class Proxies:
     @cached_property
     def effect_slopes(self) -> Floats:
         """How each row's claims move each group's log effect, which is measured from their mean."""
+        if self.inferred:
+            return self._inferred_slopes(self.inferred, self.inferred.weights.values)
         tilted = self.chances * self.costs
-        unforeseen = self._members - divide(tilted, tilted.sum(axis=1, keepdims=True), 0.0)
+        unforeseen = self.members.matrix - divide(tilted, tilted.sum(axis=1, keepdims=True), 0.0)
         if self._strata is not None:
             sums = sums_by(*self._strata, unforeseen * self._expected[:, None])
             codes, levels = self._strata
@@ -190,9 +206,24 @@ class Proxies:
     def _modelled(self) -> Floats:
         return np.asfortranarray(self.estimate.predict(self.sample.rows))
 
-    @property
-    def _members(self) -> Floats:
-        return membership(self.groups, len(self.shares))
+    def _inferred_slopes(self, effects: InferredEffects, weights: Floats) -> Floats:
+        slopes = effects.slopes(weights) if self.sees_effects else np.zeros_like(weights.T)
+        return np.asarray((slopes - self.shares @ slopes).T)
+
+    def _with_surnames(self, exists: Estimates, price: Floats) -> Estimates:
+        """First names may carry income unseen, so log a is beyond noise only if surnames alone show it too."""
+        if not (exists.p_value < FAMILY_ERROR).any() or (slopes := self._surname_slopes) is None:
+            return exists
+        logs = exists.estimate + (self.claims - self._expected) @ (slopes - self._existence_slopes)
+        alone = _interval(logs, self.variance(slopes, price), [])
+        least = np.where(logs * exists.estimate > 0, alone.p_value, 1.0)
+        return exists._replace(p_value=np.where(least < FAMILY_ERROR, exists.p_value, np.fmax(exists.p_value, least)))
+
+    @cached_property
+    def _surname_slopes(self) -> Floats | None:
+        if not self.inferred or (weights := self.members.from_surnames) is None:
+            return None
+        return (self._by_effects @ self._inferred_slopes(self.inferred, weights).T).T
 
     @cached_property
     def _strata(self) -> tuple[Codes, int] | None:
@@ -202,7 +233,7 @@ class Proxies:
     @cached_property
     def _expected(self) -> Floats:
         """Each row's expected claims, at the level of the book's."""
-        expected = self.sample["exposure"] * fitting.own(self.costs, self.groups)
+        expected = self.sample["exposure"] * self.members.own(self.costs)
         return expected * (self.sample["outcome"].sum() / expected.sum() if self._has_claims else 1.0)
 
     @property
@@ -225,6 +256,11 @@ class Proxies:
     @cached_property
     def _existence_slopes(self) -> Floats:
         """How each row's claims move log a, through the fitted effect of every group."""
+        return (self._by_effects @ self.effect_slopes.T).T
+
+    @cached_property
+    def _by_effects(self) -> Floats:
+        """How each group's log a moves with the log effect of each."""
         slopes = np.zeros((len(self.shares),) * 2)
         for sign, mix in ((1, self.revealed.chances), (-1, self.shares[None])):
             parts = np.column_stack([self.sums(column) for column in (self.costs * mix).T])
@@ -232,14 +268,14 @@ class Proxies:
                 divide(side, side.sum(axis=1, keepdims=True), 0.0) for side in (parts, self.other_side @ parts)
             )
             slopes += sign * (own - theirs)
-        return (slopes @ self.effect_slopes.T).T
+        return slopes
 
     @cached_property
     def _mix_variance(self) -> Floats:
         """Of log a, from who happens to share a label. Each such pair of people enters a twice."""
         lift = self.sample["exposure"] * (self._unaware - (self.costs * self.revealed.base).sum(axis=1))
         own = self.sums(self._unaware)
-        squares = np.bincount(self.groups, lift**2, len(own)) * len(lift) / self.sample.head_count
+        squares = self.members.sums(lift**2) * len(lift) / self.sample.head_count
         return 2 * (divide(squares, own**2, 0.0) + divide(self.other_side @ squares, (self.other_side @ own) ** 2, 0.0))
 
     @cached_property

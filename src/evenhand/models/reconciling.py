@@ -204,7 +204,7 @@ class _Misses:
             plus = f", plus {fee:.3g}" if abs(fee) > 5 * _NEAR * self.price.mean() else ""
             return f"{overall} Prices are {multiple:.3f} times the table's{plus}: check the rows {BASE} and {ADD}."
         # A loading of a group is for the audit to find.
-        for attribute in self.sample.book.attributes:
+        for attribute in self.sample.book.without_inferred().attributes:
             groups = self.sample.groups(attribute)
             logs = logs + logs.mean() - divide(np.bincount(groups, logs), np.bincount(groups), 0.0)[groups]
         worst = (5.0, -1, -1)

@@ -15,8 +15,9 @@ from evenhand.models.additive import Additive
 from evenhand.models.coding import Codes, Term, size, term_codes
 from evenhand.models.fitted import GroupModel
 from evenhand.models.joints import Joint
+from evenhand.models.members import Members
 from evenhand.models.rating_table import RatingTable
-from evenhand.models.terms import has_many_labels, membership
+from evenhand.models.terms import has_many_labels
 from evenhand.stats.estimates import Floats, divide
 from evenhand.stats.influence import by_unit
 
@@ -66,7 +67,7 @@ def revealed(sample: Sample, attribute: Attribute, model: Any = None) -> Reveale
         return Revealed(terms, np.asfortranarray(fitting.chances_of(whole, sample.rows)), {}, {}, None)
     terms, weight = [term for term in terms if term not in many], sample["exposure"]
     base = _without_many_labels(sample, attribute, whole)
-    members = membership(sample.groups(attribute), len(attribute.labels))
+    members = Members.of(sample, attribute).matrix
     (lifts, alone), residuals = _cross_fitted(sample, many, members, base), members - base
     # A finer factor takes in any coarser one that it is nested in, so the last to add anything is the strongest.
     products = {term: by_unit(sample.units, weight * (lifts[term] * residuals).sum(axis=1)) for term in many}

@@ -16,7 +16,7 @@ from evenhand.book.sample import Sample
 from evenhand.engine.query import Query
 from evenhand.engine.totals import Values
 from evenhand.io.text import MISSING
-from evenhand.models.coding import Codes, Coding, LabelCoding, NumberCoding, Term, coding_of, distinct, ranks, size
+from evenhand.models.coding import Coding, LabelCoding, NumberCoding, Term, coding_of, distinct, ranks, size
 from evenhand.models.design import Design
 from evenhand.stats.estimates import Floats, divide
 from evenhand.wording import exact
@@ -79,7 +79,7 @@ def by_many_labels(book: Portfolio) -> list[Query]:
         return values is not None and len(values) > MANY_LABELS
 
     names = [name for name in book.roles.factors if has_many(name)]
-    return [_by_level(book, name, attribute) for attribute in book.attributes for name in names]
+    return [_by_level(book, name, attribute) for attribute in book.without_inferred().attributes for name in names]
 
 
 def exposure_by_level(book: Portfolio, coding: Coding, attribute: Attribute) -> Floats:
@@ -108,16 +108,10 @@ def first_rows(sample: Sample) -> NDArray[np.bool_]:
     return sample.remember("first rows", find)
 
 
-def membership(groups: Codes, number: int) -> Floats:
-    """Rows × groups, with a 1 in each row. It is laid out by columns, on which NumPy is far quicker for few groups."""
-    return np.asarray((np.arange(number)[:, None] == groups).astype(np.float64).T)
-
-
-def revealing_codes(sample: Sample, attribute: Attribute, terms: Sequence[Term], chances: Floats) -> list[Term]:
+def revealing_codes(sample: Sample, terms: Sequence[Term], members: Floats, chances: Floats) -> list[Term]:
     """The same terms, with a number taken as codes if its values reveal the attribute beyond what its bands do."""
     first = first_rows(sample)
-    people, groups = sample.rows if first.all() else sample.rows.where(first), sample.groups(attribute)[first]
-    members = membership(groups, chances.shape[1]).T
+    people, members = sample.rows if first.all() else sample.rows.where(first), members.T.compress(first, axis=1)
     residuals, spread = members - chances.T.compress(first, axis=1), members.var(axis=1).sum()
     squares = (residuals**2).sum(axis=0)
 
@@ -134,14 +128,16 @@ def revealing_codes(sample: Sample, attribute: Attribute, terms: Sequence[Term],
     return [(as_codes(sample.book, term[0].name) if reveals(term[0]) else None) or term for term in terms]
 
 
-def revealing_pairs(sample: Sample, attribute: Attribute, chances: Floats) -> list[Term]:
+def revealing_pairs(sample: Sample, names: Sequence[str], members: Floats, chances: Floats) -> list[Term]:
     """The pairs of factors that together say much more of the attribute than `chances`, from each alone, do."""
+    if len(names) < 2:
+        return []
     weight = sample["exposure"]
     # Of two groups, the second's residuals only repeat the first's.
-    members = membership(sample.groups(attribute), chances.shape[1]).T[: 1 if chances.shape[1] == 2 else None]
+    members = members.T[: 1 if chances.shape[1] == 2 else None]
     residuals, shares = weight * (members - chances.T[: len(members)]), members @ weight / weight.sum()
     spread, noise = weight.sum() * (shares * (1 - shares)).sum(), (residuals**2).sum() / weight.sum()
-    coarse = main_terms(sample, sample.book.factors_beside(attribute), most=15, bands=6)
+    coarse = main_terms(sample, names, most=15, bands=6)
     design = Design.of(coarse, sample.rows)
     pairs = list(itertools.combinations(zip(coarse, design.blocks, strict=True), 2))
     exposures, *misses = (design.gram(each) for each in (weight, *residuals))

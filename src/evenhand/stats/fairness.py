@@ -1,15 +1,20 @@
 """Measures of proxy discrimination and demographic unfairness, after Lindholm, Richman, Tsanakas and Wüthrich."""
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import NDArray
 
 from evenhand.stats.estimates import CRITICAL_Z, Floats, divide
 
 
-def demographic_unfairness(price: Floats, groups: NDArray[np.intp], weight: Floats) -> float:
-    """UF: the share of the variance of the price that lies between groups. 0 for a constant price."""
+def demographic_unfairness(price: Floats, by_group: Callable[[Floats], Floats], weight: Floats) -> float:
+    """UF: the share of the variance of the price that lies between groups. 0 for a constant price.
+
+    `by_group` gives each group's total of some values.
+    """
     centred, variance = _centred(price, weight)
-    between = divide(np.bincount(groups, weight * centred) ** 2, np.bincount(groups, weight), 0.0).sum()
+    between = divide(by_group(weight * centred) ** 2, by_group(weight), 0.0).sum()
     return float(between / weight.sum() / variance) if variance else 0.0
 
 

@@ -12,7 +12,7 @@ _STEPS = 401
 
 
 def log_ratio_influence(
-    price: Floats, weight: Floats, sides: tuple[NDArray[np.bool_], NDArray[np.bool_]], strata: NDArray[np.intp]
+    price: Floats, weight: Floats, sides: tuple[Floats, Floats], strata: NDArray[np.intp]
 ) -> tuple[float, Floats]:
     """The log of one side's mean price over the other's, at a common mix of strata, and what each row adds to it."""
     held = [np.bincount(strata, weight * side).astype(np.float64) for side in sides]

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evenhand.auditing.checks.parts.finding_fields import against, nobody_to_compare
+from evenhand.auditing.checks.parts.unblurring import FIRST_NAMES_DIFFER, too_weak
 from evenhand.auditing.checks.registry import register
 from evenhand.book.attributes import Attribute
 from evenhand.book.other_side import others
@@ -18,10 +19,9 @@ from evenhand.documents.evidence import Evidence, Exhibit, table
 from evenhand.documents.sentences import one_side, pays, who
 from evenhand.errors import InputError
 from evenhand.models.fitting import group_shares
+from evenhand.models.gap import VISIBLE, Gap
 from evenhand.models.like_for_like import (
     LEAST_PEOPLE,
-    VISIBLE,
-    Gap,
     LikeForLike,
     as_each_group,
     held_beside,
@@ -39,6 +39,8 @@ from evenhand.wording import percent, quoted
 UNNAMED_SHARE, UNNAMED_EFFECT = "unnamed_factor_share", "unnamed_factor_effect"
 _FLIPPED = "The supplied {} gives the book's prices, and was priced with only the attribute changed."
 _UNDEFINED = "The group has no priced exposure, or the factors all but determine it or could fit any price."
+_MOST_ERROR = 0.025
+"""Of the log gap of a group that names hardly tell. With a larger one it has no figure, unless that is clear."""
 _METHOD = (
     "Like-for-like gaps come from a regression of log price on every level of every factor. A worst segment is "
     "chosen on half of the policyholders, and measured on the other half."
@@ -83,7 +85,12 @@ _EXHIBIT = Exhibit("Does the attribute itself move the price?", _blocks, _METHOD
 
 
 @register(
-    "price_ratio", needs=("price", "protected", "factors"), goes_last=True, exhibit=_EXHIBIT, ignores_outcome=True
+    "price_ratio",
+    needs=("price", "protected", "factors"),
+    goes_last=True,
+    exhibit=_EXHIBIT,
+    ignores_outcome=True,
+    infers=True,
 )
 def direct_use(book: Portfolio, *, tariff: Any = None) -> list[Finding]:
     """The price of a group over that of the rest, with every factor held fixed: overall, and in its worst segment.
@@ -119,23 +126,26 @@ def _not_assessed(attribute: Attribute, reason: str) -> list[Finding]:
 
 def _blank(alike: LikeForLike, group: int, among: NDArray[np.bool_] | bool = True) -> Finding:
     """A finding about a group's rows `among` some."""
-    sample, sides = alike.sample, [side & among for side in alike.sides(group)]
-    people = [sample.people(side.astype(np.intp), 2)[1] for side in sides]
-    return Finding(
-        "direct_use", "price_ratio", **against(alike.attribute, group, float(sample["exposure"] @ sides[0]), *people)
-    )
+    members, exposure = alike.members, alike.sample["exposure"]
+    people = [members.people_of(marked, among) for marked in alike.marks(group)]
+    who = against(alike.attribute, group, float(exposure @ (members.column(group) * among)), *people)
+    return Finding("direct_use", "price_ratio", **who)
 
 
 def _from_prices(attribute: Attribute, alike: LikeForLike | None) -> list[Finding]:
     if alike is None:
         return _not_assessed(attribute, "There are too few priced policyholders to tell what determines the price.")
-    findings = []
+    differ = FIRST_NAMES_DIFFER if alike.inferred and alike.inferred.weights.differ else None
+    findings, unseen = [], differ if alike.is_determined else alike.shortfall
     for group in attribute.compared:
         whole, worst = alike.gap(group), alike.worst(group)
         if whole is None:
             findings.append(_blank(alike, group).noting(_UNDEFINED))
             continue
-        blind_spot = None if alike.is_determined else alike.shortfall
+        if alike.members.is_faint[group] and whole.error > _MOST_ERROR and not whole.is_real:
+            findings.append(too_weak(_blank(alike, group)))
+            continue
+        blind_spot = unseen
         if worst and worst[1].is_real and not worst[1].is_direct and abs(worst[1].estimate) > 2 * VISIBLE:
             blind_spot = blind_spot or f"Where {worst[0].text} there is a gap that the factors do not explain."
         note = f"The factors and the attribute explain {alike.explained:.1%} of the variance of log price."
@@ -145,8 +155,8 @@ def _from_prices(attribute: Attribute, alike: LikeForLike | None) -> list[Findin
             segment, gap = worst
             repeats = not gap.differs_from(whole)
             inside = replace(_blank(alike, group, segment.rows), segment=segment.text, repeats=repeats)
-            findings += _gap_findings(replace(inside, blind_spot=None if alike.is_determined else alike.shortfall), gap)
-    return findings
+            findings += _gap_findings(replace(inside, blind_spot=unseen), gap)
+    return [finding.noting(differ) for finding in findings] if differ else findings
 
 
 def _gap_findings(blank: Finding, gap: Gap) -> Iterator[Finding]:

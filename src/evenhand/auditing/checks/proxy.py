@@ -11,6 +11,7 @@ import numpy as np
 from evenhand.auditing.checks.parts.carriers import AT_LABEL, MAIN_SHARE, SHARES, loading_carriers, proxy_carriers
 from evenhand.auditing.checks.parts.finding_fields import against, nobody_to_compare
 from evenhand.auditing.checks.parts.predictability import predictability
+from evenhand.auditing.checks.parts.unblurring import FIRST_NAMES_DIFFER, too_weak
 from evenhand.auditing.checks.registry import Meanwhile, register, sampling
 from evenhand.book.attributes import Attribute
 from evenhand.book.portfolio import Portfolio
@@ -36,6 +37,9 @@ LEAST_CLAIMS = 30
 """With fewer rows with a claim, no model is fitted."""
 _MOST_ALONE = 0.25
 """The share of exposure that may have nobody else with its label, in a book that passes."""
+_WIDE = 1.1
+_OF_AREAS = "The shares of areas cannot tell a group's own effect on claims from that of its areas."
+_BLURRED = "Some factor goes with the groups more than their probabilities say. To tell how far, name the --area."
 _METHOD = (
     "The proxy ratio rests on a model of the losses given the factors and the attribute, and one of the attribute "
     "given the factors. Groups are compared within postcodes and other labels, and nobody's own row counts towards "
@@ -119,7 +123,7 @@ declare(
 _EXHIBIT = Exhibit("Do the rating factors stand in for the attribute?", _blocks, _METHOD, context=_carried_by, rank=130)
 
 
-@register(PROXY, needs=("price", "outcome", "protected", "factors"), prepare=_prepare, exhibit=_EXHIBIT)
+@register(PROXY, needs=("price", "outcome", "protected", "factors"), prepare=_prepare, infers=True, exhibit=_EXHIBIT)
 def proxy(book: Portfolio, *, model: Any = None, propensity: Any = None) -> list[Finding]:
     """How much more a group pays because the factors reveal it, and which factors and labels carry that.
 
@@ -133,7 +137,7 @@ def proxy(book: Portfolio, *, model: Any = None, propensity: Any = None) -> list
             function of a frame. By default the book's `best_estimate` columns, or else a GLM.
         propensity: The model of the attribute given the factors, likewise.
     """
-    modelled = [attribute for attribute in book.attributes if not _plain_obstacle(book, attribute, model)]
+    modelled = [attribute for attribute in book.attributes if not _plain_obstacle(book, attribute, model, propensity)]
     is_ours = propensity is None or propensity == "glm"
 
     def reveal(attribute: Attribute) -> object:
@@ -153,7 +157,7 @@ def proxy_sizes(book: Portfolio, model: Any) -> list[Finding]:
 def _findings(book: Portfolio, model: Any, propensity: Any, *, with_causes: bool) -> list[Finding]:
     findings = []
     for attribute in book.attributes:
-        if reason := _obstacle(book, attribute, model):
+        if reason := _obstacle(book, attribute, model, propensity):
             findings.append(Finding("proxy", PROXY, attribute.name, verdict="not_assessed", note=reason))
             continue
         sample = Sample.of(book)
@@ -172,8 +176,8 @@ def _predictability(book: Portfolio, attribute: Attribute, propensity: Any) -> l
     return sample.remember(key, partial(predictability, sample, attribute, propensity))
 
 
-def _obstacle(book: Portfolio, attribute: Attribute, model: Any) -> str | None:
-    if reason := _plain_obstacle(book, attribute, model):
+def _obstacle(book: Portfolio, attribute: Attribute, model: Any, propensity: Any) -> str | None:
+    if reason := _plain_obstacle(book, attribute, model, propensity):
         return reason
     if Sample.of(book)["outcome"].sum() <= 0:
         return "There are no claims, net of recoveries."
@@ -184,10 +188,12 @@ def _is_fitted(book: Portfolio, model: Any) -> bool:
     return isinstance(model, str) or (model is None and not book.roles.best_estimate)
 
 
-def _plain_obstacle(book: Portfolio, attribute: Attribute, model: Any) -> str | None:
+def _plain_obstacle(book: Portfolio, attribute: Attribute, model: Any, propensity: Any = None) -> str | None:
     """One that shows without the sample."""
     if len(attribute.labels) == 1:
         return nobody_to_compare(attribute)
+    if attribute.inferred and not all(isinstance(each, str | None) for each in (model, propensity)):
+        return fitting.NEEDS_HELD
     if not book.factors_beside(attribute):
         return "There is no rating factor beside the attribute itself."
     if len(attribute.labels) > fitting.MOST_GROUPS:
@@ -201,7 +207,7 @@ def _gaps(sample: Sample, proxies: Proxies, *, with_causes: bool) -> Iterator[Fi
     too_alone, attribute = _too_alone(proxies), proxies.attribute
     price = net_price(sample, proxies.attribute)
     exposure, premium = proxies.sums(np.ones(len(price))), proxies.sums(sample.rows.present)
-    people, ratios = sample.people(proxies.groups, len(exposure)), proxies.ratios(sample)
+    people, ratios = proxies.members.people(), proxies.ratios(sample)
     their_premium, their_people = proxies.other_side @ premium, proxies.other_side @ people
 
     def overpaid(ratio: Floats) -> Floats:
@@ -209,19 +215,26 @@ def _gaps(sample: Sample, proxies: Proxies, *, with_causes: bool) -> Iterator[Fi
         return premium * (1 - divide(premium + their_premium, premium + ratio * their_premium))
 
     alike = LikeForLike.of(sample.book, attribute)
-    money, blind_spot = [each.map(overpaid) for each in ratios], _blind_spot(alike) or too_alone
+    money, blind_spot = (
+        [each.map(overpaid) for each in ratios],
+        _blind_spot(alike) or too_alone or _of_inference(proxies),
+    )
     for group in attribute.compared:
         who = against(attribute, group, exposure[group], people[group], their_people[group])
         note = _why_undefined(proxies, group) if np.isnan(ratios.proxy.estimate[group]) else None
+        note = FIRST_NAMES_DIFFER if proxies.inferred and proxies.inferred.weights.differ else note
         blank = Finding("proxy", PROXY, note=note, **who)
         judged = [
             replace(blank, metric=metric, blind_spot=blind_spot, **ratio.at(group), **_stake(stake, group))
             for metric, ratio, stake in zip((PROXY, UNSUPPORTED), ratios, money, strict=True)
         ]
+        if _is_too_weak(proxies, group, judged[0]):
+            judged[0] = too_weak(judged[0]) if proxies.sees_effects else replace(too_weak(judged[0]), note=_OF_AREAS)
         yield from judged
-        yield replace(blank, metric="proxy_effect", **money[0].at(group))
-        per_policy = money[0].map(lambda amount: divide(amount, exposure))
-        yield replace(blank, metric="proxy_effect_per_policy", **per_policy.at(group))
+        if not judged[0].is_too_weak:
+            yield replace(blank, metric="proxy_effect", **money[0].at(group))
+            per_policy = money[0].map(lambda amount: divide(amount, exposure))
+            yield replace(blank, metric="proxy_effect_per_policy", **per_policy.at(group))
         if with_causes:
             yield from proxy_carriers(proxies, group, price, judged[0])
             yield from loading_carriers(proxies, group, price, alike.fee if alike else 0.0, judged[1])
@@ -248,6 +261,21 @@ def _too_alone(proxies: Proxies) -> str | None:
     return None
 
 
+def _of_inference(proxies: Proxies) -> str | None:
+    if proxies.inferred and proxies.inferred.weights.differ:
+        return FIRST_NAMES_DIFFER
+    return _BLURRED if proxies.members.is_blurred else None
+
+
+def _is_too_weak(proxies: Proxies, group: int, ratio: Finding) -> bool:
+    """The estimate for a group that names hardly tell is mostly its prior, unless the interval is narrow or clear."""
+    if not proxies.sees_effects:
+        return True
+    if not proxies.members.is_faint[group] or ratio.low is None or ratio.high is None:
+        return False
+    return ratio.low <= 1 <= ratio.high and ratio.high > _WIDE * ratio.low
+
+
 def _why_undefined(proxies: Proxies, group: int) -> str:
     if proxies.shares[group] > 0 and not proxies.comparable[group]:
         return "The factors all but determine this group, so nobody in it has a like outside."
@@ -257,11 +285,11 @@ def _why_undefined(proxies: Proxies, group: int) -> str:
 def _measures(proxies: Proxies, price: Floats) -> list[Finding]:
     weight, costs = proxies.sample["exposure"], proxies.costs
     # PD is not blind to a multiplier, so the loading is taken out first.
-    unloaded = price * divide(weight @ fitting.own(costs, proxies.groups), weight @ price, 1.0)
+    unloaded = price * divide(weight @ proxies.members.own(costs), weight @ price, 1.0)
     rare = (proxies.chances < proxies.shares / 50).any(axis=1)
     measures = {
         "proxy_discrimination": proxy_discrimination(unloaded, costs, weight)[0],
-        "demographic_unfairness": demographic_unfairness(price, proxies.groups, weight),
+        "demographic_unfairness": demographic_unfairness(price, proxies.members.totals, weight),
         "extrapolated_share": float(np.average(rare, weights=weight)),
     }
     size: dict[str, Any] = {"exposure": weight.sum(), "people": proxies.sample.head_count}

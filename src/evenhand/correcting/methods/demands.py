@@ -1,6 +1,6 @@
 """What a stance demands of today's rating table."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,8 +10,8 @@ from evenhand.book.sample import Sample
 from evenhand.correcting.methods.rule import Rule
 from evenhand.models import fitting
 from evenhand.models.coding import Term
-from evenhand.models.terms import membership
-from evenhand.stats.estimates import Floats
+from evenhand.models.members import Members
+from evenhand.stats.estimates import Floats, divide
 
 LEAST_IN_GROUP = 100
 """A smaller group moves nobody's price."""
@@ -32,23 +32,45 @@ class OfFactors:
 
 @dataclass(frozen=True)
 class OfGroups:
-    """That each group pays in all what it would under a `rule`, which may read the attribute."""
+    """That each group pays in all what it would if the present prices of a sample were multiplied so."""
 
-    rule: Rule
+    multiples: Callable[[Sample], Floats]
+
+    @classmethod
+    def as_under(cls, rule: Rule) -> "OfGroups":
+        """The rule may read the attribute."""
+        return cls(lambda sample: np.nan_to_num(divide(rule.price(sample.rows), sample.rows.present, 1.0), nan=1.0))
+
+    @classmethod
+    def in_all(cls, by_group: Floats) -> "OfGroups":
+        """For inferred groups, which no rule can read: that each pays so many times what it does today.
+
+        Averaging those multiples by a row's chances would blur them, so the mix of the chances is solved for.
+        """
+
+        def multiples(sample: Sample) -> Floats:
+            members, premium = Members.of(sample, fitting.joint_attribute(sample.book)), sample["expected"]
+            asked = np.flatnonzero(large_groups(sample))
+            chances, moves = members.matrix[:, asked], (by_group - 1)[asked]
+            mix = np.linalg.lstsq(chances.T @ (chances * premium[:, None]), moves * (premium @ chances))[0]
+            return np.asarray(1 + chances @ mix)
+
+        return cls(multiples)
 
 
 Demand = OfFactors | OfGroups
 
 
 def large_groups(sample: Sample) -> NDArray[np.bool_]:
-    """They are counted on the whole book, for every fold."""
+    """They are counted on the whole book, for every fold. The less names tell one, the more people it needs."""
     whole, attribute = Sample.of(sample.book), fitting.joint_attribute(sample.book)
-    return whole.people(whole.groups(attribute), len(attribute.labels)) >= LEAST_IN_GROUP
+    members = Members.of(whole, attribute)
+    return np.asarray(members.people() >= LEAST_IN_GROUP * members.inflation)
 
 
 def group_leans(sample: Sample, premium: Floats) -> Floats:
     """A row for each large group that marks its members, less its share of the large groups' `premium`."""
     is_large = large_groups(sample)
-    members = membership(sample.groups(fitting.joint_attribute(sample.book)), len(is_large)).T[is_large]
+    members = Members.of(sample, fitting.joint_attribute(sample.book)).matrix.T[is_large]
     totals = members @ premium
     return np.asarray(members - np.outer(totals / max(totals.sum(), 1e-300), members.sum(axis=0)))

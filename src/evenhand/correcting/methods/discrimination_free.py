@@ -19,6 +19,7 @@ from evenhand.errors import InputError, require
 from evenhand.models import fitting
 from evenhand.models.additive import Additive
 from evenhand.models.fitted import BestEstimate, LossModel, Propensity
+from evenhand.models.members import Members
 from evenhand.models.rating_table import RatingTable
 from evenhand.models.stored import expect
 from evenhand.stats.estimates import Floats, divide
@@ -130,7 +131,7 @@ class DiscriminationFree(PriceCorrection):
         attribute, estimate = fitting.joint_attribute(sample.book), best_estimate(sample, self.model)
         costs, weight = estimate.predict(sample.rows), sample["exposure"]
         weights, means = fitting.group_shares(sample, attribute), np.average(costs, axis=0, weights=weight)
-        target = float(np.average(fitting.own(costs, sample.groups(attribute)), weights=weight))
+        target = float(np.average(Members.of(sample, attribute).own(costs), weights=weight))
         if self.repair == "kl":
             weights = tilted_weights(weights, means, target)
         addend = target - float(weights @ means) if self.repair == "uniform" else 0.0

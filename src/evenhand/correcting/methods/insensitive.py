@@ -21,6 +21,7 @@ from evenhand.models import fitting
 from evenhand.models.coding import Codes
 from evenhand.models.fitted import BestEstimate, Propensity
 from evenhand.models.loss_laws import Lognormal, LossLaw, PoissonGamma, Scenarios, Tweedie
+from evenhand.models.members import Members
 from evenhand.models.parallel import results
 from evenhand.models.patches import by_patches
 from evenhand.models.remarks import Unpriced
@@ -222,13 +223,14 @@ class _Sensitive(PriceCorrection):
 
     def _fit_rule(self, sample: Sample) -> Rule:
         book = sample.book
-        attribute, parts = fitting.joint_attribute(book), book.attributes[: len(book.roles.protected)]
+        attribute = fitting.joint_attribute(book)
+        parts = book.attributes[: len(attribute.columns)]
         if len(attribute.cells) < np.prod([len(part.labels) for part in parts]):
             raise InputError(
                 f"Some combinations of {attribute.name} do not occur, and this method needs all. Merge rare groups."
             )
         costs = best_estimate(sample, self.model)
-        law = self._law(sample, fitting.own(costs.predict(sample.rows), sample.groups(attribute)))
+        law = self._law(sample, Members.of(sample, attribute).own(costs.predict(sample.rows)))
         references = tuple(tuple(fitting.group_shares(sample, part).tolist()) for part in parts)
         chances = fitting.propensity(sample, attribute, self.propensity)
         return Insensitive(
@@ -274,7 +276,7 @@ class _Sensitive(PriceCorrection):
         findings = [replace(blank, metric=name, estimate=float(value)) for name, value in figures.items()]
         for name, extreme in (("least_premium_change", change.min()), ("greatest_premium_change", change.max())):
             findings.append(replace(blank, metric=name, estimate=float(extreme), reveals_few=True))  # One policy's.
-        for at, name in enumerate(sample.book.roles.protected):
+        for at, name in enumerate(fitting.joint_attribute(sample.book).columns):
             for when, values in (("before", solved.before), ("after", solved.after)):
                 size = mean(np.abs(values[:, at])) / mean(solved.premium_before)
                 findings.append(replace(blank, metric=f"sensitivity_{when}", attribute=name, estimate=round(size, 10)))

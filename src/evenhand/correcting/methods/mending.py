@@ -10,7 +10,7 @@ import numpy as np
 from evenhand.book.rows import Rows
 from evenhand.book.sample import Sample
 from evenhand.correcting.methods.demands import LEAST_IN_GROUP, OfFactors
-from evenhand.correcting.methods.models import best_estimate
+from evenhand.correcting.methods.models import overlapping_estimate
 from evenhand.correcting.methods.revised import with_gaps
 from evenhand.correcting.methods.rule import Rule
 from evenhand.correcting.methods.small_cells import SmallCells
@@ -111,7 +111,7 @@ class _Mends(NamedTuple):
 
 def mend(sample: Sample, model: Any, propensity: Any, cells: SmallCells) -> Mended:
     """For a book with no table to revise, or a model that a table would only come near."""
-    best_estimate(sample, model)
+    overlapping_estimate(sample, model)
     start, whole = starting_table(sample.book, cells), cells.whole
     terms = list(fitting.group_glm(sample, fitting.joint_attribute(sample.book)).terms)
     if not start.of_present:
@@ -129,7 +129,7 @@ def mend(sample: Sample, model: Any, propensity: Any, cells: SmallCells) -> Mend
 
 def demand(sample: Sample, model: Any, propensity: Any, cells: SmallCells, start: Start) -> OfFactors:
     """The same moves, in the terms of today's table alone."""
-    best_estimate(sample, model)
+    overlapping_estimate(sample, model)
     moves, _, removed = _mends(sample, model, propensity, cells, start, list(start.effects), in_terms=True)
     effects = [{term: step * each for term, each in zip(t.terms, t.effects, strict=True)} for t, step in moves]
     return OfFactors(effects, removed)
@@ -254,7 +254,7 @@ def _safe_share(proxies: Proxies, ratios: Estimates) -> Floats:
     attribute, (estimate, low, high) = proxies.attribute, np.log(ratios[:3])
     tests = 1 if attribute.mirrored else len(attribute.compared)
     is_found = (ratios.p_value * tests < _LEVEL) & np.isin(np.arange(len(estimate)), attribute.compared)
-    is_found &= proxies.sample.people(proxies.groups, len(estimate)) >= LEAST_IN_GROUP
+    is_found &= proxies.members.people() >= LEAST_IN_GROUP
     sure = divide(np.where(estimate > 0, low, high), estimate, 0.0)
     return np.where(is_found, np.clip(np.minimum(2 * sure, sure + 1 / 4), 0, 1), 0.0)
 

@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
+from scipy import special
 
 from evenhand.book.rows import Rows
 from evenhand.book.sample import Sample
-from evenhand.correcting.methods.demands import Demand, OfGroups
+from evenhand.correcting.methods.demands import Demand, OfGroups, large_groups
 from evenhand.correcting.methods.prices import PriceCorrection
 from evenhand.correcting.methods.rule import Rule
 from evenhand.correcting.methods.small_cells import SmallCells
@@ -18,8 +19,11 @@ from evenhand.engine.histogram import Histogram
 from evenhand.errors import InputError, is_between, require
 from evenhand.models import fitting
 from evenhand.models.coding import Codes, Groups, inputs_of
+from evenhand.models.members import Members
 from evenhand.models.stored import Stored, expect
 from evenhand.stats.estimates import Floats, divide
+from evenhand.stats.influence import claims_variance
+from evenhand.stats.multiplicity import FAMILY_ERROR
 from evenhand.stats.rounding import roundest
 
 MOST_ROUNDS = 30
@@ -141,16 +145,16 @@ class Multicalibration(PriceCorrection):
 
     def _demand(self, sample: Sample, rows: TableRows) -> Demand:
         """A table reads only its own factors, so it aims at the whole correction and not at the blind one."""
-        return OfGroups(replace(self, blind=False)._fit_rule(sample))
+        if fitting.joint_attribute(sample.book).inferred:
+            return OfGroups.in_all(_credible_loss_ratios(sample))
+        return OfGroups.as_under(replace(self, blind=False)._fit_rule(sample))
 
     def _fit_rule(self, sample: Sample) -> Rule:
         book = sample.book
-        if (
-            not (book.has("price") and book.has("outcome"))
-            or min(sample["outcome"].sum(), sample["expected"].sum()) <= 0
-        ):
-            raise InputError("Multicalibration needs --price and --outcome, each with a total above zero.")
+        _require_totals(sample)
         attribute = None if self.blind else fitting.joint_attribute(book)
+        if attribute and attribute.inferred:
+            raise self._cannot_read(attribute.inferred.name)
         groups = sample.groups(attribute) if attribute else np.zeros(len(sample), np.intp)
         size = len(attribute.labels) if attribute else 1
         # Claims are brought to the level of the premium, so that its loading is not taken for an error.
@@ -231,6 +235,33 @@ class Multicalibration(PriceCorrection):
         moving = bool((np.abs(steps) * exposure > _SETTLED * premium).any())
         stage = Round(edges, tuple(map(tuple, steps.tolist())))
         return stage, stage.of_cells(rows.price, cell), moving
+
+
+def _require_totals(sample: Sample) -> None:
+    book = sample.book
+    if not (book.has("price") and book.has("outcome")) or min(sample["outcome"].sum(), sample["expected"].sum()) <= 0:
+        raise InputError("Multicalibration needs --price and --outcome, each with a total above zero.")
+
+
+def _credible_loss_ratios(sample: Sample) -> Floats:
+    """Of inferred groups over the book's, each drawn to 1 as far as it is noise. All are 1 unless one is beyond it."""
+    _require_totals(sample)
+    members, claims = Members.of(sample, fitting.joint_attribute(sample.book)), sample["outcome"]
+    expected = sample["expected"] * claims.sum() / sample["expected"].sum()
+    due, is_large = members.sums(expected), large_groups(sample)
+
+    def measured(weights: Floats) -> tuple[Floats, Floats]:
+        slopes = divide(weights, due, 0.0) - 1 / due.sum()
+        gaps = (claims - expected) @ slopes
+        noise = claims_variance(slopes, claims, expected, sample.rows.present, sample.units)
+        return gaps, divide(gaps**2, noise, 0.0) * is_large
+
+    gaps, evidence = measured(members.weights_for(claims - expected).values)
+    is_found = special.chdtrc(1, evidence) * is_large.sum() < FAMILY_ERROR
+    if members.from_surnames is not None:
+        alone, by_surnames = measured(members.from_surnames)
+        is_found &= (alone * gaps > 0) & (special.chdtrc(1, by_surnames) < FAMILY_ERROR)
+    return np.asarray(1 + gaps * np.maximum(1 - divide(1, evidence, 1.0), 0) * is_found.any())
 
 
 def _cells(edges: tuple[float, ...], price: Floats, groups: Codes, size: int) -> Codes:

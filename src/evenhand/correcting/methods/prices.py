@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from evenhand.book.portfolio import Portfolio
-from evenhand.book.roles import option
+from evenhand.book.roles import ESTIMATED, option
 from evenhand.book.rows import Rows
 from evenhand.book.sample import Sample
 from evenhand.correcting.methods.base import Correction, Fitted
@@ -139,6 +139,8 @@ class PriceCorrection(Constraints, Correction):
             self._why_not_saved = cells.obstacle
             return self
         rule = cells.with_rough_spans(self._fit_rule(cells.without_small_groups(sample)).pooled(cells))
+        if roles.protected_share and ESTIMATED in rule.inputs:
+            raise self._cannot_read(ESTIMATED)
         raw = self._raw(rule, sample.rows)
         if (raw < 0).any():
             raise InputError(f"The method gives {count((raw < 0).sum(), 'row')} a negative price. Choose another.")
@@ -160,6 +162,13 @@ class PriceCorrection(Constraints, Correction):
         tariff.scale = 1.0 if self.revenue == "none" else neutral_scale(wanted, low, high, weight[priced], target)
         self._fitted, self._why_not_saved = tariff, cells.obstacle
         return self
+
+    def _cannot_read(self, attribute: str) -> InputError:
+        blind = hasattr(self, "blind")
+        return InputError(
+            f"As it is set, {self.method} would read each person's {attribute} at quote time, which the book does not "
+            f"hold. {'Give --blind, or --tariff to revise a rating table.' if blind else 'Give --no-adjust.'}"
+        )
 
     def _table_to_revise(self, book: Portfolio) -> TableRows | None:
         if given_tariff(book):

@@ -119,10 +119,10 @@ class Revision:
 
     def _asked(self, offset: Floats, revenue: float | None) -> Floats:
         """The prices that the stance asks for. The minimum premium does not hold them up, nor does any constraint."""
-        today, rows = self._today, self.sample.rows
+        today = self._today
         price = today.price(offset)
         if isinstance(self.demand, OfGroups):
-            multiple = np.nan_to_num(divide(self.demand.rule.price(rows), rows.present, 1.0), nan=1.0)
+            multiple = self.demand.multiples(self.sample)
             level = 1.0 if revenue is None else (today.exposure @ price) / (today.exposure @ (price * multiple))
             fee, rated = 0.0, price * (1 + self.strength * (level * multiple - 1))
         else:

@@ -7,6 +7,7 @@ import numpy as np
 
 from evenhand.book.rows import Rows
 from evenhand.book.sample import Sample
+from evenhand.correcting.methods.models import best_estimate
 from evenhand.correcting.methods.prices import PriceCorrection
 from evenhand.correcting.methods.rule import Rule, TableRule
 from evenhand.errors import InputError, is_between, require
@@ -15,6 +16,7 @@ from evenhand.io.table import Reading
 from evenhand.models import fitting
 from evenhand.models.coding import Groups, inputs_of
 from evenhand.models.fitted import Propensity
+from evenhand.models.members import Members
 from evenhand.models.overlap import lack_of_overlap
 from evenhand.models.stored import Stored
 from evenhand.results.findings import Finding
@@ -34,9 +36,10 @@ class Weights(Stored, tag="weights"):
         return self.propensity.inputs | inputs_of([self.groups.term])
 
     def __call__(self, rows: Rows) -> Floats:
-        groups = self.groups.encode(rows)
-        chances = fitting.own(fitting.chances_of(self.propensity, rows), groups)
-        shares = np.array(self.shares)[groups]
+        return self.by_group(rows)[np.arange(rows.size), self.groups.encode(rows)]
+
+    def by_group(self, rows: Rows) -> Floats:
+        chances, shares = fitting.chances_of(self.propensity, rows), np.array(self.shares)
         return np.where(shares > 0, np.minimum(divide(shares, chances, np.inf), self.most), 1.0)
 
 
@@ -86,7 +89,12 @@ class Reweighting(PriceCorrection):
         shares = tuple(fitting.group_shares(sample, attribute).tolist())
         chances = fitting.propensity(sample, attribute, self.propensity)
         weights = Weights(Groups.of(sample.book, attribute), shares, chances, float(self.max_weight))
-        values, exposure = weights(sample.rows), sample["exposure"]
-        effective = (exposure @ values) ** 2 / (exposure @ values**2) / exposure.sum()
-        tariff = fitting.loss_table(sample, fitting.group_glm(sample, attribute).terms, values)
+        members, by_group, exposure = Members.of(sample, attribute), weights.by_group(sample.rows), sample["exposure"]
+        values = of_claims = members.own(by_group)
+        effective = (exposure @ values) ** 2 / (exposure @ members.own(by_group**2)) / exposure.sum()
+        if attribute.inferred:
+            # A claim makes the groups that claim more likelier, so it has another weight than its exposure.
+            costs = best_estimate(sample, "glm").predict(sample.rows)
+            of_claims = members.own(by_group * costs) / members.own(costs)
+        tariff = fitting.loss_table(sample, fitting.group_glm(sample, attribute).terms, of_claims, values / of_claims)
         return Reweighted(tariff, weights, float(effective))

@@ -12,6 +12,7 @@ from evenhand.correcting.methods.revised import Binding, Gap
 from evenhand.correcting.methods.variables import Variables
 from evenhand.models import fitting
 from evenhand.models.coding import term_name
+from evenhand.models.members import Members
 from evenhand.stats.estimates import Floats, divide
 
 AT_LIMIT = 1e-6
@@ -22,8 +23,8 @@ _LEAST_PART = 0.02
 def gaps(sample: Sample, today: Floats, new: Floats, asked: Floats) -> Iterator[Gap]:
     """Small groups are left out of both sides, where they could be found by subtraction."""
     attribute, is_large = fitting.joint_attribute(sample.book), large_groups(sample)
-    groups, exposure = sample.groups(attribute), sample["exposure"]
-    sums = np.array([np.bincount(groups, exposure * each, len(is_large)) for each in (today, new, asked)]) * is_large
+    members, exposure = Members.of(sample, attribute), sample["exposure"]
+    sums = np.array([members.sums(exposure * each) for each in (today, new, asked)]) * is_large
     relative = divide(sums, others(attribute, sums))
     for group in attribute.compared:
         if np.isfinite(ratios := divide(relative[:2, group], relative[2, group])).all():

@@ -15,6 +15,7 @@ from evenhand.book.sample import Sample
 from evenhand.models.boosting import Trees
 from evenhand.models.coding import Codes, NumberCoding, Term, ranks, size, term_codes
 from evenhand.models.fitted import GroupModel, LossModel
+from evenhand.models.members import Members
 from evenhand.models.rating_table import RatingTable
 from evenhand.models.stored import Stored
 from evenhand.models.supplied import SuppliedModel
@@ -76,7 +77,7 @@ class SmallCells:
         """The people in each group of all the attributes together."""
         if not (attributes := self.whole.book.attributes):
             return self._people(np.zeros(len(self.whole), np.intp), 1)
-        return self._people(self.whole.groups(attributes[-1]), len(attributes[-1].labels))
+        return Members.of(self.whole, attributes[-1]).people(self.whole["exposure"] > 0)
 
     @property
     def small_groups(self) -> NDArray[np.bool_]:
@@ -189,7 +190,9 @@ class SmallCells:
         return cast("T", _rewritten(state, change, self._known("rough", dict)))
 
     def _in_small_group(self, sample: Sample) -> NDArray[np.bool_]:
-        return self.small_groups[sample.groups(sample.book.attributes[-1])]
+        attribute = sample.book.attributes[-1]
+        # Chances that are spread thinly over many people are nobody's own, so only likely members count.
+        return np.asarray(sample.shares(attribute) @ self.small_groups > 0.5)
 
     def _people(self, codes: Codes, cells: int) -> Floats:
         """Those with no exposure hide nobody."""

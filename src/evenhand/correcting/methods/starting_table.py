@@ -127,8 +127,11 @@ def _reads(term: Term, names: Collection[str]) -> bool:
 
 
 def _used_directly(book: Portfolio) -> list[LikeForLike]:
-    """The attributes that are declared as factors or shown to move the price; or else their intersection, if it is."""
-    fits = filter(None, (LikeForLike.of(book, attribute) for attribute in book.attributes))
+    """The attributes that are declared as factors or shown to move the price; or else their intersection, if it is.
+
+    An inferred one is never among them, since no quote could take its loading out.
+    """
+    fits = filter(None, (LikeForLike.of(book, attribute) for attribute in book.without_inferred().attributes))
     used = [alike for alike in fits if alike.has_direct_gap or alike.attribute.name in book.roles.factors]
     return [alike for alike in used if len(alike.attribute.columns) == 1] or used
 

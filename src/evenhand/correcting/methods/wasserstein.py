@@ -16,6 +16,7 @@ from evenhand.correcting.methods.table_rows import TableRows
 from evenhand.models import fitting
 from evenhand.models.coding import Codes, Groups, inputs_of
 from evenhand.models.fitted import BestEstimate, Propensity
+from evenhand.models.members import Members
 from evenhand.models.remarks import Unpriced
 from evenhand.models.stored import Stored, expect
 from evenhand.stats.estimates import Floats, divide
@@ -127,10 +128,17 @@ class Wasserstein(PriceCorrection):
 
     def _demand(self, sample: Sample, rows: TableRows) -> Demand:
         """A table reads only its own factors, so it aims at the whole correction and not at the blind one."""
-        return OfGroups(replace(self, blind=False)._fit_rule(sample))
+        if (attribute := fitting.joint_attribute(sample.book)).inferred:
+            members, weight, premium = Members.of(sample, attribute), sample["exposure"], sample["expected"]
+            return OfGroups.in_all(
+                divide(members.sums(weight) * premium.sum() / weight.sum(), members.totals(premium), 1.0)
+            )
+        return OfGroups.as_under(replace(self, blind=False)._fit_rule(sample))
 
     def _fit_rule(self, sample: Sample) -> Rule:
         attribute = fitting.joint_attribute(sample.book)
+        if attribute.inferred and not self.blind:
+            raise self._cannot_read(attribute.inferred.name)
         costs = best_estimate(sample, self.model) if self.model is not None or not sample.book.has("price") else None
         chances = fitting.propensity(sample, attribute, self.propensity) if self.blind else None
         cells = self.small_cells(sample.book)
@@ -146,17 +154,21 @@ def transport(
     With `cells`, each knot is the mean of a run of enough people, and a small group keeps its price.
     """
     attribute, weight, cells = fitting.joint_attribute(sample.book), sample["exposure"], cells or SmallCells(sample, 1)
-    groups = sample.groups(attribute)
-    scores = fitting.own(costs.predict(sample.rows), groups) if costs else sample.rows.present
-    members = {group: np.flatnonzero((groups == group) & (weight > 0)) for group in np.unique(groups[weight > 0])}
-    knots = [_knots(scores[its], weight[its], sample.person_shares[its], cells) for its in members.values()]
+    members, shape = Members.of(sample, attribute), (len(sample), len(attribute.labels))
+    scores = costs.predict(sample.rows) if costs else np.broadcast_to(sample.rows.present[:, None], shape)
+    rows = {}
+    for group in range(members.size):
+        if len(its := np.flatnonzero(weight * (share := members.column(group)) > 0)):
+            rows[group] = scores[its, group], weight[its] * share[its], sample.person_shares[its] * share[its]
+    knots = [_knots(*its, cells) for its in rows.values()]
     maps = barycentre_maps([places for places, _ in knots], [weights for _, weights in knots])
-    mean = np.average(scores[weight > 0], weights=weight[weight > 0])
+    own = members.own(scores) if costs else sample.rows.present
+    mean = np.average(own[weight > 0], weights=weight[weight > 0])
     fitted = {
-        group: _curve(places, mapped, scores[its], weight[its], mean)
-        for (group, its), (places, _), mapped in zip(members.items(), knots, maps, strict=True)
+        group: _curve(places, mapped, *its[:2], mean)
+        for (group, its), (places, _), mapped in zip(rows.items(), knots, maps, strict=True)
     }
-    for group in np.flatnonzero(cells.small_groups & (cells.in_groups > 0)):
+    for group in np.flatnonzero(cells.small_groups & (cells.in_groups > 0)).tolist():
         fitted[group] = _UNCHANGED
     curves = tuple(map(fitted.get, range(len(attribute.labels))))
     return Transported(Groups.of(sample.book, attribute), curves, costs, propensity)

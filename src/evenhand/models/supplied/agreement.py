@@ -10,8 +10,8 @@ from evenhand.book.rows import numbered
 from evenhand.book.sample import Sample
 from evenhand.errors import InputError
 from evenhand.models.design import Design
+from evenhand.models.gap import VISIBLE
 from evenhand.models.least_squares import LeastSquares
-from evenhand.models.like_for_like import VISIBLE
 from evenhand.stats.estimates import Floats, divide
 from evenhand.wording import amount, percent
 
@@ -65,7 +65,7 @@ def price_link(sample: Sample, predictions: Floats) -> Link:
     Loadings by group and discounts may remain, since what the model leaves over is tested.
     """
     book, advice = sample.book, "Give the model that made these prices, or none."
-    found = _best_link(sample, predictions, sample.groups(book.attributes[-1]))
+    found = _best_link(sample, predictions, sample.coded(book.attributes[-1]))
     if found is None:
         given, paid = (amount(np.average(each, weights=sample["exposure"])) for each in (predictions, sample["price"]))
         raise InputError(

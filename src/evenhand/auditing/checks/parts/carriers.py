@@ -27,7 +27,9 @@ def proxy_carriers(proxies: Proxies, group: int, price: Floats, gap: Finding) ->
         return
     exposure = proxies.sample["exposure"]
     free, effects = exposure * proxies.free, exposure @ proxies.costs
-    own, theirs = (free * side[proxies.groups] for side in (np.eye(len(effects))[group], proxies.other_side[group]))
+    own, theirs = (
+        free * proxies.members.own(side) for side in (np.eye(len(effects))[group], proxies.other_side[group])
+    )
     contrast, by_group = own / own.sum() - theirs / theirs.sum(), effects / (effects @ proxies.shares)
     gaps = {term: float(contrast @ part) for term, part in proxies.revealed.parts(proxies.sample, by_group).items()}
     yield from _shared_out(proxies, group, price, gap, gaps, by_group, 1.0)
@@ -75,13 +77,13 @@ def _labels(
 ) -> Iterator[Finding]:
     """Shares out a factor's money by the group's premium at each label, times how far its `score` stands out."""
     sample, (coding,), money = proxies.sample, term, whole.at_stake or 0.0
-    codes, levels, member = encode(coding, sample.rows), len(coding.levels), proxies.groups == group
+    codes, levels, member = encode(coding, sample.rows), len(coding.levels), proxies.members.column(group)
     premium = sample["exposure"] * price
     lean = divide(np.bincount(codes, premium * score, levels), np.bincount(codes, premium, levels), 0.0)
     exposure, paid = (np.bincount(codes, each * member, levels) for each in (sample["exposure"], premium))
     excess = paid * (lean - np.average(score, weights=premium))
     amounts = money * divide(excess, excess.sum(), 0.0)
-    people = sample.people(codes, levels, among=member)
+    people = proxies.members.people_by_level(group, codes, levels)
     listed = np.flatnonzero((people >= LEAST_PEOPLE) & (amounts * money > 0))
     for at in listed[np.argsort(-np.abs(amounts[listed]), kind="stable")[:_MOST_LABELS]]:
         yield replace(

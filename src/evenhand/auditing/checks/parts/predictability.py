@@ -9,6 +9,7 @@ from evenhand.book.attributes import Attribute
 from evenhand.book.sample import Sample
 from evenhand.models import fitting
 from evenhand.models.coding import size, term_codes, term_name
+from evenhand.models.members import Members
 from evenhand.models.overlap import shares_by_level
 from evenhand.results.findings import Finding
 from evenhand.stats.fairness import auc, auc_interval
@@ -20,7 +21,7 @@ def predictability(sample: Sample, attribute: Attribute, model: Any) -> list[Fin
     held_out = next(iter(sample.held_out(4)), None)
     if held_out is None or not (learn := sample.part(~held_out))["exposure"].any():
         return []
-    rows, groups, weight = sample.rows.where(held_out), sample.groups(attribute)[held_out], sample["exposure"][held_out]
+    rows, members, weight = sample.rows.where(held_out), Members.of(sample, attribute), sample["exposure"][held_out]
     # Each score is a table of chances by level, and the level of each held-out row.
     terms = fitting.group_glm(sample, attribute).terms
     is_glm = fitting.propensity(sample, attribute, model) is fitting.group_glm(sample, attribute)
@@ -28,18 +29,20 @@ def predictability(sample: Sample, attribute: Attribute, model: Any) -> list[Fin
         fitting.logistic(learn, attribute, terms) if is_glm else fitting.propensity(learn, attribute, model)
     ).predict(rows)
     scores: dict[str | None, Any] = {None: (joint, np.arange(rows.size))}
-    known = learn.groups(attribute), fitting.group_shares(learn, attribute), learn["exposure"]
     for term in terms:
         codes = term_codes(term, sample.rows)
-        scores[term_name(term)] = shares_by_level(codes[~held_out], size(term), *known), codes[held_out]
-    findings, people = [], sample.people(sample.groups(attribute), len(attribute.labels), among=held_out)
+        scores[term_name(term)] = (
+            shares_by_level(Members.of(learn, attribute), codes[~held_out], size(term)),
+            codes[held_out],
+        )
+    findings, people = [], members.people(held_out)
     for group in range(len(attribute.labels)):
-        member = groups == group
-        who = about(attribute, group, weight[member].sum(), people[group])
+        member = weight * members.column(group)[held_out]
+        who = about(attribute, group, member.sum(), people[group])
         who["mirrored"] = len(attribute.labels) == 2
         for segment, (chances, level) in scores.items():
             rank = np.unique(chances[:, group].round(9), return_inverse=True)[1][level]
-            area = auc(*(np.bincount(rank, weight * side).astype(np.float64) for side in (member, ~member)))
+            area = auc(*(np.bincount(rank, side).astype(np.float64) for side in (member, weight - member)))
             low, high = auc_interval(area, people[group], people.sum() - people[group])
             note = "One side has no held-out rows." if np.isnan(area) else None
             findings.append(

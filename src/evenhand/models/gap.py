@@ -1,0 +1,54 @@
+"""A like-for-like gap in price, and the factor that would have to be left out to fake it."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from evenhand.stats.estimates import CRITICAL_Z, Estimates, divide
+from evenhand.stats.multiplicity import FAMILY_ERROR
+
+VISIBLE = 0.005
+"""A smaller gap may be no more than rounding."""
+LEAST_TESTED = 5
+MOST_LEVERAGE = 100
+"""Of a gap's variance, over that which it would have if the factors said nothing of the group."""
+_MARGIN = 2.0
+"""An unnamed factor held by 85% of one side and 15% of the other fakes a gap of twice the deviation it leaves."""
+
+
+class Gap(NamedTuple):
+    """In log price, with its standard error, and the deviation of what the factors leave unexplained."""
+
+    estimate: float
+    error: float
+    deviation: float
+
+    @property
+    def ratio(self) -> Estimates:
+        """The p-value is for a gap no larger than an unnamed factor could fake. It is NaN if this one is not."""
+        excess = abs(self.estimate) - _MARGIN * self.deviation
+        p_value = 2 * special.ndtr(-excess / self.error) if excess > 0 else np.nan
+        estimate, low, high = np.exp(self.estimate + CRITICAL_Z * self.error * np.array([[0], [-1], [1]]))
+        return Estimates(estimate, low, high, np.array([p_value]))
+
+    @property
+    def is_real(self) -> bool:
+        """Whether it is beyond both noise and rounding, whatever its cause."""
+        return abs(self.estimate) > max(VISIBLE, 3 * self.error)
+
+    @property
+    def is_direct(self) -> bool:
+        """Whether it is clearly beyond what any plausible factor that is not named could fake."""
+        return self.is_real and bool(self.ratio.p_value[0] < FAMILY_ERROR)
+
+    def differs_from(self, other: "Gap") -> bool:
+        return abs(self.estimate - other.estimate) > max(VISIBLE, 3 * self.error)
+
+    @property
+    def unnamed_factor(self) -> tuple[float, float]:
+        """The least telling yes/no factor that would fake it: the share of the dearer side that holds it, with as
+        large a share of the other side not holding it; and the ratio by which it moves the price.
+        """
+        size = np.hypot(self.estimate, 2 * self.deviation)
+        return float(1 + divide(abs(self.estimate), size, 0.0)) / 2, float(np.exp(size))

@@ -1,0 +1,94 @@
+"""Tilts the chances of inferred groups by what the rating factors say of them.
+
+Chances from a name and an area know nothing of a credit score, so they understate how far it goes with race. The
+weights do not, but they are noisy and may be negative. So where a factor's sums by weights clearly differ from those
+by chances, the odds at each of its levels are raked until the two agree.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from evenhand.book.inferred import Inferred
+from evenhand.book.sample import Sample
+from evenhand.models.coding import Codes, Term, size, term_codes
+from evenhand.models.terms import main_terms, revealing_pairs
+from evenhand.stats.estimates import Floats, divide
+
+_CLEAR = 3.5
+"""The standard errors by which a factor must stand out. Every factor is tried for every group."""
+_LEAST_KEPT = 0.01
+"""Of a group's chances at a level, where the weights say that it has nobody there."""
+_MOST_ROUNDS, _STRIDE, _LONGEST_STEP, _SETTLED = 25, 0.7, 1.5, 3e-4
+
+
+class Sharpened(NamedTuple):
+    """`chances` are groups × rows. They stay blurred if a factor's sums by weights cannot be trusted."""
+
+    chances: Floats
+    is_blurred: bool = False
+
+
+class _Margin(NamedTuple):
+    """Each row's level of a term, and the exposure that each group should have at each."""
+
+    codes: Codes
+    totals: Floats
+
+
+def sharpened(sample: Sample, inferred: Inferred) -> Sharpened:
+    roles, weight = sample.book.roles, sample["exposure"]
+    chances = np.array(sample.values(inferred.chances).T, order="C")
+    if inferred.is_of_areas or not weight.any():
+        return Sharpened(chances)
+    weights = np.ascontiguousarray(sample.values(inferred.weights).T)
+    names = list(dict.fromkeys([*roles.factors, *roles.protected]))
+    margins = _margins(sample, main_terms(sample, names), chances, weights)
+    if inferred.lacks_areas:
+        # The weights would overstate any factor that follows the areas.
+        return Sharpened(chances, is_blurred=bool(margins))
+    _rake(chances, weight, margins)
+    if pairs := _margins(sample, revealing_pairs(sample, roles.factors, weights.T, chances.T), chances, weights):
+        _rake(chances, weight, [*margins, *pairs])
+    return Sharpened(chances)
+
+
+def _margins(sample: Sample, terms: Sequence[Term], chances: Floats, weights: Floats) -> list[_Margin]:
+    """Those of the terms that stand out. Each level's excess is shrunk as far as it is noise, group by group."""
+    weight, units = sample["exposure"], sample.units
+    excess = weight * (weights - chances)
+    squares = excess**2 if sample.head_count == len(sample) else [e * np.bincount(units, e)[units] for e in excess]
+    margins = []
+    for term in terms:
+        codes, levels = term_codes(term, sample.rows), size(term)
+        sums, noise = _by_level(codes, levels, excess), np.maximum(_by_level(codes, levels, squares), 0)
+        exposure = np.bincount(codes, weight, levels)
+        signal = divide(sums**2 - noise, exposure, 0.0).sum(axis=1)
+        is_clear = signal > _CLEAR * np.sqrt(2 * (divide(noise, exposure, 0.0) ** 2).sum(axis=1)) + 1e-12 * weight.sum()
+        if is_clear.any():
+            between = np.outer(is_clear * signal / weight.sum(), exposure**2)
+            due = _by_level(codes, levels, weight * chances)
+            totals = np.maximum(due + sums * divide(between, between + noise, 0.0), _LEAST_KEPT * due)
+            margins.append(_Margin(codes, totals * divide(exposure, totals.sum(axis=0), 0.0)))
+    return margins
+
+
+def _rake(chances: Floats, weight: Floats, margins: Sequence[_Margin]) -> None:
+    """In place, by Newton's steps for one group at a time. Those would overshoot together, and so are shortened."""
+    for _ in range(_MOST_ROUNDS):
+        missed = 0.0
+        for codes, totals in margins:
+            weighted = weight * chances
+            sums, squares = (_by_level(codes, totals.shape[1], each) for each in (weighted, weighted * chances))
+            steps = _STRIDE * divide(totals - sums, np.maximum(sums - squares, 0) + 1e-9 * sums, 0.0)
+            for row, odds in zip(chances, np.exp(np.clip(steps, -_LONGEST_STEP, _LONGEST_STEP)), strict=True):
+                row *= odds.take(codes)
+            chances /= np.maximum(chances.sum(axis=0), 1e-300)
+            missed = max(missed, float(np.abs(totals - sums).sum(axis=1).max()))
+        if missed < _SETTLED * weight.sum():
+            return
+
+
+def _by_level(codes: Codes, levels: int, by_group: Floats | Sequence[Floats]) -> Floats:
+    return np.array([np.bincount(codes, row, levels) for row in by_group], np.float64)
