@@ -28,7 +28,7 @@ IN_MONEY = [
 BY_ROW = ["capped_relative_actual_to_expected", "predictability"]  # The cap, and a smoothing, are set per row.
 FIGURES = ["estimate", "low", "high", "p_value", "p_adjusted", "verdict"]
 
-pytestmark = pytest.mark.parametrize("check", CHECKS)
+pytestmark = pytest.mark.parametrize("check", [check for check in CHECKS if check != "mortality"])  # See test_life.py.
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import evenhand as eh
-from benchmarks import books, dependence, tariff_books
+from benchmarks import books, dependence, life, tariff_books
 from evenhand.book import grouping, sample
 from evenhand.engine import partition
 from support import assert_same
@@ -111,3 +111,10 @@ def test_tables_that_would_fill_the_memory_are_summed_in_turn(passes, monkeypatc
     in_turn, more = passes(rows, books.RATED_ROLES)
     assert more > few
     assert_same(at_once, in_turn)
+
+
+@pytest.mark.parametrize("price", ["premium", None])
+def test_a_life_book_is_read_no_more_often(passes, price):
+    table = pl.DataFrame({"age": range(100), "q": 0.01})
+    roles = life.ROLES | {"price": price, "sum_insured": "cover", "age": "age", "mortality_table": table}
+    assert passes(life.lives(rng(), 5_000, heavier=10), roles | {"factors": ["age"]})[1] == 4

@@ -83,6 +83,10 @@ def causes(judgement: Judgement) -> list[Finding]:
     flagged = [finding for finding in judgement.judged if finding.verdict == "flagged"]
     across = {(finding.attribute, finding.group) for finding in flagged if finding.segment is None}
     own = [f for f in one_side(flagged) if not (f.repeats and (f.attribute, f.group) in across)]
+    main = {(f.check, f.metric, f.attribute, f.group, f.segment) for f in flagged}
+    own = [
+        f for f in own if f.judged_as == f.metric or (f.check, f.judged_as, f.attribute, f.group, f.segment) not in main
+    ]
     return sorted(own, key=lambda finding: (finding.is_withheld, -abs(finding.at_stake or 0), finding.p_value or 0))
 
 
@@ -217,7 +221,8 @@ def evidence_sections(judgements: Sequence[Judgement], skip: Collection[str] = (
     for check in sorted(judge, key=lambda check: not any(f.check == check for f in judgements[0].judged)):
         seen = judge[check]
         shown = exhibit(check)
-        made = Section(shown.title, list(shown.blocks(_evidence(seen, check))))
+        evidence = _evidence(seen, check)
+        made = Section((evidence.is_of_table and shown.title_of_table) or shown.title, list(shown.blocks(evidence)))
         if seen is not judgements[0]:
             aside = Paragraph(f"Verdicts here are the {seen.profile.name} profile's, and do not decide the audit's.")
             made = replace(made, blocks=[made.blocks[0], aside, *made.blocks[1:]])

@@ -59,10 +59,8 @@ class Loaded(NamedTuple):
         frame = with_looks(table, list(groups), list(position.values()))
         frame = frame.select(*_lines(frame), LOOK, **columns, **(hazards.columns(table) if hazards else {}))
         frame = hazards.added_to(frame) if hazards else frame
-        is_costly = (
-            narrow
-            or hazards
-            or any(not (dtype.is_numeric() or dtype == nw.Boolean) for dtype in map(table.dtype, numbers))
+        is_costly = narrow or any(
+            not (dtype.is_numeric() or dtype == nw.Boolean) for dtype in map(table.dtype, numbers)
         )
         return replace(table, frame=table.scratch.keep(frame) if is_costly else frame)
 

@@ -50,6 +50,7 @@ class Overview:
     odd_premium: float | None
     outcome: OutcomeKind
     score_span: tuple[float, float] | None
+    sum_span: tuple[float, float]
     notes: tuple[str, ...]
 
     @staticmethod
@@ -68,6 +69,8 @@ class Overview:
             sums["uncounted"] = (outcome != 0) & (nw.col("claim_count") == 0)
         if roles.score:
             ends["score"] = nw.col("score")
+        if roles.sum_insured:
+            ends["sum"] = nw.col("sum_insured")
         return Query(view, sums=sums, ends=ends)
 
     @classmethod
@@ -90,6 +93,7 @@ class Overview:
             odd_premium=facts["premium"] if _are_far_apart(facts["premium"], facts["gross"]) else None,
             outcome=_outcome_kind(facts, spans["outcome"][1], spans["premium"][1], roles) if roles.outcome else AMOUNTS,
             score_span=spans["score"] if roles.score else None,
+            sum_span=spans["sum"],
             notes=tuple(
                 f"Kept: {count(int(facts[n]), 'row')} with {text}." for n, text in _REMARKS.items() if facts[n]
             ),

@@ -277,6 +277,8 @@ class Portfolio:
 
     def has(self, role: str) -> bool:
         """Whether a role is filled. An earned amount is a price, a threshold a decision, and either a forecast."""
+        if role == "deaths":
+            return self.roles.counts_deaths and not self.is_weighted_forecast
         if role == "forecast":
             span = self.overview.score_span
             return (
@@ -298,11 +300,6 @@ class Portfolio:
     def is_of_decisions(self) -> bool:
         """Whether it has scores or decisions, and no price."""
         return not self.has("price") and (self.has("score") or self.has("decision"))
-
-    @property
-    def counts_deaths(self) -> bool:
-        """Whether its outcome is a death, or the sum that a death costs."""
-        return self.roles.counts_deaths and not self.is_weighted_forecast
 
     @property
     def forecast(self) -> "Portfolio":

@@ -43,7 +43,7 @@ def audit(
     with progress(f"Reading {file.name}") as step:
         book = request.book(
             "audit",
-            ("price", "earned", "score", "decision"),
+            ("price", "earned", "score", "decision", "mortality_table"),
             ("protected", "groups", "responsibility"),
         )
         result = run_audit(

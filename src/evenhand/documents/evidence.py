@@ -21,6 +21,11 @@ class Evidence:
     findings: Sequence[Finding]
     limit: Callable[[Finding], charts.Tolerance | None]
 
+    @property
+    def is_of_table(self) -> bool:
+        """Whether deaths are held against a mortality table, so that there is no price to speak of."""
+        return any(finding.against_table for finding in self.findings)
+
     def of(self, *metrics: str) -> list[Finding]:
         """The findings with these metrics, in the order of the metrics."""
         return [finding for metric in metrics for finding in self.findings if finding.metric == metric]
@@ -78,6 +83,7 @@ class Exhibit:
         caveats: What a reader of the summary alone must know.
         segment_noun: What a finding's segment is called, if the check searches segments for a gap.
         rank: Sections come in this order. By default a check follows those that have one.
+        title_of_table: Its title where the evidence `is_of_table`.
     """
 
     title: str
@@ -87,3 +93,4 @@ class Exhibit:
     caveats: Callable[[Evidence], Iterable[str]] = lambda evidence: ()
     segment_noun: Callable[[Finding], str] | None = None
     rank: float = math.inf
+    title_of_table: str | None = None

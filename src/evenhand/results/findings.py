@@ -63,6 +63,7 @@ class Metric:
         lower_is_worse: Of two groups, that with the lower figure is worse off.
         shows_effect: A flag is evidence that the attribute affects claims.
         against_losses: It holds a price against the group's losses, and so is judged for a permitted attribute too.
+        judged_as: The metric whose limits it comes under, as another test of the same gap.
         ratio_of: The rate of which it is one group's over another's.
     """
 
@@ -74,6 +75,7 @@ class Metric:
     shows_effect: bool = False
     ratio_of: str | None = None
     against_losses: bool = False
+    judged_as: str | None = None
 
     @classmethod
     def named(cls, name: str, check: str | None = None) -> "Metric":
@@ -136,6 +138,7 @@ class Finding:
         unlisted: Tests that the same search made and did not list. They count towards multiplicity.
         repeats: The gap is that of the whole book seen again, and not a cause of its own.
         of_decisions: It is about who is selected, and not about prices or scores.
+        against_table: It holds deaths against a mortality table, and not claims against a price.
         ignores_outcome: It rests on everyone, even where only some outcomes are known.
         is_permitted: It shows only how an attribute is used that may be used, and so is reported and not judged.
         blind_spot: Why a gap could lie where this figure cannot see it. The finding may be flagged, but not pass.
@@ -175,6 +178,7 @@ class Finding:
     is_too_weak: bool = False
     restates: str | None = None
     is_permitted: bool = False
+    against_table: bool = False
 
     def __post_init__(self) -> None:
         estimate = self.estimate
@@ -202,6 +206,10 @@ class Finding:
         return Metric.named(self.metric, self.restates or self.check)
 
     @property
+    def judged_as(self) -> str:
+        return self.measure.judged_as or self.metric
+
+    @property
     def where(self) -> tuple[Clause, ...]:
         """The clauses of its segment, if that was made as a `Segment`."""
         return self.segment.clauses if isinstance(self.segment, Segment) else ()
@@ -219,7 +227,7 @@ class Finding:
 
     def withheld(self) -> "Finding":
         """Only what the finding is about, and its verdict."""
-        marks = ("mirrored", "repeats", "of_decisions", "restates", "is_permitted")
+        marks = ("mirrored", "repeats", "of_decisions", "restates", "is_permitted", "against_table")
         kept = (*_TEXTS, "scenario", "verdict", *marks)
         return Finding(note=WITHHELD, **{name: getattr(self, name) for name in kept})
 

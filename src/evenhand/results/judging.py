@@ -27,6 +27,8 @@ class Judgement:
         """What the profile holds, in the words that fit the findings: of prices, of decisions, or both."""
         decided = {finding.of_decisions for finding in self.judged if finding.attribute}
         profile = self.profile
+        if decided and all(finding.against_table for finding in self.judged if finding.attribute):
+            return "the mortality table fits each group as it fits the others"
         if True not in decided or not profile.holds_of_decisions:
             return profile.holds
         if decided == {True}:

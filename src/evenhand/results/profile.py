@@ -40,7 +40,7 @@ class Limit:
         return self.checks[0]
 
     def covers(self, finding: Finding) -> bool:
-        is_measure = finding.check in self.checks and finding.metric == self.metric
+        is_measure = finding.check in self.checks and finding.judged_as == self.metric
         return is_measure and (finding.attribute is None or self.applies_to(finding.attribute))
 
     def applies_to(self, attribute: str) -> bool:
@@ -92,11 +92,8 @@ class Profile:
 
     def limit(self, finding: Finding) -> Limit | None:
         """The limit by which a finding is judged, if it is. A rule that names an attribute overrides a permission."""
+        metric = finding.judged_as
         for limit in self.limits:
-            if (
-                limit.metric == finding.metric
-                and limit.covers(finding)
-                and (limit.attributes or not finding.is_permitted)
-            ):
+            if limit.metric == metric and limit.covers(finding) and (limit.attributes or not finding.is_permitted):
                 return limit
         return None

@@ -46,7 +46,7 @@ class ClaimSum:
     """One observed sum per row, of claims whose sizes are that row of a histogram.
 
     `inflation` maps the parameter to the sum's true variance over the variance that the law implies. Parameters
-    have the rows on their last axis.
+    have the rows on their last axis. `offsets` are added to the parameter for each bin.
     """
 
     def __init__(
@@ -57,9 +57,10 @@ class ClaimSum:
         observed: Floats,
         few: NDArray[np.bool_],
         inflation: Callable[[Floats], Floats],
+        offsets: Floats | float = 0.0,
     ) -> None:
         self._partition, self._cumulants = law
-        self._few, self._inflation, self._counts = few, inflation, counts
+        self._few, self._inflation, self._counts, self._offsets = few, inflation, counts, offsets
         sizes = amounts / np.maximum(counts, 1)
         unit = np.abs(sizes).max(axis=1)
         self._sizes, self._observed = sizes / unit[:, None], observed / unit
@@ -92,9 +93,10 @@ class ClaimSum:
     def _evidence(self, parameter: Floats) -> Floats:
         """How many standard normal deviations the observed sum lies from its mean, on either side."""
         tilt = self._tilt(parameter)
-        tilted = parameter[..., None] + tilt[..., None] * self._sizes
+        untilted = parameter[..., None] + self._offsets
+        tilted = untilted + tilt[..., None] * self._sizes
         mean, variance, third = self._cumulants(tilted)
-        gain = self._partition(tilted) - self._partition(parameter)[..., None]
+        gain = self._partition(tilted) - self._partition(untilted)
         # Written bin by bin, so that an extreme tilt multiplies no rounding error in the observed sum.
         divergence = (self._counts * (tilt[..., None] * self._sizes * mean - gain)).sum(axis=-1)
         w = np.sqrt(2 * np.maximum(divergence, 0))
@@ -110,8 +112,10 @@ class ClaimSum:
     def _tilt(self, parameter: Floats) -> Floats:
         """The root of K'(t) = observed. It is sought as sinh(s), since a tiny claim can need a huge t."""
 
+        untilted = parameter[..., None] + self._offsets
+
         def gap(s: Floats) -> tuple[Floats, Floats]:
-            mean, variance, _ = self._cumulants(parameter[..., None] + np.sinh(s)[..., None] * self._sizes)
+            mean, variance, _ = self._cumulants(untilted + np.sinh(s)[..., None] * self._sizes)
             value = np.einsum("ij,...ij->...i", self._moments[0], mean) - self._observed
             slope = np.einsum("ij,...ij->...i", self._moments[1], variance) * np.cosh(s)
             return np.where(at_end, 0.0, value), slope

@@ -7,6 +7,7 @@ from evenhand.auditing.checks.direct_use import direct_use
 from evenhand.auditing.checks.error_rates import error_rates
 from evenhand.auditing.checks.error_scan import error_scan
 from evenhand.auditing.checks.independence import conditional_independence, independence
+from evenhand.auditing.checks.mortality import mortality
 from evenhand.auditing.checks.multicalibration import multicalibration
 from evenhand.auditing.checks.protected_share import protected_share
 from evenhand.auditing.checks.proxy import proxy
@@ -28,6 +29,7 @@ __all__ = [
     "error_rates",
     "error_scan",
     "independence",
+    "mortality",
     "multicalibration",
     "price_regression",
     "protected_share",

@@ -23,6 +23,12 @@ from evenhand.wording import count
 
 
 def _blocks(evidence: Evidence) -> Iterator[Block]:
+    if evidence.is_of_table:
+        yield Paragraph(
+            "Everyone against the table, in bands of equal exposure from the lowest risk. It is not judged."
+        )
+        yield from table("Actual over expected by risk band", evidence.of(ABSOLUTE))
+        return
     yield Paragraph(
         "Claims against price for everyone, in bands of equal exposure. This is shown and not judged, since a "
         "premium that is loaded for expenses lies above its claims throughout."
@@ -48,7 +54,9 @@ def _blocks(evidence: Evidence) -> Iterator[Block]:
 
 
 declare(Metric("gini", "Gini index"))
-_EXHIBIT = Exhibit("Does the price follow the claims?", _blocks, rank=120)
+_EXHIBIT = Exhibit(
+    "Does the price follow the claims?", _blocks, rank=120, title_of_table="Does the table follow the deaths?"
+)
 
 
 @register(ABSOLUTE, needs=("forecast", "outcome"), exhibit=_EXHIBIT)
@@ -70,6 +78,8 @@ def balance(book: Portfolio, *, bands: int = BANDS) -> Steps[list[Finding]]:
         cells = experience.cells(EVERYONE.listed)
         ratios += absolute_findings("balance", experience, cells, experience.absolute(cells, book), names)
     findings = [replace(finding, attribute=None, group=None) for finding in ratios]
+    if book.roles.is_held_to_table:
+        return priced.placed(findings)
     blank = Finding("balance", "", exposure=book.overview.exposure, people=int(whole.people.sum()))
     findings.append(replace(blank, metric="mean_price", estimate=whole.claims.expected.sum() / book.overview.exposure))
     means = divide(banded.claims.expected, banded.exposure)[:, 0]

@@ -5,7 +5,16 @@ from dataclasses import replace
 
 import narwhals as nw
 
-from evenhand.auditing.checks.parts.allowances import CLAIMS_AXIS, CLAIMS_METHOD, Allowances
+from evenhand.auditing.checks.parts.allowances import CLAIMS_AXIS, CLAIMS_METHOD, DEATHS_AXIS, Allowances
+from evenhand.auditing.checks.parts.by_lives import (
+    BAND,
+    BY_LIVES,
+    ByLives,
+    allowing_for_fee,
+    blocks_by_lives,
+    figures_by_lives,
+    size_bands,
+)
 from evenhand.auditing.checks.parts.experience import (
     ABSOLUTE,
     RELATIVE,
@@ -18,48 +27,69 @@ from evenhand.auditing.checks.parts.experience import (
     relative_findings,
     usual_cap,
 )
+from evenhand.auditing.checks.parts.known_sums import has_known_sums
 from evenhand.auditing.checks.parts.origins import MIX, SPREAD, WITHIN, origin, origin_findings
 from evenhand.auditing.checks.parts.price_bands import PriceBands, by_price
 from evenhand.auditing.checks.parts.sides import Summed
 from evenhand.auditing.checks.parts.unblurring import Figure, unblurred
-from evenhand.auditing.checks.registry import register
+from evenhand.auditing.checks.registry import Reports, register
 from evenhand.book.head_counts import shared_value
 from evenhand.book.portfolio import Portfolio
 from evenhand.documents.blocks import Block, Paragraph
 from evenhand.documents.evidence import Evidence, Exhibit, table
 from evenhand.documents.sentences import gap, gap_range, one_side, people, versus, who
 from evenhand.engine.planner import Steps
+from evenhand.engine.query import Need
 from evenhand.errors import require
 from evenhand.results.findings import Finding, Metric, declare
 from evenhand.stats.claims import relative_ratio
 from evenhand.stats.disclosure import are_few
 from evenhand.wording import amount
 
+_OF_TABLE = (
+    "Each group's deaths over those that the mortality table expects, divided by the same for the others. Above 1, the "
+    "table understates the group's mortality beside theirs. A level that both share cancels. This is a gap in the "
+    "table, and says nothing of what anyone pays."
+)
+_OF_PRICE = (
+    "Each group's claims per unit of premium, divided by those of the others. Below 1 the group pays more than "
+    "they do for the same losses, and above 1 it pays less. Loadings that both share cancel. The amount at "
+    "stake is what the group pays above the share of the premium that its claims would justify."
+)
+
 
 def _blocks(evidence: Evidence) -> Iterator[Block]:
-    yield Paragraph(
-        "Each group's claims per unit of premium, divided by those of the others. Below 1 the group pays more than "
-        "they do for the same losses, and above 1 it pays less. Loadings that both share cancel. The amount at "
-        "stake is what the group pays above the share of the premium that its claims would justify."
+    is_of_table = evidence.is_of_table
+    axis, subject = (
+        (DEATHS_AXIS, "Actual over expected") if is_of_table else (CLAIMS_AXIS, "Claims per unit of premium")
     )
+    yield Paragraph(_OF_TABLE if is_of_table else _OF_PRICE)
     relative = evidence.of(RELATIVE)
-    yield from evidence.plot(relative, "Claims per unit of premium, relative to the others.", CLAIMS_AXIS)
+    yield from evidence.plot(relative, f"{subject}, relative to the others.", axis)
     yield from table("Relative actual over expected", relative)
+    yield from blocks_by_lives(evidence, axis)
     views = evidence.of(ABSOLUTE, "relative_frequency", "relative_severity", f"capped_{RELATIVE}")
     yield from table("Other views, shown and not judged", views)
     told = {(finding.attribute, finding.group) for finding in one_side(relative)}
     if origins := [
         f for f in evidence.findings if f.metric in (WITHIN, MIX, SPREAD) and (f.attribute, f.group) in told
     ]:
+        paid, ratios = ("", "ratios") if is_of_table else ("A gap from the mix is still paid. ", "loss ratios")
         yield Paragraph(
             "The relative figure is the product of two parts: the same comparison within the levels of a factor, "
-            "and what comes from the groups' different mix of those levels. A gap from the mix is still paid. "
-            "Shock spread is how far the levels' loss ratios differ beyond chance, as a share of their mean."
+            f"and what comes from the groups' different mix of those levels. {paid}"
+            f"Shock spread is how far the levels' {ratios} differ beyond chance, as a share of their mean."
         )
         yield from table("Where the gap comes from, shown and not judged", origins, "Levels of")
 
 
 def _for_the_same_losses(finding: Finding, money: bool) -> str:
+    if finding.against_table:
+        return (
+            _against_table(finding, "cost", "more", "less")
+            if money
+            else _against_table(finding, "have", "more deaths", "fewer deaths")
+        )
     if not finding.estimate:
         bound = f" (its loss ratio may be up to {amount(finding.high)} times theirs)" if finding.high else ""
         return f"people with {who(finding)} had no claims, unlike {versus(finding)}{bound}"
@@ -75,7 +105,20 @@ def _for_the_same_losses(finding: Finding, money: bool) -> str:
     return f"{people(finding)} {claim}"
 
 
+def _against_table(finding: Finding, verb: str, *words: str) -> str:
+    ends = gap_range(finding.low, finding.high, *(word.split()[0] for word in words))
+    size = gap(finding.estimate or 0, *words)
+    return f"for what the table expects, {people(finding)} {verb} {size} than {versus(finding)}{ends}"
+
+
+def _by_lives(finding: Finding, money: bool) -> str:
+    return f"counted by lives, {_for_the_same_losses(finding, money and not finding.against_table)}"
+
+
 declare(
+    Metric(
+        BY_LIVES, "Relative, by lives", claim=_by_lives, lower_is_worse=True, against_losses=True, judged_as=RELATIVE
+    ),
     Metric(ABSOLUTE, "Actual over expected", against_losses=True),
     Metric(
         RELATIVE, "Relative actual over expected", claim=_for_the_same_losses, lower_is_worse=True, against_losses=True
@@ -84,7 +127,15 @@ declare(
     Metric("relative_frequency", against_losses=True),
     Metric("relative_severity", against_losses=True),
 )
-_EXHIBIT = Exhibit("Does each group pay for its own losses?", _blocks, CLAIMS_METHOD, context=origin, rank=60)
+_EXHIBIT = Exhibit(
+    "Does each group pay for its own losses?",
+    _blocks,
+    CLAIMS_METHOD,
+    context=origin,
+    segment_noun=lambda _: BAND,
+    rank=60,
+    title_of_table="Does the table fit each group alike?",
+)
 
 
 @register(RELATIVE, needs=("forecast", "outcome"), infers=True, exhibit=_EXHIBIT)
@@ -95,7 +146,8 @@ def calibration(book: Portfolio, *, cap: float | None = None) -> Steps[list[Find
     pays 25% more for the same losses. Loadings that both share cancel. Where there is a claim count, it is the
     product of `relative_frequency` (claims per unit of premium) and `relative_severity` (their mean size).
     It is also the product of `relative_within_levels` and `relative_from_mix`, which are given for price bands
-    and for the factors that move it most.
+    and for the factors that move it most. With sums insured it is by amounts, and
+    `relative_actual_to_expected_by_lives` is judged beside it, in the whole book and in bands of sum insured.
 
     Args:
         cap: The amount per row at which the capped view cuts large losses. By default the 99th percentile of
@@ -109,16 +161,20 @@ def calibration(book: Portfolio, *, cap: float | None = None) -> Steps[list[Find
     given, cap = cap, (cap or usual_cap(book)) if has_sizes else None
     bands, has_counts = PriceBands.of(book).dimension, has_sizes and book.has("claim_count")
     attributes = [Allowances(book, attribute) for attribute in (*book.attributes, *book.defined_groups)]
-    needs = []
+    needs: list[Need] = []
     for allowances in attributes:
         whole = allowances.tally
         needs += [*allowances.needs, *Tally.of(book, whole.attribute, [bands]), *(_capped(whole, cap) if cap else ())]
         needs += [query for tally in _by_number(whole) for query in tally] if has_counts else []
+    by_lives = {each.attribute: ByLives(each, size_bands(book)) for each in attributes if each.known_sums}
+    for each in by_lives.values():
+        needs += [*each.needs, Reports(book.view, [each.whole.attribute, each.bands])]
     yield needs
 
     findings = []
     for allowances in attributes:
         findings += allowances.absolute_findings("calibration") + _relative(allowances)
+        findings += by_lives[allowances.attribute].findings() if by_lives else []
         if has_counts:
             findings += _frequency_and_severity(allowances)
         if cap:
@@ -126,7 +182,8 @@ def calibration(book: Portfolio, *, cap: float | None = None) -> Steps[list[Find
             note = _cap_note(given or shared_value(cap, claimants(book), digits=2))
             findings += [replace(each, reveals_few=are_few_above(book, cap)).noting(note) for each in capped]
         findings += [] if allowances.attribute.inferred else origin_findings(allowances)
-    return (yield from unblurred(whole_book, findings, lambda _: _figures(whole_book, cap)))
+    figures = _figures(whole_book, cap) | (figures_by_lives(book) if has_known_sums(book) else {})
+    return allowing_for_fee((yield from unblurred(whole_book, findings, lambda _: figures)))
 
 
 def _figures(book: Portfolio, cap: float | None) -> dict[str, Figure]:

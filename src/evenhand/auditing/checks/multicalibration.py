@@ -22,8 +22,12 @@ _MOST_PANELS = 12
 
 
 def _blocks(evidence: Evidence) -> Iterator[Block]:
+    band = "risk band" if evidence.is_of_table else "price band"
     yield Paragraph(
-        "The same comparison among people who pay about the same. A gap that runs one way among cheap policies "
+        "The same comparison among lives of about the same risk under the table, at the start of their exposure. A gap "
+        "that runs one way among the young and the other way among the old would not show across the whole book."
+        if evidence.is_of_table
+        else "The same comparison among people who pay about the same. A gap that runs one way among cheap policies "
         "and the other way among dear ones would not show across the whole book."
     )
     for attribute, findings in by_attribute(evidence.of(ABSOLUTE)):
@@ -35,11 +39,11 @@ def _blocks(evidence: Evidence) -> Iterator[Block]:
             for name, found in sorted(groups, key=lambda group: group[0])
         }
         if any(f.estimate and f.estimate > 0 for f in known):
-            caption = f"Actual over expected by price band and {attribute}, with 95% intervals."
+            caption = f"Actual over expected by {band} and {attribute}, with 95% intervals."
             yield Chart(caption, charts.band_plots(panels, "Actual over expected"))
     for attribute, findings in by_attribute(evidence.of(RELATIVE)):
         first = [f for f in findings if not f.mirrored or f.group == findings[0].group]
-        yield from table(f"Relative actual over expected by price band: {attribute}", first)
+        yield from table(f"Relative actual over expected by {band}: {attribute}", first)
 
 
 def _band(finding: Finding) -> int:
@@ -48,7 +52,12 @@ def _band(finding: Finding) -> int:
 
 
 _EXHIBIT = Exhibit(
-    "Does that hold at every price level?", _blocks, CLAIMS_METHOD, segment_noun=lambda f: f.where[0].column, rank=70
+    "Does that hold at every price level?",
+    _blocks,
+    CLAIMS_METHOD,
+    segment_noun=lambda f: f.where[0].column,
+    rank=70,
+    title_of_table="Does that hold at every level of risk?",
 )
 
 
@@ -76,7 +85,7 @@ def multicalibration(book: Portfolio, *, bands: int = BANDS) -> Steps[list[Findi
         findings += allowances.absolute_findings("multicalibration", segments)
         cells = banded.cells(attribute.compared)
         gaps = allowances.relative_findings("multicalibration", cells, segments)
-        usual = whole.established_gaps()[cells[1]]
+        usual = allowances.established_gaps()[cells[1]]
         unlike_book = banded.relative(cells, whole, null=usual, intervals=False).p_value
         repeats = (usual != 1) & (unlike_book * len(gaps) >= FAMILY_ERROR)
         findings += [

@@ -112,6 +112,7 @@ class Check:
         if "forecast" in self.needs and not obstacle:
             found = as_far_as_checked(book, found)
         kinds = {"of_decisions": "decision" in self.needs, "ignores_outcome": self.ignores_outcome}
+        kinds["against_table"] = "forecast" in self.needs and book.roles.is_held_to_table
         marks: dict[str, Any] = {kind: True for kind, applies in kinds.items() if applies}
         found = [replace(finding, **marks) for finding in found] if marks else found
         return _with_blind_spots(_with_permissions(found, book), book)
@@ -185,6 +186,8 @@ _HELD = "This check needs each person's group, and cannot work from an inferred 
 _NAMES = {
     "inferred": "--surname or --protected-share",
     "forecast": "--price",
+    "age": "--mortality-table",
+    "deaths": "an --outcome of deaths",
     "decision": "--decision or --threshold",
 }
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import narwhals as nw
 import numpy as np
 
-from evenhand.auditing.checks.parts.allowances import CLAIMS_AXIS, CLAIMS_METHOD, Allowances
+from evenhand.auditing.checks.parts.allowances import CLAIMS_AXIS, CLAIMS_METHOD, DEATHS_AXIS, Allowances
 from evenhand.auditing.checks.parts.experience import RELATIVE, Experience, Tally, loss_ratios, whole_book
 from evenhand.auditing.checks.parts.segments import Split, as_level, inside, segment_text, splits_of
 from evenhand.auditing.checks.parts.unblurring import unblurred
@@ -47,15 +47,14 @@ class _Lead:
 
 
 def _blocks(evidence: Evidence) -> Iterator[Block]:
+    axis, order = (DEATHS_AXIS, "by its size") if evidence.is_of_table else (CLAIMS_AXIS, "by the money at stake")
     yield Paragraph(
-        "The segments of one or two rating factors with the strongest evidence of a gap, by the money at stake. "
+        f"The segments of one or two rating factors with the strongest evidence of a gap, {order}. "
         "They are the extremes of a search, so their figures overstate, and an interval that excludes 1 proves "
         "little. The adjusted p-value allows for every segment that was tried."
     )
     segments = one_side(evidence.findings)
-    yield from evidence.plot(
-        segments, "The segments that stand out most.", CLAIMS_AXIS, lambda f: f"{who(f)}\n{f.segment}"
-    )
+    yield from evidence.plot(segments, "The segments that stand out most.", axis, lambda f: f"{who(f)}\n{f.segment}")
     yield from table("Relative actual over expected by segment", segments)
 
 

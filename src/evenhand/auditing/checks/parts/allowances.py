@@ -9,6 +9,7 @@ import numpy as np
 
 from evenhand.auditing.checks.parts.covers import cover_size, size_on_premium
 from evenhand.auditing.checks.parts.experience import (
+    CLEAR_GAP,
     RELATIVE,
     Cells,
     Experience,
@@ -17,6 +18,7 @@ from evenhand.auditing.checks.parts.experience import (
     relative_findings,
     whole_book,
 )
+from evenhand.auditing.checks.parts.known_sums import KnownSums, has_known_sums
 from evenhand.auditing.checks.parts.levels import LevelEffects, by_levels, divide_segments, level_sums, shocked
 from evenhand.book.attributes import Attribute
 from evenhand.book.other_side import others
@@ -35,6 +37,7 @@ FOR_SHOCKS = "The interval allows for shocks"
 NOTABLE = 1.05
 """An allowance is mentioned if it makes an interval this many times as wide."""
 CLAIMS_AXIS = "← pays more for the same losses · pays less →"
+DEATHS_AXIS = "← fewer deaths than the others, against the table · more →"
 CLAIMS_METHOD = (
     "Intervals for claims come from a saddlepoint approximation that is conditional on the sizes of the claims "
     "seen, so they hold when a few claims are huge. They are widened for large covers that happened not to claim, and "
@@ -60,7 +63,7 @@ class Allowances:
     @staticmethod
     def binning(book: Portfolio) -> list[Query]:
         """What any need of the second pass."""
-        return [*book.binning, *size_on_premium(book)]
+        return [*book.binning, *(KnownSums.binning(book) if has_known_sums(book) else size_on_premium(book))]
 
     @property
     def needs(self) -> list[Query]:
@@ -79,6 +82,10 @@ class Allowances:
         return Tally.of(self.book, self.attribute, self.by, self.where)
 
     @cached_property
+    def known_sums(self) -> KnownSums | None:
+        return KnownSums(self.book, self.attribute, self.by, self.where) if has_known_sums(self.book) else None
+
+    @cached_property
     def experience(self) -> Experience:
         return self.tally.experience()
 
@@ -92,6 +99,15 @@ class Allowances:
     def relative(self, cells: Cells) -> Estimates:
         """θ for some cells, with every allowance."""
         return self._steps(cells)[-1]
+
+    def established_gaps(self) -> Floats:
+        """Each group's θ across the book where it is clearly not 1, by amounts or else by lives."""
+        gaps = whole_book(self.book, self.attribute).established_gaps()
+        if not self.known_sums:
+            return gaps
+        groups = np.arange(len(gaps))
+        lives = KnownSums(self.book, self.attribute).by_lives((np.zeros_like(groups), groups))
+        return np.where((gaps == 1) & (lives.p_value < CLEAR_GAP), np.clip(lives.estimate, 1e-6, 1e6), gaps)
 
     def with_covers(self, cells: Cells) -> Estimates:
         """θ with no allowance for shocks, which comparisons within levels do not need."""
@@ -119,14 +135,17 @@ class Allowances:
         """Actual over expected for every group in every segment."""
         cells = self.experience.cells(self.attribute.listed)
         added = [(each.shocks.own_variance[cells], each.shocks.freedom[cells]) for each in self.shocked]
-        ratios = widened(self.experience.absolute(cells, self.book), added)
-        return absolute_findings(check, self.experience, cells, ratios, segments)
+        known, experience = self.known_sums, self.experience
+        ratios = known.absolute(cells, experience) if known else experience.absolute(cells, self.book)
+        return absolute_findings(check, experience, cells, widened(ratios, added), segments)
 
     def _steps(self, cells: Cells) -> tuple[Estimates, Estimates, Estimates]:
         """θ with no allowance, then with that for covers, then also with that for shocks."""
         whole = whole_book(self.book, self.attribute)
         plain = covered = self.experience.relative(cells, whole)
-        if self._covers is not None:
+        if self.known_sums:
+            covered = self.known_sums.relative(cells, self.experience, whole, plain)
+        elif self._covers is not None:
             sizes, even = self._covers
             cautious = self.experience.relative(cells, whole, covers=Covers(*(size[cells] for size in sizes)))
             per_cover = relative_ratio(even.claims[cells], even.others[cells], intervals=False)
@@ -146,6 +165,8 @@ class Allowances:
 
     @property
     def _cover_needs(self) -> list[Query]:
+        if self.known_sums:
+            return [*self.known_sums.needs, *KnownSums(self.book, self.attribute).needs]
         return [self._per_cover[0], *self._per_cover[1]] if self._per_cover else []
 
     @cached_property

@@ -26,6 +26,7 @@ from evenhand.stats.estimates import Estimates, Floats, divide
 ABSOLUTE = "actual_to_expected"
 RELATIVE = "relative_actual_to_expected"
 CAP_QUANTILE = 0.99
+CLEAR_GAP = 0.01
 _SIZE_BINS = 8
 """Per unit of log size. Finer bins do not change the intervals."""
 _EXPOSURE, _EXPECTED, _OUTCOME = nw.col("exposure"), nw.col("expected"), nw.col("outcome")
@@ -94,7 +95,7 @@ class Experience:
         """Each group's θ in the first segment where it is clearly not 1, and otherwise 1."""
         groups = np.arange(len(self.attribute.labels))
         gaps = self.relative((np.zeros_like(groups), groups), self, intervals=False)
-        return np.where(gaps.p_value < 0.01, np.clip(gaps.estimate, 1e-6, 1e6), 1.0)
+        return np.where(gaps.p_value < CLEAR_GAP, np.clip(gaps.estimate, 1e-6, 1e6), 1.0)
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from evenhand.auditing.checks.parts.allowances import FOR_COVERS, FOR_SHOCKS, Allowances, ForShocks
+from evenhand.auditing.checks.parts.by_lives import BY_LIVES
 from evenhand.auditing.checks.parts.experience import RELATIVE, Experience, Tally
 from evenhand.auditing.checks.parts.finding_fields import against
 from evenhand.auditing.checks.parts.levels import level_effects
@@ -27,7 +28,7 @@ SPREAD = "shock_spread"
 _MOST_FACTORS = 3
 _FEE = "Cheap policies claim less for their price than dear ones, as they do under a fixed fee."
 _CLEAR_MIX = 0.01
-_BANDS = ("price band", "score band")
+_BANDS = ("price band", "score band", "risk band")
 
 
 def origin_findings(allowances: Allowances) -> list[Finding]:
@@ -50,7 +51,7 @@ def origin_findings(allowances: Allowances) -> list[Finding]:
     mixes[0] = allowances.with_shocks(mixes[0], cells)
     # Every factor was tried, so each p-value of a mix allows for them all.
     mixes = [mix._replace(p_value=np.minimum(len(mixes) * mix.p_value, 1)) for mix in mixes]
-    fee = _FEE if _rises_with_price(banded) and not book.is_weighted_forecast else None
+    fee = _FEE if _rises_with_price(banded) and book.has("price") and not book.is_weighted_forecast else None
     their_people = others(attribute, whole.people)
     findings = []
     for at, cell in enumerate(zip(*cells, strict=True)):
@@ -97,13 +98,18 @@ def origin(finding: Finding, evidence: Evidence) -> str:
     is_gap = finding.metric == RELATIVE and finding.verdict != "within_tolerance"
     if not (is_gap and limit and finding.estimate):
         return ""
+    if finding.against_table:
+        return "".join(
+            f" {remark}" for remark in finding.remarks if remark == FOR_COVERS or isinstance(remark, ForShocks)
+        )
     own = [f for f in evidence.findings if (f.attribute, f.group) == (finding.attribute, finding.group) and f.estimate]
     within, mixes, spreads = ({f.segment or "": f for f in own if f.metric == name} for name in (WITHIN, MIX, SPREAD))
     capped = next((f.estimate for f in own if f.metric == f"capped_{RELATIVE}"), None)
     told = [
         "" if limit.tolerates(finding.estimate) else _place(finding, within, mixes, limit),
         _shocks(finding, list(spreads)),
-        _covers(finding),
+        _covers(finding, has_lives=bool(evidence.of(BY_LIVES))),
+        _by_lives(evidence.beside(finding, BY_LIVES)) if finding.verdict == "flagged" else "",
         _large_losses(finding.estimate, capped) if capped else "",
     ]
     return "".join(f" {text}" for text in told if text)
@@ -149,11 +155,19 @@ def _shocks(finding: Finding, factors: list[str]) -> str:
     return text
 
 
-def _covers(finding: Finding) -> str:
+def _covers(finding: Finding, *, has_lives: bool) -> str:
     if FOR_COVERS not in finding.remarks:
         return ""
+    if has_lives:
+        return FOR_COVERS
     is_confirmed = finding.verdict == "flagged" and not _excludes_one(finding) and not _allows_for_shocks(finding)
     return f"{FOR_COVERS} The gap also shows with those weighted down." if is_confirmed else FOR_COVERS
+
+
+def _by_lives(findings: list[Finding]) -> str:
+    return next(
+        (f"By lives, the difference is {_difference(f)}." for f in findings if f.segment is None and f.estimate), ""
+    )
 
 
 def _large_losses(estimate: float, capped: float) -> str:

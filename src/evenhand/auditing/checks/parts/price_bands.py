@@ -36,6 +36,7 @@ class PriceBands:
         edges = prices.edges(bands)
         labels = [f"{band} of {len(edges) + 1}" for band in range(1, len(edges) + 2)]
         name = "score band" if book.is_weighted_forecast else "price band"
+        name = "risk band" if book.roles.is_held_to_table else name
         return cls(book, edges, banded(book.frame, name, nw.col("price"), edges, labels, missing=prices.has_missing))
 
     @property
