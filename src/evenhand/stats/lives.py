@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import special
 
 from evenhand.stats.estimates import LEVEL, Estimates, Floats, divide
@@ -65,7 +66,7 @@ def ratio_by_lives(own: Lives, theirs: Lives) -> Estimates:
     return result
 
 
-def ratio_by_amounts(own: Lives, theirs: Lives, estimate: Floats) -> Estimates:
+def ratio_by_amounts(own: Lives, theirs: Lives, estimate: Floats, null: Floats | float = 1.0) -> Estimates:
     """The interval and p-value of an `estimate` of θ by amounts, from the distribution of both sides' totals.
 
     Every cover counts, whether or not it claimed. A few huge ones make that distribution lumpy, which defeats a
@@ -85,7 +86,7 @@ def ratio_by_amounts(own: Lives, theirs: Lives, estimate: Floats) -> Estimates:
     # The estimate would be no higher than it is if the group's total over its own were below the others' over theirs.
     sizes = [sign * _sums(side) / _paid(side) for sign, side in ((1, own), (-1, theirs))]
     below = _chance_below(0.0, [own, theirs], sizes, loadings(estimate[valid]))
-    return _inverted(estimate, valid, lambda ratio: below(loadings(ratio)))
+    return _inverted(estimate, valid, lambda ratio: below(loadings(ratio)), null)
 
 
 def level_by_amounts(lives: Lives, estimate: Floats) -> Estimates:
@@ -148,13 +149,15 @@ def _chance_below(
     return below
 
 
-def _inverted(estimate: Floats, valid: np.ndarray, below: Callable[[Floats], Floats]) -> Estimates:
+def _inverted(
+    estimate: Floats, valid: NDArray[np.bool_], below: Callable[[Floats], Floats], null: Floats | float = 1.0
+) -> Estimates:
     """`below` gives the chance of an estimate no higher than that seen, which falls as the true ratio rises."""
     result = Estimates(estimate, *np.full((3, len(valid)), np.nan))
     tails, ends = np.array([[1 + LEVEL], [1 - LEVEL]]) / 2, np.log([estimate[valid]] * 2)
     for step in _FARTHEST / 2 ** np.arange(1, _HALVINGS):
         ends += np.where(below(np.exp(ends)) > tails, step, -step)
     result.low[valid], result.high[valid] = np.exp(ends)
-    chance = below(np.ones(valid.sum()))
+    chance = below(np.broadcast_to(null, valid.shape)[valid])
     result.p_value[valid] = 2 * np.minimum(chance, 1 - chance)
     return result

@@ -4,6 +4,8 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 
+import numpy as np
+
 from evenhand.auditing.checks.parts.allowances import CLAIMS_METHOD, Allowances
 from evenhand.auditing.checks.parts.experience import ABSOLUTE, RELATIVE, loss_ratios, whole_book
 from evenhand.auditing.checks.parts.price_bands import BANDS, PriceBands, by_price
@@ -87,6 +89,8 @@ def multicalibration(book: Portfolio, *, bands: int = BANDS) -> Steps[list[Findi
         gaps = allowances.relative_findings("multicalibration", cells, segments)
         usual = allowances.established_gaps()[cells[1]]
         unlike_book = banded.relative(cells, whole, null=usual, intervals=False).p_value
+        if allowances.known_sums:
+            unlike_book = np.fmax(unlike_book, allowances.known_sums.p_value(cells, banded, usual))
         repeats = (usual != 1) & (unlike_book * len(gaps) >= FAMILY_ERROR)
         findings += [
             replace(gap, repeats=True).noting("It does not differ from the group's gap across the whole book.")

@@ -98,6 +98,12 @@ class KnownSums:
             widened._replace(p_value=np.where(np.isnan(exact.p_value), widened.p_value, plain.p_value)), exact
         )
 
+    def p_value(self, cells: Cells, experience: Experience, null: Floats) -> Floats:
+        """Of θ by amounts being `null`, from all the covers."""
+        own, theirs = experience.claims[cells], experience.others[cells]
+        estimate = divide(divide(own.actual, own.expected), divide(theirs.actual, theirs.expected))
+        return ratio_by_amounts(*self._sides(cells), estimate, null).p_value
+
     def absolute(self, cells: Cells, experience: Experience) -> Estimates:
         """Actual over expected by amounts. The largest possible claim is known, and need not be guessed."""
         seen = absolute_ratio(experience.claims[cells], experience.claims.map(lambda sums: sums.sum(axis=1))[cells[0]])
