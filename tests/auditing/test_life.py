@@ -62,7 +62,7 @@ def test_a_general_overcharge_is_flagged_by_lives_and_told_once():
     result = audit(lives(np.random.default_rng(0), 20_000, spread=(2, 2), heavier=8, loading=1.5))
     assert (whole(result, LIVES).verdict, whole(result, AMOUNTS).verdict) == ("flagged", "inconclusive")
     assert whole(result, LIVES).low < 1 / 1.5 < whole(result, LIVES).high
-    assert "It flags 1 gap." in repr(eh.summary(result))
+    assert "It flags 1 gap." in " ".join(repr(eh.summary(result)).split())
 
 
 def test_a_fee_on_many_small_covers_is_no_overcharge():

@@ -1,5 +1,6 @@
 """The report of an audit: what was found, then the evidence, the data and the method."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -158,7 +159,8 @@ def _of_segments(judgement: Judgement, told: Sequence[Finding]) -> Iterator[str]
     }
     flagged = [finding for finding in nouns if finding.verdict == "flagged"]
     if repeated := [finding for finding in flagged if finding not in told]:
-        yield f"The gap across the book shows again in {count(len(repeated), nouns[repeated[0]])}, and is counted once."
+        places = listing(count(number, noun) for noun, number in Counter(nouns[f] for f in repeated).items())
+        yield f"The gap across the book shows again in {places}, and is counted once."
     elif nouns and not flagged:
         doubt = (
             " Each is small, so that does not clear them." if any(f.verdict == "inconclusive" for f in nouns) else ""
