@@ -75,9 +75,13 @@ def test_the_estimate_within_areas_finds_what_the_areas_cancel(overcharged):
 
 
 def test_names_that_say_little_do_not_clear_a_gap_within_areas():
-    result = audit(neighbours(np.random.default_rng(0), overcharge=1.25, telling=0.1), "chance", area="area")
+    rows = neighbours(np.random.default_rng(0), overcharge=1.25, telling=0.1)
+    result = audit(rows, "chance", area="area")
     assert one(result, f"linear_{RELATIVE}").estimate == approx(1, abs=0.05)
-    assert verdicts(result) == ("inconclusive", "inconclusive")
+    means = rows.group_by("member").agg(pl.col("price").mean()).sort("member")["price"]
+    found = one(result, "controlled_price_ratio")
+    assert verdicts(result) == ("inconclusive", "flagged")
+    assert found.low < means[1] / means[0] < found.high
 
 
 @pytest.mark.parametrize("named", ["abc", "bc", "ab", "a"])
@@ -112,7 +116,10 @@ def test_the_approval_gap_on_probabilities_is_a_straight_line():
     result = eh.audit(eh.Portfolio(rows, decision="approved", protected_share=["chance"]), profile="colorado-draft")
     peer = smf.ols("approved ~ chance", rows.cast(pl.Float64).to_pandas()).fit(cov_type="HC0")
     gap, odds = one(result, "approval_gap"), one(result, "controlled_odds_ratio")
-    assert [gap.estimate, gap.low, gap.high] == approx([peer.params.chance, *peer.conf_int().loc["chance"]], rel=1e-3)
+    assert [gap.estimate, gap.low] == approx([peer.params.chance, peer.conf_int().loc["chance", 0]], rel=1e-3)
+    # With no area named, the interval reaches the gap by chances.
+    chance, approved = rows["chance"].to_numpy(), rows["approved"].to_numpy()
+    assert gap.high > np.average(approved, weights=chance) - np.average(approved, weights=1 - chance)
     assert gap.low < 0.93 - 0.97 < gap.high
     assert odds.low < (93 / 7) / (97 / 3) < odds.high
 

@@ -379,6 +379,12 @@ class Portfolio:
         """The same rows, read in another way that changes no figure of theirs."""
         return self._with(roles=replace(self.roles, **roles), _started=replace(self._run, remember=Memory()))
 
+    def with_reference(self, attribute: str, group: str) -> Self:
+        """The same book, with the others of an attribute compared with one group."""
+        roles = replace(self.roles, reference={**self.roles.reference, attribute: group})
+        run = replace(self._run, grouping=replace(self.grouping, roles=roles))
+        return self._with(roles=roles, _started=run).with_columns([])
+
     def with_rows(self, frame: Frame, **roles: Any) -> Self:
         """The same roles and groups on other rows, such as a sample with new prices. `roles` replace some."""
         planner = Planner(frame, self.unit, self.overview.rows)

@@ -1,12 +1,13 @@
-"""How far each row belongs to each group: wholly where the attribute is held, and by its chances where it is not."""
+"""How far each row belongs to each group: wholly where the attribute is held, and by a weight where it is not."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from evenhand.book.attributes import Attribute
+from evenhand.book.inferred import Inferred
 from evenhand.book.roles import ESTIMATED
 from evenhand.book.sample import Sample
 from evenhand.book.shares import LEFT_OVER
@@ -28,24 +29,39 @@ class Membership:
     """`shares` is sparse, with a column for each of `labels`, and its rows add up to 1.
 
     Attributes:
+        shares: For inferred groups, the weights under which a sum estimates that of the true members.
         reference: The group that the others are compared with: the one named, or else the largest.
         areas: A number that rows share if they lie in one area: the one named, or else that of their equal shares.
-        is_exact: Every share is 0 or 1.
-        blind_spot: Why the shares cannot show a gap between people, if they cannot.
-        varies_in_areas: They are people's own probabilities, and can be compared within each named area.
+        inferred: How the groups were inferred, unless every share is 0 or 1.
     """
 
-    name: str
-    labels: tuple[str, ...]
+    attribute: Attribute
     shares: Any
     reference: int
-    columns: tuple[str, ...]
     areas: Codes | None
     people: Floats
     exposure: Floats
-    is_exact: bool = True
-    blind_spot: str | None = None
-    varies_in_areas: bool = False
+    inferred: Inferred | None
+
+    @property
+    def name(self) -> str:
+        return self.attribute.name
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return self.attribute.labels
+
+    def weighted(self, shares: Floats) -> "Membership":
+        """The same groups under other weights."""
+        return replace(self, shares=sparse.csc_array(shares))
+
+    def as_likeliest(self, sample: Sample) -> "Membership":
+        """Inferred groups as if each row were known to be in its likeliest, by the method as it was published."""
+        assert self.inferred is not None
+        groups = (sample.shares(self.attribute) * (self.inferred.as_published or 1.0)).argmax(axis=1)
+        shares, people = _indicators(groups, len(self.labels)), sample.people(groups, len(self.labels))
+        exposure = np.asarray(sample["exposure"] @ shares)
+        return replace(self, shares=shares, areas=sample.areas, people=people, exposure=exposure, inferred=None)
 
     @property
     def compared(self) -> list[int]:
@@ -80,25 +96,18 @@ def favourable(sample: Sample) -> Floats:
 def _of(sample: Sample, attribute: Attribute) -> Membership:
     inferred, labels, areas = attribute.inferred, attribute.labels, sample.areas
     if inferred:
-        shares = sparse.csc_array(sample.shares(attribute))
+        shares = sparse.csc_array(sample.shares(attribute.unblurred))
         areas = areas if inferred.lacks_areas else sample.areas_behind(inferred)
+        exposure = sample["exposure"] @ sample.shares(attribute)
     else:
-        groups = sample.groups(attribute)
-        shares = sparse.csc_array((np.ones(len(groups)), (np.arange(len(groups)), groups)), (len(groups), len(labels)))
-    exposure = np.asarray(sample["exposure"] @ shares)
+        shares = _indicators(sample.groups(attribute), len(labels))
+        exposure = np.asarray(sample["exposure"] @ shares)
     usual = (
         labels.index(LEFT_OVER) if attribute.name == ESTIMATED and LEFT_OVER in labels else exposure.round(9).argmax()
     )
-    return Membership(
-        attribute.name,
-        labels,
-        shares,
-        int(usual) if attribute.reference is None else attribute.reference,
-        attribute.columns,
-        areas,
-        sample.members(attribute),
-        exposure,
-        is_exact=inferred is None,
-        blind_spot=attribute.blind_spot,
-        varies_in_areas=bool(inferred and not inferred.lacks_areas and not attribute.blind_spot),
-    )
+    reference = int(usual) if attribute.reference is None else attribute.reference
+    return Membership(attribute, shares, reference, areas, sample.members(attribute), exposure, inferred)
+
+
+def _indicators(groups: Codes, size: int) -> Any:
+    return sparse.csc_array((np.ones(len(groups)), (np.arange(len(groups)), groups)), (len(groups), size))

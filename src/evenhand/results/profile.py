@@ -3,12 +3,13 @@
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+from evenhand.book.roles import RACE
 from evenhand.results.findings import Finding
 
-SUMMARIES = ("three_steps", "six_metrics", "variable_test", "raw_and_net")
+SUMMARIES = ("three_steps", "six_metrics", "literal_test", "variable_test", "raw_and_net")
 """The sections that a profile can ask its report to open with."""
 
 
@@ -20,6 +21,7 @@ class Limit:
         adjusted: A flag needs the p-value to be small after adjustment for multiplicity.
         inclusive: A figure exactly on an end of the range is tolerated.
         attributes: If given, only attributes with one of these words in their name are judged.
+        groups: If given, only the groups with these labels are judged.
     """
 
     checks: tuple[str, ...]
@@ -33,6 +35,7 @@ class Limit:
     inclusive: bool = True
     attributes: tuple[str, ...] = ()
     except_attributes: tuple[str, ...] = ()
+    groups: tuple[str, ...] = ()
 
     @property
     def main_check(self) -> str:
@@ -41,7 +44,8 @@ class Limit:
 
     def covers(self, finding: Finding) -> bool:
         is_measure = finding.check in self.checks and finding.judged_as == self.metric
-        return is_measure and (finding.attribute is None or self.applies_to(finding.attribute))
+        is_listed = not self.groups or finding.group is None or finding.group in self.groups
+        return is_measure and is_listed and (finding.attribute is None or self.applies_to(finding.attribute))
 
     def applies_to(self, attribute: str) -> bool:
         if not (self.attributes or self.except_attributes):
@@ -64,6 +68,8 @@ class Profile:
         controls: If given, the only kinds of control that it permits.
         alternatives: Its audits search for a less discriminatory alternative.
         questions: What only the insurer can answer, by key.
+        races: Where race is inferred, the only groups that it judges.
+        reference_race: Where race is inferred, the group that it compares the others with.
     """
 
     name: str
@@ -79,6 +85,8 @@ class Profile:
     controls: tuple[str, ...] = ()
     alternatives: bool = False
     questions: Mapping[str, str] = field(default_factory=dict, hash=False)
+    races: tuple[str, ...] = ()
+    reference_race: str | None = None
 
     @property
     def is_partly_unverified(self) -> bool:
@@ -88,7 +96,13 @@ class Profile:
     def as_dict(self) -> dict[str, Any]:
         """The profile as a result records it. JSON has no infinity, so an open end is left out."""
         limits = [{k: v for k, v in asdict(limit).items() if v not in (math.inf, -math.inf)} for limit in self.limits]
-        return asdict(self) | {"limits": limits}
+        return _without_unset(asdict(self)) | {"limits": list(map(_without_unset, limits))}
+
+    def for_inferred_race(self) -> "Profile":
+        """The profile as it judges a book whose race is inferred."""
+        if not self.races:
+            return self
+        return replace(self, limits=tuple(replace(each, attributes=(RACE,), groups=self.races) for each in self.limits))
 
     def limit(self, finding: Finding) -> Limit | None:
         """The limit by which a finding is judged, if it is. A rule that names an attribute overrides a permission."""
@@ -97,3 +111,8 @@ class Profile:
             if limit.metric == metric and limit.covers(finding) and (limit.attributes or not finding.is_permitted):
                 return limit
         return None
+
+
+def _without_unset(table: dict[str, Any]) -> dict[str, Any]:
+    """A stored result without these keys must not look like one of another profile."""
+    return {key: value for key, value in table.items() if value or key not in ("groups", "races", "reference_race")}

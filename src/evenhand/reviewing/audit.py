@@ -10,6 +10,7 @@ from evenhand.auditing.profiles.fairness_tree import Choice, named_choice
 from evenhand.auditing.profiles.loading import built_in, load_profile
 from evenhand.auditing.running import judged, run_checks
 from evenhand.book.portfolio import Portfolio, start_run
+from evenhand.book.roles import RACE
 from evenhand.engine.threads import one_thread
 from evenhand.errors import InputError, require
 from evenhand.io.settings import refuse_unknown
@@ -71,6 +72,8 @@ def audit(
     choice = named_choice(parity) if isinstance(parity, str) else parity
     book, chosen = _read_as(book, choice), load_profile(profile)
     _refuse_misfit(chosen, book)
+    if book.roles.race_from:
+        book, chosen = _against_its_reference(book, chosen), chosen.for_inferred_race()
     answers, earlier = _answers(chosen, justifications), None if baseline is None else Baseline.read(baseline)
     book = earlier.with_its_bands(book) if earlier else book
     wanted = [check.given(model=model, tariff=tariff) for check in _wanted(checks, book, chosen)]
@@ -111,6 +114,19 @@ def _read_as(book: Portfolio, choice: Choice | None) -> Portfolio:
     if book.roles.adverse:
         raise InputError("--adverse says that being selected hurts, and --action assistive that it helps. Keep one.")
     return book.with_roles(adverse=True)
+
+
+def _against_its_reference(book: Portfolio, profile: Profile) -> Portfolio:
+    """The book with its inferred races compared as a profile says that they must be."""
+    if profile.reference_race is None:
+        return book
+    race = next(attribute for attribute in book.attributes if attribute.name == RACE)
+    if race.reference not in (None, race.labels.index(profile.reference_race)):
+        raise InputError(
+            f'Profile "{profile.name}" compares each race with {profile.reference_race}, and --reference names '
+            f'"{book.roles.reference[RACE]}". Leave that out, or choose another profile.'
+        )
+    return book.with_reference(RACE, profile.reference_race)
 
 
 def _wanted(checks: Sequence[str | CheckFunction] | None, book: Portfolio, profile: Profile) -> list[Check]:

@@ -1,5 +1,6 @@
 """What makes an audit an evidence pack: the rule behind it, its own summaries, the insurer's words and a sign-off."""
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 
 from evenhand.auditing.checks.independence import NET_OF_LOSS
@@ -11,7 +12,7 @@ from evenhand.documents.sentences import flagged_pairs, one_side, versus, who
 from evenhand.results.findings import Finding
 from evenhand.results.judging import Judgement
 from evenhand.results.result import Result
-from evenhand.reviewing import alternatives_report
+from evenhand.reviewing import alternatives_report, literal_test
 from evenhand.reviewing.audit import Audited
 from evenhand.wording import count, listing
 
@@ -27,6 +28,8 @@ def caveats(result: Result[Audited], judgement: Judgement) -> Iterator[str]:
     if profile.status:
         doubts = " Some of its details are not verified." if profile.is_partly_unverified else ""
         yield f"Legal status: {profile.status.rstrip('.')}.{doubts}"
+    if "literal_test" in profile.summaries:
+        yield from literal_test.caveats(judgement)
     if profile.questions and result.scope.has_decision:
         adverse = result.scope.roles.get("adverse")
         yield "Being selected is read as " + ("adverse." if adverse else "favourable. If it is not, give --adverse.")
@@ -72,6 +75,8 @@ def _three_steps(result: Result[Audited], judgement: Judgement) -> Iterator[Bloc
         "inconclusive": "No gap is flagged, but one cannot be ruled out.",
         "not_assessed": "It could not be measured.",
     }[judgement.verdict]
+    if doubted := dict.fromkeys(who(f) for f in judgement.judged if f.verdict == "inconclusive"):
+        effect += f" The data cannot tell for {listing(doubted, most=5)}."
     rows = [
         ("1. Is there a disproportionate adverse effect?", effect),
         ("2. Is there a legitimate reason?", _answers(result).get("legitimate_reason", OPEN)),
@@ -83,14 +88,15 @@ def _three_steps(result: Result[Audited], judgement: Judgement) -> Iterator[Bloc
 def _six_metrics(result: Result[Audited], judgement: Judgement) -> Iterator[Block]:
     tests = [f for f in _whole(judgement, "selection_rate_difference", "price_difference") if f.check in _RAW]
     drivers = [f for f in judgement.findings if f.metric == "driver" and f.estimate and f.segment != GROUP_ITSELF]
-    largest = {(f.attribute, f.group, f.scenario): f for f in sorted(drivers, key=lambda f: abs(f.estimate or 0))}
+    gaps = itertools.groupby(drivers, lambda f: (f.attribute, f.group, f.scenario))
+    largest = [max(parts, key=lambda f: abs(f.estimate or 0)) for _, parts in gaps]
     metrics = {
         "Adverse impact ratio": _whole(judgement, "adverse_impact_ratio"),
         "Denials odds ratio": _whole(judgement, "denial_odds_ratio"),
         "Marginal effect of the group": _whole(judgement, "approval_gap", "controlled_price_difference"),
         "Standardised mean difference": [f for f in _whole(judgement, "standardised_difference") if f.check in _RAW],
         "Test of the raw difference": tests,
-        "Largest driver of the gap": list(largest.values()),
+        "Largest driver of the gap": largest,
     }
     rows: list[Sequence[Cell]] = []
     for name, found in metrics.items():
@@ -100,6 +106,8 @@ def _six_metrics(result: Result[Audited], judgement: Judgement) -> Iterator[Bloc
         "each input are under the variables below. Standardised differences are over the root of the mean of the two "
         "sides' variances. The p-values are not adjusted."
     ]
+    scales = {(f.scenario or "", f.remarks[0]) for f in largest if f.remarks}
+    notes += [f"Drivers of the {target}: {scale[0].lower()}{scale[1:]}" for target, scale in sorted(scales)]
     yield Grid("The metrics that the letter names", ("Metric", "For", "Estimate", "95% interval", "p"), rows, notes)
 
 
@@ -109,7 +117,8 @@ _RAW = ("selection", "independence", "decision_regression")
 def _metric_row(name: str, f: Finding) -> Sequence[Cell]:
     of = "Price" if f.check in ("independence", "price_regression") or f.scenario == "price" else "Decision"
     subject = f"{of}: {who(f)} against {versus(f)}" + (f", {f.segment}" if f.segment else "")
-    estimate = figure(f.estimate) if f.estimate is not None else f.note or ""
+    reason = "Too weak to tell" if f.is_too_weak else f.note or ""
+    estimate = reason if f.estimate is None else figure(f.estimate)
     return name, subject, estimate, interval(f.low, f.high), p_value(f.p_value)
 
 
@@ -147,6 +156,7 @@ def _raw_and_net(result: Result[Audited], judgement: Judgement) -> Iterator[Bloc
 _SUMMARIES: dict[str, tuple[str, Callable[[Result, Judgement], Iterator[Block]]]] = {
     "three_steps": ("The three steps", _three_steps),
     "six_metrics": ("The six metrics", _six_metrics),
+    "literal_test": ("The draft's literal test", lambda result, judgement: literal_test.blocks(judgement)),
     "variable_test": ("The variable test", _variable_test),
     "raw_and_net": ("Outcomes by group, raw and net of risk", _raw_and_net),
 }

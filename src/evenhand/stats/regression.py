@@ -18,7 +18,7 @@ class Regression:
 
     Attributes:
         inverse: Of the information. Where columns repeat each other it is the pseudo-inverse.
-        scores: The gradient of the log-likelihood, with a row for each cluster.
+        scores: The terms of the equations that were solved, with a row for each cluster.
         identified: Whether the data tell each coefficient from the others.
     """
 
@@ -35,30 +35,74 @@ class Regression:
         return np.asarray(self.scores @ self.inverse[:, column])
 
 
-def regress(matrix: Any, target: Floats, weight: Floats, clusters: Any, *, logistic: bool) -> Regression | None:
-    """None if the columns sort a yes/no target without error, so that no logistic fit exists."""
+def linear(
+    controls: Any, target: Floats, weight: Floats, clusters: Any, groups: Any = None, noise: Floats | None = None
+) -> Regression:
+    """Least squares on the `controls`, and then on the indicators of some `groups` that do not overlap.
+
+    The groups may be weights whose means are the indicators. No equation multiplies two weights of one row, so all stay
+    unbiased. Solving them does, as far as the controls fit the weights' noise, and `noise` puts that back.
+    """
+    groups = sparse.csr_array((len(target), 0) if groups is None else groups)
+    size, weight = controls.shape[1], weight / weight.mean()
+    matrix = sparse.hstack([controls, groups], format="csr")
+    information, totals = _products(matrix, weight), matrix.T @ (weight * target)
+    information[size:, size:] = np.diag(weight @ groups) + (0 if noise is None else noise)
+    inverse = _inverse(information)
+    coefficients = inverse @ totals
+    coefficients += inverse @ (totals - information @ coefficients)
+    left, effects = target - controls @ coefficients[:size], coefficients[size:]
+    of_controls = _summing(clusters, weight * (left - groups @ effects)) @ controls
+    of_groups = _summing(clusters, weight * left) @ groups - _summing(clusters, weight) @ groups.multiply(effects)
+    scores = sparse.hstack([of_controls, of_groups], format="csr")
+    return Regression(coefficients, inverse, scores, _identified(inverse, information))
+
+
+def logistic(matrix: Any, target: Floats, weight: Floats, clusters: Any) -> Regression | None:
+    """None if the columns sort the target without error, so that no fit exists."""
     coefficients, weight = np.zeros(matrix.shape[1]), weight / weight.mean()
-    for steps in range(_MOST_STEPS):
-        link = matrix @ coefficients
-        mean = special.expit(link) if logistic else link
-        if logistic or not steps:
-            curvature = weight * (mean * (1 - mean) if logistic else 1)
-            information = (matrix.T @ matrix.multiply(curvature[:, None])).toarray()
-            inverse = np.linalg.pinv(information, rcond=1e-11, hermitian=True)
-        residual = weight * (target - mean)
+    for _ in range(_MOST_STEPS):
+        mean = special.expit(matrix @ coefficients)
+        if np.abs(target - mean)[weight > 0].max() < 0.5:
+            return None
+        information = _products(matrix, weight * mean * (1 - mean))
+        inverse, residual = _inverse(information), weight * (target - mean)
         score = matrix.T @ residual
         step = inverse @ score
-        if score @ step <= 1e-12 * (1 if logistic else weight @ target**2 / len(target)):
+        if score @ step <= 1e-12:
             break
         coefficients = coefficients + step
-    if logistic and np.abs(target - mean)[weight > 0].max() < 0.5:
-        return None
-    members = sparse.csr_array((residual, (clusters, np.arange(len(target)))))
-    return Regression(coefficients, inverse, members @ matrix, np.abs(np.diag(inverse @ information) - 1) < 1e-4)
+    return Regression(coefficients, inverse, _summing(clusters, residual) @ matrix, _identified(inverse, information))
 
 
-def from_influence(estimate: float, influence: Floats, areas: Any = None) -> Estimates:
-    """An estimate with the sandwich interval of its clusters' parts, or that of their `areas` if it is wider.
+def leverage_within(controls: Any, weight: Floats, clusters: Any, areas: Any) -> float:
+    """A cluster's mean leverage in a fit to the controls, less the part that it shares with the others of its area."""
+    weight = weight / weight.mean()
+    own = _summing(clusters, weight) @ controls
+    shared = _summing(areas, np.ones(len(areas))) @ own
+    spread = (own.T @ own).toarray() - _products(shared, divide(1, np.bincount(areas), 0.0))
+    return float(np.sum(_inverse(_products(controls, weight)) * spread) / len(areas))
+
+
+def _products(matrix: Any, weight: Floats) -> Floats:
+    return np.asarray((matrix.T @ matrix.multiply(weight[:, None])).toarray())
+
+
+def _inverse(information: Floats) -> Floats:
+    return np.asarray(np.linalg.pinv(information, rcond=1e-11, hermitian=True), np.float64)
+
+
+def _identified(inverse: Floats, information: Floats) -> Any:
+    return np.abs(np.diag(inverse @ information) - 1) < 1e-4
+
+
+def _summing(clusters: Any, weight: Floats) -> Any:
+    """What adds up the weighted rows of each cluster."""
+    return sparse.csr_array((weight, (clusters, np.arange(len(weight)))))
+
+
+def from_influence(estimate: float, influence: Floats, *areas: Any) -> Estimates:
+    """An estimate with the sandwich interval of its clusters' parts, or that of any `areas` if it is wider.
 
     Where a few areas carry the estimate, the fit follows them and hides their errors. So each area's part is raised
     as leaving it out would raise it, and the degrees of freedom count only the areas that matter.
@@ -66,18 +110,18 @@ def from_influence(estimate: float, influence: Floats, areas: Any = None) -> Est
     clusters, variance = len(influence), influence @ influence
     error = np.sqrt(divide(variance * clusters, clusters - 1))
     found = student(np.array([estimate]), error, clusters - 1, negligible=_ROUNDING)
-    if areas is None or not variance:
-        return found
-    leverage = np.bincount(areas, influence**2) / variance
-    parts = divide(np.bincount(areas, influence), 1 - leverage, 0.0)
-    freedom = np.maximum(1 / (leverage @ leverage) - 1, 1)
-    by_area = student(np.array([estimate]), np.sqrt(parts @ parts), freedom, negligible=_ROUNDING)
-    return spanning(found, by_area)._replace(p_value=np.maximum(found.p_value, by_area.p_value))
+    for area in areas if variance else ():
+        leverage = np.bincount(area, influence**2) / variance
+        parts = divide(np.bincount(area, influence), 1 - leverage, 0.0)
+        freedom = np.maximum(1 / (leverage @ leverage) - 1, 1)
+        found = widest(found, student(np.array([estimate]), np.sqrt(parts @ parts), freedom, negligible=_ROUNDING))
+    return found
 
 
-def spanning(first: Estimates, second: Estimates) -> Estimates:
-    """The first estimates, with intervals that hold those of the second too."""
-    return first._replace(low=np.minimum(first.low, second.low), high=np.maximum(first.high, second.high))
+def widest(first: Estimates, second: Estimates) -> Estimates:
+    """Of two ways to bound the same estimates, the more doubtful."""
+    low, high = np.minimum(first.low, second.low), np.maximum(first.high, second.high)
+    return Estimates(first.estimate, low, high, np.maximum(first.p_value, second.p_value))
 
 
 def leaving_out(parts: Floats) -> Floats:

@@ -1,9 +1,10 @@
 """How closely is each rating factor bound up with a protected attribute?"""
 
 from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, special
 
 from evenhand.auditing.checks.registry import register
 from evenhand.book.portfolio import Portfolio
@@ -12,7 +13,11 @@ from evenhand.documents.blocks import Block, Paragraph
 from evenhand.documents.evidence import Evidence, Exhibit, table
 from evenhand.results.findings import Finding
 from evenhand.results.membership import Membership, memberships
-from evenhand.stats.estimates import divide
+from evenhand.stats.estimates import Floats, divide
+from evenhand.stats.multiplicity import FAMILY_ERROR
+
+_CLEAR = 3
+"""So many deviations of the noise, which has a long tail."""
 
 
 def _blocks(evidence: Evidence) -> Iterator[Block]:
@@ -47,16 +52,70 @@ def association(book: Portfolio) -> list[Finding]:
         )
         for groups in memberships(sample)
         for name in book.roles.factors
-        if name not in groups.columns
+        if name not in groups.attribute.columns
     ]
 
 
 def cramers_v(sample: Sample, factor: str, groups: Membership) -> float:
     """On up to 15 levels, less what chance alone would give."""
     levels = sample.groups(sample.book.column(factor).levels(15))
-    table = (sparse.csr_array((sample["exposure"], (levels, np.arange(len(levels))))) @ groups.shares).toarray()
-    shares = table / table.sum()
-    independent = np.outer(shares.sum(axis=1), shares.sum(axis=0))
-    rows, columns = (np.count_nonzero(shares.sum(axis=axis)) - 1 for axis in (1, 0))
-    excess = divide((shares - independent) ** 2, independent, 0.0).sum() - rows * columns / sample.head_count
-    return float(np.sqrt(divide(max(excess, 0), min(rows, columns), 0.0)))
+    by_level: Any = sparse.csr_array((sample["exposure"] / sample["exposure"].sum(), (levels, np.arange(len(levels)))))
+    inferred = groups.inferred
+    table = by_level @ sample.shares(groups.attribute) if inferred else (by_level @ groups.shares).toarray()
+    rows, columns = (np.count_nonzero(table.sum(axis=axis)) - 1 for axis in (1, 0))
+    if inferred and not inferred.is_of_areas:
+        excess = _of_true_members(sample, groups, _Holders.of(sample, groups, by_level)).sum()
+    else:
+        excess = _squares(table, table.sum(axis=0)).sum() - rows * columns / sample.head_count
+    return float(np.sqrt(np.clip(divide(excess, min(rows, columns), 0.0), 0, 1)))
+
+
+def _squares(table: Floats, sizes: Floats) -> Floats:
+    """Each group's part in Pearson's mean square contingency, for groups of these `sizes`."""
+    levels = table.sum(axis=1)
+    apart = table - np.outer(levels, table.sum(axis=0))
+    return divide(divide(1, levels, 0.0) @ apart**2, sizes, 0.0)
+
+
+class _Holders(NamedTuple):
+    """Each policyholder's exposure by level, and how far chance in their groups would move the mean square.
+
+    Attributes:
+        in_area: The same for what their name adds, which is measured from the others of their area.
+    """
+
+    exposure: Floats
+    in_book: Floats
+    in_area: Floats
+
+    @classmethod
+    def of(cls, sample: Sample, groups: Membership, by_level: Any) -> "_Holders":
+        assert groups.inferred is not None
+        rows, area = np.arange(len(sample)), np.zeros(sample.head_count, np.intp)
+        area[sample.units] = sample.areas_behind(groups.inferred)
+        exposure = (by_level @ sparse.csr_array((np.ones(len(rows)), (rows, sample.units)))).toarray()
+        levels, own = exposure.sum(axis=1), exposure.sum(axis=0)
+        people = np.bincount(area)[area]
+        means = np.array([np.bincount(area, each)[area] for each in exposure]) / people
+        means = means + np.outer(levels, own - means.sum(axis=0))
+        in_book, in_area = (divide(1, levels, 0.0) @ (exposure - each) ** 2 for each in (np.outer(levels, own), means))
+        return cls(exposure, in_book, in_area * divide(people, people - 1, 0.0))
+
+
+def _of_true_members(sample: Sample, groups: Membership, holders: _Holders) -> Floats:
+    """Each group's part, less the noise. Where that swamps what names add, it is the smaller part by chances."""
+    attribute, freedom = groups.attribute, max(int(holders.exposure.any(axis=1).sum()) - 1, 1)
+    averaging: Any = sparse.csr_array((sample.person_shares, (sample.units, np.arange(len(sample)))))
+    chances, weights = (averaging @ sample.shares(each) for each in (attribute, attribute.unblurred))
+    sizes = (holders.exposure @ chances).sum(axis=0)
+    if attribute.from_surnames:
+        alone = averaging @ sample.shares(attribute.from_surnames)
+        added = holders.exposure @ (weights - alone)
+        spread = divide(1, holders.exposure.sum(axis=1), 0.0) @ added**2, holders.in_book @ (weights - alone) ** 2
+        if special.chdtrc(freedom, freedom * divide(*spread, 0.0)).min() < FAMILY_ERROR / len(sizes):
+            weights = alone
+    by_chance = divide(holders.in_book @ (chances - sizes) ** 2, sizes, 0.0)
+    by_names = divide(holders.in_area @ (weights**2 - chances**2), sizes, 0.0)
+    blurred = _squares(holders.exposure @ chances, sizes) - by_chance
+    unblurred = _squares(holders.exposure @ weights, sizes) - by_chance - by_names
+    return np.where(unblurred - blurred > _CLEAR * np.sqrt(2 / freedom) * by_names, unblurred, blurred)

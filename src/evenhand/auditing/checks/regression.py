@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from evenhand.auditing.checks.parts.regression_model import METHOD, GroupRegression
+from evenhand.auditing.checks.parts.regression_unblurring import of_true_members
 from evenhand.auditing.checks.registry import register
 from evenhand.book.portfolio import Portfolio
 from evenhand.book.sample import Sample
@@ -13,13 +15,14 @@ from evenhand.documents.blocks import Block, Paragraph
 from evenhand.documents.evidence import Evidence, Exhibit, table
 from evenhand.documents.sentences import pays, versus, who
 from evenhand.results.findings import Finding, Metric, declare
-from evenhand.results.membership import (
-    memberships,
-)
+from evenhand.results.membership import memberships
 from evenhand.stats.estimates import divide
 from evenhand.wording import listing
 
 NO_CONTROLS = "No --control was used, so this is the raw gap."
+LIKELIEST = "likeliest_class_"
+"""Begins the metrics of the usual regression on inferred groups, which takes each person's likeliest for known."""
+_BY_LIKELIEST = "Each person is taken to be in their likeliest group, which mixes the groups. This is not judged."
 
 
 def _when_asked(book: Portfolio) -> bool:
@@ -32,16 +35,21 @@ def _price_blocks(evidence: Evidence) -> Iterator[Block]:
         "group's coefficient, and the ratio is 1 plus that over the reference group's mean price."
     )
     yield from evidence.plot(evidence.of("controlled_price_ratio"), "Price after the controls.", "Ratio to reference")
-    yield from table("Gaps after the controls", evidence.findings)
+    yield from _tables(evidence)
 
 
 def _decision_blocks(evidence: Evidence) -> Iterator[Block]:
     yield Paragraph(
         "A logistic regression of the favourable decision on the groups and the controls. The approval gap is the mean "
         "change in its chance between being in the group and in the reference group: −0.05 is five points lower. "
-        "Groups that are known only by shares get a linear regression."
+        "Inferred groups get a linear regression."
     )
-    yield from table("Gaps after the controls", evidence.findings)
+    yield from _tables(evidence)
+
+
+def _tables(evidence: Evidence) -> Iterator[Block]:
+    yield from table("Gaps after the controls", [f for f in evidence.findings if not f.metric.startswith(LIKELIEST)])
+    yield from table("The same by likeliest group", [f for f in evidence.findings if f.metric.startswith(LIKELIEST)])
 
 
 def _controls(finding: Finding) -> str:
@@ -82,7 +90,7 @@ def decision_regression(book: Portfolio) -> list[Finding]:
 
     `approval_gap` is the average marginal effect: the change in that chance if all were in the group, against all in
     the reference group. `standardised_difference` is of the score, or else of the decision, and has no controls.
-    A share mixes two chances in a straight line, which a logistic curve would overshoot, so shares get a linear fit.
+    Inferred groups get a linear fit, since only that can be made to give the gap between their true members.
     """
     return _controlled(book, "decision_regression", "approval_gap")
 
@@ -97,12 +105,23 @@ def _controlled(book: Portfolio, check: str, metric: str) -> list[Finding]:
             reason = "There is only one group, so there is nothing to compare."
             findings.append(Finding(check, metric, groups.name, verdict="not_assessed", note=reason))
             continue
+        raw = GroupRegression(sample, groups, [], "score" if book.has("score") else "decision")
         used = list(model.regressors.blocks)
         note = f"Controls: {listing(used)}." if used else NO_CONTROLS
         for group in groups.compared:
             blank = Finding(check, metric, **groups.against(group, groups.reference)).noting(note)
-            findings += _gaps(model, group, blank)
+            if model.target == "decision" and model.linear.identified[model.column(group)]:
+                findings += of_true_members(raw, partial(_standardised, group=group, blank=blank), group)
+            findings += of_true_members(model, partial(_gaps, group=group, blank=blank), group)
+        if model.likeliest:
+            findings += _by_likeliest(model.likeliest, check, metric)
     return findings
+
+
+def _by_likeliest(model: GroupRegression, check: str, metric: str) -> Iterator[Finding]:
+    for group in model.groups.compared:
+        blank = Finding(check, metric, **model.groups.against(group, model.groups.reference)).noting(_BY_LIKELIEST)
+        yield from (replace(f, metric=LIKELIEST + metric) for f in _gaps(model, group, blank) if f.metric == metric)
 
 
 def _gaps(model: GroupRegression, group: int, blank: Finding) -> Iterator[Finding]:
@@ -111,15 +130,15 @@ def _gaps(model: GroupRegression, group: int, blank: Finding) -> Iterator[Findin
         yield blank.noting("The group has no exposure, its share does not vary, or the controls determine it.")
         return
     if model.target == "price":
-        coefficient = model.also_within_areas(model.coefficient(model.linear, column), column)
+        coefficient = model.linear_gap(column) if model.groups.inferred else model.coefficient(model.linear, column)
         base = model.mean_of(model.groups.reference, model.values)
         ratio = coefficient.map(lambda gap: 1 + divide(gap, base))
         figures = {"controlled_price_difference": coefficient, "controlled_price_ratio": ratio}
-    elif not model.groups.is_exact:
+    elif model.groups.inferred:
         figures = {"controlled_odds_ratio": model.linear_odds_ratio(column)}
-        figures["approval_gap"] = model.also_within_areas(model.linear_gap(column), column)
-        blank = blank.noting("The groups are shares, so this is from a linear fit.")
-    elif (fit := model.fit) is None or not fit.identified[column] or model.is_lopsided(group):
+        figures["approval_gap"] = model.linear_gap(column).map(lambda gap: np.clip(gap, -1, 1))
+        blank = blank.noting("The groups are inferred, so this is from a linear fit.")
+    elif (fit := model.logistic) is None or not fit.identified[column] or model.is_lopsided(group):
         figures = {"approval_gap": model.linear_gap(column)}
         blank = blank.noting("One decision is too rare on one side for a logistic fit, so this is from a linear one.")
     else:
@@ -128,20 +147,17 @@ def _gaps(model: GroupRegression, group: int, blank: Finding) -> Iterator[Findin
         # The test is the coefficient's, so that both figures stand or fall together.
         figures = {"controlled_odds_ratio": coefficient.map(np.exp)}
         figures["approval_gap"] = effect._replace(p_value=coefficient.p_value)
-    if model.target == "decision":
-        yield _standardised(model, group, blank)
     doubt = model.doubt(group)
     for metric, estimates in figures.items():
         found = replace(blank, metric=metric, **estimates.at(0))
         yield replace(found, low=None, high=None, p_value=None).noting(doubt) if doubt else found
 
 
-def _standardised(model: GroupRegression, group: int, blank: Finding) -> Finding:
-    of = "score" if model.sample.book.has("score") else "favourable decision"
-    values = model.sample["score"] if of == "score" else model.values
+def _standardised(model: GroupRegression, group: int, blank: Finding) -> Iterator[Finding]:
+    of, values = "score" if model.target == "score" else "favourable decision", model.values
     means, squares = ([model.mean_of(side, v) for side in (group, model.groups.reference)] for v in (values, values**2))
     spread = np.sqrt(max(np.mean(squares) - np.mean(np.square(means)), 0))
     note = f"Of the {of}, over the root of the mean of the two sides' variances."
-    return replace(
+    yield replace(
         blank, metric="standardised_difference", estimate=float(divide(means[0] - means[1], spread)), note=note
     )

@@ -2,32 +2,43 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
+import numpy as np
 from scipy import special
 
 from evenhand.auditing.checks.parts.regression_model import METHOD, GroupRegression
+from evenhand.auditing.checks.parts.regression_unblurring import of_true_members
 from evenhand.auditing.checks.registry import register
 from evenhand.book.portfolio import Portfolio
 from evenhand.book.sample import Sample
 from evenhand.documents.blocks import Block, Paragraph
 from evenhand.documents.evidence import Evidence, Exhibit, table
 from evenhand.results.findings import Finding
-from evenhand.results.membership import (
-    memberships,
-)
+from evenhand.results.membership import memberships
 from evenhand.stats.estimates import Estimates
 from evenhand.stats.regression import Regression
 
 GROUP_ITSELF = "(the group itself)"
-_SEPARATED = "These variables fix the decision without error, so no logistic fit exists."
+SCALES = {
+    "price": "On the scale of the price.",
+    "score": "On the scale of the score, which makes the decision.",
+    "log odds": "On the scale of the log odds of the favourable decision.",
+    "decision": "On the scale of the chance of the favourable decision.",
+}
+"""The note of each driver."""
+_SEPARATED = "These variables fix the decision without error, so no logistic fit exists, and this is from a linear one."
+_INFERRED = "The groups are inferred, so this is from a linear fit."
+_MOST_LOG_ODDS = 20
+"""Beyond this a variable settles some decisions outright, and its coefficient is wherever the fit happened to stop."""
 
 
 def _blocks(evidence: Evidence) -> Iterator[Block]:
     yield Paragraph(
         "A regression on every variable and the groups, with numbers as straight lines. A marginal effect is the mean "
         "change in the price, or in the chance of the favourable decision, against the commonest level. Drivers add "
-        "up to the gap in mean price, or in mean log odds. What the straight lines miss can show as the group itself. "
-        "Labels beyond the 100 commonest are merged."
+        "up to the gap between the groups' means, on the scale that their note gives. What the straight lines miss can "
+        "show as the group itself. Labels beyond the 100 commonest are merged."
     )
     yield from table("Drivers of each gap", evidence.of("driver"), "Variable")
     yield from table("Marginal effects", evidence.of("marginal_effect"), "Variable")
@@ -48,46 +59,77 @@ def variables(book: Portfolio) -> list[Finding]:
     """The price, and the favourable decision, regressed on every variable, without and then with the groups.
 
     Gives each variable's `marginal_effect`, its part in each gap as `driver`, and, for `external` variables, how far
-    the groups shift its coefficient. A finding's `scenario` says which of the two was regressed.
+    the groups shift its coefficient. A finding's `scenario` says which of the two was regressed. A decision that
+    the score makes has its drivers on the scale of the score.
     """
     sample, findings = Sample.of(book).exposed, []
     names = [*book.roles.factors, *book.roles.controls.values()]
     for target in filter(book.has, ("price", "decision")):
         for groups in memberships(sample):
-            found = _variables(GroupRegression(sample, groups, names, target))
-            findings += [replace(finding, scenario=target) for finding in found]
+            model = GroupRegression(sample, groups, names, target)
+            findings += [replace(finding, scenario=target) for finding in (*_variables(model), *_drivers(model))]
     return findings
 
 
 def _variables(model: GroupRegression) -> Iterator[Finding]:
-    groups, regressors = model.groups, model.regressors
-    fit, blind = model.fit, model.fitted_on(regressors.matrix)
-    blank = Finding("variables", "coefficient_shift", groups.name, blind_spot=groups.blind_spot)
-    if fit is None or blind is None:
-        yield blank.noting(_SEPARATED)
-        return
+    regressors, fit = model.regressors, model.logistic or model.linear
+    blank = Finding("variables", "coefficient_shift", model.groups.name)
     for name, columns in regressors.blocks.items():
         for column in columns:
             about = replace(blank, segment=regressors.titles[column], people=regressors.people[column])
-            if not (fit.identified[column] and blind.identified[column]):
+            if not (fit.identified[column] and model.without_groups.identified[column]):
                 yield about.noting("Other variables determine this one.")
                 continue
-            is_linear = model.target == "price"
-            effect = model.coefficient(fit, column) if is_linear else _marginal(model, fit, columns, column)
+            if model.target == "decision" and not model.logistic:
+                about = about.noting(_INFERRED if model.groups.inferred else _SEPARATED)
+            effect = _marginal(model, fit, columns, column) if model.logistic else model.coefficient(fit, column)
             yield replace(about, metric="marginal_effect", **effect.at(0))
             if name in model.sample.book.roles.external:
-                before, after = blind.coefficients[column], fit.coefficients[column]
-                shift = model.bounded(after - before, fit.influence_on(column) - blind.influence_on(column))
+                before = model.without_groups.coefficients[column]
                 yield replace(about, metric="coefficient_without_groups", estimate=before)
-                yield replace(about, metric="coefficient_with_groups", estimate=after)
-                yield replace(about, **shift.at(0))
-    for group in groups.compared:
-        parts = fit.coefficients * (model.mean_of(group, model.matrix) - model.mean_of(groups.reference, model.matrix))
-        blocks = {**regressors.blocks, GROUP_ITSELF: [model.column(each) for each in groups.compared]}
-        for name, columns in blocks.items():
-            who = groups.against(group, groups.reference)
-            driver = Finding("variables", "driver", segment=name, estimate=parts[columns].sum(), **who)
-            yield driver.noting("One side has no exposure.") if driver.estimate is None else driver
+                yield from of_true_members(model, partial(_shift, column=column, about=about))
+
+
+def _shift(model: GroupRegression, column: int, about: Finding) -> Iterator[Finding]:
+    fit, blind = model.logistic or model.linear, model.without_groups
+    before, after = blind.coefficients[column], fit.coefficients[column]
+    shift = model.bounded(after - before, fit.influence_on(column) - blind.influence_on(column))
+    yield replace(about, metric="coefficient_with_groups", estimate=after)
+    yield replace(about, **shift.at(0))
+
+
+def _drivers(model: GroupRegression) -> Iterator[Finding]:
+    """They share out the raw gap, so that is what says how far an inference can be trusted."""
+    if model.target == "decision" and _score_decides(model.sample):
+        model = replace(model, target="score").of_groups(model.groups)
+    raw, fits = replace(model, names=[]), {id(model.groups): model}
+
+    def parts(weighed: GroupRegression, group: int) -> Iterator[Finding]:
+        return _parts(fits.setdefault(id(weighed.groups), model.of_groups(weighed.groups)), group)
+
+    for group in model.groups.compared:
+        yield from of_true_members(raw, partial(parts, group=group), group)
+
+
+def _score_decides(sample: Sample) -> bool:
+    if not sample.book.has("score"):
+        return False
+    yes, no = (sample["score"][sample["decision"] == each] for each in (1, 0))
+    return bool(len(yes) and len(no) and (yes.min() >= no.max() or no.min() >= yes.max()))
+
+
+def _parts(model: GroupRegression, group: int) -> Iterator[Finding]:
+    """The group itself has what the variables leave of the gap, which for known groups is its coefficient."""
+    groups, fit, values, scale = model.groups, model.linear, model.values, model.target
+    if model.logistic and np.abs(link := model.matrix @ model.logistic.coefficients).max() < _MOST_LOG_ODDS:
+        fit, values, scale = model.logistic, link, "log odds"
+    gap, apart = (
+        model.mean_of(group, each) - model.mean_of(groups.reference, each) for each in (values, model.regressors.matrix)
+    )
+    parts = {name: fit.coefficients[columns] @ apart[columns] for name, columns in model.regressors.blocks.items()}
+    for name, part in (parts | {GROUP_ITSELF: gap - sum(parts.values())}).items():
+        driver = Finding("variables", "driver", segment=name, estimate=part, **groups.against(group, groups.reference))
+        yield driver.noting("One side has no exposure." if driver.estimate is None else SCALES[scale])
 
 
 def _marginal(model: GroupRegression, fit: Regression, columns: Sequence[int], column: int) -> Estimates:

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from evenhand.book.race.inference import RACES
 from evenhand.errors import InputError, require
 from evenhand.io.settings import read_toml, refuse_unknown
 from evenhand.results.profile import SUMMARIES, Limit, Profile
@@ -62,6 +63,8 @@ def _read(path: Path) -> Profile:
     profile = _convert(settings | {"name": title, "limits": made}, Profile, f'"{path.name}"')
     for summary in profile.summaries:
         require(summary in SUMMARIES, f'A summary of "{path.name}"', listing(SUMMARIES, last="or"), summary)
+    for race in filter(None, (*profile.races, profile.reference_race)):
+        require(race in RACES, f'A race of "{path.name}"', listing(RACES, last="or"), race)
     return profile
 
 

@@ -1,7 +1,7 @@
 """A regression of the price or the decision on some variables and the groups."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -20,7 +20,8 @@ from evenhand.results.membership import (
     favourable,
 )
 from evenhand.stats.estimates import Estimates, Floats, divide
-from evenhand.stats.regression import Regression, from_influence, regress, spanning
+from evenhand.stats.multiplicity import FAMILY_ERROR
+from evenhand.stats.regression import Regression, from_influence, leverage_within, linear, logistic, widest
 
 METHOD = "Regressions are weighted by exposure, and have sandwich errors that are clustered by policyholder or area."
 _LEAST_OF_EACH = 5
@@ -41,36 +42,96 @@ class GroupRegression:
     def regressors(self) -> Regressors:
         names = dict.fromkeys(self.sample.book.column(name).name for name in self.names)
         return Regressors.of(
-            self.sample, [name for name in names if name not in self.groups.columns], flexible=self.flexible
+            self.sample, [name for name in names if name not in self.groups.attribute.columns], flexible=self.flexible
         )
 
     @cached_property
     def values(self) -> Floats:
-        return self.sample["price"] if self.target == "price" else favourable(self.sample)
+        return favourable(self.sample) if self.target == "decision" else self.sample[self.target]
 
     @cached_property
     def matrix(self) -> Any:
-        return sparse.hstack([self.regressors.matrix, self.groups.shares[:, self.groups.compared]], format="csr")
+        return sparse.hstack([self.regressors.matrix, self._compared], format="csr")
 
     @cached_property
-    def fit(self) -> Regression | None:
-        return self.fitted_on(self.matrix)
-
-    def fitted_on(self, matrix: Any) -> Regression | None:
-        weight, logistic = self.sample["exposure"], self.target == "decision"
-        return regress(matrix, self.values, weight, self.sample.units, logistic=logistic)
+    def linear(self) -> Regression:
+        controls, weight, units = self.regressors.matrix, self.sample["exposure"], self.sample.units
+        noise = None
+        if (inferred := self.groups.inferred) and not inferred.is_of_areas and self.regressors.blocks:
+            areas = self._of_holders(self.sample.areas_behind(inferred))
+            own = self._compared.toarray() * self.sample.person_shares[:, None]
+            noise = (own.T @ self._compared - np.diag(own.sum(axis=0))) * leverage_within(
+                controls, weight, units, areas
+            )
+        return linear(controls, self.values, weight, units, self._compared, noise)
 
     @cached_property
-    def areas(self) -> Codes | None:
-        """Each policyholder's area. One who has rows in several counts in one of them."""
-        if self.groups.areas is None:
+    def logistic(self) -> Regression | None:
+        """That of a decision, where one exists. A curve through weights would not be that through the true groups."""
+        if self.target != "decision" or self.groups.inferred:
             return None
-        areas = np.zeros(self.sample.head_count, dtype=np.intp)
-        np.maximum.at(areas, self.sample.units, self.groups.areas)
-        return areas
+        return logistic(self.matrix, self.values, self.sample["exposure"], self.sample.units)
+
+    @cached_property
+    def without_groups(self) -> Regression:
+        """Logistic, if the fit with them is."""
+        given = self.regressors.matrix, self.values, self.sample["exposure"], self.sample.units
+        return (self.logistic and logistic(*given)) or linear(*given)
+
+    def of_groups(self, groups: Membership) -> "GroupRegression":
+        other = replace(self, groups=groups)
+        vars(other)["regressors"] = self.regressors
+        return other
+
+    @cached_property
+    def from_surnames(self) -> "GroupRegression | None":
+        alone = self.groups.attribute.from_surnames if self.groups.inferred else None
+        return self.of_groups(self.groups.weighted(self.sample.shares(alone))) if alone else None
+
+    @cached_property
+    def first_names_differ(self) -> bool:
+        """Hausman's test of the groups' coefficients, in which the group that shows it most decides."""
+        if self.from_surnames is None:
+            return False
+        both, alone = self.linear, self.from_surnames.linear
+        tests = [
+            from_influence((both.coefficients - alone.coefficients)[at], both.influence_on(at) - alone.influence_on(at))
+            for at in map(self.column, self.groups.compared)
+        ]
+        return any(test.p_value[0] * len(tests) < FAMILY_ERROR for test in tests)
+
+    @cached_property
+    def by_chances(self) -> "GroupRegression":
+        """It gives the smallest gaps that the chances allow."""
+        blurred = replace(self.groups.inferred, is_of_areas=True) if self.groups.inferred else None
+        return self.of_groups(
+            replace(self.groups.weighted(self.sample.shares(self.groups.attribute)), inferred=blurred)
+        )
+
+    @cached_property
+    def likeliest(self) -> "GroupRegression | None":
+        """With each person put in their likeliest group, where people have chances of their own."""
+        inferred = self.groups.inferred
+        return self.of_groups(self.groups.as_likeliest(self.sample)) if inferred and not inferred.is_of_areas else None
+
+    @cached_property
+    def _compared(self) -> Any:
+        return self.groups.shares[:, self.groups.compared]
+
+    @cached_property
+    def areas(self) -> list[Codes]:
+        """Each policyholder's area: that behind any inference, and that which was named."""
+        distinct = {id(areas): areas for areas in (self.groups.areas, self.sample.areas) if areas is not None}
+        return list(map(self._of_holders, distinct.values()))
+
+    def _of_holders(self, areas: Codes) -> Codes:
+        """One who has rows in several areas counts in one of them."""
+        found = np.zeros(self.sample.head_count, dtype=np.intp)
+        np.maximum.at(found, self.sample.units, areas)
+        return found
 
     def bounded(self, estimate: float, influence: Floats) -> Estimates:
-        return from_influence(estimate, influence, self.areas)
+        return from_influence(estimate, influence, *self.areas)
 
     def coefficient(self, fit: Regression, column: int) -> Estimates:
         return self.bounded(fit.coefficients[column], fit.influence_on(column))
@@ -93,32 +154,6 @@ class GroupRegression:
         gradient[column] = weight @ (after * (1 - after))
         return self.bounded(weight @ (after - before), fit.influence(gradient))
 
-    @cached_property
-    def linear(self) -> Regression:
-        return self._linear_on(self.matrix)
-
-    @cached_property
-    def within_areas(self) -> Regression:
-        """With each area's mean shares held fixed too, the groups' coefficients compare only people of one area."""
-        areas, weight = self.groups.areas, self.sample["exposure"]
-        assert areas is not None
-        sums = [np.bincount(areas, weight * self.groups.of(group)) for group in self.groups.compared]
-        means = divide(sums, np.bincount(areas, weight), 0.0).T[areas]
-        return self._linear_on(sparse.hstack([self.matrix, sparse.csr_array(means)], format="csr"))
-
-    def _linear_on(self, matrix: Any) -> Regression:
-        fit = regress(matrix, self.values, self.sample["exposure"], self.sample.units, logistic=False)
-        assert fit is not None
-        return fit
-
-    def also_within_areas(self, gap: Estimates, column: int) -> Estimates:
-        """A gap whose interval holds the gap within areas too, since one between them can cancel it."""
-        if not self.groups.varies_in_areas:
-            return gap
-        if not self.within_areas.identified[column]:
-            return gap._replace(low=np.array([np.nan]), high=np.array([np.nan]))
-        return spanning(gap, self.coefficient(self.within_areas, column))
-
     def linear_odds_ratio(self, column: int) -> Estimates:
         """Of the mean chance if all were in the group, to that if all were in the reference group."""
         before = np.asarray(self.sample["exposure"] @ self.matrix) / self.sample["exposure"].sum()
@@ -136,18 +171,30 @@ class GroupRegression:
         return bool(min(side @ each for side in sides for each in (self.values, 1 - self.values)) < _LEAST_OF_EACH)
 
     def linear_gap(self, column: int) -> Estimates:
-        """A side that was all treated alike shows no variance of its own, so the pooled one is the least allowed."""
+        """The pooled variance is the least allowed.
+
+        A side that was all treated alike shows none of its own, and a rare group shows too little where none of its
+        few telling names met a large residual.
+        """
         fit, weight = self.linear, self.sample["exposure"] / self.sample["exposure"].mean()
-        pooled = np.sqrt(np.average((self.values - self.matrix @ fit.coefficients) ** 2, weights=weight))
-        floor = pooled * np.bincount(self.sample.units, weight * (self.matrix @ fit.inverse[:, column]))
-        observed, least = self.coefficient(fit, column), from_influence(fit.coefficients[column], floor)
-        return max(observed, least, key=lambda gap: gap.high[0])
+        parts: Any = np.bincount(self.sample.units, weight * (self.matrix @ fit.inverse[:, column]))
+        return widest(self.coefficient(fit, column), from_influence(fit.coefficients[column], self._pooled * parts))
+
+    @cached_property
+    def _pooled(self) -> float:
+        """The deviation of the residuals that the true groups would leave."""
+        residuals = self.values - self.matrix @ self.linear.coefficients
+        return float(np.sqrt(max(np.average(residuals * self.values, weights=self.sample["exposure"]), 0)))
 
     def doubt(self, group: int) -> str | None:
         """Why a group's coefficient gets no interval."""
         sides = (group, self.groups.reference)
         if min(self.groups.people[side] for side in sides) < LEAST_PEOPLE:
             return TOO_FEW_PEOPLE
-        if self.groups.blind_spot and self.areas is not None and self.areas.max() + 1 < LEAST_CLUSTERS:
+        if (
+            self.groups.attribute.blind_spot
+            and self.groups.areas is not None
+            and self.areas[0].max() + 1 < LEAST_CLUSTERS
+        ):
             return TOO_FEW_CLUSTERS
         return None

@@ -118,7 +118,7 @@ def _unblurred(finding: Finding, figure: Figure, about: Comparison, *, differ: b
     if differ:
         finding = replace(finding, blind_spot=finding.blind_spot or FIRST_NAMES_DIFFER).noting(FIRST_NAMES_DIFFER)
     if attribute.inferred and attribute.inferred.lacks_areas:
-        found = _spanning(found, blurred)
+        found = spanning(found, blurred)
     return _filled(finding, figure, about, sides, found)
 
 
@@ -128,7 +128,7 @@ def with_surnames(both: Bounded, alone: Bounded | None, *, null: float, differ: 
     First names may carry income without the test showing it, so a gap is beyond noise only if surnames show it too.
     """
     if differ:
-        return alone and _spanning(alone, both)
+        return alone and spanning(alone, both)
     agrees = alone is not None and (alone.estimate - null) * (both.estimate - null) > 0
     least = alone.p_value if alone and agrees else 1.0
     return both if least < FAMILY_ERROR else both._replace(p_value=max(both.p_value, least))
@@ -196,7 +196,7 @@ def _bounded(figure: Figure, sides: Sides, doubt: Doubt, blurred: Bounded) -> Bo
     return found.map(lambda each: float(np.clip(each, least, most)))
 
 
-def _spanning(found: Bounded, other: Bounded) -> Bounded:
+def spanning(found: Bounded, other: Bounded) -> Bounded:
     return found._replace(low=float(np.minimum(found.low, other.low)), high=float(np.maximum(found.high, other.high)))
 
 
