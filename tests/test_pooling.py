@@ -257,6 +257,44 @@ def test_each_takes_the_best_action():
     ]
 
 
+def test_doing_nothing_is_always_open_and_may_have_payoffs_of_its_own():
+    book = eh.Portfolio(pl.DataFrame({"h": [0.1, 0.4, 0.9]}), score="h")
+
+    def taken(**options):
+        return eh.insure(book, [(20, -10)], **options).people.select("action", "premium", "certain_payoff").rows()
+
+    assert taken() == [approx(row) for row in ((0, 0, 0), (1, 18, 2), (1, 3, 17))]
+    assert taken(loading=0.5)[1] == (0, 0, 0)
+    assert taken(do_nothing=(-100, 0))[0] == approx((1, 27, -7))
+    assert taken(do_nothing=(20, -10))[0] == approx((1, 27, -7))
+    assert one(eh.insure(book, [(20, -10)]), "share_doing_nothing").estimate == approx(1 / 3)
+
+
+def test_payoffs_may_be_columns(cli):
+    rng = np.random.default_rng(0)
+    rows = pl.DataFrame({"h": rng.random(500), "gain": rng.uniform(5, 50, 500), "y": rng.random(500) < 0.5})
+    rows.write_csv("book.csv")
+    worth = rows["h"] * rows["gain"] - 10 * (1 - rows["h"])
+    profit = (worth > 0) * (rows["gain"] + 10) * (rows["y"].cast(pl.Float64) - rows["h"])
+    for source, more in ((rows, {}), ("book.csv", {}), (rows.to_pandas(), {"whole": True})):
+        result = eh.insure(eh.Portfolio(source, score="h", outcome="y", **more), [("gain", -10)])
+        assert result.people["certain_payoff"].to_list() == approx(worth.clip(0).to_list())
+        assert one(result, "forecaster_profit").estimate == approx(profit.mean())
+    assert cli("insure", "book.csv", "--score", "h", "--payoff", "gain,-10").status == 0
+    assert pl.read_csv("evenhand-insure/insurance.csv")["action"].to_list() == (worth > 0).to_list()
+    assert 'Did you mean "gain"' in cli("insure", "book.csv", "--score", "h", "--payoff", "gains,-10").err
+    with pytest.raises(eh.InputError, match=r'"gain" \(--payoff\) is empty or infinite in 1 row'):
+        eh.insure(eh.Portfolio(rows.with_columns(pl.col("gain").shift()), score="h"), [("gain", -10)])
+
+
+def test_the_profit_on_a_few_who_act_is_withheld():
+    rows = pl.DataFrame({"h": [0.1] * 200 + [0.9] * 43, "g": ["a", "b"] * 100 + ["a"] * 40 + ["b"] * 3})
+    book = eh.Portfolio(rows.with_columns(y=pl.int_range(pl.len()) % 3 == 0), score="h", outcome="y", protected=["g"])
+    shown = eh.insure(book, [(20, -10)]).circulated
+    assert all(one(shown, "forecaster_profit", group=group).is_withheld for group in "ab")
+    assert not one(shown, "forecaster_profit", attribute=None).is_withheld
+
+
 def test_a_calibrated_forecaster_breaks_even_and_a_bettor_gains_only_noise():
     results = [eh.insure(forecasts(lambda h, _: h, 2_000, seed), [(20, -10)]) for seed in range(60)]
     profits = [one(result, "forecaster_profit", attribute=None) for result in results]
@@ -266,7 +304,8 @@ def test_a_calibrated_forecaster_breaks_even_and_a_bettor_gains_only_noise():
 
 
 def test_a_forecast_that_is_calibrated_only_overall_moves_money_and_loses_a_bet():
-    result = eh.insure(forecasts(lambda h, member: h + np.where(member, 0.1, -0.1)), [(20, -10)])
+    book = forecasts(lambda h, member: h + np.where(member, 0.1, -0.1))
+    result = eh.insure(book, [(20, -10)], do_nothing=(20, -10))
     assert one(result, "forecaster_profit", group="true").estimate == approx(3, abs=0.4)
     assert one(result, "bettor_profit", segment="score").p_adjusted > 0.05
     assert one(result, "bettor_profit", segment="score and group").low > 2

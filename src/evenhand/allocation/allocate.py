@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from evenhand.allocation.groups import CHECK, Groups
+from evenhand.allocation.prediction import Prediction
 from evenhand.allocation.principles import by_principle, people_behind
 from evenhand.allocation.request import People, Terms
 from evenhand.allocation.rules import RULES, Problem
@@ -99,12 +100,17 @@ def read_people(source: Any, **options: Any) -> People:
 @one_thread()
 def share_out(people: People) -> Result[Allocations]:
     def job(book: Portfolio) -> Measured:
-        return Measured.on_book(_share_out(people if book is people.book else People(book, people.terms)), book)
+        those = people if book is people.book else People(book, people.terms)
+        believed, true = those.values
+        if true is None:
+            return Measured.on_book(_share_out(those, []), book)
+        prediction = Prediction.of(book, believed, true, 1 if people.terms.stock else -1)
+        return Measured.on_sample(_share_out(those, prediction.findings()), prediction.sample)
 
     return with_privacy(job, people.book)
 
 
-def _share_out(people: People) -> Result[Allocations]:
+def _share_out(people: People, of_prediction: Sequence[Finding]) -> Result[Allocations]:
     terms, (believed, true) = people.terms, people.values
     problem, seen = people.problem(believed)
     shares, not_run = _solve(seen, terms.rule)
@@ -127,6 +133,7 @@ def _share_out(people: People) -> Result[Allocations]:
         ideals, undefined = _solve(people.problem(true)[1], None, shares)
         findings += [replace(f, scenario=name) for name in ideals for f in _errors(shares[name], ideals[name], groups)]
         findings += groups.estimates("prediction_bias", people.as_stock(believed) - people.as_stock(true))
+        findings += [*groups.estimates("mean_squared_error", (believed - true) ** 2, least=0), *of_prediction]
         people.notes.extend(f"Prediction error is not separated for {name}. {why}" for name, why in undefined.items())
     scope = Scope.of(people.book)
     terms = replace(terms, gain=1.0) if terms.gain is None and people.is_gain_known else terms

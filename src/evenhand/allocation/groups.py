@@ -48,7 +48,7 @@ class Groups:
                 found = members.mean(blank, group) if members else replace(blank, estimate=means[group])
                 yield _within(found, values.min(), values.max())
 
-    def estimates(self, metric: str, values: Floats) -> Iterator[Finding]:
+    def estimates(self, metric: str, values: Floats, *, least: float = -np.inf) -> Iterator[Finding]:
         """Means, with an interval for people like these."""
         for attribute in self._attributes:
             members, means = self._members(attribute, values), self._means(attribute, values)
@@ -57,9 +57,10 @@ class Groups:
             for group, blank in self._blanks(attribute, metric):
                 mean, margin = means[group], CRITICAL_Z * errors[group]
                 if members:
-                    yield members.mean(blank, group, known=errors[group])
+                    found = members.mean(blank, group, known=errors[group])
                 else:
-                    yield replace(blank, estimate=mean, low=mean - margin, high=mean + margin)
+                    found = replace(blank, estimate=mean, low=mean - margin, high=mean + margin)
+                yield _within(found, least, np.inf)
 
     def _blanks(self, attribute: Attribute, metric: str) -> Iterator[tuple[int, Finding]]:
         people = self._people[attribute]
@@ -82,7 +83,7 @@ class Groups:
 
 
 def _within(finding: Finding, least: float, most: float) -> Finding:
-    """Noise may carry the figure of an inferred group beyond what it can be."""
+    """Noise may carry an interval, or the figure of an inferred group, beyond what it can be."""
     if finding.estimate is None or finding.low is None or finding.high is None:
         return finding
     estimate, low, high = np.clip([finding.estimate, finding.low, finding.high], least, most)

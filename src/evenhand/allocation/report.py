@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from evenhand.allocation.allocate import AT_EXISTING, EXISTING, Allocations
+from evenhand.allocation.prediction_report import quality_blocks, quality_points
 from evenhand.allocation.principles import PRINCIPLES
 from evenhand.allocation.rules import RULES
 from evenhand.auditing.appendix import data_section, method_section, omissions, subject
@@ -69,7 +70,12 @@ def allocation_document(result: Result[Allocations]) -> Document:
         subject=subject(result.scope),
         verdict=None,
         headline=headline,
-        points=[*_spreads(found, measure), *_prediction_points(found), *map(_existing_point, beside)],
+        points=[
+            *_spreads(found, measure),
+            *_prediction_points(found),
+            *quality_points(result.findings),
+            *map(_existing_point, beside),
+        ],
         overview=_overview(found, measure),
         caveats=[*_assumed(found.names, settings), *inference_caveats(result.findings), *omissions(result)],
         sections=[
@@ -77,6 +83,7 @@ def allocation_document(result: Result[Allocations]) -> Document:
             Section("How each group fares", list(_by_group(found, measure))),
             Section("Who gains between rules", list(_between(found))),
             *(Section(_BESIDE, [_overview(each, measure), _principles(each), *_between(each)]) for each in beside),
+            Section("How good the prediction is", list(quality_blocks(result.findings))),
             Section("What the prediction did, and what the rule chose", list(_prediction(found))),
             data_section(result),
             method_section(result, f"Each rule is solved exactly, and nobody's stock is taken away. {lottery}"),
@@ -163,7 +170,7 @@ def _by_group(found: _Compared, measure: str) -> Iterator[Block]:
             ]
             yield Chart(
                 f"{group}: the {measure} under each rule.",
-                charts.bar_plot(bars, measure.capitalize(), "~%" if found.places else "~g"),
+                charts.bar_plot(bars, measure.capitalize(), "~%" if found.places else ",~f"),
             )
     elif found.groups:
         bars = [
@@ -171,7 +178,7 @@ def _by_group(found: _Compared, measure: str) -> Iterator[Block]:
             for g in found.groups
         ]
         yield Chart(
-            f"Each group's {measure}.", charts.bar_plot(bars, measure.capitalize(), "~%" if found.places else "~g")
+            f"Each group's {measure}.", charts.bar_plot(bars, measure.capitalize(), "~%" if found.places else ",~f")
         )
     yield from _across(found, "amount", "What each group gets in all")
     inferred = [f for name in found.names for f in found.of(name, found.by_group) if f.low is not None]

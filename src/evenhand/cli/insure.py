@@ -14,6 +14,7 @@ def insure(
     /,
     *,
     payoff: Annotated[list[str] | None, Parameter(allow_leading_hyphen=True)] = None,
+    do_nothing: Annotated[str, Parameter(allow_leading_hyphen=True)] = "0,0",
     loading: float = 0.0,
     risk_aversion: float | None = None,
     quote: list[str] | None = None,
@@ -28,7 +29,8 @@ def insure(
 
     Args:
         file: The forecasts. Not needed to test quotes alone.
-        payoff: What an action pays if the event happens, and if not. Repeat to let each take the best of several.
+        payoff: What an action pays if the event happens, and if not: amounts or columns. Repeat for more actions.
+        do_nothing: The same for doing nothing, which each person takes if no action is better.
         loading: What the forecaster adds to the fair premium, as a share of it.
         risk_aversion: A person's constant absolute risk aversion, per unit of payoff.
         quote: A probability to test for coherence with the others: "A and not B=0.2". Repeat for each.
@@ -43,9 +45,23 @@ def insure(
         if not quotes:
             raise InputError("Give a file of forecasts, or some --quote to test.")
         return output.deliver("insure", run_insurance(None, quotes=quotes))
-    request, payoffs = Request.of(file, roles, reading), [numbers(text, "--payoff", "20,-10") for text in payoff or ()]
+    request, payoffs = Request.of(file, roles, reading), [_payoff(text) for text in payoff or ()]
     with progress(f"Insuring {file.name}"):
         book = request.book("insure", ("score",), whole=True)
-        result = run_insurance(book, payoffs, loading=loading, risk_aversion=risk_aversion, quotes=quotes)
+        result = run_insurance(
+            book, payoffs, do_nothing=_payoff(do_nothing), loading=loading, risk_aversion=risk_aversion, quotes=quotes
+        )
     files = {"insurance.csv": people_file(file, book, result, keep_names=keep_names)}
     return output.deliver("insure", result, files, [request.config])
+
+
+def _payoff(text: str) -> list[float | str]:
+    """Whatever is not a number names a column."""
+
+    def read(part: str) -> float | str:
+        try:
+            return float(part)
+        except ValueError:
+            return part.strip()
+
+    return [read(part) for part in text.split(",")]

@@ -1,7 +1,6 @@
 """What a forecast can guarantee to one person, and what can be won from it."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,14 +23,22 @@ class Contracts(NamedTuple):
     certain_payoff: Floats
 
     @classmethod
-    def of(cls, forecast: Floats, payoffs: Sequence[Sequence[float]], loading: float) -> "Contracts":
-        """Each action's payoffs are a pair: if the event happens, and if it does not."""
-        table = np.array(payoffs, dtype=np.float64)
-        action = np.argmax(forecast[:, None] * table[:, 0] + (1 - forecast[:, None]) * table[:, 1], axis=1)
-        happens, fails = table[action].T
+    def of(cls, forecast: Floats, payoffs: Floats, loading: float) -> "Contracts":
+        """`payoffs` are people × actions × a pair: if the event happens, and if not. One row may stand for all.
+
+        Each takes the action with the highest certain payoff, and of equals the first.
+        """
+        happens, fails = np.broadcast_to(payoffs, (len(forecast), *payoffs.shape[1:])).T
         payout, chance = np.abs(happens - fails), np.where(happens < fails, forecast, 1 - forecast)
         premium = chance * payout * (1 + loading)
-        return cls(action, payout, happens < fails, chance, premium, np.maximum(happens, fails) - premium)
+        certain = np.maximum(happens, fails) - premium
+        action = np.argmax(certain, axis=0)
+        best = action, np.arange(len(action))
+        return cls(action, payout[best], (happens < fails)[best], chance[best], premium[best], certain[best])
+
+    def of_rows(self, rows: NDArray[Any]) -> "Contracts":
+        parts: list[Any] = [each[rows] for each in self]
+        return Contracts(*parts)
 
     def profit(self, outcome: Floats) -> Floats:
         return np.asarray(self.premium - self.payout * (self.bad_if_event == outcome))

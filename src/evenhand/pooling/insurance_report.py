@@ -12,10 +12,11 @@ from evenhand.documents.sentences import metric_name, people
 from evenhand.pooling.insure import CHECK, Insurance, best_bet, beyond_noise
 from evenhand.results.findings import Finding
 from evenhand.results.result import Result
-from evenhand.wording import listing
+from evenhand.wording import listing, percent
 
 _TOGETHER = "The capital takes the events of one person or area to come together, unless outcomes show otherwise."
 _METHOD = (
+    "Each person takes the action with the highest certain payoff, and may do nothing. "
     "Insurance pays the difference between an action's two payoffs in the worse case, for that amount times the "
     "forecast chance of it. Capital is for a forecast that is right, which the bets test, and for events that "
     "come together only within one person or named area. A bet stakes "
@@ -38,7 +39,7 @@ def insurance_document(result: Result[Insurance]) -> Document:
         verdict=None,
         headline=points[0] if points else "Figures are withheld, since there are so few people.",
         points=points[1:],
-        overview=Grid("Means per decision, and the capital for all", ("", "Amount", "95% interval"), rows)
+        overview=Grid("Means per decision, and the capital for all", ("", "Figure", "95% interval"), rows)
         if rows
         else None,
         caveats=[
@@ -65,6 +66,9 @@ def _offer(overall: dict[str, Finding]) -> Iterator[str]:
     if overall:
         premium, certain = (figure(overall[name].estimate) for name in ("premium", "certain_payoff"))
         yield f"For a premium of {premium} on average, each person gets a certain payoff of {certain} on average."
+    if (idle := overall.get("share_doing_nothing")) and idle.estimate:
+        hint = " If that has a cost too, give it as --do-nothing." if idle.estimate == 1 else ""
+        yield f"In {percent(idle.estimate)} of the decisions, doing nothing is best.{hint}"
 
 
 def _profit(profits: Sequence[Finding]) -> Iterator[str]:
@@ -97,5 +101,5 @@ def _coherence(findings: Sequence[Finding]) -> Iterator[str]:
 
 def _by_band(profits: Sequence[Finding]) -> Iterator[Block]:
     if bands := [(f.segment, f.estimate or 0, figure(f.estimate).text) for f in profits if f.segment]:
-        yield Chart("Profit per decision, by band of the forecast.", charts.bar_plot(bands, "Profit", "~g"))
+        yield Chart("Profit per decision, by band of the forecast.", charts.bar_plot(bands, "Profit", ",~f"))
     yield from table("Profit per decision", profits)

@@ -19,17 +19,21 @@ from evenhand.engine.threads import one_thread
 from evenhand.engine.totals import Dimension
 from evenhand.errors import InputError, is_between, require
 from evenhand.io.plain import plain_options
+from evenhand.io.table import LINE
 from evenhand.pooling.coherence import coherence
 from evenhand.pooling.guarantees import Contracts, stakes
+from evenhand.pooling.payoffs import Payoff, Payoffs, check_payoffs
 from evenhand.results.details import Details, optional
 from evenhand.results.findings import Finding, Level
 from evenhand.results.privacy import Measured, with_privacy
 from evenhand.results.result import Result, Scope
+from evenhand.stats.disclosure import is_few
 from evenhand.stats.estimates import CRITICAL_Z, Floats, divide
 from evenhand.stats.multiplicity import FAMILY_ERROR
 
 CHECK = "decision_insurance"
-_PAYOFF = "two amounts, if the event happens and if not, as 20,-10 or in Python [(20, -10)]"
+_INSURED = Dimension("insured", nw.col("insured"), ("no", "yes"))
+"""The forecaster's figures rest only on those whose action has a risk to insure."""
 
 
 @dataclass(frozen=True)
@@ -44,8 +48,9 @@ class Insurance(Details):
 @one_thread()
 def insure(
     book: Portfolio | None,
-    payoffs: Sequence[Sequence[float]] = (),
+    payoffs: Sequence[Payoff] = (),
     *,
+    do_nothing: Payoff = (0, 0),
     loading: float = 0.0,
     risk_aversion: float | None = None,
     quotes: Mapping[str, float] | None = None,
@@ -53,76 +58,99 @@ def insure(
     """Insure each person's best action under the book's `score`. `result.people` has each row's contract.
 
     Args:
-        payoffs: For each action, what it pays if the event happens and if it does not: `[(20, -10)]`.
+        payoffs: For each action, what it pays if the event happens and if it does not: `[(20, -10)]`. Either may
+            be the name of a column.
+        do_nothing: The same for doing nothing, which is always open to each, as action 0.
         loading: What the forecaster adds to the fair premium, as a share of it.
         risk_aversion: A person's constant absolute risk aversion, per unit of payoff.
         quotes: Prices of overlapping events, to test for coherence. With these alone, the book may be None.
     """
     coherent = list(_coherence(quotes)) if quotes else []
-    is_pairs = np.iterable(payoffs) and all(np.shape(pair) == (2,) for pair in payoffs)
-    require(is_pairs, "--payoff", _PAYOFF, payoffs)
+    check_payoffs(payoffs, do_nothing, are_needed=book is not None)
     if book is None:
         require(bool(quotes), "The book", "given, unless there are quotes to test", book)
         return Result(
             "insure", Scope({"name": None}, (), {}, 0, 0, {}, 0.0, None, ()), coherent, details=Insurance(quotes)
         )
     book = start_run(book)
-    _check(book, payoffs, loading, risk_aversion)
+    _check(book, loading, risk_aversion)
+    actions = Payoffs.of(book, [*payoffs, do_nothing])
+    settings = {"payoffs": [list(pair) for pair in payoffs], "loading": loading, "risk_aversion": risk_aversion}
+    settings |= {"do_nothing": list(do_nothing)} if any(do_nothing) else {}
 
     def job(book: Portfolio) -> Measured:
-        result = _insure(book, payoffs, loading, risk_aversion)
-        result = replace(result, findings=[*coherent, *result.findings], details=replace(result.details, quotes=quotes))
-        return Measured.on_sample(result, Sample.of(book)) if book.has("outcome") else Measured.on_book(result, book)
+        findings, people, has_repeats = _offers(book, actions, loading, risk_aversion)
+        rows = None
+        if book.has("outcome"):
+            sample = Sample.of(book)
+            contracts = Contracts.of(sample["score"], actions.on(lambda: sample.frame[LINE]), loading)
+            findings += _results(sample, contracts)
+            rows = Sample(book, sample.frame.with_columns(insured=pl.Series(contracts.payout > 0).cast(pl.Int32)))
+        details = Insurance(quotes, has_repeats)
+        result = Result(
+            "insure", Scope.of(book), [*coherent, *findings], settings=settings, details=details, people=people
+        )
+        return Measured.on_book(result, book) if rows is None else Measured.on_sample(result, rows)
 
     return with_privacy(job, book)
 
 
-def _insure(
-    book: Portfolio, payoffs: Sequence[Sequence[float]], loading: float, risk_aversion: float | None
-) -> Result[Insurance]:
+def _offers(
+    book: Portfolio, payoffs: Payoffs, loading: float, risk_aversion: float | None
+) -> tuple[list[Finding], pl.DataFrame, bool]:
+    """What people are offered: in all, and each. And whether some person or area has several of the events."""
     score, weight = (book.every_row(nw.col(role)).to_numpy() for role in ("score", "exposure"))
-    contracts = Contracts.of(score, payoffs, loading)
+    contracts = Contracts.of(score, payoffs.on(lambda: book.every_row(nw.col(LINE))), loading)
     each = {"payout": contracts.payout, "premium": contracts.premium, "certain_payoff": contracts.certain_payoff}
     each |= {"most_worth_paying": contracts.most_worth_paying(risk_aversion)} if risk_aversion else {}
     used = weight > 0
     person = numbered(book.every_row(nw.col(book.unit)).filter(used)) if book.unit else np.arange(used.sum())
     area = book.roles.area
     together = numbered(book.every_row(book.column(area).value).filter(used)) if area else person
-    blank = Finding(CHECK, "", exposure=weight.sum(), people=int(person.max()) + 1)
+    # Doing nothing is the last action, so that it loses a tie, and is numbered 0.
+    action = (contracts.action + 1) % len(payoffs.actions)
+    few_insured = is_few(len(np.unique(person[contracts.payout[used] > 0])))
+    blank = Finding(CHECK, "", exposure=weight.sum(), people=int(person.max()) + 1, reveals_few=few_insured)
     findings = [
         replace(blank, metric=name, estimate=np.average(values[used], weights=weight[used]))
-        for name, values in each.items()
+        for name, values in (each | {"share_doing_nothing": action == 0}).items()
     ]
     outcome = book.every_row(nw.col("outcome")).to_numpy()[used] if book.has("outcome") else None
-    capital = Contracts.of(score[used], payoffs, loading).capital(weight[used], together, outcome)
+    capital = contracts.of_rows(used).capital(weight[used], together, outcome)
     findings.append(replace(blank, metric="capital", estimate=capital))
-    if book.has("outcome"):
-        findings += _results(book, payoffs, loading)
-    people = pl.DataFrame({"action": contracts.action + 1} | each, nan_to_null=True)
-    settings = {"payoffs": [list(pair) for pair in payoffs], "loading": loading, "risk_aversion": risk_aversion}
-    details = Insurance(None, has_repeats=bool(together.max() + 1 < used.sum()))
-    return Result("insure", Scope.of(book), findings, settings=settings, details=details, people=people)
+    people = pl.DataFrame({"action": action} | each, nan_to_null=True)
+    # A row that was dropped for want of a forecast has no best action.
+    people = people.select(pl.when(pl.col("certain_payoff").is_not_null()).then(pl.all()))
+    return findings, people, bool(together.max() + 1 < used.sum())
 
 
-def _check(book: Portfolio, payoffs: Sequence[Sequence[float]], loading: float, risk_aversion: float | None) -> None:
+def _check(book: Portfolio, loading: float, risk_aversion: float | None) -> None:
     if book.has("price") or not book.has("forecast"):
         raise InputError("This needs --score, a probability from 0 to 1, and no --price.")
     if book.overview.unchecked:
         raise InputError("Profit needs every outcome. Give --missing drop, or leave --outcome out.")
-    are_amounts = all(is_between(payoff, -1e100, 1e100) for pair in payoffs for payoff in pair)
-    require(len(payoffs) > 0 and are_amounts, "--payoff", _PAYOFF, payoffs)
     require(is_between(loading, 0, 10), "loading", "a share, such as 0.1", loading)
     require(
         risk_aversion is None or is_between(risk_aversion, 1e-12, 1e12), "risk_aversion", "above zero", risk_aversion
     )
 
 
-def _results(book: Portfolio, payoffs: Sequence[Sequence[float]], loading: float) -> Iterator[Finding]:
-    sample, band = Sample.of(book), score_bands(book, 10)
-    contracts, weight = Contracts.of(sample["score"], payoffs, loading), sample["exposure"]
-    profit = contracts.profit(sample["outcome"])
+def _results(sample: Sample, contracts: Contracts) -> Iterator[Finding]:
+    book, band = sample.book, score_bands(sample.book, 10)
+    for profit in _profits(sample, contracts, band):
+        insured = () if contracts.payout.all() else profit.within(Level(_INSURED, 1)).cells
+        yield replace(profit, cells=(*profit.cells, *insured))
+    columns = [book.column(name).levels(8) for name in dict.fromkeys([*book.roles.protected, *book.roles.factors])]
+    bets = [_bet(sample, split, contracts.payout) for split in ([band], *([band, column] for column in columns))]
+    few_insured = is_few(len(np.unique(sample.units[(contracts.payout > 0) & (sample["draw"] >= 0.5)])))
+    for bet in bets:
+        yield replace(bet, p_adjusted=bet.p_value and min(1, bet.p_value * len(bets)), reveals_few=few_insured)
+
+
+def _profits(sample: Sample, contracts: Contracts, band: Dimension) -> Iterator[Finding]:
+    book, weight, profit = sample.book, sample["exposure"], contracts.profit(sample["outcome"])
     blank = Finding(CHECK, "forecaster_profit")
-    yield _mean(sample, blank, profit, contracts.variance, weight)
+    yield _mean(sample, replace(blank, cells=((),)), profit, contracts.variance, weight)
     for division in (band, *book.with_permitted().attributes):
         if isinstance(division, Attribute) and division.inferred:
             yield from _of_inferred(sample, division, blank, profit, contracts.variance)
@@ -137,9 +165,6 @@ def _results(book: Portfolio, payoffs: Sequence[Sequence[float]], loading: float
             )
             cell = replace(cell, cells=((Level(division, at),),))
             yield _mean(sample, cell, profit, contracts.variance, weight * (codes == at))
-    columns = [book.column(name).levels(8) for name in dict.fromkeys([*book.roles.protected, *book.roles.factors])]
-    bets = [_bet(sample, split, contracts.payout) for split in ([band], *([band, column] for column in columns))]
-    yield from (replace(bet, p_adjusted=bet.p_value and min(1, bet.p_value * len(bets))) for bet in bets)
 
 
 def _mean(sample: Sample, blank: Finding, values: Floats, variance: Floats, weight: Floats) -> Finding:
