@@ -62,10 +62,54 @@ def test_one_persons_parts_with_and_without_the_model():
     assert values.sum_horizontal().to_list() == approx(ROWS["price"][4:6].to_list())
     assert values["z"][0] - values["z"][1] == approx(20 * (row["z"] - ROWS["z"][5]))
     local = eh.local_surrogate(BOOK, LINEAR, 5)
-    assert local.effects == approx({name: surrogate[name] for name in "xz"}, abs=2.5)
+    assert local.effects == approx({name: surrogate[name] for name in "xz"}, abs=0.5)
+    assert local.fidelity == approx(1, abs=1e-4)
     assert parts(eh.explain(BOOK, model=LINEAR, row=5), "contribution") == approx(
         {name: values[name][0] for name in "xz"}
     )
+
+
+def test_factors_are_ranked_with_no_group_and_by_hand_for_a_linear_model():
+    book = eh.Portfolio(ROWS, **ROLES | {"protected": []})
+    sizes = {
+        name: slope * np.average(np.abs(ROWS[name] - np.average(ROWS[name], weights=ROWS["w"])), weights=ROWS["w"])
+        for name, slope in (("z", 20), ("x", 7))
+    }
+    result = eh.explain(book)
+    assert list(parts(result, "mean_absolute_shap")) == ["z", "x"]
+    assert parts(result, "mean_absolute_shap") == approx(sizes)
+    assert eh.summary(result).document.headline.startswith("What moves the price most, up or down and on average, is z")
+    assert parts(eh.explain(book, model=LINEAR), "mean_absolute_shap") == approx(sizes, rel=0.02)
+
+
+def test_the_ranking_of_a_model_with_interactions_is_that_of_the_shap_library():
+    import shap
+
+    features = ROWS[:400].select("x", "z", "w").to_pandas()
+    tree = DecisionTreeRegressor(max_depth=5).fit(features, features.x * features.z * (features.w > 0.7))
+    exact = shap.TreeExplainer(tree, shap.maskers.Independent(features, 400)).shap_values(features)
+    found = parts(eh.explain(eh.Portfolio(features, factors=list(features)), model=tree), "mean_absolute_shap")
+    assert found == approx(dict(zip(features, np.abs(exact).mean(axis=0), strict=True)), rel=0.03)
+
+
+def test_a_factors_rank_does_not_give_away_the_effect_of_a_small_level():
+    rows = ROWS.with_columns(job=pl.when(pl.int_range(pl.len()) < 3).then(pl.lit("rare")).otherwise("group"))
+    rows = rows.with_columns(price=pl.col("price") + 500 * (pl.col("job") == "rare"))
+    result = eh.explain(eh.Portfolio(rows, price="price", factors=["x", "z", "job"]))
+    assert parts(result, "mean_absolute_shap")["job"] == approx(2 * 500 * 3 / 2_000, rel=0.01)
+    assert one(result.circulated, "mean_absolute_shap", segment="job").is_withheld
+    assert not one(result.circulated, "mean_absolute_shap", segment="x").is_withheld
+
+
+def test_without_a_model_the_local_surrogate_shows_how_a_factor_weighs_near_one_person():
+    rng = np.random.default_rng(0)
+    rows = pl.DataFrame({"x": [9, *rng.integers(0, 10, 1_999)], "young": [1, *rng.integers(0, 2, 1_999)]})
+    rows = rows.with_columns(score=pl.col("x") * (1 + 2 * pl.col("young")) + 100 * pl.col("young") - 50)
+    result = eh.explain(eh.Portfolio(rows, score="score", factors=["x", "young"]), row=1)
+    # A unit of x adds 2 on average, and 3 for the young.
+    assert parts(result, "contribution")["x"] == approx(2 * 4.5, rel=0.1)
+    assert parts(result, "local_effect")["x"] == approx(3 * 4.5, rel=0.1)
+    assert any("A local surrogate explains 100.0%" in each for each in eh.summary(result).document.caveats)
 
 
 def test_relativities_and_odds_ratios():

@@ -37,4 +37,4 @@ class Label:
         assert isinstance(entry, Mapping)
         refuse_unknown(entry, _KEYS, place)
         given = {word: converted(value, _KEYS[word], f"{word} in {place}") for word, value in entry.items()}
-        return cls(**{"name": spelt[:1].upper() + spelt[1:]} | given)
+        return cls(given.pop("name", spelt[:1].upper() + spelt[1:]), **given)

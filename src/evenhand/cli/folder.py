@@ -13,7 +13,7 @@ KEPT = ("correction.json", "rating_table.csv", "report.pdf", "report.xlsx")
 """These may have been deployed, signed or annotated, so a run that replaces one keeps it."""
 OUTPUTS = (
     *("report.html", "result.json", *KEPT, "approximation.csv", "quotes.csv", "quotes.parquet"),
-    *("allocation.csv", "insurance.csv", "demo-book.parquet", "demo-roles.toml"),
+    *("allocation.csv", "insurance.csv", "notice.txt", "notice.html", "demo-book.parquet", "demo-roles.toml"),
 )
 """Every file that some command writes."""
 NOTICE = "NOT-FROM-THE-LAST-RUN.txt"

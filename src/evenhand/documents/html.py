@@ -7,6 +7,10 @@ from evenhand.wording import printable
 
 
 def to_html(document: Document, template: str = "report.html") -> str:
+    return page(template, document=document, Badge=Badge)
+
+
+def page(template: str, **content: object) -> str:
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader("evenhand.documents"),
         autoescape=True,
@@ -15,4 +19,4 @@ def to_html(document: Document, template: str = "report.html") -> str:
         lstrip_blocks=True,
     )
     pages.filters["kind"] = lambda block: type(block).__name__
-    return printable(pages.get_template(template).render(document=document, Badge=Badge))
+    return printable(pages.get_template(template).render(**content))

@@ -17,10 +17,11 @@ from evenhand.engine.threads import one_thread
 from evenhand.errors import missing_extra
 from evenhand.io.plain import plain_options
 from evenhand.models.supplied import SuppliedModel, for_explaining
-from evenhand.stats.estimates import Floats
+from evenhand.stats.estimates import Floats, divide
 
 _BACKGROUND = 200
 _NEIGHBOURS = 5_000
+_RANKED, _PARTNERS = 2_000, 16
 
 
 @dataclass(frozen=True)
@@ -46,14 +47,21 @@ class Mixer:
         """Some rows, unmixed."""
         return np.repeat(rows[:, None], len(self.columns), axis=1)
 
-    def switched(self, start: NDArray[np.intp], end: NDArray[np.intp], order: NDArray[np.intp]) -> Floats:
-        """Pairs × columns: what each column adds as one row turns into another, a column at a time in `order`."""
-        sources, pairs, changes = self.whole(start), np.arange(len(start)), np.empty(order.shape)
-        before = self(sources)
-        for column in order.T:
-            sources[pairs, column] = end
-            after = self(sources)
-            changes[pairs, column], before = after - before, after
+    def switched(self, start: NDArray[np.intp], end: NDArray[np.intp], rng: np.random.Generator) -> Floats:
+        """Pairs × columns: what each column adds as one row turns into another, a column at a time.
+
+        It is the mean over a random order and its reverse, which is exact unless three columns act together.
+        """
+        orders = rng.permuted(np.tile(np.arange(len(self.columns)), (len(start), 1)), axis=1)
+        pairs, changes = np.arange(len(start)), np.zeros(orders.shape)
+        for order in (orders, orders[:, ::-1]):
+            sources = self.whole(start)
+            before = self(sources)
+            for column in order.T:
+                sources[pairs, column] = end
+                after = self(sources)
+                changes[pairs, column] += (after - before) / 2
+                before = after
         return changes
 
 
@@ -77,11 +85,7 @@ def _by_sign(weight: Floats) -> list[tuple[float, Floats]]:
 
 
 def _paired_drivers(mixer: Mixer, own: Floats, theirs: Floats) -> Floats:
-    """Rows of the two sides are paired so that each keeps its weight exactly.
-
-    Within a pair the columns are switched one at a time, in a random order and its reverse. So the shares add up to
-    the gap, and for an additive model they are exact.
-    """
+    """Rows of the two sides are paired so that each keeps its weight exactly, and so the shares add up to the gap."""
     rng = np.random.default_rng(SEED)
     members = [rng.permutation(np.flatnonzero(weight)) for weight in (own, theirs)]
     ranks = [np.cumsum(weight[rows]) / weight.sum() for weight, rows in zip((own, theirs), members, strict=True)]
@@ -91,8 +95,23 @@ def _paired_drivers(mixer: Mixer, own: Floats, theirs: Floats) -> Floats:
         rows[np.minimum(np.searchsorted(rank, middles), len(rows) - 1)]
         for rows, rank in zip(members, ranks, strict=True)
     )
-    orders = rng.permuted(np.tile(np.arange(len(mixer.columns)), (len(weight), 1)), axis=1)
-    return np.asarray(sum(weight @ mixer.switched(start, end, order) for order in (orders, orders[:, ::-1])) / 2)
+    return np.asarray(weight @ mixer.switched(start, end, rng))
+
+
+def mean_absolute_shap(mixer: Mixer, predictions: Floats, weight: Floats) -> tuple[Floats, Floats]:
+    """Each column's mean absolute SHAP value against the whole book, and the standard error of that.
+
+    Each row that is drawn is switched into from random partners, in two sets. Noise in a SHAP value adds to its
+    absolute size, and twice as much with half of the partners, so it is taken off by the jackknife.
+    """
+    rng, ranked = np.random.default_rng(SEED), np.argsort(predictions, kind="stable")
+    rows, halves = _spread(ranked, weight, _RANKED).repeat(_PARTNERS), np.zeros((2, _RANKED, len(mixer.columns)))
+    for half in halves:
+        # Each row has one partner from each band of the predictions.
+        partners = rng.permuted(_spread(ranked, weight, len(rows)).reshape(_PARTNERS, -1), axis=1).T.ravel()
+        half[:] = mixer.switched(partners, rows, rng).reshape(_RANKED, _PARTNERS, -1).mean(axis=1)
+    sizes = 2 * np.abs(halves.mean(axis=0)) - np.abs(halves).mean(axis=0)
+    return np.maximum(sizes.mean(axis=0), 0), sizes.std(axis=0) / np.sqrt(_RANKED)
 
 
 def shap_values(book: Portfolio, model: Any, rows: Any) -> pl.DataFrame:
@@ -112,7 +131,7 @@ def shap_values(book: Portfolio, model: Any, rows: Any) -> pl.DataFrame:
     sample, explained = Sample.of(book), rows_of(book, np.atleast_1d(rows).tolist()).rows
     mixer = Mixer.of(sample, model, explained)
     masker = shap.maskers.Independent(
-        mixer.whole(explained.size + _drawn(sample, _BACKGROUND)).astype(float), _BACKGROUND
+        mixer.whole(explained.size + _typical(mixer, sample, _BACKGROUND)).astype(float), _BACKGROUND
     )
     # The library takes values within a relative 1e-5 for equal, and row numbers must never be.
     masker.invariants = lambda row: masker.data == row
@@ -133,21 +152,32 @@ class LocalSurrogate(NamedTuple):
 @plain_options
 @one_thread()
 def local_surrogate(book: Portfolio, model: Any, row: int) -> LocalSurrogate:
-    """A ridge regression, in the manner of LIME, on seeded mixtures of one row with others, weighted by nearness."""
+    """A ridge regression, in the manner of LIME, on seeded mixtures of one row with others, weighted by nearness.
+
+    Another's value of a column is coded by what it alone would change for this person. So the fidelity is 1 for an
+    additive model, and falls as columns act together.
+    """
     from sklearn.linear_model import Ridge
 
     book = start_run(book)
     sample, rng = Sample.of(book), np.random.default_rng(SEED)
     mixer = Mixer.of(sample, model, rows_of(book, [row]).rows)
-    kept = rng.random((_NEIGHBOURS, len(mixer.columns))) < 0.5
-    predictions = mixer(np.where(kept, 0, mixer.whole(1 + _drawn(sample, _NEIGHBOURS))))
-    nearness = np.exp(-(~kept).mean(axis=1) / 0.75**2)
-    fit = Ridge().fit(kept, predictions, nearness)
-    return LocalSurrogate(
-        dict(zip(mixer.columns, fit.coef_.tolist(), strict=True)), float(fit.score(kept, predictions, nearness))
-    )
+    others = mixer.whole(1 + rng.permutation(_typical(mixer, sample, _NEIGHBOURS)))
+    own = mixer(others[:1] * 0)
+    alone = np.column_stack([mixer(others * column) - own for column in np.eye(len(mixer.columns), dtype=np.intp)])
+    is_swapped = rng.random(others.shape) < 0.5
+    changes, nearness = mixer(others * is_swapped) - own, np.exp(-is_swapped.mean(axis=1) / 0.75**2)
+    coded = divide(alone, np.sqrt((alone**2).mean(axis=0)), 0.0)
+    fit = Ridge().fit(coded * is_swapped, changes, nearness)
+    effects = dict(zip(mixer.columns, (0.0 - fit.coef_ * coded.mean(axis=0)).tolist(), strict=True))
+    return LocalSurrogate(effects, float(fit.score(coded * is_swapped, changes, nearness)))
 
 
-def _drawn(sample: Sample, number: int) -> NDArray[np.intp]:
-    weight = sample["exposure"]
-    return np.random.default_rng(SEED).choice(len(weight), number, p=weight / weight.sum())
+def _typical(mixer: Mixer, sample: Sample, number: int) -> NDArray[np.intp]:
+    """Rows of the sample that are spread over its predictions, so that a few have nearly the mean of all."""
+    return _spread(np.argsort(mixer.model.as_given(sample.rows), kind="stable"), sample["exposure"], number)
+
+
+def _spread(order: NDArray[np.intp], weight: Floats, number: int) -> NDArray[np.intp]:
+    """Rows at even steps of their weight, along some order."""
+    return order[np.searchsorted(np.cumsum(weight[order]) / weight.sum(), (np.arange(number) + 0.5) / number)]

@@ -1,4 +1,4 @@
-"""The report on what drives a gap, or one person's result."""
+"""The report on which factors matter most and what drives a gap, or one person's result."""
 
 import itertools
 import math
@@ -10,18 +10,22 @@ from evenhand.book.roles import ESTIMATED, RACE
 from evenhand.documents import charts
 from evenhand.documents.blocks import Block, Bullets, Chart, Document, Grid, Number, Paragraph, Section
 from evenhand.documents.evidence import table
-from evenhand.documents.numbers import fixed
-from evenhand.documents.sentences import people, versus, who
+from evenhand.documents.numbers import fixed, share
+from evenhand.documents.sentences import metric_name, people, versus, who
 from evenhand.explaining.explain import Explanation, Person
+from evenhand.explaining.explainers import IMPORTANCE
 from evenhand.explaining.gaps import UNEXPLAINED
-from evenhand.results.findings import Finding
+from evenhand.explaining.notice import Notice
+from evenhand.explaining.surrogate import GOOD_FIT
+from evenhand.results.findings import Finding, Metric, declare
 from evenhand.results.result import Result
-from evenhand.wording import amount, decimals_for, listing, percent
+from evenhand.wording import amount, count, decimals_for, listing, percent
 
-GOOD_FIT = 0.9
 _TARGETS = {"price": "price", "score": "score", "decision": "chance of being selected", "prediction": "prediction"}
 _MOST_BARS = 25
 _ROUGH = "The named factors explain too little for this to be relied on. "
+
+declare(Metric(IMPORTANCE, "Mean absolute SHAP value"))
 
 
 class _Words:
@@ -41,6 +45,9 @@ class _Words:
     def value(self, metric: str) -> float:
         return self.of(metric)[0].estimate or 0.0
 
+    def fit(self, metric: str) -> str:
+        return f"{max(self.value(metric), 0):.1%}"
+
     def _shown(self, change: float) -> tuple[float, int]:
         """A change in the unit in which it is printed, and its decimals."""
         if self.in_logs:
@@ -58,9 +65,9 @@ class _Words:
             return fixed(value / 100, decimals, sign=sign, percent=True)
         return fixed(value, decimals, sign=sign, unit=" points" if self.details.target == "decision" else "")
 
-    def size(self, change: float) -> str:
+    def size(self, change: float) -> Number:
         value, decimals = self._shown(change)
-        return self._number(abs(value), decimals).text
+        return self._number(abs(value), decimals)
 
     def signed(self, change: float) -> Number:
         return self._number(*self._shown(change), sign="+" if self.shows(change) else "")
@@ -73,15 +80,22 @@ class _Words:
         )
 
     def bars(self, parts: Sequence[Finding], caption: str) -> Chart:
-        bars = [(f.segment or "", f.estimate or 0, self.signed(f.estimate or 0).text) for f in parts[:_MOST_BARS]]
+        shown = self.size if parts[0].metric == IMPORTANCE else self.signed
+        bars = [(f.segment or "", f.estimate or 0, shown(f.estimate or 0).text) for f in parts[:_MOST_BARS]]
         axis = f"Effect on the {'log of the ' if self.in_logs else ''}{self.target}"
-        return Chart(caption, charts.bar_plot(bars, axis, "~g"))
+        return Chart(caption, charts.bar_plot(bars, axis, ",~f"))
 
 
 def explanation_document(result: Result[Explanation]) -> Document:
     words, person = _Words(result), result.details.person
-    headline, points, overview, blocks = _gaps(words) if person is None else _person(words, person)
-    caveats = [*_fidelity(words), *inference_caveats(result.findings), *omissions(result)]
+    if person is not None:
+        headline, points, overview, blocks = _person(words, person)
+    elif any(finding.metric == "gap" for finding in result.findings):
+        headline, points, overview, blocks = _gaps(words)
+    else:
+        headline, points, overview, blocks = _leading(words), [], _ranks(words, 8), []
+    notice = result.details.notice
+    caveats = [*_notice_caveats(notice), *_fidelity(words), *inference_caveats(result.findings), *omissions(result)]
     is_rough = bool(words.of("fidelity")) and words.value("fidelity") < GOOD_FIT
     method = (
         "The surrogate is a least-squares sum of an effect for each factor, in logs if that fits better. It describes "
@@ -101,7 +115,10 @@ def explanation_document(result: Result[Explanation]) -> Document:
         overview=overview,
         caveats=caveats,
         sections=[
+            Section("The notice", list(_notice(notice))),
             Section("The parts", blocks),
+            Section("Near this person", list(_nearby(words))),
+            Section("Which factors matter most", list(_ranking(words))),
             Section("The surrogate", list(table("Against the average, at up to eight levels of each factor", effects))),
             data_section(result),
             method_section(result, method),
@@ -123,14 +140,22 @@ def _fidelity(words: _Words) -> Iterator[str]:
         doubt = (
             " That is too little to rely on: a factor is missing, or they act together." if fidelity < GOOD_FIT else ""
         )
-        yield f"The surrogate explains {max(fidelity, 0):.1%} of the variance on held-out rows.{doubt}"
-    parts = [f for f in words.of("driver", "contribution") if f.segment in words.unnamed and words.shows(f.estimate)]
+        yield f"The surrogate explains {words.fit('fidelity')} of the variance on held-out rows.{doubt}"
+    parts = [
+        f
+        for f in words.of("driver", "contribution", IMPORTANCE)
+        if f.segment in words.unnamed and words.shows(f.estimate)
+    ]
     if parts:
         yield (
             f"The part of {listing(dict.fromkeys(f.segment for f in parts))} is what the named factors leave "
             "unexplained between its groups. That may be its use, or a factor that is not named."
         )
     yield from (f.note for f in words.findings if f.metric == "fidelity" and f.note)
+    if unranked := [f.segment for f in words.findings if f.metric == IMPORTANCE and f.is_withheld]:
+        yield f"The ranking leaves out {listing(unranked)}, whose figure would give away that of a few people."
+    if words.of("local_fidelity"):
+        yield f"A local surrogate explains {words.fit('local_fidelity')} of the variance near this person."
     if words.details.row is not None:
         yield "This report holds one person's data."
 
@@ -193,7 +218,61 @@ def _person(words: _Words, person: Person) -> tuple[str, list[str], Grid | None,
         fit, mean = percent(max(words.value("tree_fidelity"), 0)), amount(words.value("tree_leaf"), 4)
         lead = f"A small tree that explains {fit} of the variance gives a {words.target} of {mean} to those whose:"
         blocks += [Paragraph(lead), Bullets(person.path)]
-    if local := words.of("local_effect"):
-        fit = percent(words.value("local_fidelity"))
-        blocks.append(words.bars(local, f"A local surrogate, which explains {fit} of the variance nearby."))
     return headline + decided, reasons, Grid("Each factor's part", ("Factor", "Value", "Part"), rows), blocks
+
+
+def _leading(words: _Words) -> str:
+    ranked = [f"{f.segment} ({words.size(f.estimate or 0)})" for f in words.of(IMPORTANCE) if words.shows(f.estimate)]
+    if not ranked:
+        return f"No factor can be shown to move the {words.target}."
+    return f"What moves the {words.target} most, up or down and on average, is {listing(ranked[:3], last='and then')}."
+
+
+def _ranks(words: _Words, most: int | None = None) -> Grid | None:
+    ranked = words.of(IMPORTANCE)
+    whole = sum(f.estimate or 0 for f in ranked) or 1
+    rows = [(f.segment or "", words.size(f.estimate or 0), share((f.estimate or 0) / whole)) for f in ranked[:most]]
+    return Grid("The factors, ranked", ("Factor", metric_name(IMPORTANCE), "Share of all"), rows) if rows else None
+
+
+def _ranking(words: _Words) -> Iterator[Block]:
+    if ranks := _ranks(words):
+        yield Paragraph(
+            f"A factor's SHAP value is what one person's value of it adds to their {words.target}, against the "
+            "average. The factors are ranked by its mean size over the book, whether it is up or down."
+        )
+        yield words.bars(words.of(IMPORTANCE), "Each factor's mean absolute SHAP value.")
+        if len(ranks.rows) > _MOST_BARS:
+            yield ranks
+
+
+def _nearby(words: _Words) -> Iterator[Block]:
+    if not (local := words.of("local_effect")):
+        return
+    rows = "the rows most like this one" if words.details.surrogate else "mixtures of this person with others"
+    fit = "Those all have the same result, so it has no fidelity to show."
+    if words.of("local_fidelity"):
+        fit = f"Its fidelity, the share of their variance that it explains, is {words.fit('local_fidelity')}."
+    yield Paragraph(
+        f"The local surrogate is a ridge regression on {rows}. {fit} Where it differs from the parts above, the "
+        "factors act together."
+    )
+    yield words.bars(local, "What each of this person's values adds, by the local surrogate.")
+
+
+def _notice_caveats(notice: Notice | None) -> Iterator[str]:
+    if notice:
+        yield from (f"Open item in the notice: {item}" for item in notice.open_items)
+        yield from notice.remarks
+
+
+def _notice(notice: Notice | None) -> Iterator[Block]:
+    if notice:
+        state = (
+            f"It is a draft, with {count(len(notice.open_items), 'open item')}."
+            if notice.open_items
+            else "It has no open item."
+        )
+        yield Paragraph(f"{notice.letter.title}. {state} Only the wording and the source reach the person.")
+        rows = [(each.factor, each.wording, each.source or "Not stated") for each in notice.reasons]
+        yield Grid("The reasons, the most important first", ("Factor", "Wording", "Source"), rows)

@@ -14,10 +14,15 @@ from evenhand.errors import InputError
 from evenhand.models.additive import Additive
 from evenhand.models.coding import Coding, LabelCoding, encode
 from evenhand.models.terms import fine_terms
+from evenhand.stats.disclosure import LEAST_PEOPLE
 from evenhand.stats.estimates import Floats, divide
 from evenhand.wording import exact, listing
 
+GOOD_FIT = 0.9
 _LEAST_LEFT = 0.05
+_NEAREST = (100, 2_000)
+_LIKELY_TILT = 0.5
+"""How far a factor's effect may be expected to differ from place to place, as a share of it."""
 Scale = Literal["log", "plain"]
 
 
@@ -89,6 +94,29 @@ class Surrogate:
 def r_squared(actual: Floats, fitted: Floats, weight: Floats) -> float:
     spread = weight @ (actual - np.average(actual, weights=weight)) ** 2
     return float(1 - divide(weight @ (actual - fitted) ** 2, spread, 0.0))
+
+
+def nearby_surrogate(sample: Sample, parts: Floats, values: Floats, own: Floats) -> tuple[Floats, float] | None:
+    """One person's `own` parts as they weigh among the rows that are most alike, and the held-out R² there.
+
+    The `values` are regressed on the surrogate's `parts`, with slopes that stay near 1 unless factors act together.
+    """
+    rows = np.flatnonzero(sample["exposure"] > 0)
+    distance = ((parts[rows] - own) ** 2).sum(axis=1)
+    rows = rows[np.argsort(distance, kind="stable")[: np.clip(len(rows) // 10, *_NEAREST)]]
+    known, held_out = rows[sample["draw"][rows] < 0.75], rows[sample["draw"][rows] >= 0.75]
+    if min(len(known), len(held_out)) < LEAST_PEOPLE:
+        return None
+    left, weight = values - parts.sum(axis=1), sample["exposure"]
+    share = weight[known] / weight[known].sum()
+    centre, level = share @ parts[known], share @ left[known]
+    moves, misses = parts[known] - centre, left[known] - level
+    ridge = share @ misses**2 / len(known) / _LIKELY_TILT**2 * np.eye(len(own))
+    tilts = np.linalg.lstsq((moves.T * share) @ moves + ridge, moves.T @ (share * misses))[0]
+    fitted = parts[held_out].sum(axis=1) + level + (parts[held_out] - centre) @ tilts
+    # Where the rows nearby all have one result, there is no variance to explain.
+    is_flat = np.ptp(values[held_out]) <= 1e-9 * np.abs(values).max()
+    return (1 + tilts) * own, np.nan if is_flat else r_squared(values[held_out], fitted, weight[held_out])
 
 
 def surrogate_path(

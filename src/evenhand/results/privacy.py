@@ -20,7 +20,7 @@ from evenhand.results.cell_table import MOST_LEFT_OUT, CellTable
 from evenhand.results.findings import OTHER_VERDICT, Finding
 from evenhand.results.judging import Judgement
 from evenhand.results.result import Result, Scope
-from evenhand.stats.disclosure import LEAST_PEOPLE, is_few, publishable
+from evenhand.stats.disclosure import LEAST_PEOPLE, Atoms, is_few, publishable
 from evenhand.wording import listing
 
 _NOT_JUDGED = "It has no verdict, since the book with everyone in it does not have this finding."
@@ -153,11 +153,17 @@ def _unsafe(table: CellTable) -> set[tuple[str | None, ...]]:
 def _unsafe_effects(findings: Sequence[Finding]) -> Iterator[Finding]:
     """A surrogate's effects average to nothing over each factor, so the large levels would give a small one away."""
     effects = [f for f in findings if f.check == "explanation" and f.metric in ("relativity", "effect")]
-    for _, found in itertools.groupby(effects, lambda f: f.where[0].column):
+    sizes = {f.segment: f for f in findings if f.metric == "mean_absolute_shap"}
+    for column, found in itertools.groupby(effects, lambda f: f.where[0].column):
         levels = sorted(found, key=lambda f: -(f.people or 0))
         people, atoms = np.array([f.people or 0 for f in levels], np.float64), np.arange(len(levels))
-        _, *is_safe = publishable(people, [atoms, *atoms[:, None]])
-        yield from (level for level, safe in zip(levels, is_safe, strict=True) if not safe)
+        told: list[tuple[Finding, Atoms]] = list(zip(levels, atoms[:, None], strict=True))
+        if column in sizes:
+            # Their mean absolute size is twice the sum of those above the average.
+            above = atoms[[(f.estimate or 0) > (f.metric == "relativity") for f in levels]]
+            told.insert(0, (sizes[column], above))
+        _, *is_safe = publishable(people, [atoms, *(cell for _, cell in told)])
+        yield from (finding for (finding, _), safe in zip(told, is_safe, strict=True) if not safe)
 
 
 def _scope(scope: Scope, book: Portfolio, cautions: Sequence[str], notes: Sequence[str]) -> Scope:
