@@ -108,3 +108,33 @@ def test_names_and_chances_of_race_reach_no_file_unless_asked_for(cli, people, c
     assert found["credit"].equals(rows["credit"])
     assert "black" not in written("--protected-share", "Black=black").columns
     assert written("--surname", "last", "--keep-names")["last"].equals(rows["last"])
+
+
+def test_the_shares_of_areas_are_not_passed_off_as_people(people):
+    rows = people[:2_000].with_columns(town=pl.int_range(pl.len()) % 20).with_columns(share=pl.col("town") / 25)
+    shares = {"protected_share": {"Black": "share"}, "area": "town"}
+    for result in (
+        eh.explain(eh.Portfolio(rows, price="price", factors=["credit"], **shares)),
+        eh.allocate(rows, rule="egalitarian", stock="credit", places=200, **shares),
+        eh.insure(eh.Portfolio(rows, score="chance", outcome="event", **shares), [(20, -10)]),
+    ):
+        assert any("are those of areas" in each for each in eh.summary(result).document.caveats)
+
+
+def test_exact_shares_give_the_drivers_of_a_column_of_groups(people):
+    rows = people[:2_000].with_columns(black=(pl.col("race") == "Black").cast(pl.Int8))
+    roles = {"price": "price", "factors": ["credit", "cars"]}
+    found = drivers(eh.explain(eh.Portfolio(rows, protected_share={"Black": "black"}, **roles)))
+    known = drivers(eh.explain(eh.Portfolio(rows, protected=["black"], reference={"black": 0}, **roles)), "1")
+    assert list(found.values()) == approx(list(known.values()), abs=1e-6)
+
+
+def test_allocate_sums_everyone_where_models_see_only_a_sample(people, monkeypatch):
+    def figures():
+        terms = {"rule": "egalitarian", "need": "chance", "outcome": "event", "places": 300, "surname": "surname"}
+        result = eh.allocate(people[:3_000], **terms)
+        return one(result, "amount", group="Hispanic").estimate, one(result, "auc").estimate
+
+    whole = figures()
+    monkeypatch.setattr("evenhand.book.sample.MOST_ROWS", 1_000)
+    assert figures() == approx(whole)

@@ -33,9 +33,7 @@ class _Compared:
         self.places = "places" in result.settings
         self.by_group = "share_served" if self.places else "amount_per_head"
         first = self.of(self.names[0], self.by_group)
-        known = [f for f in sorted(first, key=lambda f: -(f.people or 0)) if f.estimate is not None]
-        # Each attribute's own groups come before their combinations.
-        self.groups = [who(f) for f in sorted(known, key=lambda f: (f.attribute or "").count(" × "))[:_MOST_GROUPS]]
+        self.groups = [who(f) for f in sorted(first, key=_interest) if f.estimate is not None][:_MOST_GROUPS]
 
     def of(self, scenario: str | None, metric: str) -> list[Finding]:
         return [f for f in self.findings if (f.scenario, f.metric) == (scenario, metric)]
@@ -46,6 +44,11 @@ class _Compared:
     def fares(self, scenario: str, group: str) -> Number:
         value = self.value(scenario, self.by_group, group)
         return share(value) if self.places else figure(value)
+
+
+def _interest(group: Finding) -> tuple[int, bool, int]:
+    """Each attribute's own groups come before their combinations, inferred ones first, and then the largest."""
+    return (group.attribute or "").count(" × "), group.low is None, -(group.people or 0)
 
 
 def allocation_document(result: Result[Allocations]) -> Document:

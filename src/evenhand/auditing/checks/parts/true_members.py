@@ -130,5 +130,7 @@ def inference_caveats(findings: Sequence[Finding]) -> Iterator[str]:
     """What a reader of the summary must know of the figures of inferred groups."""
     if unseen := dict.fromkeys(who(finding) for finding in findings if finding.is_too_weak):
         yield f"The inference is too weak to give figures for {listing(unseen, most=4)}."
+    if any(BETWEEN_AREAS in finding.remarks for finding in findings):
+        yield "A group's figures are those of areas, weighted by their share of it, and not those of its people."
     if any(FROM_SURNAMES in finding.remarks for finding in findings):
         yield "First names give another answer than surnames, so some figures are from surnames alone."
