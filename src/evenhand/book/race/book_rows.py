@@ -40,7 +40,7 @@ from evenhand.wording import listing, quoted
 _POSITIONS = [f"{part}_at" for part in Positions._fields]
 _MOST_FOR_TAKE_UP = 1_000_000
 _AGE_OR_SEX = re.compile(r"(?i)(?<![a-z])(?:age|sex|gender|dob|birth|yob)|(?-i:[a-z](?:Age|Sex|Gender))")
-_MOST_CELLS, _BANDS = 500, 10
+_MOST_CELLS, _MOST_BANDS = 2_000, 100
 _SIZE = len(RACES)
 
 
@@ -120,11 +120,14 @@ def _ages_and_sexes(grouping: Grouping) -> list[Dimension]:
     roles = grouping.roles
     named = [name for kind, name in roles.controls.items() if _AGE_OR_SEX.search(kind)]
     named += sorted((name for name in roles.factors if _AGE_OR_SEX.search(name)), key=str.casefold)
+    columns = [grouping.column(name) for name in dict.fromkeys([*roles.audited, *named])]
     held: list[Dimension] = []
-    for name in dict.fromkeys([*roles.audited, *named]):
-        column = grouping.column(name)
-        levels = column.levels() if isinstance(column, Labels) else column.levels(_BANDS, _BANDS)
-        if 1 < len(levels.labels) <= _MOST_CELLS // math.prod(len(each.labels) for each in held):
+    # Numbers come last, and are cut as finely as the room allows: what a band leaves of an age passes for race.
+    for column in sorted(columns, key=lambda column: not isinstance(column, Labels)):
+        room = _MOST_CELLS // math.prod(len(each.labels) for each in held)
+        bands = max(min(_MOST_BANDS, room - 1), 1)
+        levels = column.levels() if isinstance(column, Labels) else replace(column, edges=None).levels(bands, bands)
+        if 1 < len(levels.labels) <= room:
             held.append(levels)
     return held
 
