@@ -338,8 +338,22 @@ def test_the_report_says_that_rounding_moves_prices_and_that_quotes_have_no_disc
     assert "each policy keeps today's discount, which a quote leaves out" in said
 
 
+def loaded_after(tariff):
+    return rated(tariff, effect=1.0).with_columns(pl.col("price") * pl.when(sex="F").then(1.08).otherwise(1.0))
+
+
+def test_a_table_brings_in_what_a_loading_that_was_added_after_it_did(tariff):
+    rows, fix = loaded_after(tariff), eh.DiscriminationFree()
+    book = eh.Portfolio(rows, **ROLES)
+    result = eh.correct(book, fix, tariff=tariff)
+    exposure = rows[ROLES["exposure"]] if "exposure" in ROLES else 1.0
+    assert (fix.transform(rows)["fair_price"] * exposure).sum() == approx((rows["price"] * exposure).sum())
+    assert result.details["removed"] == ["the direct use of the attribute"]
+    assert set(result.table.filter(check="direct_use", metric="price_ratio")["verdict"]) == {"within_tolerance"}
+
+
 def test_a_loading_that_is_added_after_the_table_is_not_said_to_be_absent(tariff):
-    rows = rated(tariff, effect=1.0).with_columns(pl.col("price") * pl.when(sex="F").then(1.08).otherwise(1.0))
+    rows = loaded_after(tariff).with_columns(pl.col("price") * (1 - 0.02 * (pl.int_range(pl.len()) % 2)))
     result = eh.correct(eh.Portfolio(rows, **ROLES), eh.DiscriminationFree(), tariff=tariff)
     said = " ".join(document(result).points)
     assert result.verdict == "flagged"

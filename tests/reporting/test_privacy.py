@@ -131,6 +131,12 @@ def test_the_large_groups_keep_their_figures_and_everyone_their_verdict():
         assert "leave out those with sex = X" in " ".join(told.split())
 
 
+def test_a_small_group_that_is_left_out_is_not_named_with_its_other_attributes():
+    rows = planted(sex="X").with_columns(side=pl.when(ROW % 2 == 0).then(pl.lit("left")).otherwise(pl.lit("right")))
+    told = " ".join(str(eh.summary(audit(rows, protected=["sex", "side"]))).split())
+    assert "leave out those with sex = X." in told
+
+
 def test_a_book_with_no_small_cell_circulates_as_it_is():
     result = audit(ROWS, ["multicalibration", "balance"])
     assert result.circulated is result

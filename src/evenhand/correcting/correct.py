@@ -182,7 +182,9 @@ def changes_no_price(correction: PriceCorrection, saved: Floats, present: Floats
     """Whether it changes no price. A table gives today's prices only to within their rounding."""
     rule = correction.fitted.rule
     if isinstance(rule, Revised):
-        return rule.tariff.relativities == rule.old_relativities and abs(rule.tariff.base / rule.old_base - 1) < 1e-3
+        is_same = rule.tariff.relativities == rule.old_relativities and abs(rule.tariff.base / rule.old_base - 1) < 1e-3
+        # The same table may still drop a loading that was added after it.
+        return is_same and (not rule.removed or np.allclose(saved, present, rtol=LARGEST_MISS, atol=0))
     is_kept = isinstance(rule, Mended) and not rule.removed
     return np.allclose(saved, present, rtol=LARGEST_MISS if is_kept else 1e-9, atol=0)
 

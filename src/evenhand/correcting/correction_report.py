@@ -12,7 +12,7 @@ from evenhand.correcting.comparison_report import HELD_OUT, Comparison, reading_
 from evenhand.correcting.correct import Corrected
 from evenhand.correcting.dislocation import CHECK as DISLOCATION
 from evenhand.correcting.dislocation_report import DEPLOYED, Dislocation, rounded
-from evenhand.correcting.methods.mending import DIRECT_USE
+from evenhand.correcting.methods.demands import DIRECT_USE
 from evenhand.correcting.methods.one_risk import REASONS
 from evenhand.correcting.revision_report import with_revision
 from evenhand.correcting.scenarios import CHECK, DIRECT, GAPS, VISIBLE

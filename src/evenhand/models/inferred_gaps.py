@@ -18,6 +18,8 @@ from evenhand.models.segment_search import Segment, worst_segment
 from evenhand.stats.estimates import Floats, divide
 from evenhand.stats.influence import by_unit
 
+_DETERMINED = 0.85
+"""Chances never get as sure as a factor that is the group itself, so less must do than for a held one."""
 _LEAST_IN_SEGMENT = 10 * LEAST_TESTED
 """Expected people of each side. Sums by weights over fewer are too far from normal."""
 
@@ -67,6 +69,8 @@ class InferredGaps:
         contrast = (sides[0] / shares[0] - sides[1] / shares[1]) * self._shares
         if abs(contrast @ self._inverse @ contrast) > MOST_LEVERAGE * (1 / shares).sum():
             return None
+        if self._foreseen[sides[0].argmax()] > _DETERMINED:
+            return None
         return Gap(float(contrast @ self.effects), self._error(contrast), self._deviation(sides))
 
     def worst(self, sides: Floats, whole: Gap, terms: Sequence[Term]) -> tuple[Segment, Gap] | None:
@@ -114,6 +118,15 @@ class InferredGaps:
         return np.asarray(np.array(found) * self.squares.weight)
 
     @cached_property
+    def _foreseen(self) -> Floats:
+        """The share of the variance of membership within its held cell that the factors account for."""
+        weights, shares = self.weights.values.T * self.squares.weight, self._shares
+        together = ((weights - self._instruments) * self.members.matrix.T).sum(axis=1)
+        cells = shares.reshape(self.members.attribute.coded, -1)
+        usual = divide(cells, cells.sum(axis=1, keepdims=True), 0.0).ravel()
+        return divide(divide(together, shares, 0.0) - usual, 1 - usual, 0.0)
+
+    @cached_property
     def _inverse(self) -> Floats:
         cells, shares = self.members.attribute.coded, self._shares
         same = np.kron(np.eye(cells), np.ones((len(shares) // cells,) * 2))
@@ -129,7 +142,19 @@ class InferredGaps:
     @cached_property
     def _covariance(self) -> Floats:
         parts = np.array([by_unit(self.members.sample.units, row * self._misses) for row in self._instruments])
-        return np.asarray(self._inverse @ (parts @ parts.T) @ self._inverse.T * self.overfit)
+        return np.asarray(self._inverse @ (parts @ parts.T) @ self._inverse.T * self.overfit + np.diag(self._of_sizes))
+
+    @property
+    def _of_sizes(self) -> Floats:
+        """The variance of each effect from the group's size, which is estimated too.
+
+        Too large a size counts in some of those whom it is taken for, and so dilutes its effect by theirs.
+        """
+        chances, weight = self.members.matrix, self.squares.weight
+        taken_for = (chances.T * weight) @ chances * (1 - np.eye(self.members.size))
+        apart = self.effects - divide(taken_for @ self.effects, taken_for.sum(axis=1), 0.0)
+        unit_weight = (by_unit(self.members.sample.units, weight) ** 2).sum()
+        return np.asarray(apart**2 * divide((self.members.inflation - 1) * unit_weight, self._shares, 0.0))
 
     def _error(self, contrast: Floats) -> float:
         return float(np.sqrt(max(float(contrast @ self._covariance @ contrast), 0.0)))

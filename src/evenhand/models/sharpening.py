@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from evenhand.book.inferred import Inferred
 from evenhand.book.sample import Sample
@@ -20,7 +21,7 @@ _CLEAR = 3.5
 """The standard errors by which a factor must stand out. Every factor is tried for every group."""
 _LEAST_KEPT = 0.01
 """Of a group's chances at a level, where the weights say that it has nobody there."""
-_MOST_ROUNDS, _STRIDE, _LONGEST_STEP, _SETTLED = 25, 0.7, 1.5, 3e-4
+_MOST_ROUNDS, _STRIDE, _LONGEST_STEP, _SETTLED = 25, 0.7, 1.5, 0.2
 
 
 class Sharpened(NamedTuple):
@@ -75,18 +76,22 @@ def _margins(sample: Sample, terms: Sequence[Term], chances: Floats, weights: Fl
 
 
 def _rake(chances: Floats, weight: Floats, margins: Sequence[_Margin]) -> None:
-    """In place, by Newton's steps for one group at a time. Those would overshoot together, and so are shortened."""
+    """In place, by Newton's steps for one group at a time. Those would overshoot together, and so are shortened.
+
+    It ends when what is missed is a small part of the noise in such sums.
+    """
+    starts = np.arange(len(weight) + 1)
+    adders = [sparse.csc_array((weight, codes, starts), shape=(each.shape[1], len(weight))) for codes, each in margins]
     for _ in range(_MOST_ROUNDS):
         missed = 0.0
-        for codes, totals in margins:
-            weighted = weight * chances
-            sums, squares = (_by_level(codes, totals.shape[1], each) for each in (weighted, weighted * chances))
+        for (codes, totals), adder in zip(margins, adders, strict=True):
+            sums, squares = np.array([(adder @ row, adder @ row**2) for row in chances]).swapaxes(0, 1)
             steps = _STRIDE * divide(totals - sums, np.maximum(sums - squares, 0) + 1e-9 * sums, 0.0)
             for row, odds in zip(chances, np.exp(np.clip(steps, -_LONGEST_STEP, _LONGEST_STEP)), strict=True):
                 row *= odds.take(codes)
             chances /= np.maximum(chances.sum(axis=0), 1e-300)
             missed = max(missed, float(np.abs(totals - sums).sum(axis=1).max()))
-        if missed < _SETTLED * weight.sum():
+        if missed < _SETTLED * np.sqrt(weight @ weight):
             return
 
 

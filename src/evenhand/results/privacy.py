@@ -68,7 +68,8 @@ def with_privacy(job: Callable[[Portfolio], Measured], book: Portfolio, *, of_ev
         else:
             cautions.append(
                 f"So that no group of under {LEAST_PEOPLE} people can be worked out, the figures here leave out "
-                f"those with {listing(few, last='or', most=5)}. The verdicts are those of the book with everyone in it."
+                f"those with {listing(_named(few, table), last='or', most=5)}. The verdicts are those of the book "
+                "with everyone in it."
             )
             table = CellTable(others, rows, shown.findings)
     screen = _Screen(_unsafe(table), small_groups | table.small_groups)
@@ -95,15 +96,24 @@ def with_privacy(job: Callable[[Portfolio], Measured], book: Portfolio, *, of_ev
     return replace(result, screened=circulated)
 
 
-def _few(table: CellTable) -> dict[str, nw.Expr]:
-    """The groups to leave out, each by its name and with the test for its rows."""
+def _few(table: CellTable) -> dict[int, nw.Expr]:
+    """The groups to leave out, each by its place in the finest attribute and with the test for its rows."""
     finest = table.attributes[-1:]
-    few = {f"{each.name} = {each.labels[at]}": each.holds(at) for each in finest for at in table.exposed_groups()}
+    few = {at: each.holds(at) for each in finest for at in table.exposed_groups()}
     if few and finest[0].inferred:
         # Only likely members are left out. Chances that are spread thinly over many people are nobody's own.
-        likely = table.book.answer(table.book.query(sums=few))
-        few = {name: rows for name, rows in few.items() if 0 < likely[name] <= MOST_LEFT_OUT * likely["rows"]}
+        likely = table.book.answer(table.book.query(sums={f"group{at}": rows for at, rows in few.items()}))
+        few = {at: rows for at, rows in few.items() if 0 < likely[f"group{at}"] <= MOST_LEFT_OUT * likely["rows"]}
     return few
+
+
+def _named(few: Collection[int], table: CellTable) -> list[str]:
+    """Each by the small group that it is a part of, if any. Its intersections would tell more of those few."""
+    finest, names = table.attributes[-1], []
+    for at in few:
+        holding = [(each.name, each.labels[finest.groups_in(each)[at]]) for each in table.attributes]
+        names.append(" = ".join(next((group for group in holding if group in table.small_groups), holding[-1])))
+    return list(dict.fromkeys(names))
 
 
 class _Screen(NamedTuple):

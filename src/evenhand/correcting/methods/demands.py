@@ -13,6 +13,7 @@ from evenhand.models.coding import Term
 from evenhand.models.members import Members
 from evenhand.stats.estimates import Floats, divide
 
+DIRECT_USE = "the direct use of the attribute"
 LEAST_IN_GROUP = 100
 """A smaller group moves nobody's price."""
 

@@ -8,8 +8,8 @@ import numpy as np
 from evenhand.book.portfolio import Portfolio
 from evenhand.book.rows import Rows
 from evenhand.book.sample import Sample
-from evenhand.correcting.methods.demands import Demand, OfFactors
-from evenhand.correcting.methods.mending import DIRECT_USE, PROXY_EFFECT, Mended, demand, mend
+from evenhand.correcting.methods.demands import DIRECT_USE, Demand, OfFactors
+from evenhand.correcting.methods.mending import PROXY_EFFECT, Mended, demand, mend
 from evenhand.correcting.methods.models import best_estimate
 from evenhand.correcting.methods.prices import PriceCorrection
 from evenhand.correcting.methods.rule import Rule

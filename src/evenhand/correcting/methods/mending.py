@@ -9,7 +9,7 @@ import numpy as np
 
 from evenhand.book.rows import Rows
 from evenhand.book.sample import Sample
-from evenhand.correcting.methods.demands import LEAST_IN_GROUP, OfFactors
+from evenhand.correcting.methods.demands import DIRECT_USE, LEAST_IN_GROUP, OfFactors
 from evenhand.correcting.methods.models import overlapping_estimate
 from evenhand.correcting.methods.revised import with_gaps
 from evenhand.correcting.methods.rule import Rule
@@ -28,7 +28,7 @@ from evenhand.models.stored import Stored, expect
 from evenhand.stats.estimates import Estimates, Floats, divide
 from evenhand.stats.multiplicity import FAMILY_ERROR
 
-DIRECT_USE, PROXY_EFFECT, UNSUPPORTED_LOADING = "the direct use of the attribute", "proxy effect", "unsupported loading"
+PROXY_EFFECT, UNSUPPORTED_LOADING = "proxy effect", "unsupported loading"
 _MOST_POWER = 2.0
 """Shrunk propensities understate a proxy, so h/u may be raised to a power above 1, but only so far."""
 _MOST_LEVERAGE = 5.0

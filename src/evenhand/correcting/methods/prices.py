@@ -14,14 +14,14 @@ from evenhand.book.rows import Rows
 from evenhand.book.sample import Sample
 from evenhand.correcting.methods.base import Correction, Fitted
 from evenhand.correcting.methods.constraints import Constraints
-from evenhand.correcting.methods.demands import Demand
+from evenhand.correcting.methods.demands import DIRECT_USE, Demand, OfFactors
 from evenhand.correcting.methods.distilling import Caps, Distilled, distil
 from evenhand.correcting.methods.revenue import neutral_scale
 from evenhand.correcting.methods.revised import Revised
 from evenhand.correcting.methods.revising import Revision
 from evenhand.correcting.methods.rule import Rule
 from evenhand.correcting.methods.small_cells import SmallCells
-from evenhand.correcting.methods.starting_table import table_to_revise
+from evenhand.correcting.methods.starting_table import is_loaded_after, table_to_revise
 from evenhand.correcting.methods.table_rows import TableRows
 from evenhand.errors import InputError, is_between, require
 from evenhand.models.rating_table import RatingTable
@@ -191,6 +191,11 @@ class PriceCorrection(Constraints, Correction):
             caps = np.log([self._caps.least or 0.0, self._caps.most or np.inf])
         # A day's earned amount can be rounded by more than a cap, so it keeps its rounding as it would a discount.
         is_discounted = bool(given and (not given.match.is_exact or sample.book.roles.earned))
+        # A quote leaves out a loading that was added after the table, so the table must bring in what that did.
+        is_unloaded = False
+        if is_discounted and isinstance(demand, OfFactors) and not self._is_tied and is_loaded_after(rows):
+            demand = replace(demand, removed=tuple(dict.fromkeys([DIRECT_USE, *demand.removed])))
+            is_discounted, is_unloaded = False, True
         if np.isfinite(caps).any() and not is_discounted:
             # The caps are on what people pay today, which the table gives only to within rounding.
             misses = np.log(rows.table.price(rows.whole.rows) / rows.whole["price"])
@@ -198,7 +203,7 @@ class PriceCorrection(Constraints, Correction):
                 caps - [np.nanmin(misses), np.nanmax(misses)], np.minimum(caps, [0, 0]), np.maximum(caps, [0, 0])
             )
         revenue = self._target(counted, slice(None), is_trial=is_trial)
-        if given and self.revenue in (None, "premium"):
+        if given and not is_unloaded and self.revenue in (None, "premium"):
             # Discounts and rounding come on top of the new table, as they do on today's.
             revenue = float(counted["exposure"] @ rows.table.price(counted.rows))
         fit = Revision(counted, limits, cells, demand, self.strength, caps, revenue, 1e-4 if is_trial else 1e-8)

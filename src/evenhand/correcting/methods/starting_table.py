@@ -12,9 +12,11 @@ from evenhand.book.sample import Sample
 from evenhand.correcting.methods.small_cells import SmallCells
 from evenhand.correcting.methods.table_rows import TableRows
 from evenhand.models.coding import Term, encode, size, term_codes
-from evenhand.models.like_for_like import LikeForLike
+from evenhand.models.gap import VISIBLE
+from evenhand.models.like_for_like import LikeForLike, is_priced
+from evenhand.models.members import Members
 from evenhand.models.recovered_table import recovered_table
-from evenhand.models.recovery import Recovered, recover
+from evenhand.models.recovery import LARGEST_MISS, Recovered, recover
 from evenhand.models.terms import main_terms
 from evenhand.models.todays_tariff import given_tariff
 from evenhand.stats.estimates import Floats, divide
@@ -67,6 +69,16 @@ def table_to_revise(book: Portfolio, cells: SmallCells) -> TableRows | None:
         return TableRows(found.table, Sample.of(book))
 
     return book.remember(("table to revise", cells.least), find)
+
+
+def is_loaded_after(rows: TableRows) -> bool:
+    """Whether the prices are the table's times a multiple for each held group, and nothing else."""
+    whole = rows.whole.where(is_priced(rows.whole))
+    if not (attributes := whole.book.without_inferred().attributes) or not len(whole):
+        return False
+    members, logs = Members.of(whole, attributes[-1]), np.log(whole["price"] / rows.table.price(whole.rows))
+    means = members.own(divide(members.sums(logs), members.sums(np.ones(len(whole))), 0.0))
+    return bool(np.ptp(means) > VISIBLE and np.abs(logs - means).max() < LARGEST_MISS)
 
 
 def unloading(rows: TableRows, cells: SmallCells) -> dict[int, Floats]:

@@ -48,7 +48,7 @@ def _made_up(parts: list[Stored], inputs: Mapping[str, bool]) -> Rows:
         elif isinstance(part, LabelCoding | NumberCoding):
             cells = _cells(part)
             columns[part.name] = cells.gather(np.linspace(0, len(cells) - 1, size).round().astype(np.intp))
-    for groups in (part for part in parts if isinstance(part, Groups)):
+    for groups in (part for part in parts if isinstance(part, Groups) and part.term):
         levels = np.unravel_index(np.resize(groups.cells, size), [len(coding.levels) for coding in groups.term])
         for coding, level in zip(groups.term, levels, strict=True):
             cells = _cells(coding)
