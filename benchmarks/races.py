@@ -19,6 +19,7 @@ from benchmarks.commands import commands
 from benchmarks.inferring import inferred_audit, inferring_race
 from benchmarks.memory import data_set
 from benchmarks.primal import by_slsqp
+from benchmarks.retraining import retraining
 from benchmarks.table_books import LONG_ROLES, with_long_table
 from benchmarks.tariff_books import by_postcode
 from benchmarks.timing import Race
@@ -371,6 +372,7 @@ RACES = {
         single_quote,
         commands,
         inferring_race,
+        retraining,
         inferred_audit,
     )
 }

@@ -22,6 +22,7 @@ from .correcting.methods import (
     marginally_fair_premium,
 )
 from .correcting.premiums import benchmark_premiums
+from .correcting.retraining.retrain import retrain
 from .errors import EvenhandError, EvenhandWarning, InputError, OutputError
 from .explaining import local_surrogate, relativities, shap_values, tree_path
 from .explaining.explain import explain
@@ -74,6 +75,7 @@ __all__ = [
     "motor_book",
     "pool",
     "relativities",
+    "retrain",
     "shap_values",
     "simulate",
     "summary",

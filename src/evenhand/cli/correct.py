@@ -95,6 +95,8 @@ class MethodOptions:
     """thresholds: the share of the budget that must be used (0.95)."""
     false_positive_cost: float | None = None
     """thresholds: what a false positive costs, where a true positive gains 1 (0)."""
+    misstatement_multiple: float | None = None
+    """thresholds: for the mortality cost, the death rate of those who misstate over the expected one (2)."""
 
     def build(self, method: str) -> "Correction":
         from evenhand.book.roles import option

@@ -57,6 +57,7 @@ _OF_THE_SAVED = (
     "revision",
     "thresholds",
     "too_small",
+    "leaning",
 )
 """The details that describe the correction which is saved."""
 

@@ -5,10 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from evenhand.auditing.checks import error_rates, selection
-from evenhand.auditing.checks.parts.revealing_tables import revealing_tables
 from evenhand.auditing.checks.registry import resolve
 from evenhand.auditing.profiles.fairness_tree import Choice, named_choice
 from evenhand.auditing.profiles.loading import load_profile
@@ -16,18 +14,20 @@ from evenhand.auditing.running import judged, run_checks
 from evenhand.book.portfolio import Portfolio
 from evenhand.book.rows import Rows
 from evenhand.book.sample import Sample
+from evenhand.correcting.decision_figures import Decisions
+from evenhand.correcting.methods.blind_rule import BlindFit
+from evenhand.correcting.methods.group_rates import is_positive
 from evenhand.correcting.methods.ladder import Ladder
-from evenhand.correcting.methods.thresholds import Thresholds
-from evenhand.correcting.scenarios import CHECK, TODAY, cross_fitted
+from evenhand.correcting.methods.levers import Leaning
+from evenhand.correcting.methods.thresholds import OneThreshold, Thresholds
+from evenhand.correcting.scenarios import TODAY, cross_fitted
 from evenhand.models.fitting import joint_attribute
-from evenhand.results.details import Details
+from evenhand.results.details import Details, optional
 from evenhand.results.findings import Finding
 from evenhand.results.privacy import Measured
-from evenhand.stats.confusion import RATES
-from evenhand.stats.estimates import CRITICAL_Z, Floats, divide
+from evenhand.stats.estimates import Floats, divide
 
 ONE_THRESHOLD = "one threshold"
-SHOWN = ("selection_rate", "false_positive_rate", "true_positive_rate", "positive_predictive_value")
 _TOLERANCES = (1.0, 1.05, 1.1, 1.25, 1.5, 2.0, 3.0, 5.0, 1e9)
 
 
@@ -47,6 +47,7 @@ class Thresholded(Details):
         decided_otherwise: The share of the book on which the saved thresholds and the held-out fits disagree.
         gap: The highest rate over the lowest on the fitted book, if that is bounded.
         too_small: The groups that are left at the common threshold.
+        leaning: How far a blind rule leans on proxies. Its threshold is then on its own scale, and not the score's.
     """
 
     scenarios: dict[str, Deciding]
@@ -58,6 +59,7 @@ class Thresholded(Details):
     gap: float | None
     too_small: Sequence[str]
     parity: Choice
+    leaning: Leaning | None = optional()
 
 
 def correct_decisions(book: Portfolio, correction: Thresholds, progress: Callable[[str], object]) -> Measured:
@@ -66,20 +68,13 @@ def correct_decisions(book: Portfolio, correction: Thresholds, progress: Callabl
 
     progress("Deciding held-out rows")
     decisions = {TODAY: sample["decision"]} if book.has("decision") else {}
-    decisions |= (
-        {} if correction.blind else {ONE_THRESHOLD: _held_out(replace(correction, blind=True).fit(book), sample)}
-    )
+    if cutoffs.groups or cutoffs.rule:
+        decisions[ONE_THRESHOLD] = _held_out(OneThreshold.beside(correction).fit(book), sample)
     decisions[correction.method] = _held_out(correction, sample)
-    books = {name: _deciding(sample, decided) for name, decided in decisions.items()}
-    first = next(iter(decisions.values()))
-    is_telling = any(revealing_tables(each).whole for each in books.values())
-    compared = [
-        replace(finding, check=CHECK, scenario=name)
-        for name, decided in decisions.items()
-        for finding in (*_overall(sample, decided, first, is_telling=is_telling), *_by_group(books[name]))
-    ]
+    measured = Decisions(sample, decisions)
+    compared = measured.findings(correction.misstatement_multiple)
     checks = [resolve(check) for check in (selection, error_rates)]
-    findings, not_run = run_checks(checks, books[correction.method], progress)
+    findings, not_run = run_checks(checks, measured.books[correction.method], progress)
     labels = cutoffs.groups.labels if cutoffs.groups else ["everyone"]
     attribute, ladder = joint_attribute(book), Ladder.of(book)
     counts = ladder.head_counts.tolist()
@@ -96,6 +91,7 @@ def correct_decisions(book: Portfolio, correction: Thresholds, progress: Callabl
         gap=cutoffs.gap,
         too_small=cutoffs.too_small,
         parity=named_choice(correction.parity),
+        leaning=_leaning(correction, sample),
     )
     profile = load_profile("solidarity" if correction.parity == "selection_rate" else "actuarial")
     settings = {"method": correction.method, **correction.settings}
@@ -109,8 +105,13 @@ def correct_decisions(book: Portfolio, correction: Thresholds, progress: Callabl
         settings=settings,
         details=details,
     )
-    frontier = _frontier(ladder, correction, budget, min(people.values())) if len(people) >= 2 else ()
-    compared += [replace(finding, reveals_few=is_telling) for finding in frontier]
+    if len(people) >= 2:
+        frontier = (
+            _blind_frontier(correction.blind_fit(book))
+            if correction.reads_factors(book)
+            else _frontier(ladder, correction, budget)
+        )
+        compared += [replace(f, reveals_few=measured.is_telling) for f in _placed(frontier, min(people.values()))]
     return Measured.on_sample(replace(result, findings=(*result.findings, *compared)), sample)
 
 
@@ -131,58 +132,38 @@ def _held_out(fitted: Thresholds, sample: Sample) -> Floats:
     return np.asarray(cross_fitted(sample, fit), dtype=np.float64)
 
 
-def _deciding(sample: Sample, decided: Any) -> Portfolio:
-    frame = sample.frame.with_columns(decision=pl.Series(decided))
-    return sample.as_book(frame, decision="decision", threshold=None, top_k=None)
+def _leaning(fitted: Thresholds, sample: Sample) -> Leaning | None:
+    if fitted.fitted.rule is None:
+        return None
+    changed = fitted.decide(sample.rows) != OneThreshold.beside(fitted).fit(sample.book).decide(sample.rows)
+    return Leaning.of(fitted.fitted.rule.parts(sample.rows), sample["exposure"], changed)
 
 
-def _by_group(book: Portfolio) -> list[Finding]:
-    return [f for f in (*selection(book), *error_rates(book)) if (f.measure.ratio_of or f.metric) in SHOWN]
+Frontier = Iterator[tuple[str, float, float]]
+"""Each way to decide, with the gap that it leaves on the fitted book and its recall there."""
 
 
-def _overall(sample: Sample, decided: Any, first: Any, *, is_telling: bool) -> Iterator[Finding]:
-    """The rates of the whole book. With `is_telling`, its table less those of the groups is that of a few people."""
-    weight, checked, outcome = sample["exposure"], sample.checked_weight, sample["outcome"]
-    blank = Finding(CHECK, "", exposure=weight.sum(), people=sample.head_count)
-    cell = (3 * decided + np.nan_to_num(outcome, nan=2)).astype(int)
-    for name in SHOWN:
-        by_cell = np.bincount(cell, checked if RATES[name].decisions else weight, 6)
-        hits, misses = (by_cell[list(cells)].sum() for cells in RATES[name][:2])
-        note = None if hits + misses else f"There are no {RATES[name].among}."
-        yield replace(
-            blank,
-            metric=name,
-            estimate=float(divide(hits, hits + misses)),
-            note=note,
-            reveals_few=is_telling and name != "selection_rate",
-        )
-    # The same people are decided twice, so the change in recall is a paired comparison.
-    positives = checked * (outcome == 1)
-    change = float(divide(positives @ (decided - first), positives.sum()))
-    spread = np.bincount(sample.units, positives * (decided - first - change))
-    margin = float(divide(CRITICAL_Z * np.sqrt(spread @ spread), positives.sum()))
-    yield replace(
-        blank,
-        metric="recall_change",
-        estimate=change,
-        low=change - margin,
-        high=change + margin,
-        reveals_few=is_telling,
-    )
-
-
-def _frontier(ladder: Ladder, correction: Thresholds, budget: float, fewest: int) -> Iterator[Finding]:
-    """The recall that each tolerance allows on the fitted book, and the gap that it leaves.
-
-    The gap may be that of the smallest group compared, so it carries that head count, `fewest`.
-    """
+def _frontier(ladder: Ladder, correction: Thresholds, budget: float) -> Frontier:
     options = {
         f"tolerance {limit:g}" if limit < 1e9 else "no parity": {"tolerance": limit, "blind": False}
         for limit in _TOLERANCES
     }
     for scenario, changes in (options | {ONE_THRESHOLD: {"blind": True}}).items():
         steps, outcome, _ = replace(correction, **changes).choose(ladder, budget)
-        recall = ladder.recall(steps)
-        note = None if np.isfinite(outcome.gap) else "One group's rate is zero."
-        yield Finding("frontier", "largest_ratio", scenario=scenario, estimate=outcome.gap, note=note, people=fewest)
+        yield scenario, outcome.gap, ladder.recall(steps)
+
+
+def _blind_frontier(fit: BlindFit) -> Frontier:
+    rules = {f"blind, tolerance {limit:g}": found for limit in _TOLERANCES if (found := fit.within(limit)).rule}
+    positives = fit.sample.checked_weight * is_positive(fit.sample)
+    for scenario, found in (rules | {ONE_THRESHOLD: fit.plain}).items():
+        recall = float(divide(positives @ found.selected, positives.sum()))
+        yield scenario, fit.compared.rates.gap(found.selected), recall
+
+
+def _placed(frontier: Frontier, fewest: int) -> Iterator[Finding]:
+    """A gap may be that of the smallest group compared, so it carries that head count, `fewest`."""
+    for scenario, gap, recall in frontier:
+        note = None if np.isfinite(gap) else "One group's rate is zero."
+        yield Finding("frontier", "largest_ratio", scenario=scenario, estimate=gap, note=note, people=fewest)
         yield Finding("frontier", "true_positive_rate", scenario=scenario, estimate=recall)

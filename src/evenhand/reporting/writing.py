@@ -10,6 +10,7 @@ from pathlib import Path
 from evenhand.allocation.report import allocation_document
 from evenhand.correcting.comparison_report import comparison_document
 from evenhand.correcting.correction_report import correction_document
+from evenhand.correcting.retraining.report import retraining_document
 from evenhand.correcting.thresholds_report import thresholds_document
 from evenhand.documents.blocks import Document
 from evenhand.documents.html import to_html
@@ -28,6 +29,7 @@ FORMATS = (".html", ".pdf", ".xlsx", ".json")
 _DOCUMENTS: dict[str, Callable[[Result], Document]] = {
     "audit": audit_document,
     "correct": correction_document,
+    "retrain": retraining_document,
     "compare": comparison_document,
     "explain": explanation_document,
     "allocate": allocation_document,

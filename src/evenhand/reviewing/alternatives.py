@@ -1,8 +1,10 @@
 """A recorded search for a price or decision with a narrower gap between groups that serves the same need."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
+from typing import Any
 
 import numpy as np
 
@@ -22,6 +24,7 @@ from evenhand.models.parallel import announced, results
 from evenhand.models.terms import main_terms
 from evenhand.results.findings import Finding
 from evenhand.results.membership import memberships
+from evenhand.reviewing.remedied import Candidate, Scoring, blind_rules, retrained
 from evenhand.stats.estimates import Floats, divide
 from evenhand.stats.regression import jackknifed, leaving_out
 
@@ -32,20 +35,26 @@ LEAST_KEPT = 0.9
 LEAST_NARROWING = 0.1
 LEAST_PEOPLE = 100
 """A smaller group has too few in each part of the rows for its gap to guide a search."""
+LEANS = "It leans on proxies of the attribute on purpose."
 _LEARN, _CHOOSE = 0.4, 0.7
 _BLOCKS = 20
 
 
 @one_thread()
-def search(book: Portfolio, progress: Callable[[str], object] = lambda step: None) -> list[Finding]:
+def search(
+    book: Portfolio, progress: Callable[[str], object] = lambda step: None, estimator: Any = None
+) -> list[Finding]:
     """Fit each alternative on 40% of policyholders, choose on 30%, and judge the winner on the other 30%.
 
     Raises:
-        InputError: The book does not allow a search.
+        InputError: The book does not allow a search, or the user's `estimator` cannot be refitted.
     """
     if not (book.has("outcome") and book.has("factors")):
         raise InputError("Needs --outcome and --factor.")
-    if not (book.has("price") or (book.has("score") and book.has("decision") and book.outcome.is_yes_no)):
+    is_decided = book.is_of_decisions and book.has("decision") and book.outcome.is_yes_no
+    if estimator is not None and not is_decided:
+        raise InputError("An estimator is refitted for a book with a decision, an outcome of yes or no, and no price.")
+    if not (book.has("price") or (is_decided and (book.has("score") or estimator is not None))):
         raise InputError("Needs --price; or --score, an outcome of yes or no, and --decision, --threshold or --top-k.")
     Checking.of(book).require_whole("Measuring accuracy")
     sample = Sample.of(book).exposed
@@ -53,50 +62,62 @@ def search(book: Portfolio, progress: Callable[[str], object] = lambda step: Non
     learn = sample.part(draw < _LEARN)
     choosing, judging = (_Trial(sample.where(rows)) for rows in ((draw >= _LEARN) & (draw < _CHOOSE), draw >= _CHOOSE))
     findings, eligible = choosing.figures(TODAY, choosing.today, CHOOSING), {}
-    candidates = dict(_candidates(learn))
-    trials = results([partial(_tried, name, make, choosing) for name, make in candidates.items()], len(sample))
-    for name, (rule, found) in zip(announced(candidates, "Trying: {}", progress), trials, strict=True):
+    own = list(_candidates(learn)) if book.has("price") or book.has("score") else []
+    theirs = [] if estimator is None else retrained(sample, learn, estimator, progress)
+    # A model of the user's may be called only on this thread.
+    trials = chain(
+        results([partial(_tried, each, choosing) for each in own], len(sample)),
+        (_tried(each, choosing) for each in theirs),
+    )
+    names = announced([each.name for each in (*own, *theirs)], "Trying: {}", progress)
+    for name, (rule, found) in zip(names, trials, strict=True):
         findings += found
-        if rule is None:
-            continue
-        gap, kept = (next(f.estimate for f in found if f.metric == metric) for metric in ("gap", "accuracy_kept"))
-        if gap is not None and gap < (1 - LEAST_NARROWING) * (findings[0].estimate or 0) and (kept or 0) >= LEAST_KEPT:
-            eligible[name] = (gap, rule)
+        figures = {finding.metric: finding for finding in found}
+        if rule is not None and is_eligible(figures, findings[0]):
+            gap = figures["gap"].estimate or 0
+            is_plain = LEANS not in figures["gap"].remarks and gap <= (findings[0].estimate or 0) / 2
+            eligible[name] = ((not is_plain, gap), rule)
     if eligible:
+        # Leaning on proxies may be unlawful itself, so whatever halves the gap without it comes first.
         winner = min(eligible, key=lambda name: eligible[name][0])
         findings += judging.figures(TODAY, judging.today, JUDGING)
         findings += judging.figures(winner, eligible[winner][1](judging.sample), JUDGING)
     return findings
 
 
-Scoring = Callable[[Sample], Floats]
-"""Gives each row an alternative price or score."""
+def is_eligible(figures: Mapping[str, Finding], todays_gap: Finding) -> bool:
+    """Whether an alternative, by its figures, narrows the gap and serves the same need."""
+    gap, kept = (figures[metric].estimate if metric in figures else None for metric in ("gap", "accuracy_kept"))
+    return gap is not None and gap < (1 - LEAST_NARROWING) * (todays_gap.estimate or 0) and (kept or 0) >= LEAST_KEPT
 
 
-def _tried(name: str, make: Callable[[], Scoring], choosing: "_Trial") -> tuple[Scoring | None, list[Finding]]:
+def _tried(candidate: Candidate, choosing: "_Trial") -> tuple[Scoring | None, list[Finding]]:
     """An alternative and its figures, or none and the reason."""
     try:
-        rule = make()
-        return rule, choosing.figures(name, rule(choosing.sample), CHOOSING)
+        rule = candidate.make()
+        gap, *others = choosing.figures(candidate.name, rule(choosing.sample), CHOOSING)
     except InputError as error:
-        return None, [Finding(CHECK, "gap", segment=CHOOSING, scenario=name, note=f"Not tried. {error}")]
+        return None, [Finding(CHECK, "gap", segment=CHOOSING, scenario=candidate.name, note=f"Not tried. {error}")]
+    return rule, [gap.noting(LEANS) if candidate.leans else gap, *others]
 
 
-def _candidates(learn: Sample) -> Iterator[tuple[str, Callable[[], Scoring]]]:
-    roles = learn.book.roles
-    if roles.decision and not learn.book.has("price"):
-        yield "the score alone", lambda: partial(_score, _direction(learn))
+def _candidates(learn: Sample) -> Iterator[Candidate]:
+    roles, is_price = learn.book.roles, learn.book.has("price")
+    if roles.decision and not is_price:
+        yield Candidate("the score alone", lambda: partial(_score, _direction(learn)))
     terms = dict(zip(roles.factors, main_terms(learn, roles.factors), strict=True))
     for name, term in terms.items():
         if name in roles.permitted:
             continue
         others = [each for other, each in terms.items() if other != name]
-        yield f"drop {name}", partial(_refitted, learn, list(terms.values()), others)
+        yield Candidate(f"drop {name}", partial(_refitted, learn, list(terms.values()), others))
         (coarse,) = main_terms(learn, [name], most=2, bands=3)
         if len(coarse[0].levels) < len(term[0].levels):
-            yield f"coarsen {name}", partial(_refitted, learn, list(terms.values()), [*others, coarse])
-    for name, correction in every_correction(None) if learn.book.has("price") else ():
-        yield name, partial(_corrected, learn, correction)
+            yield Candidate(f"coarsen {name}", partial(_refitted, learn, list(terms.values()), [*others, coarse]))
+    if is_price:
+        yield from (Candidate(name, partial(_corrected, learn, each)) for name, each in every_correction(None))
+    else:
+        yield from blind_rules(learn, _direction(learn))
 
 
 def _refitted(learn: Sample, terms: list[Term], fewer: list[Term]) -> Scoring:

@@ -8,7 +8,16 @@ from evenhand.documents.blocks import Block, Cell, Chart, Grid, Paragraph, Secti
 from evenhand.documents.numbers import between, share
 from evenhand.results.findings import Finding
 from evenhand.results.result import Result
-from evenhand.reviewing.alternatives import CHECK, CHOOSING, JUDGING, LEAST_KEPT, LEAST_NARROWING, LEAST_PEOPLE
+from evenhand.reviewing.alternatives import (
+    CHECK,
+    CHOOSING,
+    JUDGING,
+    LEANS,
+    LEAST_KEPT,
+    LEAST_NARROWING,
+    LEAST_PEOPLE,
+    is_eligible,
+)
 from evenhand.wording import count, percent
 
 _MOST_PLOTTED = 12
@@ -49,11 +58,25 @@ def _outcome(result: Result) -> str:
         advice = "So its advantage is not confirmed."
     elif (kept.low or 0) < LEAST_KEPT:
         advice = "So it is an alternative to consider, but these rows are too few to show that it is as accurate."
+    if LEANS in tried[winner]["gap"].remarks:
+        advice += f" {LEANS} {_without_leaning(tried)}"
     return (
         f'Of {number} tried, "{winner}" was chosen. On fresh rows the raw gap, before any controls, goes from '
         f"{percent(before.estimate)} to {percent(after.estimate)}, and it keeps {share(kept.estimate, decimals=0)} "
         f"of the accuracy (95% interval: {share(kept.low, decimals=0)} to {share(kept.high, decimals=0)}). " + advice
     )
+
+
+def _without_leaning(tried: dict[str, dict[str, Finding]]) -> str:
+    gaps = {
+        name: figures["gap"].estimate or 0
+        for name, figures in tried.items()
+        if LEANS not in figures["gap"].remarks and is_eligible(figures, tried[TODAY]["gap"])
+    }
+    if not gaps:
+        return "None that does not is good enough."
+    best = min(gaps, key=gaps.__getitem__)
+    return f'The best that does not is "{best}", with a gap of {percent(gaps[best])} on the rows that choose.'
 
 
 def section(result: Result) -> Section:
@@ -66,12 +89,14 @@ def _blocks(result: Result) -> Iterator[Block]:
     if not (tried := _figures(result, CHOOSING)):
         return
     yield Paragraph(
-        "Each factor was dropped or coarsened, with the others taking up what they can, and for prices each correction "
-        "was fitted. Revenue, or the share selected, stays as it is. The gap is the widest between a group of "
+        "Each factor was dropped or coarsened, with the others taking up what they can. For prices each correction was "
+        "fitted; for decisions, rules on the score and the factors, and any estimator that was given. Revenue, or the "
+        "share selected, stays as it is. The gap is the widest between a group of "
         f"{LEAST_PEOPLE} or more and its reference, in mean price or the rate of favourable decisions. Loss is "
         "deviance, or wrong decisions. Accuracy is what today's rule gains over ignoring every factor. Alternatives "
         f"were fitted on 40% of policyholders. On another 30%, the narrowest gap that keeps {LEAST_KEPT:.0%} of the "
-        "accuracy was chosen, and the last 30% judge it."
+        "accuracy was chosen, and the last 30% judge it. One that leans on proxies is chosen only if no other halves the "
+        "gap."
     )
     points = {
         name: charts.Point(gap, 0.0 if name == TODAY else figures["loss_change"].estimate or 0.0)
@@ -101,5 +126,8 @@ def _grid(caption: str, found: dict[str, dict[str, Finding]]) -> Grid:
         rows.append(
             [name, share(figures["gap"].estimate), share(figures["accuracy_kept"].estimate, decimals=0), *costs]
         )
-    notes = [f"{name}: {figures['gap'].note}" for name, figures in found.items() if figures["gap"].note]
+    named: dict[str, list[str]] = {}
+    for name, figures in found.items():
+        named.setdefault(figures["gap"].note or "", []).append(name)
+    notes = [f"{'; '.join(names)}: {note}" for note, names in named.items() if note]
     return Grid(caption, ("Alternative", "Gap", "Accuracy kept", "Change in loss", "95% interval"), rows, notes)

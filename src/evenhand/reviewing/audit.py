@@ -48,6 +48,7 @@ def audit(
     model: Any = None,
     tariff: Any = None,
     alternatives: bool = False,
+    estimator: Any = None,
     justifications: Mapping[str, str] | None = None,
     baseline: str | os.PathLike[str] | None = None,
     progress: Callable[[str], object] = lambda step: None,
@@ -64,6 +65,7 @@ def audit(
         tariff: The path of today's rating table, which `direct_use` and `proxy` then rest on. Or, for `direct_use`,
             the pricing model. Either is held against the book's prices, and priced with only the attribute changed.
         alternatives: Search for a less discriminatory alternative. Some profiles always do.
+        estimator: The classifier behind the book's decisions, as for `retrain`. The search is then made, and refits it.
         justifications: Your answers to the profile's questions, by key. Those left out are open items.
         baseline: The saved JSON of an earlier audit, to say what has changed. Numbers are cut into its bands.
         progress: Called with the name of each step as it starts.
@@ -77,8 +79,10 @@ def audit(
     answers, earlier = _answers(chosen, justifications), None if baseline is None else Baseline.read(baseline)
     book = earlier.with_its_bands(book) if earlier else book
     wanted = [check.given(model=model, tariff=tariff) for check in _wanted(checks, book, chosen)]
-    searches = alternatives or (chosen.alternatives and checks is None)
-    result = with_privacy(lambda book: _audit(book, wanted, chosen, choice, searches, answers, progress), book)
+    searches = alternatives or estimator is not None or (chosen.alternatives and checks is None)
+    result = with_privacy(
+        lambda book: _audit(book, wanted, chosen, choice, searches, estimator, answers, progress), book
+    )
     return since(earlier, result) if earlier else result
 
 
@@ -88,6 +92,7 @@ def _audit(
     chosen: Profile,
     choice: Choice | None,
     searches: bool,
+    estimator: Any,
     answers: dict[str, str],
     progress: Callable[[str], object],
 ) -> Measured:
@@ -97,8 +102,10 @@ def _audit(
     findings += list(_idle_limits(chosen, findings))
     if searches:
         try:
-            findings += search(book, progress)
+            findings += search(book, progress, estimator)
         except InputError as error:
+            if estimator is not None:
+                raise
             not_run[ALTERNATIVES] = str(error)
     settings = {"checks": {check.name: check.settings for check in wanted}}
     given = given_tariff(book)

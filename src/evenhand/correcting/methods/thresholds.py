@@ -1,9 +1,10 @@
-"""A threshold on the score for each group, so that an error rate is the same for all within a fixed budget."""
+"""A threshold on the score for each group, or a rule that reads no group, to level a rate within a fixed budget."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
+import msgspec
 import narwhals as nw
 import numpy as np
 import polars as pl
@@ -11,8 +12,12 @@ from numpy.typing import NDArray
 
 from evenhand.book.portfolio import Portfolio
 from evenhand.book.rows import Rows
+from evenhand.book.sample import Sample
 from evenhand.correcting.methods.base import Correction, Fitted
+from evenhand.correcting.methods.blind_rule import BlindFit, BlindRule, ScoreCurve
+from evenhand.correcting.methods.group_rates import LEAST_PEOPLE, LEAST_USE, PARITIES, Compared, check_goal
 from evenhand.correcting.methods.ladder import Ladder
+from evenhand.correcting.methods.levers import blind_factors
 from evenhand.errors import InputError, RowsError, is_between, require
 from evenhand.models import fitting
 from evenhand.models.coding import Groups, inputs_of
@@ -20,16 +25,7 @@ from evenhand.models.stored import expect
 from evenhand.stats import disclosure
 from evenhand.stats.rounding import powers_of_ten_around
 from evenhand.stats.thresholds import Cuts, Outcome, best_cuts
-from evenhand.wording import exact, listing, percent
-
-PARITIES = {
-    "selection_rate": ("selection_rate",),
-    "false_positive_rate": ("false_positive_rate",),
-    "true_positive_rate": ("true_positive_rate",),
-    "equalised_odds": ("false_positive_rate", "true_positive_rate"),
-}
-LEAST_PEOPLE = 30
-"""A group with fewer people behind its rate keeps the common threshold, if two others have that many."""
+from evenhand.wording import exact, percent
 
 
 class Cutoffs(Fitted, tag="cutoffs"):
@@ -42,6 +38,7 @@ class Cutoffs(Fitted, tag="cutoffs"):
         too_small: The groups that keep the common threshold, and are no part of that gap.
         common: The one threshold that the budget would allow for all. A group that the fit never saw may get it.
         span: The powers of ten between which the scores of the fitted book lay.
+        rule: If there is one, the one threshold is on the gain that it gives, and not on the score.
     """
 
     score: str
@@ -53,9 +50,11 @@ class Cutoffs(Fitted, tag="cutoffs"):
     too_small: tuple[str, ...]
     common: float | None = None
     span: tuple[float, float] | None = None
+    rule: BlindRule | None = None
 
     def __post_init__(self) -> None:
         expect(len(self.thresholds) == (len(self.groups.labels) if self.groups else 1), "a group has no threshold")
+        expect(self.rule is None or self.groups is None, "a blind rule has groups")
 
 
 @dataclass(kw_only=True)
@@ -72,7 +71,9 @@ class Thresholds(Correction):
         tolerance: The greatest ratio allowed between two groups' rates.
         least_use: The share of the budget that must be used, so that parity is not reached by selecting nobody.
         false_positive_cost: What a false positive costs, where a true positive gains 1.
-        blind: One threshold for all: the best that never reads the attribute.
+        blind: Never read the attribute. The bar then moves with what the factors reveal of it, so the rule leans on
+            proxies. A book without factors gets one threshold for all.
+        misstatement_multiple: For the report, the death rate of those who misstate, over the expected one.
     """
 
     method: ClassVar[str] = "thresholds"
@@ -82,24 +83,14 @@ class Thresholds(Correction):
     parity: str = "false_positive_rate"
     budget: float | None = None
     tolerance: float = 1.05
-    least_use: float = 0.95
+    least_use: float = LEAST_USE
     false_positive_cost: float = 0.0
     blind: bool = False
+    misstatement_multiple: float = 2.0
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.parity == "false_negative_rate":
-            raise InputError(
-                "Equal rates of false negatives are equal rates of true positives. Give --parity true_positive_rate."
-            )
-        require(
-            isinstance(self.parity, str) and self.parity in PARITIES,
-            "parity",
-            listing(PARITIES, last="or"),
-            self.parity,
-        )
-        require(self.budget is None or is_between(self.budget, 1e-9, 1), "budget", "a share, such as 0.2", self.budget)
-        require(is_between(self.tolerance, 1, 1e9), "tolerance", "a ratio of 1 or more, such as 1.05", self.tolerance)
+        check_goal(self.parity, self.tolerance, self.budget, self.misstatement_multiple)
         require(is_between(self.least_use, 0, 1), "least_use", "from 0 to 1", self.least_use)
         require(
             is_between(self.false_positive_cost, 0, 1e9), "false_positive_cost", "0 or more", self.false_positive_cost
@@ -111,7 +102,9 @@ class Thresholds(Correction):
 
     @property
     def inputs(self) -> dict[str, bool]:
-        return {self.fitted.score: True} | (inputs_of([self.fitted.groups.term]) if self.fitted.groups else {})
+        cutoffs: Cutoffs = self.fitted
+        terms = [cutoffs.groups.term] if cutoffs.groups else cutoffs.rule.terms if cutoffs.rule else []
+        return {cutoffs.score: True} | inputs_of(terms)
 
     def decide(self, rows: Rows) -> NDArray[np.bool_]:
         cutoffs: Cutoffs = self.fitted
@@ -128,7 +121,7 @@ class Thresholds(Correction):
         # The code of an unseen group is −1, which picks the common threshold at the end.
         thresholds = np.array([np.inf if each is None else each for each in (*cutoffs.thresholds, cutoffs.common)])
         groups = cutoffs.groups.encode(rows, strict=cutoffs.common is None) if cutoffs.groups else 0
-        return np.asarray(score >= thresholds[groups])
+        return np.asarray((cutoffs.rule.gains(score, rows) if cutoffs.rule else score) >= thresholds[groups])
 
     def _apply(self, rows: Rows) -> pl.Series:
         return pl.Series(self.decide(rows))
@@ -139,6 +132,31 @@ class Thresholds(Correction):
                 "Thresholds by group read each person's group as they decide, and this book's groups are inferred or "
                 "given as shares, which no decision may read. Give --blind, for a rule on the score and the factors."
             )
+        if not blind_factors(book) and fitting.joint_attribute(book).inferred:
+            raise InputError("A rule that levels inferred groups needs --factor: the columns that it may read.")
+        cutoffs = self._on_score(book)
+        self._fitted = self._levelled(cutoffs, self.blind_fit(book)) if self.reads_factors(book) else cutoffs
+
+    def reads_factors(self, book: Portfolio) -> bool:
+        return self.blind and bool(blind_factors(book))
+
+    def blind_fit(self, book: Portfolio) -> BlindFit:
+        sample, budget = Sample.of(book).exposed, self.budget_for(book)
+        curve, cost = ScoreCurve.fit(sample), self.false_positive_cost
+        worthwhile = np.average(curve.chances(sample["score"]) >= cost / (1 + cost), weights=sample["exposure"])
+        compared = Compared.of(sample, fitting.joint_attribute(book), PARITIES[self.parity])
+        return BlindFit(sample, compared, curve, float(np.clip(worthwhile, self.least_use * budget, budget)))
+
+    def _levelled(self, one_threshold: Cutoffs, fit: BlindFit) -> Cutoffs:
+        found, rates = fit.within(self.tolerance), fit.compared.rates
+        gap = rates.gap(found.selected) if len(fit.compared.groups) > 1 else np.inf
+        changes: dict[str, Any] = {"gap": gap if np.isfinite(gap) else None, "too_small": fit.compared.left_out}
+        if found.rule:
+            selected = _rough(float(rates.weight @ found.selected), fit.sample.head_count)
+            changes |= {"rule": found.rule, "thresholds": (found.bar,), "common": found.bar, "selected": selected}
+        return msgspec.structs.replace(one_threshold, **changes)
+
+    def _on_score(self, book: Portfolio) -> Cutoffs:
         ladder, budget, attribute = Ladder.of(book), self.budget_for(book), fitting.joint_attribute(book)
         steps, outcome, is_small = self.choose(ladder, budget)
         selected = outcome.selected / ladder.exposure
@@ -154,9 +172,10 @@ class Thresholds(Correction):
         ]
         # A report leaves a handful of people out, so these shares of everyone must be too rough to subtract it from.
         has_handful = any(map(disclosure.is_few, ladder.head_counts))
-        digits = max(math.floor(math.log10(ladder.head_counts.sum() / disclosure.LEAST_PEOPLE)) - 1, 0)
-        kept, selected = (round(share, digits) if has_handful else share for share in (budget, float(selected)))
-        self._fitted = Cutoffs(
+        kept, selected = (
+            _rough(share, ladder.head_counts.sum()) if has_handful else share for share in (budget, float(selected))
+        )
+        return Cutoffs(
             protected=tuple(book.roles.protected),
             sample={"rows": book.overview.rows},
             score=book.roles.score or "",
@@ -209,3 +228,19 @@ class Thresholds(Correction):
     def _have_own(self, is_small: NDArray[np.bool_]) -> NDArray[np.bool_]:
         """Which groups get a threshold of their own."""
         return ~is_small & (not self.blind and (~is_small).sum() >= 2)
+
+
+class OneThreshold(Thresholds, listed=False):
+    """One threshold for all, whatever the factors, to set beside a correction."""
+
+    @classmethod
+    def beside(cls, correction: Thresholds) -> "OneThreshold":
+        return replace(cls(**correction.get_params()), blind=True)
+
+    def reads_factors(self, book: Portfolio) -> bool:
+        return False
+
+
+def _rough(share: float, people: float) -> float:
+    """With too few digits to tell a handful of so many people."""
+    return round(share, max(math.floor(math.log10(people / disclosure.LEAST_PEOPLE)) - 1, 0))
