@@ -95,8 +95,8 @@ def _blocks(result: Result) -> Iterator[Block]:
         f"{LEAST_PEOPLE} or more and its reference, in mean price or the rate of favourable decisions. Loss is "
         "deviance, or wrong decisions. Accuracy is what today's rule gains over ignoring every factor. Alternatives "
         f"were fitted on 40% of policyholders. On another 30%, the narrowest gap that keeps {LEAST_KEPT:.0%} of the "
-        "accuracy was chosen, and the last 30% judge it. One that leans on proxies is chosen only if no other halves the "
-        "gap."
+        "accuracy was chosen, and the last 30% judge it. One that leans on proxies is chosen only if no other "
+        "halves the gap."
     )
     points = {
         name: charts.Point(gap, 0.0 if name == TODAY else figures["loss_change"].estimate or 0.0)
