@@ -11,7 +11,7 @@ from evenhand.auditing.parity_report import choice_section
 from evenhand.auditing.profiles.fairness_tree import Choice
 from evenhand.documents.blocks import VERDICT_WORDS, Badge, Bullets, Document, Grid, Paragraph, Section
 from evenhand.documents.evidence import Evidence
-from evenhand.documents.sentences import metric_name, one_side, people, sentence, stake
+from evenhand.documents.sentences import metric_name, one_cut_each, one_side, people, sentence, stake
 from evenhand.results.findings import STAKES, Finding
 from evenhand.results.judging import Judgement, unmeasured
 from evenhand.results.result import Result, Scope
@@ -88,7 +88,9 @@ def causes(judgement: Judgement) -> list[Finding]:
     own = [
         f for f in own if f.judged_as == f.metric or (f.check, f.judged_as, f.attribute, f.group, f.segment) not in main
     ]
-    return sorted(own, key=lambda finding: (finding.is_withheld, -abs(finding.at_stake or 0), finding.p_value or 0))
+    return one_cut_each(
+        sorted(own, key=lambda finding: (finding.is_withheld, -abs(finding.at_stake or 0), finding.p_value or 0))
+    )
 
 
 def headline(judgement: Judgement, *, money: bool) -> str:
@@ -130,7 +132,7 @@ def points(judgement: Judgement, *, money: bool) -> list[str]:
     flagged = causes(judgement)
     order = ("inconclusive", "not_assessed", "within_tolerance")
     rest = [f for verdict in order for f in one_side(_across_book(judgement)) if f.verdict == verdict]
-    findings = [*flagged, *_each_blind_spot_once(rest)]
+    findings = [*flagged, *_each_blind_spot_once(one_cut_each([*flagged, *rest])[len(flagged) :])]
     # Each sentence searches all the findings, so only those that can be shown are written.
     told = [
         sentence(f, money=money) + exhibit(f.check).context(f, _evidence(judgement, f.check))
@@ -173,7 +175,7 @@ def _evidence(judgement: Judgement, check: str) -> Evidence:
 
 
 def _across_book(judgement: Judgement) -> list[Finding]:
-    return [finding for finding in judgement.judged if finding.segment is None and finding.attribute]
+    return [finding for finding in judgement.judged if finding.is_of_whole_book and finding.attribute]
 
 
 def _stance_grid(stances: Sequence[Judgement], chosen: Judgement) -> Grid:

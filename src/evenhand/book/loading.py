@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 
 import narwhals as nw
 
+from evenhand.book.classes import read_classes, with_true_class
 from evenhand.book.life.hazards import Hazards
 from evenhand.book.life.matching import matched, names_to_read
 from evenhand.book.life.reading import MortalityFile
-from evenhand.book.roles import NUMBER_ROLES, RACE, Roles, option
+from evenhand.book.roles import ASSIGNED, NUMBER_ROLES, RACE, Roles, option
 from evenhand.book.validation import refuse_twin_spellings
 from evenhand.book.yes_no import read_answers
 from evenhand.engine.backends import Frame, is_distributed
@@ -46,7 +47,7 @@ class Loaded(NamedTuple):
         codes = {table.find(name, "--categorical") for name in roles.categorical}
         cut = {table.find(name, "--bands"): "--bands" for name in roles.bands}
         quantities = {at: role for at, role in groups.items() if at not in codes}
-        answers = read_answers(table, roles, position)
+        answers = read_answers(table, roles, position) | read_classes(table, roles, position)
         figures = {position[role]: option(role) for role in roles.numbers if position[role] not in answers}
         # Groups and scores are compared with edges and thresholds, which are written as decimals.
         narrow = as_written(table, [*quantities, *([position["score"]] if roles.score else [])])
@@ -81,22 +82,22 @@ class Loaded(NamedTuple):
 def load(
     source: object, roles: Roles, reading: Reading, *, whole: bool, mortality: MortalityFile | None = None
 ) -> Loaded:
-    single = {**roles.numbers, **({"id": roles.id} if roles.id else {})}
     grouping = {name: roles.option_of(name) for name in roles.grouping}
-    names = [*single.values(), *grouping]
+    names = [*roles.numbers.values(), *filter(None, [roles.id]), *grouping]
     codes = {fold(name) for name in (*roles.categorical, roles.id or "")}
     quantities = [name for name in names if fold(name) not in codes]
     others = [*roles.term.values(), *roles.race_from.values(), *(names_to_read(mortality, roles) if mortality else ())]
     table = open_table(source, [*names, *others], reading, whole=whole, quantities=quantities)
     if roles.surname:
         table.refuse_headless([*names, *others])
-    table = _for_inference(table, roles)
+    table, roles = _for_inference(table, roles), with_true_class(table, roles)
+    single = {**roles.numbers, **({"id": roles.id} if roles.id else {})}
     position = {role: table.find(name, option(role)) for role, name in single.items()}
     groups = {table.find(name, role): role for name, role in grouping.items()}
     roles = _respell(roles, table)
     table.refuse_unreadable({at: option(role) for role, at in position.items()} | groups)
     refuse_twin_spellings(table, groups)
-    table.refuse_merged({position[role]: option(role) for role in roles.numbers if role != "decision"})
+    table.refuse_merged({position[role]: option(role) for role in roles.numbers if role not in ("decision", ASSIGNED)})
     table = table.with_words(table.find(name, "--categorical") for name in roles.categorical)
     if mortality is None:
         return Loaded(table, roles, position, groups, reading.mark, None)
@@ -181,6 +182,8 @@ def _refuse_clashes(roles: Roles) -> None:
         ("exposure", "outcome"),
         ("score", "outcome"),
         ("decision", "outcome"),
+        (ASSIGNED, "outcome"),
+        (ASSIGNED, "true_class"),
         ("chance_checked", "outcome"),
         ("sum_insured", "outcome"),
         *((role, "sum_insured") for role in roles.prices),

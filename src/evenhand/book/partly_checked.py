@@ -191,7 +191,7 @@ def _weigh(book: "Portfolio") -> Checking:
     obstacle = nobody or (doubt and f"{doubt} {way_out}")
     weight, may_be_random = _inverse_chance(roles), False
     if roles.weighs_checks:
-        weight = weight * _by_cell(frame, counts.cell, divide(counts.sums["whole"], counts.sums["weighted"], 1.0))
+        weight = weight * by_cell(frame, counts.cell, divide(counts.sums["whole"], counts.sums["weighted"], 1.0))
     elif uneven := counts.by_decision():
         unseen, may_be_random = np.ones_like(unseen), doubt is None
         way_out = f"Give --missing random if checks were made at random within each decision, or {_GIVE_CHANCES}."
@@ -207,7 +207,7 @@ def _weigh(book: "Portfolio") -> Checking:
     return Checking(stands_for, is_weighted=roles.weighs_checks, obstacle=obstacle, may_be_random=may_be_random)
 
 
-def _by_cell(frame: Frame, cell: nw.Expr, factors: Floats) -> nw.Expr:
+def by_cell(frame: Frame, cell: nw.Expr, factors: Floats) -> nw.Expr:
     """Each row's factor. Every back end can look up whole numbers, so the factors travel as scaled logarithms."""
     codes = np.rint(np.log(factors.ravel()) * _PER_LOG_UNIT).astype(int).tolist()
     return (lookup(frame, cell, dict(enumerate(codes)), 0).cast(nw.Float64) / _PER_LOG_UNIT).exp()

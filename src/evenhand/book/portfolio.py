@@ -16,7 +16,7 @@ from evenhand.book.grouping import Grouping
 from evenhand.book.likely_mistakes import likely_mistakes
 from evenhand.book.memory import Memory
 from evenhand.book.opening import open_book
-from evenhand.book.outcomes import OutcomeKind
+from evenhand.book.outcomes import AMOUNTS, OutcomeKind
 from evenhand.book.overview import Overview
 from evenhand.book.partly_checked import as_forecast
 from evenhand.book.roles import Missing, Roles
@@ -75,7 +75,10 @@ class Portfolio:
         challengers: Other prices to set beside it in `compare`, by name: `{"new GLM": "premium_2027"}`. They are
             rates if `price` is given, and amounts if `earned` is.
         score: A probability or a risk score.
-        decision: A yes/no decision.
+        decision: A yes/no decision, or with `classes` an ordered one.
+        classes: The values of an ordered decision, best first: `["preferred", "standard", "declined"]`.
+        unranked: Its values that stand outside that order, such as `["refer"]`.
+        true_class: The class that turned out to be right, where that is known. An `outcome` of classes is taken as it.
         chance_checked: Each row's chance that its outcome was seen, where only some were checked.
         threshold: In place of `decision`: those with a score of at least this are selected.
         top_k: In place of `decision`: the highest scores are selected, up to this number of rows, or this share of
@@ -154,6 +157,8 @@ class Portfolio:
     is_weighted_forecast: bool = False
     given_tariff: object = None
     """The user's rating table. `models.todays_tariff` sets it and reads it."""
+    ordered: "Portfolio | None" = None
+    """The book of ordered classes that this one reads as yes or no."""
     has_own_rows: bool = True
     """False for a book that was made `with_rows`, whose prices may be other ones."""
     _arguments: Mapping[str, Any] | None
@@ -191,6 +196,9 @@ class Portfolio:
         challengers: Mapping[str, str] | Sequence[str] = (),
         score: str | None = None,
         decision: str | None = None,
+        classes: Sequence[object] = (),
+        unranked: Sequence[object] = (),
+        true_class: str | None = None,
         chance_checked: str | None = None,
         threshold: float | None = None,
         top_k: float | None = None,
@@ -276,9 +284,14 @@ class Portfolio:
         return f"<Portfolio of {count(self.overview.rows, 'row')}: {roles}>"
 
     def has(self, role: str) -> bool:
-        """Whether a role is filled. An earned amount is a price, a threshold a decision, and either a forecast."""
+        """Whether a role is filled. An earned amount is a price, a threshold a decision, and either a forecast.
+
+        An ordered decision has `classes`, and is no `decision`, since that says yes or no.
+        """
         if role == "deaths":
             return self.roles.counts_deaths and not self.is_weighted_forecast
+        if role == "decision" and self.roles.classes:
+            return False
         if role == "forecast":
             span = self.overview.score_span
             return (
@@ -299,7 +312,7 @@ class Portfolio:
     @property
     def is_of_decisions(self) -> bool:
         """Whether it has scores or decisions, and no price."""
-        return not self.has("price") and (self.has("score") or self.has("decision"))
+        return not self.has("price") and any(map(self.has, ("score", "decision", "classes")))
 
     @property
     def forecast(self) -> "Portfolio":
@@ -378,6 +391,16 @@ class Portfolio:
     def with_roles(self, **roles: Any) -> Self:
         """The same rows, read in another way that changes no figure of theirs."""
         return self._with(roles=replace(self.roles, **roles), _started=replace(self._run, remember=Memory()))
+
+    def as_yes_no(self, yes: nw.Expr, among: nw.Expr | None = None) -> Self:
+        """A book of ordered classes as one of yes or no. It shares the run's passes and sample."""
+        return self._with(
+            _started=replace(self._run, remember=Memory()),
+            ordered=self,
+            roles=replace(self.roles, classes=(), unranked=(), true_class=None, chance_checked=None, missing="stop"),
+            view=View(self.view.where, {**self.view.columns, "decision": yes.cast(nw.Float64)}).narrowed(among),
+            overview=replace(self.overview, unchecked=0, outcome=AMOUNTS),
+        )
 
     def with_reference(self, attribute: str, group: str) -> Self:
         """The same book, with the others of an attribute compared with one group."""

@@ -26,18 +26,22 @@ NUMBER_ROLES = (
     "expected_loss",
     "score",
     "decision",
+    "true_class",
     "chance_checked",
     "sum_insured",
     "age",
     "duration",
     "mortality_multiple",
 )
+ASSIGNED = "assigned"
+"""An ordered decision's column in a book's rows, so that nothing takes it for yes or no. The best class is 0."""
 _NUMBERED = ("best_estimate", "propensity", "protected_share", "challengers")
 """Roles with a column for each of several names."""
 RACE, ESTIMATED = "race", "estimated group"
 """The attributes of groups that are inferred from names, and of those that are known only by a share."""
 MOST_ATTRIBUTES = 12
 MOST_FACTORS = 200
+MOST_CLASSES = 30
 
 Missing = Literal["stop", "zero", "drop", "unknown", "random"]
 
@@ -90,6 +94,9 @@ class Roles:
     challengers: _ColumnOfEach = field(default_factory=dict)
     score: _Column = None
     decision: _Column = None
+    classes: Sequence[object] = ()
+    unranked: Sequence[object] = ()
+    true_class: _Column = None
     chance_checked: _Column = None
     threshold: _Number = None
     top_k: _Number = None
@@ -145,6 +152,7 @@ class Roles:
             require(self.has_price, "--challenger", "given with --price or --earned, in the same unit", "alone")
             require(all(map(str.strip, self.challengers)), "Each challenger", "given a name", self.challengers)
         self._check_decision()
+        self._check_classes()
         self._check_checking()
         self._check_inference()
         for name, entry in self.labels.items():
@@ -204,13 +212,30 @@ class Roles:
         for name, shares in self.population.items():
             require(abs(sum(shares.values()) - 1) < 0.011, f'The population of "{name}"', _SHARES, shares)
 
+    def _check_classes(self) -> None:
+        for role in ("classes", "unranked"):
+            require(not isinstance(getattr(self, role), set | frozenset), role, "a list", getattr(self, role))
+            vars(self)[role] = listed(getattr(self, role))
+        if not self.classes:
+            for role in filter(vars(self).get, ("unranked", "true_class")):
+                raise InputError(
+                    f"{option(role)} is for an ordered decision. Give its classes with --class, best first."
+                )
+            return
+        if not self.decision:
+            raise InputError("--class lists the values of a decision. Name its column with --decision.")
+        if not 2 <= len(self.classes) <= MOST_CLASSES:
+            raise InputError(f"Give --class once for each of 2 to {MOST_CLASSES} classes, best first.")
+        if self.adverse:
+            raise InputError("--class is given best first, which says what is adverse. Leave out --adverse.")
+
     def _check_checking(self) -> None:
         if not self.is_partly_checked:
             return
         given = "--chance-checked" if self.chance_checked else f"--missing {self.missing}"
         if self.has_price or not (self.score or self.decision):
             raise InputError(f"{given} is for decisions whose outcome was never seen, and not for prices.")
-        if self.chance_checked and not self.outcome:
+        if self.chance_checked and not (self.outcome or self.true_class):
             raise InputError("--chance-checked is the chance that a row's outcome was seen, so it needs --outcome.")
         if self.missing == "zero":
             raise InputError("--chance-checked takes an empty outcome as unseen, and --missing zero as no. Keep one.")
@@ -273,6 +298,8 @@ class Roles:
     def numbers(self) -> dict[str, str]:
         """The column of each role that is given and holds numbers. Those of a table are numbered: `propensity0`."""
         single = {role: getattr(self, role) for role in NUMBER_ROLES if getattr(self, role) is not None}
+        if self.classes:
+            single[ASSIGNED] = single.pop("decision")
         single |= self.figures
         return single | {
             f"{role}{at}": name for role in _NUMBERED for at, name in enumerate(getattr(self, role).values())
@@ -321,6 +348,8 @@ def option(role: str) -> str:
     """A role as the command line spells it."""
     role = role.rstrip(digits)
     return "--" + {
+        ASSIGNED: "decision",
+        "classes": "class",
         "challengers": "challenger",
         "true_value": "outcome",
         "factors": "factor",

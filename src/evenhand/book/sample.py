@@ -18,7 +18,7 @@ from evenhand.book.portfolio import Portfolio
 from evenhand.book.rows import Rows, numbered
 from evenhand.engine.backends import collect
 from evenhand.engine.query import Fetch, View
-from evenhand.engine.totals import Dimension
+from evenhand.engine.totals import Dimension, identity
 from evenhand.errors import InputError
 from evenhand.io.table import LINE, key
 from evenhand.stats.estimates import Floats
@@ -47,6 +47,8 @@ class Sample:
     @staticmethod
     def of(book: Portfolio) -> "Sample":
         book = book.for_run()
+        if ordered := book.ordered:
+            return book.remember("sample", lambda: Sample.of(ordered)._as_yes_no(book))
         return book.remember("sample", lambda: _draw(book.without_permitted()))
 
     @staticmethod
@@ -59,6 +61,7 @@ class Sample:
     @staticmethod
     def needs(book: Portfolio) -> list[Fetch]:
         """What a pass must fetch for the sample, unless it has been drawn."""
+        book = book.ordered or book
         return [] if "sample" in book.remember else [_fetch(book)]
 
     @staticmethod
@@ -191,6 +194,14 @@ class Sample:
         if chosen.all():
             return self
         return self._of_rows(self.frame, chosen)
+
+    def _as_yes_no(self, book: Portfolio) -> "Sample":
+        """Books that keep the same rows share what is worked out from them, which must not rest on the decision."""
+        view, rows = book.view, self
+        if (where := view.where) is not None:
+            rows = self.remember(("among", identity(where)), lambda: self.where(self.values([where])[:, 0]))
+        decisions = pl.Series("decision", rows.values([view.columns["decision"]])[:, 0])
+        return replace(rows, book=book.without_permitted(), frame=rows.frame.with_columns(decisions))
 
     def _of_rows(self, frame: pl.DataFrame, chosen: NDArray[np.bool_]) -> "Sample":
         part = Sample(self.book, frame.filter(chosen), self.rates)

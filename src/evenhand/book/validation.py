@@ -32,7 +32,7 @@ def usable_rows(roles: Roles, cap: float | None = None) -> View:
     """The rows that the rule for missing figures keeps, with `exposure`, and both the rate `price` and the amount
     `expected`, whichever was given. Challengers become rates too, and each row's outcome is cut at any `cap`."""
     given = [*roles.numbers, *(["id"] if roles.id else [])]
-    needed = [role for role in given if not (role == "outcome" and roles.is_partly_checked)]
+    needed = [role for role in given if role != "true_class" and not (role == "outcome" and roles.is_partly_checked)]
     columns, kept = {"exposure": nw.col("exposure") if roles.exposure else nw.lit(1.0)}, None
     if roles.missing == "zero":
         columns |= {role: nw.col(role).fill_null(0.0) for role in _OUTCOMES if role in needed}
@@ -78,7 +78,7 @@ def checked_figures(table: Table, roles: Roles, raw: RawFigures) -> list[str]:
         if role not in ("outcome", "score", *roles.figures) and extent.least < 0:
             way_out = _WHEN_NEGATIVE.get("price" if role in roles.prices else role, "Correct those rows.")
             raise InputError(f"{title} is negative in {table.first(column < 0, column)}. {way_out}")
-        if not missing:
+        if not missing or role == "true_class":
             continue
         if role in roles.figures or (role == "id" and roles.figures):
             raise InputError(f"{title} has no value in {table.first(column.is_null())}. Fill them in.")
@@ -88,7 +88,7 @@ def checked_figures(table: Table, roles: Roles, raw: RawFigures) -> list[str]:
             if (
                 role == "outcome"
                 and not roles.has_price
-                and (roles.decision or roles.top_k or roles.threshold is not None)
+                and ("decision" in columns or roles.top_k or roles.threshold is not None)
             ):
                 refuse_uneven_drop(table.frame, roles, raw.rows)
         elif roles.missing == "zero" and role in _OUTCOMES:

@@ -19,13 +19,13 @@ MOST_ANSWERS = 10
 
 def read_answers(table: Table, roles: Roles, position: Mapping[str, int]) -> dict[int, nw.Expr]:
     """The decision, and the outcome that goes with a decision or a score, as 1, 0 or null."""
-    asked = ["decision"] * bool(roles.decision)
+    asked = ["decision"] * ("decision" in position)
     asked += ["outcome"] * bool(
         roles.outcome and not roles.has_price and (roles.score or roles.decision or roles.positive)
     )
     own, shared = _positives(table, roles, {role: position[role] for role in asked})
     columns = {
-        role: _Answers(table.names[position[role]], role, _spellings(table, position[role]))
+        role: _Answers(table.names[position[role]], role, spellings(table, position[role]))
         for role in asked
         if role in own or shared or not _is_zero_or_one(table, position[role])
     }
@@ -38,7 +38,7 @@ def read_answers(table: Table, roles: Roles, position: Mapping[str, int]) -> dic
         answers[position[role]] = nw.when(code >= 0).then(code.cast(nw.Float64))
     taken = set().union(*meant.values())
     may_be_absent = any(len(columns[role].labels) == 1 and not columns[role].is_yes_no for role in meant)
-    if not may_be_absent and (unused := [value for value in shared if _identity(value) not in taken]):
+    if not may_be_absent and (unused := [value for value in shared if answer_identity(value) not in taken]):
         raise InputError(f"--positive {quoted(unused)} is in neither the decision nor a yes/no outcome.")
     return answers
 
@@ -72,7 +72,7 @@ class _Answers:
     def named(self, values: Sequence[object]) -> set[str]:
         """The labels that mean yes, given values for this column alone. 0, false and no are then one value."""
         read = _answer if self.is_yes_no else str
-        wanted = {read(_identity(value)): value for value in values}
+        wanted = {read(answer_identity(value)): value for value in values}
         absent = [value for label, value in wanted.items() if label not in map(read, self.labels)]
         if len(self.labels) > MOST_ANSWERS or (absent and len(self.labels) > 1):
             raise _refusal(f'Column "{self.name}" ({option(self.role)})', self.labels, absent)
@@ -105,7 +105,7 @@ def _positives(table: Table, roles: Roles, position: Mapping[str, int]) -> tuple
 
 def _share_out(values: Sequence[object], columns: Mapping[str, _Answers]) -> dict[str, set[str]]:
     """The values that each column takes as yes, of those given without a column."""
-    given = set(map(_identity, values))
+    given = set(map(answer_identity, values))
     meant = {role: given & set(column.labels) for role, column in columns.items()}
     if "outcome" not in columns:
         return meant
@@ -142,12 +142,12 @@ def _is_zero_or_one(table: Table, position: int) -> bool:
     return not summarise(table.frame, other=((number != 0) & (number != 1)).any())["other"]
 
 
-def _spellings(table: Table, position: int) -> dict[str, str]:
-    texts = collect(table.frame.select(text=table.text(position)).unique().head(20 * MOST_ANSWERS))["text"]
-    return {text: _identity(text) for text in texts.drop_nulls()}
+def spellings(table: Table, position: int, most: int = 20 * MOST_ANSWERS) -> dict[str, str]:
+    texts = collect(table.frame.select(text=table.text(position)).unique().head(most))["text"]
+    return {text: answer_identity(text) for text in texts.drop_nulls()}
 
 
-def _identity(value: object) -> str:
+def answer_identity(value: object) -> str:
     text = label_identity(exact(value) if isinstance(value, float) else str(value), yes_no=False)
     return re.sub(r"^(-?[0-9]+)[.,]0*$", r"\1", text)
 
@@ -160,4 +160,5 @@ def _refusal(title: str, labels: list[str], positives: list[object]) -> InputErr
         )
     if positives:
         return InputError(f"{title} holds {quoted(labels)}, and --positive {quoted(positives)} is none of them.")
-    return InputError(f"{title} holds {quoted(labels)}. Say which means yes with --positive.")
+    ordered = " If they are ordered classes, give each with --class, best first." * (len(labels) > 2)
+    return InputError(f"{title} holds {quoted(labels)}. Say which means yes with --positive.{ordered}")

@@ -103,7 +103,13 @@ class RoleOptions:
     score: str | None = None
     """A probability or a risk score."""
     decision: str | None = None
-    """A yes/no decision."""
+    """A yes/no decision, or with --class an ordered one."""
+    classes: Annotated[list[str] | None, Parameter(name="--class")] = None
+    """A value of an ordered decision. Repeat for each, best first."""
+    unranked: list[str] | None = None
+    """A value of it that stands outside the order, such as refer. Repeat for more."""
+    true_class: str | None = None
+    """The class that turned out to be right, where known. An --outcome of classes is taken as this."""
     chance_checked: str | None = None
     """Where only some outcomes were checked: each row's chance, from 0 to 1, that its outcome was seen."""
     threshold: float | None = None

@@ -37,6 +37,18 @@ def one_side(findings: Iterable[Finding]) -> list[Finding]:
     return list(chosen.values())
 
 
+def one_cut_each(findings: Iterable[Finding]) -> list[Finding]:
+    """Of a group's comparisons at the cuts of an ordered decision, that with the gravest verdict and most evidence."""
+    alike: dict[object, list[Finding]] = {}
+    for at, f in enumerate(findings):
+        alike.setdefault((f.metric, f.attribute, f.group) if f.measure.of_cuts else at, []).append(f)
+    gravity = ["flagged", "inconclusive", "not_assessed", "within_tolerance", None]
+    return [
+        min(cuts, key=lambda f: (gravity.index(f.verdict), 2.0 if f.p_value is None else f.p_value))
+        for cuts in alike.values()
+    ]
+
+
 def _harm(finding: Finding) -> tuple[bool, float, float]:
     sign = -1 if finding.measure.lower_is_worse else 1
     return finding.estimate is not None, finding.at_stake or 0.0, sign * (finding.estimate or 0.0)
@@ -50,7 +62,7 @@ def sentence(finding: Finding, *, money: bool = True) -> str:
         name = metric_name(finding.check if finding.group is None else finding.metric).lower()
         return f"{where}{who(finding)}, {name}: {state}{finding.note or ''}".strip()
     claim = finding.measure.claim or _plain
-    text = f"{where}{claim(finding, money)}"
+    text = f"{'' if finding.measure.of_cuts else where}{claim(finding, money)}"
     ending = _ENDINGS[finding.verdict]
     if finding.verdict == "flagged" and finding.at_stake:
         ending = f"Flagged, with {roughly(abs(finding.at_stake))} at stake."

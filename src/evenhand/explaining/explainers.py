@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from evenhand.book.chosen_rows import rows_of
+from evenhand.book.classes import refuse_classes
 from evenhand.book.portfolio import Portfolio
 from evenhand.book.sample import Sample
 from evenhand.errors import InputError
@@ -57,6 +58,7 @@ class BySurrogate:
     def target(self) -> str:
         found = [role for role in ("price", "score", "decision") if self.book.has(role)]
         if not found:
+            refuse_classes(self.book.roles, "Without --score, an explanation")
             raise InputError("There is nothing to explain. Give --price, --score or --decision.")
         return found[0]
 

@@ -175,7 +175,9 @@ class TotalRule(NamedTuple):
         is_near = abs(over(counted, total) - value * counted - value) <= _ROUNDING * value + 0.5 * (value >= 100)
         summed, surely = (is_near & np.isfinite(value) & (over(counted, parts) - counted >= n) for n in (_FEW, _MANY))
         # One claim may dwarf all others, so its size says little.
-        is_size = ~np.isin(self.figures[: len(value)], ["outcome", "claim_count", "decision"])[:, None]
+        is_size = ~np.isin(
+            self.figures[: len(value)], ["outcome", "claim_count", "decision", "assigned", "true_class"]
+        )[:, None]
         hinted = (shape == _OPENS_WITH_HINT) | (label == 1) | (worded & sparse)
         plain, odd = ~(hinted | bare), counted & (sparse | worded)
         # A fleet may be large and have no group, so size alone tells less of a row without a hint.

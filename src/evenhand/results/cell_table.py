@@ -34,7 +34,7 @@ class CellTable:
     def unsafe(self) -> set[Finding]:
         """The findings whose cells are small, or would give a small one away by subtraction."""
         found = self._unsafe_among(self.findings, self._people)
-        if self.book.roles.is_partly_checked and self._cells:
+        if _is_partly_known(self.book) and self._cells:
             # A figure of outcomes rests only on those whose outcome is known.
             of_outcomes = [finding for finding in self.findings if not finding.ignores_outcome]
             found |= self._unsafe_among(of_outcomes, self._people * self._codes[known_as(_KNOWN)])
@@ -162,7 +162,11 @@ def head_count(book: Portfolio, rows: People, dimensions: Sequence[Dimension]) -
     of_groups = any(isinstance(dimension, Attribute) for dimension in dimensions)
     finest = _attributes_behind(book, dimensions)[-1:] if of_groups else []
     held = [dimension for dimension in dimensions if not dimension.weights]
-    return rows.query([*held, *finest, *([_KNOWN] if book.roles.is_partly_checked else [])])
+    return rows.query([*held, *finest, *([_KNOWN] if _is_partly_known(book) else [])])
+
+
+def _is_partly_known(book: Portfolio) -> bool:
+    return book.roles.is_partly_checked and book.has("outcome")
 
 
 def _attributes_behind(book: Portfolio, dimensions: Sequence[Dimension]) -> Sequence[Attribute]:

@@ -64,6 +64,8 @@ class Metric:
         shows_effect: A flag is evidence that the attribute affects claims.
         against_losses: It holds a price against the group's losses, and so is judged for a permitted attribute too.
         judged_as: The metric whose limits it comes under, as another test of the same gap.
+        judged_with: The check whose limits on that it comes under, if not its own.
+        of_cuts: Its segment is a cut of an ordered decision, and so it is about the whole book.
         ratio_of: The rate of which it is one group's over another's.
     """
 
@@ -76,6 +78,8 @@ class Metric:
     ratio_of: str | None = None
     against_losses: bool = False
     judged_as: str | None = None
+    judged_with: str | None = None
+    of_cuts: bool = False
 
     @classmethod
     def named(cls, name: str, check: str | None = None) -> "Metric":
@@ -208,6 +212,10 @@ class Finding:
     @property
     def judged_as(self) -> str:
         return self.measure.judged_as or self.metric
+
+    @property
+    def is_of_whole_book(self) -> bool:
+        return self.segment is None or self.measure.of_cuts
 
     @property
     def where(self) -> tuple[Clause, ...]:

@@ -43,11 +43,16 @@ class Judgement:
 def judge(findings: Sequence[Finding], profile: Profile) -> Judgement:
     """Give each finding that the profile covers an adjusted p-value and a verdict."""
     limits = {at: limit for at, finding in enumerate(findings) if (limit := profile.limit(finding))}
-    adjusted = _adjust({at: findings[at] for at, limit in limits.items() if limit.adjusted})
+    adjusted = _adjust({at: findings[at] for at, limit in limits.items() if _is_adjusted(findings[at], limit)})
     seen = list(findings)
     for at, limit in limits.items():
         seen[at] = _with_verdict(replace(findings[at], p_adjusted=adjusted.get(at)), limit)
     return Judgement(profile, _overall(seen, profile), tuple(seen))
+
+
+def _is_adjusted(finding: Finding, limit: Limit) -> bool:
+    """A rule that tests one decision on its raw p-value does not thereby allow a test at every cut."""
+    return limit.adjusted or finding.measure.of_cuts
 
 
 def _adjust(family: dict[int, Finding]) -> dict[int, float]:
@@ -55,7 +60,7 @@ def _adjust(family: dict[int, Finding]) -> dict[int, float]:
     halves: defaultdict[bool, defaultdict[Hashable, list[int]]] = defaultdict(lambda: defaultdict(list))
     for at, finding in family.items():
         if finding.p_value is not None:
-            halves[finding.segment is None][finding.test].append(at)
+            halves[finding.is_of_whole_book][finding.test].append(at)
     adjusted: dict[int, float] = {}
     for tests in halves.values():
         p_values = np.array([max(family[at].p_value or 0.0 for at in rows) for rows in tests.values()])
@@ -71,7 +76,7 @@ def _with_verdict(finding: Finding, limit: Limit) -> Finding:
         estimate = math.inf  # A ratio to zero has no figure, but it has a lower end and a p-value.
     if estimate is None:
         return replace(finding, verdict="inconclusive" if finding.is_too_weak else "not_assessed")
-    p_value = finding.p_adjusted if limit.adjusted else finding.p_value
+    p_value = finding.p_adjusted if _is_adjusted(finding, limit) else finding.p_value
     if p_value is not None and p_value < FAMILY_ERROR and not limit.tolerates(estimate):
         return replace(finding, verdict="flagged")
     if finding.blind_spot:
@@ -91,7 +96,7 @@ def _overall(findings: Sequence[Finding], profile: Profile) -> Verdict:
     if not assessed:
         return "not_assessed"
     # With no whole-book finding, "every one is within tolerance" would be true of nothing.
-    deciding = [finding for finding in assessed if finding.segment is None] or assessed
+    deciding = [finding for finding in assessed if finding.is_of_whole_book] or assessed
     is_clear = all(each.verdict == "within_tolerance" for each in deciding)
     return "within_tolerance" if is_clear and not unmeasured(findings, profile) else "inconclusive"
 
@@ -107,6 +112,6 @@ def unmeasured(findings: Sequence[Finding], profile: Profile) -> list[Finding]:
     return [
         finding
         for finding in judged
-        if finding.verdict == "not_assessed" and finding.segment is None
+        if finding.verdict == "not_assessed" and finding.is_of_whole_book
         if finding.attribute or (finding.of_decisions in subjects and profile.limit(finding) not in limits)
     ]

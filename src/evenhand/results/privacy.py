@@ -127,7 +127,7 @@ class _Screen(NamedTuple):
         everyone, listed = {f.subject: f for f in whole}, {f.subject for f in shown}
         found = [self._figures(f, f if shown is whole else everyone.get(f.subject)) for f in shown]
         absent = [f for f in whole if f.subject not in listed and f.verdict]
-        found += [f.withheld() for f in absent if f.segment is None or f.verdict == "flagged"]
+        found += [f.withheld() for f in absent if f.is_of_whole_book or f.verdict == "flagged"]
         small = self.small_groups
         return tuple(told for f in found for told in (of_small_group(f) if (f.attribute, f.group) in small else [f]))
 
@@ -149,7 +149,7 @@ def of_small_group(finding: Finding) -> Iterator[Finding]:
     if finding.of_decisions and finding.verdict == "not_assessed":
         # That a rate is undefined would tell everyone's outcome.
         finding = replace(finding, verdict="inconclusive")
-    if finding.segment is None:
+    if finding.is_of_whole_book:
         yield finding.withheld()
     elif finding.verdict == "flagged":
         yield replace(finding.withheld(), segment="the segment is withheld")

@@ -43,7 +43,9 @@ class Limit:
         return self.checks[0]
 
     def covers(self, finding: Finding) -> bool:
-        is_measure = finding.check in self.checks and finding.judged_as == self.metric
+        if self.metric not in (finding.judged_as, finding.metric):
+            return False
+        is_measure = finding.check in self.checks or finding.measure.judged_with in self.checks
         is_listed = not self.groups or finding.group is None or finding.group in self.groups
         return is_measure and is_listed and (finding.attribute is None or self.applies_to(finding.attribute))
 
@@ -106,9 +108,9 @@ class Profile:
 
     def limit(self, finding: Finding) -> Limit | None:
         """The limit by which a finding is judged, if it is. A rule that names an attribute overrides a permission."""
-        metric = finding.judged_as
+        metrics = finding.judged_as, finding.metric
         for limit in self.limits:
-            if limit.metric == metric and limit.covers(finding) and (limit.attributes or not finding.is_permitted):
+            if limit.metric in metrics and limit.covers(finding) and (limit.attributes or not finding.is_permitted):
                 return limit
         return None
 

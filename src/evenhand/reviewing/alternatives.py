@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from evenhand.book.classes import refuse_classes
 from evenhand.book.memory import cached_property
 from evenhand.book.partly_checked import Checking
 from evenhand.book.portfolio import Portfolio
@@ -49,6 +50,8 @@ def search(
     Raises:
         InputError: The book does not allow a search, or the user's `estimator` cannot be refitted.
     """
+    if not book.has("price"):
+        refuse_classes(book.roles, "The search")
     if not (book.has("outcome") and book.has("factors")):
         raise InputError("Needs --outcome and --factor.")
     is_decided = book.is_of_decisions and book.has("decision") and book.outcome.is_yes_no

@@ -139,6 +139,9 @@ def _against_its_reference(book: Portfolio, profile: Profile) -> Portfolio:
 def _wanted(checks: Sequence[str | CheckFunction] | None, book: Portfolio, profile: Profile) -> list[Check]:
     if checks is None:
         judges = [CHECKS[limit.main_check] for limit in profile.limits if limit.main_check in CHECKS]
+        judges += [
+            check for check in CHECKS.values() if book.has("classes") and CHECKS.get(check.instead_of or "") in judges
+        ]
         asked = [*judges, *map(resolve, profile.shows)]
         wanted = [c for c in CHECKS.values() if (replace(c, only_if=None) if c in asked else c).concerns(book)]
         # A profile that is about something else altogether says what it would need.

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from evenhand.auditing.checks.parts.cuts import cut_of
 from evenhand.auditing.checks.regression import LIKELIEST
 from evenhand.documents.blocks import Badge, Block, Bullets, Cell, Grid, Paragraph
 from evenhand.documents.numbers import WITHHELD, figure, interval, p_value
@@ -22,11 +23,14 @@ class _Pair(NamedTuple):
 
     @property
     def is_of_prices(self) -> bool:
-        return self.ours.metric != "approval_gap"
+        return self.ours.judged_as != "approval_gap"
 
     @property
     def title(self) -> str:
-        return f"{'premiums' if self.is_of_prices else 'approvals'} of {who(self.ours)}"
+        what = (
+            "premiums" if self.is_of_prices else f"share in {cut_of(self.ours)}" if self.ours.segment else "approvals"
+        )
+        return f"{what} of {who(self.ours)}"
 
     @property
     def disagrees(self) -> bool:
@@ -42,9 +46,14 @@ class _Pair(NamedTuple):
 
 
 def _pairs(judgement: Judgement) -> Iterator[_Pair]:
-    literal = {(f.metric, f.attribute, f.group): f for f in judgement.findings if f.metric.startswith(LIKELIEST)}
+    literal = {
+        (f.metric, f.attribute, f.group, f.segment): f for f in judgement.findings if f.metric.startswith(LIKELIEST)
+    }
     for ours in judgement.judged:
-        twin, limit = literal.get((LIKELIEST + ours.metric, ours.attribute, ours.group)), judgement.profile.limit(ours)
+        twin, limit = (
+            literal.get((LIKELIEST + ours.metric, ours.attribute, ours.group, ours.segment)),
+            judgement.profile.limit(ours),
+        )
         if twin and limit and twin.estimate is not None and twin.p_value is not None:
             yield _Pair(ours, twin, twin.p_value < FAMILY_ERROR and not limit.tolerates(twin.estimate))
         elif twin:
@@ -76,7 +85,7 @@ def _row(pair: _Pair) -> Sequence[Cell]:
     ours, literal = pair.ours, pair.literal
     theirs, own = (WITHHELD if each.is_withheld else figure(each.estimate) for each in (literal, ours))
     triggers = {True: "Yes", False: "No", None: "Not tested"}[pair.triggers]
-    about = "Premiums" if pair.is_of_prices else "Approvals", ours.group or ""
+    about = "Premiums" if pair.is_of_prices else cut_of(ours) if ours.segment else "Approvals", ours.group or ""
     verdict = Badge(ours.verdict) if ours.verdict else ""
     return *about, theirs, p_value(literal.p_value), triggers, own, interval(ours.low, ours.high), verdict
 
@@ -99,6 +108,8 @@ def _why(pair: _Pair) -> str:
             "The literal p-value takes each race for certain, and each applicant for independent of their neighbours."
         )
         return f"{opening} {ours.blind_spot or doubt}"
+    if ours.p_adjusted is not None and ours.p_adjusted >= FAMILY_ERROR:
+        return f"{opening} The literal p-value does not allow for there being a test at every cut."
     return (
         f"{opening} The likeliest race rests on the area too, so it picks out those of the group who live where the "
         "group is common. That overstates a gap between areas."

@@ -8,7 +8,7 @@ from evenhand.auditing.checks.regression_variables import GROUP_ITSELF, moved_an
 from evenhand.documents.blocks import Block, Bullets, Cell, Form, Grid, Paragraph, Section
 from evenhand.documents.evidence import MOST_ROWS, table
 from evenhand.documents.numbers import figure, interval, p_value
-from evenhand.documents.sentences import flagged_pairs, one_side, versus, who
+from evenhand.documents.sentences import flagged_pairs, one_cut_each, one_side, versus, who
 from evenhand.results.findings import Finding
 from evenhand.results.judging import Judgement
 from evenhand.results.result import Result
@@ -30,7 +30,7 @@ def caveats(result: Result[Audited], judgement: Judgement) -> Iterator[str]:
         yield f"Legal status: {profile.status.rstrip('.')}.{doubts}"
     if "literal_test" in profile.summaries:
         yield from literal_test.caveats(judgement)
-    if profile.questions and result.scope.has_decision:
+    if profile.questions and result.scope.has_decision and "classes" not in result.scope.roles:
         adverse = result.scope.roles.get("adverse")
         yield "Being selected is read as " + ("adverse." if adverse else "favourable. If it is not, give --adverse.")
     if unanswered := [key for key in profile.questions if key not in _answers(result)]:
@@ -65,7 +65,12 @@ def sign_off(judgement: Judgement) -> Section:
 
 
 def _whole(judgement: Judgement, *metrics: str) -> list[Finding]:
-    return [f for m in metrics for f in judgement.findings if f.metric == m and f.group and f.segment is None]
+    return [
+        f
+        for m in metrics
+        for f in judgement.findings
+        if f.group and f.is_of_whole_book and (f.judged_as if f.measure.of_cuts else f.metric) == m
+    ]
 
 
 def _three_steps(result: Result[Audited], judgement: Judgement) -> Iterator[Block]:
@@ -75,7 +80,8 @@ def _three_steps(result: Result[Audited], judgement: Judgement) -> Iterator[Bloc
         "inconclusive": "No gap is flagged, but one cannot be ruled out.",
         "not_assessed": "It could not be measured.",
     }[judgement.verdict]
-    if doubted := dict.fromkeys(who(f) for f in judgement.judged if f.verdict == "inconclusive"):
+    flagged, doubted = ([who(f) for f in judgement.judged if f.verdict == each] for each in ("flagged", "inconclusive"))
+    if doubted := [group for group in dict.fromkeys(doubted) if group not in flagged]:
         effect += f" The data cannot tell for {listing(doubted, most=5)}."
     rows = [
         ("1. Is there a disproportionate adverse effect?", effect),
@@ -100,18 +106,23 @@ def _six_metrics(result: Result[Audited], judgement: Judgement) -> Iterator[Bloc
     }
     rows: list[Sequence[Cell]] = []
     for name, found in metrics.items():
-        rows += [_metric_row(name, f) for f in one_side(found)[:MOST_ROWS]] or [(name, "Not measured", "", "", "")]
+        shown = one_cut_each(one_side(found))[:MOST_ROWS]
+        rows += [_metric_row(name, f) for f in shown] or [(name, "Not measured", "", "", "")]
     notes = [
         "The first two need a decision, and compare favourable decisions and denials. Marginal effects and drivers of "
         "each input are under the variables below. Standardised differences are over the root of the mean of the two "
         "sides' variances. The p-values are not adjusted."
     ]
+    if "classes" in result.scope.roles:
+        notes.append(
+            "Each group is shown at the cut with the most evidence of a gap. The sections below have them all."
+        )
     scales = {(f.scenario or "", f.remarks[0]) for f in largest if f.remarks}
     notes += [f"Drivers of the {target}: {scale[0].lower()}{scale[1:]}" for target, scale in sorted(scales)]
     yield Grid("The metrics that the letter names", ("Metric", "For", "Estimate", "95% interval", "p"), rows, notes)
 
 
-_RAW = ("selection", "independence", "decision_regression")
+_RAW = ("selection", "ordered_classes", "independence", "decision_regression", "class_regression")
 
 
 def _metric_row(name: str, f: Finding) -> Sequence[Cell]:
@@ -147,7 +158,7 @@ def _variable_test(result: Result[Audited], judgement: Judgement) -> Iterator[Bl
 
 def _raw_and_net(result: Result[Audited], judgement: Judgement) -> Iterator[Block]:
     found = _whole(judgement, "mean_price", "price_ratio", NET_OF_LOSS, "selection_rate", "adverse_impact_ratio")
-    found = [f for f in found if f.check in ("independence", "selection")]
+    found = [f for f in found if f.check in ("independence", "selection", "ordered_classes")]
     if any(f.metric == NET_OF_LOSS for f in found):
         yield Paragraph("The ratio net of loss compares prices per unit of loss. It is 1 where risk explains the gap.")
     yield from table("Outcomes and gaps by group", found)

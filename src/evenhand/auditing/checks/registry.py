@@ -68,6 +68,7 @@ class Check:
         goes_last: Another check may fit its model on a spare core.
         ignores_outcome: Its figures rest on everyone, even where only some outcomes are known.
         infers: It can measure inferred groups. Any other check does not see them, and says so.
+        instead_of: The check of yes/no decisions whose place it takes for an ordered one.
         exhibit: How a report shows it.
     """
 
@@ -81,6 +82,7 @@ class Check:
     goes_last: bool = False
     ignores_outcome: bool = False
     infers: bool = False
+    instead_of: str | None = None
     exhibit: Exhibit | None = None
 
     def in_step(self, book: Portfolio) -> Steps[list[Finding] | None]:
@@ -111,7 +113,10 @@ class Check:
             ]
         if "forecast" in self.needs and not obstacle:
             found = as_far_as_checked(book, found)
-        kinds = {"of_decisions": "decision" in self.needs, "ignores_outcome": self.ignores_outcome}
+        kinds = {
+            "of_decisions": not {"decision", "classes"}.isdisjoint(self.needs),
+            "ignores_outcome": self.ignores_outcome,
+        }
         kinds["against_table"] = "forecast" in self.needs and book.roles.is_held_to_table
         marks: dict[str, Any] = {kind: True for kind, applies in kinds.items() if applies}
         found = [replace(finding, **marks) for finding in found] if marks else found
@@ -145,6 +150,8 @@ class Check:
         """Why the check cannot run on a book, if it cannot."""
         if "forecast" in self.needs and book.has("score") and not book.has("forecast"):
             return "The score is not a probability, since it is not between 0 and 1."
+        if "decision" in self.needs and book.has("classes"):
+            return "It is for a decision of yes or no, and --class makes this an ordered one."
         if absent := [_NAMES.get(role, option(role)) for role in self.needs if not book.has(role)]:
             return f"Needs {listing(absent)}."
         is_of_decisions = bool({"decision", "score"} & set(self.needs))
@@ -155,12 +162,12 @@ class Check:
     def concerns(self, book: Portfolio) -> bool:
         """Whether the book has what this check is about. A book of prices is not told that it lacks decisions."""
         prices, scores = book.has("price"), book.has("score")
-        decisions = scores or book.has("decision")
+        decisions = scores or book.has("decision") or book.has("classes")
         subjects = {
             "price": prices or not (decisions or book.roles.is_held_to_table),
             "forecast": prices or scores or not decisions,
         }
-        subjects |= {"decision": decisions, "score": scores}
+        subjects |= {"decision": decisions and not book.has("classes"), "classes": book.has("classes"), "score": scores}
         return (self.only_if is None or self.only_if(book)) and all(subjects.get(role, True) for role in self.needs)
 
 

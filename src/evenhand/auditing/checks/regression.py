@@ -6,10 +6,14 @@ from functools import partial
 
 import numpy as np
 
+from evenhand.auditing.checks.ordered_classes import as_far_as_ranked, ordered_classes
+from evenhand.auditing.checks.parts import cuts
 from evenhand.auditing.checks.parts.regression_model import METHOD, GroupRegression
 from evenhand.auditing.checks.parts.regression_unblurring import of_true_members
-from evenhand.auditing.checks.registry import register
+from evenhand.auditing.checks.registry import found_by, register
+from evenhand.book.classes import class_names
 from evenhand.book.portfolio import Portfolio
+from evenhand.book.roles import ASSIGNED
 from evenhand.book.sample import Sample
 from evenhand.documents.blocks import Block, Paragraph
 from evenhand.documents.evidence import Evidence, Exhibit, table
@@ -22,6 +26,7 @@ from evenhand.wording import listing
 NO_CONTROLS = "No --control was used, so this is the raw gap."
 LIKELIEST = "likeliest_class_"
 """Begins the metrics of the usual regression on inferred groups, which takes each person's likeliest for known."""
+CLASS_GAP = "class_or_better_gap"
 _BY_LIKELIEST = "Each person is taken to be in their likeliest group, which mixes the groups. This is not judged."
 
 
@@ -47,6 +52,14 @@ def _decision_blocks(evidence: Evidence) -> Iterator[Block]:
     yield from _tables(evidence)
 
 
+def _class_blocks(evidence: Evidence) -> Iterator[Block]:
+    yield Paragraph(
+        "At each cut, a regression of being in that class or a better one on the groups and the controls, as for a "
+        "decision of yes or no. The gap is the mean change in that chance: −0.05 is five points lower."
+    )
+    yield from _tables(evidence)
+
+
 def _tables(evidence: Evidence) -> Iterator[Block]:
     yield from table("Gaps after the controls", [f for f in evidence.findings if not f.metric.startswith(LIKELIEST)])
     yield from table("The same by likeliest group", [f for f in evidence.findings if f.metric.startswith(LIKELIEST)])
@@ -61,16 +74,20 @@ def _points(finding: Finding, money: bool) -> str:
         return f"{100 * abs(change):.1f} points {'higher' if change >= 0 else 'lower'}"
 
     ends = "" if finding.low is None else f" (95% interval: {size(finding.low)} to {size(finding.high or 0)})"
-    chance = f"the chance of the favourable decision is {size(finding.estimate or 0)}"
+    favour = f"being placed in {cuts.cut_of(finding)}" if finding.segment else "the favourable decision"
+    chance = f"the chance of {favour} is {size(finding.estimate or 0)}"
     return f"{_controls(finding)}, {chance} for {who(finding)} than for {versus(finding)}{ends}"
 
 
 declare(
     Metric("approval_gap", claim=_points),
+    Metric(CLASS_GAP, claim=_points, judged_as="approval_gap", judged_with="decision_regression", of_cuts=True),
+    Metric(LIKELIEST + CLASS_GAP, of_cuts=True),
     Metric("controlled_price_ratio", claim=lambda finding, money: pays(_controls(finding))(finding, money)),
 )
 _PRICE_EXHIBIT = Exhibit("Do prices differ after the controls?", _price_blocks, METHOD, rank=160)
 _DECISION_EXHIBIT = Exhibit("Do decisions differ after the controls?", _decision_blocks, METHOD, rank=170)
+_CLASS_EXHIBIT = Exhibit("Do classes differ after the controls?", _class_blocks, METHOD, rank=170)
 
 
 @register(
@@ -95,6 +112,29 @@ def decision_regression(book: Portfolio) -> list[Finding]:
     return _controlled(book, "decision_regression", "approval_gap")
 
 
+@register(
+    CLASS_GAP,
+    needs=("classes", "protected"),
+    infers=True,
+    only_if=_when_asked,
+    instead_of="decision_regression",
+    exhibit=_CLASS_EXHIBIT,
+)
+def class_regression(book: Portfolio) -> list[Finding]:
+    """What `decision_regression` would find at each cut of an ordered decision, as `class_or_better_gap`.
+
+    `standardised_difference` is of the score, or else of the place in the order, and has no controls.
+    """
+    metrics, findings = {"approval_gap": CLASS_GAP, f"{LIKELIEST}approval_gap": LIKELIEST + CLASS_GAP}, list[Finding]()
+    for at, rank in enumerate(cuts.real_cuts(book)):
+        found = _controlled(cuts.at_cut(book, rank), "decision_regression", "approval_gap")
+        if not at:
+            findings += [replace(f, check="class_regression") for f in found if f.metric == "standardised_difference"]
+        findings += cuts.relabelled(found, "class_regression", metrics, class_names(book.roles)[rank] + cuts.OR_BETTER)
+    mix = found_by(ordered_classes, book) if book.roles.unranked else []
+    return cuts.uncut(book, "class_regression", CLASS_GAP, as_far_as_ranked(findings, mix))
+
+
 def _controlled(book: Portfolio, check: str, metric: str) -> list[Finding]:
     sample, findings = Sample.of(book).exposed, []
     for groups in memberships(sample):
@@ -105,7 +145,9 @@ def _controlled(book: Portfolio, check: str, metric: str) -> list[Finding]:
             reason = "There is only one group, so there is nothing to compare."
             findings.append(Finding(check, metric, groups.name, verdict="not_assessed", note=reason))
             continue
-        raw = GroupRegression(sample, groups, [], "score" if book.has("score") else "decision")
+        raw = GroupRegression(
+            sample, groups, [], "score" if book.has("score") else ASSIGNED if book.ordered else "decision"
+        )
         used = list(model.regressors.blocks)
         note = f"Controls: {listing(used)}." if used else NO_CONTROLS
         for group in groups.compared:
@@ -154,10 +196,11 @@ def _gaps(model: GroupRegression, group: int, blank: Finding) -> Iterator[Findin
 
 
 def _standardised(model: GroupRegression, group: int, blank: Finding) -> Iterator[Finding]:
-    of, values = "score" if model.target == "score" else "favourable decision", model.values
+    of = {"score": "score", ASSIGNED: "place in the order, counted from the best", "decision": "favourable decision"}
+    values = model.values
     means, squares = ([model.mean_of(side, v) for side in (group, model.groups.reference)] for v in (values, values**2))
     spread = np.sqrt(max(np.mean(squares) - np.mean(np.square(means)), 0))
-    note = f"Of the {of}, over the root of the mean of the two sides' variances."
+    note = f"Of the {of[model.target]}, over the root of the mean of the two sides' variances."
     yield replace(
         blank, metric="standardised_difference", estimate=float(divide(means[0] - means[1], spread)), note=note
     )

@@ -1,5 +1,6 @@
 """What part does each variable play in the price or the decision, and in the gaps between groups?"""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -7,10 +8,12 @@ from functools import partial
 import numpy as np
 from scipy import special
 
+from evenhand.auditing.checks.parts import cuts
 from evenhand.auditing.checks.parts.regression_model import METHOD, GroupRegression
 from evenhand.auditing.checks.parts.regression_unblurring import of_true_members
 from evenhand.auditing.checks.registry import register
 from evenhand.book.portfolio import Portfolio
+from evenhand.book.roles import ASSIGNED
 from evenhand.book.sample import Sample
 from evenhand.documents.blocks import Block, Paragraph
 from evenhand.documents.evidence import Evidence, Exhibit, table
@@ -23,6 +26,7 @@ GROUP_ITSELF = "(the group itself)"
 SCALES = {
     "price": "On the scale of the price.",
     "score": "On the scale of the score, which makes the decision.",
+    ASSIGNED: "On the scale of the place in the order of classes, on which higher is worse.",
     "log odds": "On the scale of the log odds of the favourable decision.",
     "decision": "On the scale of the chance of the favourable decision.",
 }
@@ -62,12 +66,13 @@ def variables(book: Portfolio) -> list[Finding]:
     the groups shift its coefficient. A finding's `scenario` says which of the two was regressed. A decision that
     the score makes has its drivers on the scale of the score.
     """
-    sample, findings = Sample.of(book).exposed, []
-    names = [*book.roles.factors, *book.roles.controls.values()]
-    for target in filter(book.has, ("price", "decision")):
-        for groups in memberships(sample):
+    names, findings = [*book.roles.factors, *book.roles.controls.values()], []
+    for role in filter(book.has, ("price", "decision", "classes")):
+        seen, target, scenario = (cuts.at_cut(book, 0), ASSIGNED, "class") if role == "classes" else (book, role, role)
+        sample = Sample.of(seen).exposed
+        for groups in memberships(sample) if len(sample) else ():
             model = GroupRegression(sample, groups, names, target)
-            findings += [replace(finding, scenario=target) for finding in (*_variables(model), *_drivers(model))]
+            findings += [replace(finding, scenario=scenario) for finding in (*_variables(model), *_drivers(model))]
     return findings
 
 
@@ -100,7 +105,7 @@ def _shift(model: GroupRegression, column: int, about: Finding) -> Iterator[Find
 
 def _drivers(model: GroupRegression) -> Iterator[Finding]:
     """They share out the raw gap, so that is what says how far an inference can be trusted."""
-    if model.target == "decision" and _score_decides(model.sample):
+    if model.target != "price" and _score_decides(model):
         model = replace(model, target="score").of_groups(model.groups)
     raw, fits = replace(model, names=[]), {id(model.groups): model}
 
@@ -111,11 +116,14 @@ def _drivers(model: GroupRegression) -> Iterator[Finding]:
         yield from of_true_members(raw, partial(parts, group=group), group)
 
 
-def _score_decides(sample: Sample) -> bool:
-    if not sample.book.has("score"):
+def _score_decides(model: GroupRegression) -> bool:
+    """Whether each decision has a range of scores to itself."""
+    if not model.sample.book.has("score"):
         return False
-    yes, no = (sample["score"][sample["decision"] == each] for each in (1, 0))
-    return bool(len(yes) and len(no) and (yes.min() >= no.max() or no.min() >= yes.max()))
+    scores = [model.sample["score"][model.values == each] for each in np.unique(model.values)]
+    pairs = list(itertools.pairwise(scores))
+    is_sorted = all(a.max() <= b.min() for a, b in pairs) or all(a.min() >= b.max() for a, b in pairs)
+    return bool(pairs) and is_sorted and bool(np.ptp(model.sample["score"]))
 
 
 def _parts(model: GroupRegression, group: int) -> Iterator[Finding]:

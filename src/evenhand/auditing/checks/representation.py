@@ -36,7 +36,7 @@ _EXHIBIT = Exhibit("Who is in the data?", _blocks, rank=50)
 @register(
     "share",
     needs=("protected",),
-    only_if=lambda book: any(map(book.has, ("decision", "score", "population"))),
+    only_if=lambda book: any(map(book.has, ("decision", "classes", "score", "population"))),
     exhibit=_EXHIBIT,
     infers=True,
     ignores_outcome=True,

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import narwhals as nw
 import numpy as np
@@ -20,15 +19,12 @@ from evenhand.auditing.checks.parts.decisions import (
     ratio_blocks,
     side_by_side,
 )
-from evenhand.auditing.checks.parts.finding_fields import about, against
+from evenhand.auditing.checks.parts.finding_fields import about
 from evenhand.auditing.checks.parts.sides import Comparison, Summed, WithinStrata
 from evenhand.auditing.checks.parts.strata import (
-    LEAST_OVERLAP,
     accountable_strata,
     by_stratum,
-    moments,
-    overlap_note,
-    overlap_of,
+    rates_within,
 )
 from evenhand.auditing.checks.parts.unblurring import Figure, unblurred
 from evenhand.auditing.checks.registry import register
@@ -44,7 +40,6 @@ from evenhand.results.findings import Finding, Metric, declare
 from evenhand.stats import rates
 from evenhand.stats.confusion import RATES
 from evenhand.stats.estimates import Floats, divide
-from evenhand.stats.means import contrast
 
 LEAST_FOR_HIGHEST = 30
 """A smaller group's rate is too noisy to be the standard that others are held to, unless all are that small."""
@@ -177,28 +172,5 @@ def _among_alike(book: Portfolio, attribute: Attribute) -> Query:
 
 
 def _conditional(book: Portfolio, attribute: Attribute) -> list[Finding]:
-    given = accountable_strata(book, attribute)[1]
-    own, theirs = moments(attribute, book.answer(_among_alike(book, attribute)))
-    gaps, overlap = contrast(own, theirs, skewed=False), overlap_of(own, theirs)
-    findings = []
-    for kind, estimates in (("ratio", gaps.ratio), ("difference", gaps.difference)):
-        for group in attribute.compared:
-            people = own.units[:, group].sum(), theirs.units[:, group].sum()
-            who = against(attribute, group, own.weight[:, group].sum(), *people)
-            finding = Finding("selection", f"conditional_selection_rate_{kind}", note=given, **who).noting(
-                overlap_note(overlap[group])
-            )
-            if overlap[group] >= LEAST_OVERLAP:
-                finding = _filled(finding, estimates.at(group), gaps.difference.p_value[group])
-            findings.append(finding)
-    return findings
-
-
-def _filled(finding: Finding, numbers: dict[str, Any], p_value: float) -> Finding:
-    if numbers["low"] == numbers["high"]:
-        # Where everyone alike was treated alike, the spread is zero; that is no proof that the rates are equal.
-        numbers = {"estimate": numbers["estimate"]}
-    filled = replace(replace(finding, **numbers), p_value=p_value)
-    return (
-        filled if filled.estimate is not None else filled.noting("Nobody like them is selected in the reference group.")
-    )
+    blank = Finding("selection", "conditional_selection_rate", note=accountable_strata(book, attribute)[1])
+    return rates_within(blank, attribute, book.answer(_among_alike(book, attribute)))

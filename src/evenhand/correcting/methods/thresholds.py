@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from evenhand.book.classes import refuse_classes
 from evenhand.book.portfolio import Portfolio
 from evenhand.book.rows import Rows
 from evenhand.book.sample import Sample
@@ -127,6 +128,7 @@ class Thresholds(Correction):
         return pl.Series(self.decide(rows))
 
     def _fit(self, book: Portfolio) -> None:
+        refuse_classes(book.roles, "A threshold")
         if book.roles.inferred and not self.blind:
             raise InputError(
                 "Thresholds by group read each person's group as they decide, and this book's groups are inferred or "

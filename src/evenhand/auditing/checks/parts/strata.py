@@ -1,19 +1,22 @@
 """Comparisons among people who are alike in the accountable factors."""
 
 from collections.abc import Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
+from typing import Any
 
 import narwhals as nw
 import numpy as np
 
+from evenhand.auditing.checks.parts.finding_fields import against
 from evenhand.book.attributes import Attribute
 from evenhand.book.columns import Labels
 from evenhand.book.other_side import others
 from evenhand.book.portfolio import Portfolio
 from evenhand.engine.query import Query
 from evenhand.engine.totals import Dimension, Totals
+from evenhand.results.findings import Finding
 from evenhand.stats.estimates import Floats, divide
-from evenhand.stats.means import Moments
+from evenhand.stats.means import Moments, contrast
 from evenhand.wording import percent, quoted
 
 LEAST_OVERLAP = 0.5
@@ -56,3 +59,29 @@ def overlap_note(overlap: float) -> str:
             "Name fewer accountable factors, or cut them into --bands."
         )
     return f"It covers the {percent(overlap)} of the group's exposure that has a like." if overlap < 0.995 else ""
+
+
+def rates_within(blank: Finding, attribute: Attribute, sums: Totals) -> list[Finding]:
+    """The ratio and the difference of the rate that `blank` names, from the answer to `by_stratum`."""
+    own, theirs = moments(attribute, sums)
+    gaps, overlap = contrast(own, theirs, skewed=False), overlap_of(own, theirs)
+    findings = []
+    for kind, estimates in (("ratio", gaps.ratio), ("difference", gaps.difference)):
+        for group in attribute.compared:
+            people = own.units[:, group].sum(), theirs.units[:, group].sum()
+            who = against(attribute, group, own.weight[:, group].sum(), *people)
+            finding = replace(blank, metric=f"{blank.metric}_{kind}", **who).noting(overlap_note(overlap[group]))
+            if overlap[group] >= LEAST_OVERLAP:
+                finding = _filled(finding, estimates.at(group), gaps.difference.p_value[group])
+            findings.append(finding)
+    return findings
+
+
+def _filled(finding: Finding, numbers: dict[str, Any], p_value: float) -> Finding:
+    if numbers["low"] == numbers["high"]:
+        # Where everyone alike was treated alike, the spread is zero; that is no proof that the rates are equal.
+        numbers = {"estimate": numbers["estimate"]}
+    filled = replace(replace(finding, **numbers), p_value=p_value)
+    return (
+        filled if filled.estimate is not None else filled.noting("Nobody like them is selected in the reference group.")
+    )
