@@ -8,9 +8,31 @@ from polars.testing import assert_frame_equal
 
 import evenhand as eh
 from benchmarks.books import ROLES, data_folder
+from evenhand.auditing.checks.registry import CHECKS
 
 KEYS = ["check", "metric", "attribute", "group", "reference", "segment"]
 OPTIONS = ["--price", "price", "--outcome", "loss", "--exposure", "years", "--protected", "group"]
+
+
+ORDERED = {"decision": "class", "classes": ["A", "B", "C"], "unranked": ["R"], "true_class": "true class"}
+"""The roles of the columns of `with_classes`."""
+
+
+def with_classes(rows):
+    """Simulated rows with a class, a true class for most, and a factor that is sometimes missing."""
+    holder, letters = pl.col("holder"), dict(enumerate("ABCRABC"))
+    return rows.with_columns(
+        (holder % 7).replace_strict(letters).alias("class"),
+        pl.when(holder % 5 > 0).then((holder % 3).replace_strict(letters)).alias("true class"),
+        labs=pl.when(holder % 11 > 1).then(holder % 4),
+    )
+
+
+def ordered_roles(check):
+    """What a check needs of those columns."""
+    if check == "missing_inputs":
+        return {"factors": ["age", "labs"]}
+    return ORDERED if check == "checking" or "classes" in CHECKS[check].needs else {}
 
 
 class Run(NamedTuple):

@@ -15,11 +15,11 @@ from evenhand.book import sample
 from evenhand.book.race.inference import COLUMNS, RACES
 from evenhand.errors import InputError
 from evenhand.stats.unmixing import AreaSums, Unmixing, take_up, tilted
-from support import KEYS, assert_same, book, one
+from support import KEYS, assert_same, book, one, ordered_roles, with_classes
 
 PRICES = {"price": "price", "outcome": "loss"}
 REFERRALS = {"score": "score", "decision": "referred", "outcome": "misstated", "adverse": True}
-SUMMING = [name for name, check in CHECKS.items() if check.steps and check.infers]
+SUMMING = [name for name, check in CHECKS.items() if check.steps and check.infers and "classes" not in check.needs]
 WHITE = {"reference": {"race": "White"}}
 
 
@@ -64,11 +64,12 @@ def test_take_up_is_the_fixed_point_of_the_method():
 
 @pytest.mark.parametrize("check", [name for name in CHECKS if name != "protected_share"])
 def test_exact_shares_are_a_column_of_groups(rows, check):
-    rows = rows.head(1_500).rename({"group": "estimated group"})
+    rows = with_classes(rows).head(1_500).rename({"group": "estimated group"})
     rows = rows.with_columns(score=pl.col("price").rank() / len(rows), event=pl.col("loss") > 0)
     roles = {"factors": FACTORS, "external": ["cover"], "responsibility": {"age": {"status": "charged", "why": "So."}}}
     if {"decision", "score"} & set(CHECKS[check].needs):
         roles |= {"price": None, "score": "score", "threshold": 0.6, "outcome": "event"}
+    roles |= ordered_roles(check)
     shares = rows.to_dummies("estimated group", separator=":").rename(lambda name: name.rpartition(":")[2])
     books = (
         book(rows, protected=["estimated group"], **roles),

@@ -11,7 +11,7 @@ import evenhand as eh
 from benchmarks.books import FACTORS
 from evenhand.auditing.checks.registry import CHECKS
 from evenhand.results.findings import COLUMNS
-from support import assert_same, audit
+from support import assert_same, audit, ordered_roles, with_classes
 
 ROLES = {"factors": FACTORS, "responsibility": {"cover": {"status": "charged", "why": "It is chosen."}}}
 DECIDING = {"price": None, "earned": None, "score": "score", "threshold": 0.6, "outcome": "event"}
@@ -33,7 +33,7 @@ pytestmark = pytest.mark.parametrize("check", [check for check in CHECKS if chec
 
 @pytest.fixture(scope="module")
 def rows(rows):
-    return rows.with_columns(
+    return with_classes(rows).with_columns(
         score=pl.col("price").rank() / len(rows), event=pl.col("loss") > 0, share=pl.col("holder") % 50 / 50
     )
 
@@ -56,7 +56,9 @@ def run(check, rows, known):
     def audited(source, **roles):
         of_decisions = {"decision", "score"} & set(CHECKS[check].needs)
         own = {"protected_share": {"protected_share": ["share"]}, "variables": {"external": ["cover"]}}.get(check, {})
-        result = audit(source, check, **(ROLES | own | roles | (DECIDING if of_decisions else {})))
+        result = audit(
+            source, check, **(ROLES | own | ordered_roles(check) | roles | (DECIDING if of_decisions else {}))
+        )
         assert not result.not_run
         return result
 

@@ -9,13 +9,13 @@ import pytest
 from benchmarks.books import FACTORS
 from evenhand.auditing.checks.registry import CHECKS
 from evenhand.results.findings import to_table
-from support import assert_same, book
+from support import assert_same, book, ordered_roles
 
 DECIDING = {"price": None, "score": "score", "threshold": 0.6, "outcome": "event"}
 
 
 @pytest.mark.parametrize("holder", ["none", "holder"])
-@pytest.mark.parametrize("name", [name for name, check in CHECKS.items() if check.steps])
+@pytest.mark.parametrize("name", [name for name, check in CHECKS.items() if check.steps and not ordered_roles(name)])
 def test_weights_of_0_and_1_give_the_findings_of_known_groups(rows, name, holder):
     rows = rows.with_columns(score=pl.col("price").rank() / len(rows), event=pl.col("loss") > 0)
     roles = DECIDING if {"decision", "score"} & set(CHECKS[name].needs) else {}

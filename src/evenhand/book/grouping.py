@@ -123,6 +123,10 @@ class Grouping:
             self._columns[name] = self._numbers(name, at) if at in self.listing.spans else self._labels(name, at)
         return self._columns[name]
 
+    def is_listed(self, name: str) -> bool:
+        """Whether the first pass found all of a column's values, so that it can be divided without another."""
+        return self.listing.distinct[key(self.table.find(name, "factor"))] is not None
+
     def values(self, name: str) -> Floats | None:
         """A column's distinct numbers in order, with NaN last for none, unless there were too many to list."""
         listed = self.listing.distinct[key(self.table.find(name, "factor"))]

@@ -7,6 +7,7 @@ from typing import Any, get_args
 import numpy as np
 
 from evenhand.book.chosen_rows import rows_of
+from evenhand.book.classes import refuse_classes
 from evenhand.book.columns import find_label
 from evenhand.book.labels import Label
 from evenhand.book.portfolio import Portfolio
@@ -36,7 +37,10 @@ def book_for(book: Portfolio, row: int | None, action: Action) -> Portfolio:
     if row is None:
         raise InputError("A notice is for one person. Give --row or --person.")
     if action == "rated-up" and book.has("price"):
-        return book.with_roles(score=None, decision=None, threshold=None, top_k=None)
+        return book.with_roles(
+            **dict.fromkeys(("score", "decision", "threshold", "top_k", "classes", "unranked", "true_class"))
+        )
+    refuse_classes(book.roles, "A notice")
     if not book.has("decision"):
         price = "--price, or " if action == "rated-up" else ""
         raise InputError(f"To know who was {action}, a notice needs {price}--decision, --threshold or --top-k.")

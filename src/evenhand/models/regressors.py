@@ -1,7 +1,7 @@
 """The columns of a plain regression: numbers enter as lines or curves, and labels as indicators."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -37,13 +37,16 @@ class Regressors:
     people: list[int]
 
     @classmethod
-    def of(cls, sample: Sample, names: Sequence[str], *, flexible: bool) -> "Regressors":
+    def of(
+        cls, sample: Sample, names: Sequence[str], *, flexible: bool, most_levels: int | None = None
+    ) -> "Regressors":
         """A control must be `flexible`, with a curve or every level, since what it misses is taken for a gap."""
+        most_levels = most_levels or (MOST_COLUMNS + 1 if flexible else MOST_LEVELS)
         columns, titles, people = [sparse.csc_array(np.ones((len(sample), 1)))], ["intercept"], [sample.head_count]
         blocks: dict[str, list[int]] = {name: [] for name in names}
         numbers = set()
         for name in names:
-            for title, values in _columns(sample, name, flexible=flexible):
+            for title, values in _columns(sample, name, most_levels, flexible=flexible):
                 if len(titles) == MOST_COLUMNS:
                     raise InputError(
                         f'With "{name}" a regression has over {MOST_COLUMNS:,} columns, which is the limit. Group its '
@@ -57,11 +60,16 @@ class Regressors:
                 titles.append(title)
         return cls(sparse.hstack(columns, format="csr"), titles, blocks, numbers, people)
 
+    def with_curve(self, sample: Sample, values: Floats) -> "Regressors":
+        """With further columns, which belong to no variable and have no title."""
+        pieces = (sparse.csc_array(piece[:, None]) for piece in _curve(values, sample["exposure"], sample.head_count))
+        return replace(self, matrix=sparse.hstack([self.matrix, *pieces], format="csr"))
 
-def _columns(sample: Sample, name: str, *, flexible: bool) -> Iterator[tuple[str, Any]]:
+
+def _columns(sample: Sample, name: str, most_levels: int, *, flexible: bool) -> Iterator[tuple[str, Any]]:
     column, weight = sample.book.column(name), sample["exposure"]
     if isinstance(column, Labels) or column.edges is not None:
-        coding = coding_of(column, most=MOST_COLUMNS + 1 if flexible else MOST_LEVELS, bands=MOST_LEVELS)
+        coding = coding_of(column, most=most_levels, bands=MOST_LEVELS)
         codes = encode(coding, sample.rows)
         exposure = np.bincount(codes, weight).round(9)
         for level in np.flatnonzero(exposure):

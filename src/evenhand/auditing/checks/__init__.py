@@ -20,11 +20,13 @@ from evenhand.auditing.checks.scan import scan
 from evenhand.auditing.checks.selection import selection
 from evenhand.auditing.checks.statement import statement
 from evenhand.auditing.checks.true_classes import class_errors
+from evenhand.auditing.checks.uneven_labels import checking, missing_inputs
 
 __all__ = [
     "association",
     "balance",
     "calibration",
+    "checking",
     "class_errors",
     "class_regression",
     "conditional_independence",
@@ -33,6 +35,7 @@ __all__ = [
     "error_rates",
     "error_scan",
     "independence",
+    "missing_inputs",
     "mortality",
     "multicalibration",
     "ordered_classes",

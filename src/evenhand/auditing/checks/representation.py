@@ -45,7 +45,7 @@ def representation(book: Portfolio) -> Steps[list[Finding]]:
     """Each group's share of the people, against any stated population; and how often each factor is missing in it."""
     yield book.binning
 
-    gaps = {name: test for name in book.roles.factors if (test := _is_missing(book, name)) is not None}
+    gaps = {name: test for name in book.roles.factors if (test := is_missing(book, name)) is not None}
     counted = {"exposure": nw.col("exposure"), "records": nw.lit(1.0)}
     counted |= {f"gap{at}": test for at, test in enumerate(gaps.values())}
     queries = [book.query([attribute], sums=counted, per_holder=True) for attribute in book.attributes]
@@ -110,7 +110,8 @@ def _missing(book: Portfolio, test: nw.Expr, _: Attribute) -> dict[str, Figure]:
     return {"missing_rate": Figure("level", rate, most=1)}
 
 
-def _is_missing(book: Portfolio, name: str) -> nw.Expr | None:
+def is_missing(book: Portfolio, name: str) -> nw.Expr | None:
+    """The test for a row that lacks a factor, if any does."""
     column = book.column(name)
     if not isinstance(column, Labels):
         return column.value.is_null() if column.histogram.has_missing else None

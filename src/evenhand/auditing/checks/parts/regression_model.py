@@ -37,12 +37,16 @@ class GroupRegression:
     names: Sequence[str]
     target: str
     flexible: bool = False
+    most_levels: int | None = None
 
     @cached_property
     def regressors(self) -> Regressors:
         names = dict.fromkeys(self.sample.book.column(name).name for name in self.names)
         return Regressors.of(
-            self.sample, [name for name in names if name not in self.groups.attribute.columns], flexible=self.flexible
+            self.sample,
+            [name for name in names if name not in self.groups.attribute.columns],
+            flexible=self.flexible,
+            most_levels=self.most_levels,
         )
 
     @cached_property
@@ -57,7 +61,7 @@ class GroupRegression:
     def linear(self) -> Regression:
         controls, weight, units = self.regressors.matrix, self.sample["exposure"], self.sample.units
         noise = None
-        if (inferred := self.groups.inferred) and not inferred.is_of_areas and self.regressors.blocks:
+        if (inferred := self.groups.inferred) and not inferred.is_of_areas and controls.shape[1] > 1:
             areas = self._of_holders(self.sample.areas_behind(inferred))
             own = self._compared.toarray() * self.sample.person_shares[:, None]
             noise = (own.T @ self._compared - np.diag(own.sum(axis=0))) * leverage_within(
@@ -77,6 +81,12 @@ class GroupRegression:
         """Logistic, if the fit with them is."""
         given = self.regressors.matrix, self.values, self.sample["exposure"], self.sample.units
         return (self.logistic and logistic(*given)) or linear(*given)
+
+    def also_given(self, values: Floats) -> "GroupRegression":
+        """The same with a curve in some further values held fixed."""
+        other = replace(self)
+        vars(other)["regressors"] = self.regressors.with_curve(self.sample, values)
+        return other
 
     def of_groups(self, groups: Membership) -> "GroupRegression":
         other = replace(self, groups=groups)
