@@ -24,7 +24,7 @@ from evenhand.book import sample
 from evenhand.correcting.premiums import benchmark_premiums
 from evenhand.engine.backends import batches, lookup
 from evenhand.errors import EvenhandWarning, InputError
-from support import OPTIONS, assert_same, book, unavailable
+from support import OPTIONS, ORDERED, assert_same, book, unavailable, with_classes
 
 MASTER = "local-cluster[1,1,1024]"
 # Short jobs spend their time loading and compiling classes, so the JVMs are told to do little of either.
@@ -101,6 +101,7 @@ def every_check_on_an_awkward_book(spark):
         event=pl.when(pl.col("loss") > 0).then(pl.lit("Claimed")).otherwise(pl.lit("none")),
         share=holder % 50 / 50,
     ).with_columns((pl.col("price") * pl.col("years")).cast(pl.Decimal(12, 2)).alias("earned.gbp"))
+    rows = with_classes(rows)
     frame, ran = spread(spark, rows), set()
     common = {"price": None, "factors": ["car"], "external": ["car"], "protected_share": ["share"]}
     prices = {
@@ -111,7 +112,9 @@ def every_check_on_an_awkward_book(spark):
     }
     decisions = {"score": "score", "threshold": 0.6, "outcome": "event", "positive": "claimed", "id": "holder"}
     of_decisions = [name for name, check in CHECKS.items() if {"decision", "score"} & set(check.needs)]
-    for roles, checks in ((prices, [name for name in CHECKS if name not in of_decisions]), (decisions, of_decisions)):
+    of_classes = [name for name, check in CHECKS.items() if "classes" in check.needs]
+    of_prices = [name for name in CHECKS if name not in (*of_decisions, *of_classes)]
+    for roles, checks in ((prices, of_prices), (decisions, of_decisions), (ORDERED, of_classes)):
         expected, found = (eh.audit(book(each, **(common | roles)), checks=checks) for each in (rows, frame))
         assert_same(expected, found)
         assert not found.not_run
