@@ -127,6 +127,7 @@ def _over_every_row(
                 summed[name][key] = summed[name][key] + table
         if any(isinstance(remark, NeverSeen) for remark in batch.rows.remarks):
             sample.book.caution(_UNSEEN)
+        batch.forget_models()
     return summed
 
 

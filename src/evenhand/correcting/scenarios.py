@@ -22,6 +22,7 @@ from evenhand.correcting.methods.prices import PriceCorrection
 from evenhand.errors import InputError
 from evenhand.models.coding import Term
 from evenhand.models.like_for_like import held_out_book
+from evenhand.models.members import Members
 from evenhand.models.terms import main_terms
 from evenhand.results.details import Details, optional
 from evenhand.results.findings import Finding
@@ -29,6 +30,7 @@ from evenhand.stats.deviance import deviance_change
 from evenhand.stats.disclosure import is_few
 from evenhand.stats.estimates import Floats, divide
 from evenhand.stats.lift import Pair
+from evenhand.stats.multiplicity import FAMILY_ERROR
 
 CHECK = "comparison"
 TODAY = "today"
@@ -225,7 +227,19 @@ def _ratios(book: Portfolio, stance: str, model: Any) -> list[Finding]:
     found = [] if resolve(check).obstacle(book) else parts.get(check, check)(book)
     if check is conditional_independence:
         found = [replace(f, metric=f"conditional_{f.metric}") for f in found]
-    return [finding for finding in found if finding.metric in _SHOWN and finding.segment is None]
+    faint = _faint_groups(book)
+    shown = (f for f in found if f.metric in _SHOWN and f.segment is None)
+    return [f for f in shown if (f.attribute, f.group) not in faint or _is_clear(f, len(faint))]
+
+
+def _is_clear(ratio: Finding, tests: int) -> bool:
+    return ratio.p_value is not None and ratio.p_value * tests < FAMILY_ERROR
+
+
+def _faint_groups(book: Portfolio) -> set[tuple[str, str]]:
+    """Those that names hardly tell. Their noise would be the widest gap, so one is shown only if it is clear."""
+    inferred = (each for each in book.attributes if each.inferred)
+    return {(a.name, a.labels[at]) for a in inferred for at in np.flatnonzero(Members.of(Sample.of(book), a).is_faint)}
 
 
 def _largest(ratios: Sequence[Finding], metric: str, blank: Finding) -> Finding | None:
