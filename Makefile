@@ -28,6 +28,7 @@ golden: .venv/installed
 validate: .venv/installed
 	$(BIN)/python -m benchmarks.validate
 	$(BIN)/python -m benchmarks.inferred_race
+	$(BIN)/python -m benchmarks.life
 
 trial: .venv/installed
 	$(BIN)/python -m benchmarks.trial --jobs 2

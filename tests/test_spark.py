@@ -17,6 +17,7 @@ from polars.testing import assert_frame_equal
 from pytest import approx
 
 import evenhand as eh
+from benchmarks import life
 from benchmarks.books import with_proxy
 from benchmarks.share_books import neighbours
 from evenhand.auditing.checks.registry import CHECKS
@@ -130,6 +131,14 @@ def peoples_own_probabilities(spark):
         for each in (rows, spark.createDataFrame(rows.to_arrow()).repartition(3))
     )
     assert_same(*(eh.audit(each, checks=["calibration", "independence"]) for each in books))
+
+
+def lives_against_a_table(spark):
+    rows = life.lives(np.random.default_rng(0), 3_000, heavier=10)
+    table = pl.DataFrame({"sex": [*"FM"] * 100, "age": np.arange(200) // 2, "q": np.linspace(0.001, 0.1, 200)})
+    roles = life.ROLES | {"sum_insured": "cover", "age": "age", "mortality_table": table}
+    books = (eh.Portfolio(each, **roles) for each in (rows, spread(spark, rows)))
+    assert_same(*(eh.audit(each, checks=["calibration", "mortality"]) for each in books))
 
 
 def an_audit_is_four_passes_whose_code_needs_no_evenhand(spark):
@@ -262,6 +271,7 @@ def test_on_a_cluster(subtests, cli, tmp_path):
         for part, *arguments in (
             (every_check_on_an_awkward_book, spark),
             (peoples_own_probabilities, spark),
+            (lives_against_a_table, spark),
             (an_audit_is_four_passes_whose_code_needs_no_evenhand, spark),
             (a_large_book_is_sampled_and_never_collected, spark),
             (subtotals_are_refused, spark),

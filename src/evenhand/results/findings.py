@@ -64,6 +64,7 @@ class Metric:
         shows_effect: A flag is evidence that the attribute affects claims.
         against_losses: It holds a price against the group's losses, and so is judged for a permitted attribute too.
         judged_as: The metric whose limits it comes under, as another test of the same gap.
+        is_keener: It is much the more powerful of those two tests, and so gets most of their chance of a false flag.
         judged_with: The check whose limits on that it comes under, if not its own.
         of_cuts: Its segment is a cut of an ordered decision, and so it is about the whole book.
         ratio_of: The rate of which it is one group's over another's.
@@ -78,6 +79,7 @@ class Metric:
     ratio_of: str | None = None
     against_losses: bool = False
     judged_as: str | None = None
+    is_keener: bool = False
     judged_with: str | None = None
     of_cuts: bool = False
 

@@ -1,7 +1,7 @@
 """Turns measurements into verdicts. Noise is not a finding, and a thin sample is not a pass."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,8 +10,11 @@ import numpy as np
 
 from evenhand.results.findings import Finding, Restatement, Verdict
 from evenhand.results.profile import Limit, Profile
+from evenhand.stats.estimates import Floats
 from evenhand.stats.multiplicity import FAMILY_ERROR, holm
 from evenhand.wording import amount
+
+_KEENER = 0.8
 
 
 @dataclass(frozen=True)
@@ -65,9 +68,18 @@ def _adjust(family: dict[int, Finding]) -> dict[int, float]:
     for tests in halves.values():
         p_values = np.array([max(family[at].p_value or 0.0 for at in rows) for rows in tests.values()])
         unlisted = sum(family[at].unlisted for rows in tests.values() for at in rows)
-        for rows, p_value in zip(tests.values(), holm(p_values, unlisted=unlisted), strict=True):
+        weights = _weights([family[rows[0]] for rows in tests.values()])
+        for rows, p_value in zip(tests.values(), holm(p_values, unlisted=unlisted, weights=weights), strict=True):
             adjusted |= dict.fromkeys(rows, min(1.0, len(halves) * p_value))
     return adjusted
+
+
+def _weights(tests: Sequence[Finding]) -> Floats:
+    """Two tests of one gap share the error of two. That which `is_keener` gets most."""
+    gaps = [replace(f, metric=f.judged_as).test if f.measure.is_keener else f.test for f in tests]
+    number = Counter(gaps)
+    shares = (_KEENER if f.measure.is_keener else 1 - _KEENER for f in tests)
+    return np.array([2 * share if number[gap] == 2 else 1.0 for gap, share in zip(gaps, shares, strict=True)])
 
 
 def _with_verdict(finding: Finding, limit: Limit) -> Finding:

@@ -117,7 +117,13 @@ def _by_lives(finding: Finding, money: bool) -> str:
 
 declare(
     Metric(
-        BY_LIVES, "Relative, by lives", claim=_by_lives, lower_is_worse=True, against_losses=True, judged_as=RELATIVE
+        BY_LIVES,
+        "Relative, by lives",
+        claim=_by_lives,
+        lower_is_worse=True,
+        against_losses=True,
+        judged_as=RELATIVE,
+        is_keener=True,
     ),
     Metric(ABSOLUTE, "Actual over expected", against_losses=True),
     Metric(
