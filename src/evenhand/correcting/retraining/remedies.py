@@ -124,17 +124,19 @@ class Remedies:
     def every(self, allowed: Sequence[str]) -> list[Tried]:
         """All that is tried after the estimator was refitted unchanged."""
         start = self.start
-        drops = list(self._drops(start, every=REWEIGHT not in allowed)) if DROP in allowed else []
         if REWEIGHT not in allowed:
-            return drops
-        tried = [*drops, *self._reweighted(start, _ON_THE_WAY)]
-        helping = [each for each in drops if self.is_useful(each) and self.miss(each) < _WORTHWHILE * self.miss(start)]
-        # Reweighting costs accuracy, so a drop that is already worse than a remedy which will do cannot win.
-        enough = [each for each in tried if self.is_useful(each) and self.meets(each)]
-        hopeful = [each for each in helping if not any(self.is_worse(each, other) for other in enough)]
-        if (best := min(hopeful, key=self.miss, default=None)) and not self._is_there(best):
-            tried += self._reweighted(best, ())
-        return tried
+            return self._drops(lambda tried: True, every=True)
+        reweighted = list(self._reweighted(start, _ON_THE_WAY))
+        enough = [each for each in reweighted if self.is_useful(each) and self.meets(each)]
+
+        def is_hopeful(drop: Tried) -> bool:
+            # Any further remedy costs accuracy, so a drop that is already worse than one which will do cannot win.
+            helps = self.is_useful(drop) and self.miss(drop) < _WORTHWHILE * self.miss(start)
+            return helps and not any(self.is_worse(drop, other) for other in enough)
+
+        drops = self._drops(is_hopeful, every=False) if DROP in allowed else []
+        best = min(filter(is_hopeful, drops), key=self.miss, default=None)
+        return [*drops, *reweighted, *(self._reweighted(best, ()) if best and not self._is_there(best) else ())]
 
     def winner(self, tried: Sequence[Tried]) -> Tried:
         """The most accurate that is safely within the tolerance, or else just within it, or else the nearest.
@@ -214,19 +216,19 @@ class Remedies:
         except InputError as error:
             return Tried(name, dropped, failure=str(error))
 
-    def _drops(self, start: Tried, *, every: bool) -> Iterator[Tried]:
-        """Each promising input alone, and then more and more of them together until the tolerance is met."""
-        promises = self._promises(start)
+    def _drops(self, is_hopeful: Callable[[Tried], bool], *, every: bool) -> list[Tried]:
+        """Each promising input alone, and then more and more hopeful ones together until the tolerance is met."""
+        promises = self._promises(self.start) if len(self.refitter.types) > 1 else {}
         names = sorted(promises, key=promises.__getitem__)
         if not every:
-            promising = sum(promise < _WORTHWHILE * self.miss(start) for promise in promises.values())
+            promising = sum(promise < _WORTHWHILE * self.miss(self.start) for promise in promises.values())
             names = names[: min(max(promising, 1), _MOST_DROPS)]
-        together = [tuple(names[:number]) for number in range(2, len(names) + 1)]
-        is_met = False
-        for dropped in (*((name,) for name in names), *together):
-            if len(dropped) < len(self.refitter.types) and not (is_met and len(dropped) > 1):
-                yield (tried := self._fitted(f"drop {listing(dropped)}", dropped))
-                is_met = is_met or (self.is_useful(tried) and self._is_there(tried))
+        tried = [self._fitted(f"drop {name}", (name,)) for name in names]
+        names = [each.dropped[0] for each in tried if is_hopeful(each)][: len(self.refitter.types) - 1]
+        for number in range(2, len(names) + 1):
+            if not any(self.is_useful(each) and self._is_there(each) for each in tried):
+                tried.append(self._fitted(f"drop {listing(names[:number])}", tuple(names[:number])))
+        return tried
 
     @one_thread()
     def _promises(self, start: Tried) -> dict[str, float]:
