@@ -31,6 +31,21 @@ def rows():
 
 
 @pytest.fixture
+def first_step_of_demo(monkeypatch):
+    """The underwriting demo without its later steps."""
+    monkeypatch.setattr("evenhand.cli.underwriting_demo.later_steps", lambda rows, step: ({}, []))
+
+
+@pytest.fixture
+def short_demo(monkeypatch):
+    """The later steps of the underwriting demo, which take longest, see only some of the applicants."""
+    from evenhand.cli import underwriting_demo
+
+    whole = underwriting_demo.later_steps
+    monkeypatch.setattr(underwriting_demo, "later_steps", lambda rows, step: whole(rows.head(12_000), step))
+
+
+@pytest.fixture
 def cli(capsys, tmp_path, monkeypatch):
     """Runs the command in an empty folder, and returns its status and what it printed."""
     from evenhand.cli import run

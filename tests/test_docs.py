@@ -60,7 +60,8 @@ def run(cli, real):
 
 
 @pytest.mark.parametrize("page", sorted(filter(commands, PAGES)), ids=lambda page: page.name)
-def test_commands_run(page, run):
+def test_commands_run(page, run, request):
+    request.getfixturevalue("short_demo" if page.name == "underwriting.md" else "first_step_of_demo")
     assert all(run(line) for line in commands(page))
 
 

@@ -2,7 +2,7 @@ from .allocation.allocate import allocate
 from .auditing import checks
 from .auditing.profiles.fairness_tree import fairness_tree
 from .auditing.scorers import ParityScorer
-from .book.examples import job_seekers, motor_book, underwriting_book
+from .book.examples import applications, job_seekers, motor_book, underwriting_book
 from .book.portfolio import Portfolio
 from .book.race.frames import infer_race
 from .correcting.compare import compare
@@ -55,6 +55,7 @@ __all__ = [
     "Wasserstein",
     "actuarially_fair_price",
     "allocate",
+    "applications",
     "audit",
     "benchmark_premiums",
     "checks",

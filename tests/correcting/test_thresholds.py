@@ -85,6 +85,7 @@ def test_the_budget_is_never_given_up_for_parity():
         eh.Thresholds(budget=0.2).fit(eh.Portfolio(rows, **ROLES))
 
 
+@pytest.mark.usefixtures("first_step_of_demo")
 def test_the_demo_from_audit_to_mended_decisions(cli):
     before = cli("demo", "underwriting", "--out", "demo", "--format", "json").json
     rates = [row["estimate"] for row in before["findings"] if row["metric"] == "false_positive_rate"]

@@ -1,8 +1,8 @@
-import json
 from typing import Any, Literal
 
 from evenhand.cli.output import DEFAULT_JUDGED_OUTPUT, JudgedOutput, progress
 from evenhand.errors import InputError
+from evenhand.wording import printable
 
 
 def demo(
@@ -17,13 +17,15 @@ def demo(
 
     Args:
         book: motor has a planted proxy and a planted mispriced segment. underwriting refers honest women more often
-            than honest men. race infers race from names and ZIP codes, and finds a gap that weighting by each person's
-            chances would have passed. allocation shares out training places under every rule.
+            than honest men, and goes on to a retrained model and New York packs. race infers race from names and ZIP
+            codes, and finds a gap that weighting by each person's chances would have passed. allocation shares out
+            training places under every rule.
     """
     from evenhand.allocation.allocate import allocate
     from evenhand.book import examples
     from evenhand.book.examples.race import truth_of
     from evenhand.book.portfolio import Portfolio
+    from evenhand.io.settings import as_toml
     from evenhand.results.result import Result
     from evenhand.reviewing.audit import audit
 
@@ -31,7 +33,7 @@ def demo(
         raise InputError("--fail-on needs a verdict, and an allocation has none.")
     make, roles = {
         "motor": (examples.motor_book, examples.MOTOR_ROLES),
-        "underwriting": (examples.underwriting_book, examples.UNDERWRITING_ROLES),
+        "underwriting": (examples.applications, examples.UNDERWRITING_ROLES),
         "race": (examples.race_book, examples.RACE_ROLES),
         "allocation": (examples.job_seekers, examples.JOB_SEEKER_ROLES),
     }[book]
@@ -44,5 +46,14 @@ def demo(
             if book == "race":
                 portfolio.caution(truth_of(rows))
             result = audit(portfolio, progress=step)
-    config = "".join(f"{role} = {json.dumps(value)}\n" for role, value in roles.items())
-    return output.deliver("demo", result, {"demo-book.parquet": rows.write_parquet, "demo-roles.toml": config})
+        files: dict[str, Any] = {"demo-book.parquet": rows.write_parquet, "demo-roles.toml": as_toml(roles)}
+        conclusions: list[str] = []
+        if book == "underwriting" and output.writes_report:
+            from evenhand.cli.underwriting_demo import later_steps
+
+            more, conclusions = later_steps(rows, step)
+            files |= more
+    status = output.deliver("demo", result, files)
+    for conclusion in conclusions if output.format == "text" else ():
+        print(f"\n{printable(conclusion)}")
+    return status

@@ -14,6 +14,8 @@ KEPT = ("correction.json", "rating_table.csv", "report.pdf", "report.xlsx")
 OUTPUTS = (
     *("report.html", "result.json", *KEPT, "approximation.csv", "quotes.csv", "quotes.parquet"),
     *("allocation.csv", "insurance.csv", "notice.txt", "notice.html", "demo-book.parquet", "demo-roles.toml"),
+    *("retraining.html", "model.pickle", "new-york-referrals.html", "new-york-classes.html"),
+    *("referrals.toml", "classes.toml"),
 )
 """Every file that some command writes."""
 NOTICE = "NOT-FROM-THE-LAST-RUN.txt"

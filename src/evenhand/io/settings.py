@@ -1,7 +1,8 @@
 """Reads the TOML files in which users keep their settings, and holds settings to their forms."""
 
+import json
 import tomllib
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import MISSING, fields
 from pathlib import Path
 from typing import Annotated, Any, get_args, get_origin
@@ -52,3 +53,8 @@ def convert_fields(settings: Any) -> None:
             values[spec.name] = spec.default_factory()
         elif get_origin(spec.type) is Annotated and values[spec.name] is not spec.default:
             values[spec.name] = converted(values[spec.name], spec.type, spec.name)
+
+
+def as_toml(settings: Mapping[str, object]) -> str:
+    """Settings that are texts, numbers, switches or lists of those, which JSON and TOML spell alike."""
+    return "".join(f"{name} = {json.dumps(value)}\n" for name, value in settings.items())

@@ -79,7 +79,7 @@ def contrast(group: Moments, others: Moments, *, skewed: bool = True) -> Contras
 
 def _standardise(side: Moments, mix: Floats, per_weight: Floats, spread: Floats) -> tuple[Floats, Floats, Floats]:
     own = divide(side.scatter(side.mean) * side.units, side.units - 1, 0.0)
-    misses_tail = side.units < _OWN_VARIANCE_FROM * (1 + spread) ** 4
+    misses_tail = side.units < _OWN_VARIANCE_FROM * (1 + np.minimum(spread, 1e9)) ** 4
     own = np.where(misses_tail, np.maximum(own, spread * side.mean**2 * side.weight_squared), own)
     scatter = np.where(side.units < _OWN_VARIANCE_FROM, np.maximum(own, per_weight * side.weight_squared), own)
     variance = (mix**2 * divide(scatter, side.weight**2, 0.0)).sum(axis=0)

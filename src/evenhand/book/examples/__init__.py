@@ -1,6 +1,7 @@
 """Generated books whose truth is known, for the demos and for trying things out."""
 
 from evenhand.book.examples.job_seekers import JOB_SEEKER_ROLES, job_seekers
+from evenhand.book.examples.life import applications
 from evenhand.book.examples.motor import MOTOR_ROLES, motor_book
 from evenhand.book.examples.people import invented_people
 from evenhand.book.examples.race import RACE_ROLES, race_book
@@ -11,6 +12,7 @@ __all__ = [
     "MOTOR_ROLES",
     "RACE_ROLES",
     "UNDERWRITING_ROLES",
+    "applications",
     "invented_people",
     "job_seekers",
     "motor_book",

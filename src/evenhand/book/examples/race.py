@@ -19,7 +19,7 @@ RACE_ROLES: dict[str, Any] = {
     "external": ["credit_score"],
     "controls": ["age", "tobacco_use"],
 }
-_CREDIT = {"Black": -38, "Hispanic": -10, "American Indian or Alaska Native": -25, "Multiple": -15}
+CREDIT_BY_RACE = {"Black": -38, "Hispanic": -10, "American Indian or Alaska Native": -25, "Multiple": -15}
 
 
 def race_book(people: int = 80_000, *, seed: int = 0) -> pl.DataFrame:
@@ -31,7 +31,7 @@ def race_book(people: int = 80_000, *, seed: int = 0) -> pl.DataFrame:
     rng = np.random.default_rng(seed)
     rows = invented_people(rng, people).rename({"race": "true_race"})
     age, smokes, misstated = rng.integers(20, 66, people), rng.random(people) < 0.12, rng.random(people) < 0.1
-    credit = np.rint(rng.normal(700 + rows["true_race"].replace_strict(_CREDIT, default=0).to_numpy(), 60))
+    credit = np.rint(rng.normal(700 + rows["true_race"].replace_strict(CREDIT_BY_RACE, default=0).to_numpy(), 60))
     weight_gap = (3 * rng.normal(misstated)).round(1)  # Kilograms expected from records, less those declared.
     score = np.rint(500 + 25 * weight_gap + 0.55 * (700 - credit) + 2 * (age - 42) + 60 * smokes)
     return rows.with_columns(
