@@ -44,7 +44,7 @@ def test_drivers_are_those_of_the_true_groups_and_a_factor_does_not_take_the_par
     assert sum(drivers(inferred).values()) == approx(gap.estimate)
     assert gap.low < one(known, "gap", group="Black").estimate < gap.high
     assert all(one(inferred, "gap", group=group).is_too_weak and not drivers(inferred, group) for group in UNSEEN)
-    assert any("too weak to give figures for race = American" in each for each in eh.summary(inferred).document.caveats)
+    assert any("too weak to give figures for American" in each for each in eh.summary(inferred).document.caveats)
 
 
 def test_a_models_drivers_by_signed_weights_are_those_of_the_closed_form(people):

@@ -91,7 +91,7 @@ def test_colorado_says_where_the_literal_test_misses_a_gap():
     rows = rows.with_columns(price=pl.when(race="Black").then(106.0).otherwise(100) + pl.col("score"))
     report = document(eh.audit(eh.Portfolio(rows, price="price", **NAMES), profile="colorado-draft"))
     assert report.verdict == "flagged"
-    assert any("another conclusion for the premiums of race = Black." in caveat for caveat in report.caveats)
+    assert any("another conclusion for the premiums of Black people." in caveat for caveat in report.caveats)
     (why,) = next(each for each in report.sections if "literal" in each.title).blocks[-1].items
     assert "is not triggered" in why
     assert "shrinks a gap between people" in why

@@ -56,6 +56,11 @@ def percent(share: float) -> str:
     return f"{share:.1%}" if abs(share) < 0.0995 else f"{share:,.0%}"
 
 
+def capital(text: str) -> str:
+    """Text as it starts a sentence. Only its first letter changes."""
+    return text[:1].upper() + text[1:]
+
+
 def printable(text: str) -> str:
     """Text without control characters, which could steer a terminal or break a document."""
     return re.sub("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ufffe\uffff]", " ", text)

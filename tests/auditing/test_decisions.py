@@ -300,5 +300,5 @@ def test_a_score_without_a_price_puts_no_money_at_stake(rows):
     scored = rows.with_columns(chance=pl.col("price") / 5_000, claimed=pl.col("loss") > 0)
     result = eh.audit(eh.Portfolio(scored, score="chance", outcome="claimed", protected=["group"]))
     assert result.verdict == "flagged"
-    assert eh.summary(result).document.points[0].startswith("People with group = a are rated")
+    assert eh.summary(result).document.points[0].startswith("People whose group is a are rated")
     assert "at stake" not in str(eh.summary(result)).lower()

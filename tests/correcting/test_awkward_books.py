@@ -173,9 +173,9 @@ def scored(**groups):
 def test_the_thresholds_headline_follows_one_named_group(report):
     rows = scored(a=(3000, 1.0), b=(1500, 2 / 3), c=(36, 1.8))
     said = report("correct", rows, *DECISIONS, "--method", "thresholds")
-    move = re.search(r"rate of people with group = b goes from (\S+) to (\S+) times that of group = a; nearer 1", said)
+    move = re.search(r"group is b goes from (\S+) to (\S+) times that of people whose group is a; nearer 1", said)
     assert (float(move[1]), float(move[2])) == (approx(0.5, abs=0.001), approx(1, abs=0.1))
-    assert "Furthest from 1 now: the false positive rate of people with group = c" in said
+    assert "Furthest from 1 now: the false positive rate of people whose group is c" in said
 
 
 def test_thresholds_fitted_to_a_small_group_give_none_of_its_figures(report):

@@ -49,7 +49,7 @@ def test_sentences_carry_the_figures_of_their_findings(rows):
     result = audit(rows, "calibration")
     found, report = one(result, "relative_actual_to_expected", group="a"), document(result)
     assert report.points[0].startswith(
-        f"People with group = a pay {1 / found.estimate - 1:.0%} more than the rest for the same losses "
+        f"People whose group is a pay {1 / found.estimate - 1:.0%} more than the rest for the same losses "
         f"(95% interval: {1 / found.high - 1:.0%} to {1 / found.low - 1:.0%} more). Flagged"
     )
     assert f"{round(found.at_stake, -3):,.0f} of premium" in report.headline

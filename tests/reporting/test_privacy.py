@@ -398,7 +398,7 @@ def test_a_group_of_small_intersections_keeps_its_figures():
 def test_a_summary_says_where_a_verdict_is_not_that_of_the_figures_beside_it():
     result = eh.audit(priced(planted(sex="X", price=1e6)), checks=["independence"], profile="solidarity")
     assert row(saved(result), "price_ratio", group="F")["low"] > 1.3
-    women = next(point for point in document(result).points if point.startswith("People with sex = F"))
+    women = next(point for point in document(result).points if point.startswith("Women"))
     assert women.endswith("Inconclusive. The verdict is that of the book with everyone in it.")
 
 

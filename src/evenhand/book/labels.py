@@ -6,9 +6,10 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
+from evenhand.book.columns import find_label
 from evenhand.errors import require
 from evenhand.io.settings import converted, refuse_unknown
-from evenhand.wording import listing
+from evenhand.wording import capital, exact, listing
 
 _Words = Annotated[str, Meta(pattern=r"\S")]
 _KEYS = {
@@ -37,4 +38,9 @@ class Label:
         assert isinstance(entry, Mapping)
         refuse_unknown(entry, _KEYS, place)
         given = {word: converted(value, _KEYS[word], f"{word} in {place}") for word, value in entry.items()}
-        return cls(given.pop("name", spelt[:1].upper() + spelt[1:]), **given)
+        return cls(given.pop("name", capital(spelt)), **given)
+
+    def words_for(self, text: str) -> str | None:
+        """The user's words for a value, however they spelt it."""
+        at = find_label([exact(each) if isinstance(each, float) else str(each) for each in self.values], text)
+        return None if at is None else list(self.values.values())[at]

@@ -114,7 +114,9 @@ class Portfolio:
         responsibility: For each factor, its `status` (charged, pooled or undecided), `why`, and whether it is
             `causal` and `controllable`. Charged factors are accountable.
         labels: A column's name in words, or a table of its `name`, the words for its `values`, its `unit`, and its
-            wording as a `reason`: `{"smoker": {"name": "Tobacco use", "values": {"Y": "Smoker"}}}`. Notices use them.
+            wording as a `reason`: `{"smoker": {"name": "Tobacco use", "values": {"Y": "Smoker"}}}`. Reports and notices
+            use them.
+        currency: The sign or code that reports put before money, such as `"€"` or `"CHF"`. Nothing is converted.
         data_sources: Where each factor's data comes from, as a notice is to say it.
         figures: Further columns of numbers, by the role that a job such as `allocate` gives them.
         missing: For empty figures: `"stop"`, `"zero"` (outcomes only), `"drop"` the rows and report them,
@@ -227,6 +229,7 @@ class Portfolio:
         population: Mapping[str, Mapping[str, float]] | None = None,
         responsibility: Mapping[str, Mapping[str, Any]] | None = None,
         labels: Mapping[str, str | Mapping[str, Any]] | None = None,
+        currency: str | None = None,
         data_sources: Mapping[str, str] | None = None,
         figures: Mapping[str, str] | None = None,
         missing: Missing = "stop",

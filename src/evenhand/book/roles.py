@@ -46,6 +46,7 @@ MOST_CLASSES = 30
 Missing = Literal["stop", "zero", "drop", "unknown", "random"]
 
 _Name = Annotated[str, Meta(pattern=r"\S")]
+_Sign = Annotated[str, Meta(pattern=r"^[^\s\d\"\\;%]{1,5}\Z")]
 _Finite = Annotated[float, Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
 _Column = Annotated[_Name | None, "one column name"]
 _ColumnOfEach = Annotated[Mapping[str, str], "a table of names and their columns"]
@@ -125,6 +126,7 @@ class Roles:
     population: Annotated[Mapping[str, _Shares], f"a table of columns with {_SHARES}"] = field(default_factory=dict)
     responsibility: _Table = field(default_factory=dict)
     labels: _Table = field(default_factory=dict)
+    currency: Annotated[_Sign | None, 'a sign or a code of up to five characters, such as "€" or "CHF"'] = None
     data_sources: Annotated[Mapping[str, _Name], "a table of factors and their sources"] = field(default_factory=dict)
     figures: _ColumnOfEach = field(default_factory=dict)
     missing: Annotated[Missing, listing(get_args(Missing), last="or")] = "stop"

@@ -165,7 +165,9 @@ class RoleOptions:
     missing: Literal["stop", "zero", "drop", "unknown", "random"] | None = None
     """For empty figures: stop (the default), drop the rows, or take outcomes as zero, unknown or checked at random."""
     labels: Annotated[list[str] | None, Parameter(name="--label")] = None
-    """A column's name in words, for a notice: "bmi=Body mass index". Repeat for more."""
+    """A column's name in words, for reports and notices: "bmi=Body mass index". Repeat for more."""
+    currency: str | None = None
+    """The sign or code that reports put before money, such as € or CHF."""
     data_sources: Annotated[list[str] | None, Parameter(name="--data-source")] = None
     """Where a factor's data comes from, for a notice: "bmi=Your application". Repeat for more."""
     as_given: Flag = None

@@ -1,6 +1,7 @@
 """Figures for tables. Each has its text, and the format in which a spreadsheet shows its value alike."""
 
 from evenhand.documents.blocks import Number
+from evenhand.documents.words import words
 from evenhand.wording import decimals_for
 
 BLANK = Number(None, "")
@@ -21,11 +22,22 @@ def figure(value: float | None, unit: str = "") -> Number:
         return BLANK
     if abs(value) >= 10:
         return fixed(value, 0 if value % 1 == 0 else decimals_for(value, 4), unit=unit)
-    return fixed(value, 3 if abs(value) >= 0.01 else decimals_for(value, 2), unit=unit)
+    # What six decimals cannot show is the noise of arithmetic.
+    return fixed(value, 3 if abs(value) >= 0.01 or abs(value) < 5e-7 else decimals_for(value, 2), unit=unit)
 
 
 def whole(value: float | None) -> Number:
     return BLANK if value is None else fixed(value, decimals_for(round(value, 6), 1 if value % 1 == 0 else 2))
+
+
+def money(value: float | None, decimals: int | None = None, *, signed: bool = False) -> Number:
+    """An amount with the book's sign. By default it is whole, or has the decimals that a small one needs."""
+    if value is None:
+        return BLANK
+    plain = whole(value) if decimals is None else fixed(value, decimals)
+    form = f'"{sign}"{plain.form}' if (sign := words().sign) else plain.form
+    text = f"+{plain}" if signed and value > 0 else plain.text
+    return Number(value, words().money(text), f"+{form};-{form};{form}" if signed else form)
 
 
 def share(value: float | None, *, signed: bool = False, decimals: int = 1) -> Number:

@@ -2,9 +2,12 @@
 
 from collections.abc import Callable, Iterable
 
-from evenhand.book.attributes import DEFINED
+from evenhand.documents.words import words
 from evenhand.results.findings import BETWEEN_AREAS, OTHER_VERDICT, REST, Finding, Metric
-from evenhand.wording import amount, listing, percent
+from evenhand.wording import amount, capital, listing, percent
+
+_WIDEST = 4
+"""The most that the upper end of a ratio's interval may be of its lower end, and still be worth reading."""
 
 
 def metric_name(metric: str) -> str:
@@ -12,19 +15,54 @@ def metric_name(metric: str) -> str:
 
 
 def who(finding: Finding) -> str:
-    """`sex = F`, or the name of a group that the user defined."""
+    """Its group, for a table or a chart: `Women aged under 30`, `Region: north`."""
+    if finding.attribute is None:
+        return finding.group or "Whole book"
+    return factor(finding.attribute) if finding.group is None else words().group(finding.attribute, finding.group)
+
+
+def people(finding: Finding) -> str:
+    """Its group, inside a sentence: `women aged under 30`, `people whose region is north`."""
+    if BETWEEN_AREAS in finding.remarks:
+        return f"areas weighted by their share of {finding.group}"
+    if finding.attribute is None:
+        return finding.group or "the whole book"
     if finding.group is None:
-        return finding.attribute or "Whole book"
-    return finding.group if finding.attribute == DEFINED else f"{finding.attribute} = {finding.group}"
+        return f"the groups by {column(finding.attribute)}"
+    return words().people(finding.attribute, finding.group)
 
 
 def versus(finding: Finding) -> str:
-    return "the rest" if finding.reference in (REST, None) else f"{finding.attribute} = {finding.reference}"
+    """Those whom its group is compared with, inside a sentence."""
+    if finding.reference is None or finding.reference == REST:
+        return "the rest"
+    return words().people(finding.attribute or "", finding.reference)
+
+
+def column(name: str | None) -> str:
+    """A column, an attribute or a pair of them, inside a sentence: `driver age`."""
+    return words().column(name or "")
+
+
+def factor(name: str | None) -> str:
+    """The same for a table or a chart: `Driver age`."""
+    return capital(column(name))
+
+
+def where(finding: Finding) -> str:
+    """Its segment, after the word "where": `region is north and cover is basic`."""
+    return words().where(finding.segment or "")
+
+
+def place(finding: Finding) -> str:
+    """Its segment, for a table or a chart: `Region: north, cover: basic`. Empty for the whole book."""
+    return words().segment(finding.segment or "")
 
 
 def flagged_pairs(findings: Iterable[Finding]) -> str:
-    """`sex = F against sex = M`. Both sides are named, since the one that is worse off may be the reference."""
-    return listing(dict.fromkeys(f"{who(f)} against {versus(f)}" for f in findings if f.verdict == "flagged"), most=4)
+    """`women against men`. Both sides are named, since the one that is worse off may be the reference."""
+    pairs = (f"{people(f)} against {versus(f)}" for f in findings if f.verdict == "flagged")
+    return listing(dict.fromkeys(pairs), most=4)
 
 
 def one_side(findings: Iterable[Finding]) -> list[Finding]:
@@ -56,33 +94,39 @@ def _harm(finding: Finding) -> tuple[bool, float, float]:
 
 def sentence(finding: Finding, *, money: bool = True) -> str:
     """What a finding shows, how sure that is, and its verdict. With `money`, prices are premiums."""
-    where = f"Where {finding.segment}, " if finding.segment else ""
+    opening = f"where {where(finding)}, " if finding.segment else ""
     if finding.estimate is None:
         state = f"{_ENDINGS[finding.verdict or 'not_assessed']} "
         name = metric_name(finding.check if finding.group is None else finding.metric).lower()
-        return f"{where}{who(finding)}, {name}: {state}{finding.note or ''}".strip()
+        return capital(f"{opening}for {people(finding)}, {name}: {state}{finding.note or ''}".strip())
     claim = finding.measure.claim or _plain
-    text = f"{'' if finding.measure.of_cuts else where}{claim(finding, money)}"
+    text = f"{'' if finding.measure.of_cuts else opening}{claim(finding, money)}"
     ending = _ENDINGS[finding.verdict]
     if finding.verdict == "flagged" and finding.at_stake:
-        ending = f"Flagged, with {roughly(abs(finding.at_stake))} at stake."
+        ending = f"Flagged, with {sum_of(abs(finding.at_stake), money=money)} at stake."
     if finding.verdict == "flagged" and BETWEEN_AREAS in finding.remarks:
         ending += f" {BETWEEN_AREAS}"
     if finding.verdict == "inconclusive" and finding.blind_spot:
         ending += f" {finding.blind_spot}"
     if OTHER_VERDICT in finding.remarks:
         ending += f" {OTHER_VERDICT}"
-    return f"{text[0].upper()}{text[1:]}. {ending}".strip()
+    return f"{capital(text)}. {ending}".strip()
 
 
 def stake(finding: Finding, *, money: bool = True) -> str:
     """`350,000 of premium (95% interval 80,000 to 620,000)`, as a size whichever way it flows."""
     sign = -1 if (finding.at_stake or 0) < 0 else 1
-    text = f"{roughly(sign * (finding.at_stake or 0))} {'of premium' if money else 'in the unit of the price'}"
+    unit = "of premium" if money else "in the unit of the price"
+    text = f"{sum_of(sign * (finding.at_stake or 0), money=money)} {unit}"
     if finding.at_stake_low is None or finding.at_stake_high is None:
         return text
     low, high = sorted((sign * finding.at_stake_low, sign * finding.at_stake_high))
-    return f"{text} (95% interval {roughly(low)} to {roughly(high)})"
+    return f"{text} (95% interval {sum_of(low, money=money)} to {sum_of(high, money=money)})"
+
+
+def sum_of(value: float, *, money: bool = True) -> str:
+    """A sum to three digits, with the book's sign if it is `money`: `€350,000`."""
+    return words().money(roughly(value)) if money else roughly(value)
 
 
 def roughly(value: float) -> str:
@@ -94,24 +138,34 @@ def gap(ratio: float, more: str = "more", less: str = "less") -> str:
     return f"{percent(abs(ratio - 1))} {more if ratio >= 1 else less}"
 
 
-def gap_range(low: float | None, high: float | None, *words: str) -> str:
+def is_too_wide(low: float | None, high: float | None) -> bool:
+    """Whether the interval of a ratio spans so much that its estimate says nothing of the size of the gap."""
+    return low is not None and (high is None or high > _WIDEST * low)
+
+
+def gap_range(low: float | None, high: float | None, *sides: str) -> str:
+    """The interval of a ratio, to follow its `gap`. One that is too wide is said in words."""
     if low is None or (high is not None and high - low < 0.0005):
         return ""
-    if high is None:
-        return f" (95% interval: from {gap(low, *words)}, with no upper end)"
-    start = percent(abs(low - 1)) if (low >= 1) == (high >= 1) else gap(low, *words)
-    return f" (95% interval: {start} to {gap(high, *words)})"
+    if is_too_wide(low, high):
+        if low > 1 or (high is not None and high < 1):
+            least = gap(low if low > 1 else high or 0, *sides)
+            return f" (at least {least}; beyond that, the data are too thin to give its size)"
+        return " (but the data are too thin to tell even which way the gap runs)"
+    assert high is not None
+    start = percent(abs(low - 1)) if (low >= 1) == (high >= 1) else gap(low, *sides)
+    return f" (95% interval: {start} to {gap(high, *sides)})"
 
 
 def pays(setting: str) -> Callable[[Finding, bool], str]:
-    """The claim of a ratio of prices: `people with sex = F pay 9% more than the rest`, and then the `setting`."""
+    """The claim of a ratio of prices: `women pay 9% more than the rest`, and then the `setting`."""
 
     def claim(finding: Finding, money: bool) -> str:
-        verb, words = ("pay", ("more", "less")) if money else ("are rated", ("higher", "lower"))
+        verb, sides = ("pay", ("more", "less")) if money else ("are rated", ("higher", "lower"))
         ratio = finding.estimate or 0
-        size = "the same as" if abs(ratio - 1) < 0.0005 else f"{gap(ratio, *words)} than"
+        size = "the same as" if abs(ratio - 1) < 0.0005 else f"{gap(ratio, *sides)} than"
         return (
-            f"{people(finding)} {verb} {size} {versus(finding)} {setting}{gap_range(finding.low, finding.high, *words)}"
+            f"{people(finding)} {verb} {size} {versus(finding)} {setting}{gap_range(finding.low, finding.high, *sides)}"
         )
 
     return claim
@@ -126,15 +180,11 @@ def as_often(event: str, among: str = "") -> Callable[[Finding, bool], str]:
             if finding.low is not None and finding.high
             else ""
         )
+        if is_too_wide(finding.low, finding.high):
+            interval = gap_range(finding.low, finding.high, "more often", "less often")
         return f"{among}{people(finding)} {event} {finding.estimate:.2f} times as often as {versus(finding)}{interval}"
 
     return claim
-
-
-def people(finding: Finding) -> str:
-    if BETWEEN_AREAS in finding.remarks:
-        return f"areas weighted by their share of {finding.group}"
-    return f'people in "{who(finding)}"' if finding.attribute == DEFINED else f"people with {who(finding)}"
 
 
 def _plain(finding: Finding, money: bool) -> str:
@@ -142,7 +192,7 @@ def _plain(finding: Finding, money: bool) -> str:
     interval = f" (95% interval: {amount(finding.low or 0)} to {amount(finding.high or 0)})" if bounded else ""
     other = f" against {versus(finding)}" if finding.reference else ""
     name = metric_name(finding.metric).lower()
-    return f"for {who(finding)}, the {name}{other} is {amount(finding.estimate or 0)}{interval}"
+    return f"for {people(finding)}, the {name}{other} is {amount(finding.estimate or 0)}{interval}"
 
 
 _ENDINGS = {

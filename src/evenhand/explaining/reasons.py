@@ -8,7 +8,6 @@ import numpy as np
 
 from evenhand.book.chosen_rows import rows_of
 from evenhand.book.classes import refuse_classes
-from evenhand.book.columns import find_label
 from evenhand.book.labels import Label
 from evenhand.book.portfolio import Portfolio
 from evenhand.book.sample import Sample
@@ -149,9 +148,8 @@ def _wording(label: Label, value: float | str | None) -> str:
     if value is None:
         return f"{label.name}: we have no information on this"
     text = exact(value) if isinstance(value, float) else value
-    at = find_label([exact(each) if isinstance(each, float) else str(each) for each in label.values], text)
-    if at is not None:
-        text = list(label.values.values())[at]
+    if given := label.words_for(text):
+        text = given
     elif isinstance(value, float):
         text = " ".join(filter(None, (_number(value), label.unit)))
     return label.reason.replace("{value}", text) if label.reason else f"{label.name}: {text}"

@@ -15,6 +15,7 @@ from evenhand.correcting.thresholds_report import thresholds_document
 from evenhand.documents.blocks import Document
 from evenhand.documents.html import to_html
 from evenhand.documents.pdf import to_pdf
+from evenhand.documents.words import worded
 from evenhand.errors import InputError, require
 from evenhand.explaining.report import explanation_document
 from evenhand.io.files import Content, write_files
@@ -43,9 +44,10 @@ def document(result: Result) -> Document:
     """The report of a result, in no format yet."""
     require(isinstance(result, Result), "The result", "what a job such as eh.audit returns", result)
     result = result.circulated
-    if result.settings.get("method") == "thresholds":
-        return thresholds_document(result)
-    return _DOCUMENTS[result.command](result)
+    with worded(result.scope.roles):
+        if result.settings.get("method") == "thresholds":
+            return thresholds_document(result)
+        return _DOCUMENTS[result.command](result)
 
 
 def to_json(result: Result, *, small_cells: bool = False) -> str:

@@ -7,7 +7,7 @@ from evenhand.auditing.checks.parts.cuts import cut_of
 from evenhand.auditing.checks.regression import LIKELIEST
 from evenhand.documents.blocks import Badge, Block, Bullets, Cell, Grid, Paragraph
 from evenhand.documents.numbers import WITHHELD, figure, interval, p_value
-from evenhand.documents.sentences import versus, who
+from evenhand.documents.sentences import people, versus
 from evenhand.results.findings import Finding
 from evenhand.results.judging import Judgement
 from evenhand.stats.multiplicity import FAMILY_ERROR
@@ -30,7 +30,7 @@ class _Pair(NamedTuple):
         what = (
             "premiums" if self.is_of_prices else f"share in {cut_of(self.ours)}" if self.ours.segment else "approvals"
         )
-        return f"{what} of {who(self.ours)}"
+        return f"{what} of {people(self.ours)}"
 
     @property
     def disagrees(self) -> bool:

@@ -37,7 +37,7 @@ from evenhand.book.head_counts import shared_value
 from evenhand.book.portfolio import Portfolio
 from evenhand.documents.blocks import Block, Paragraph
 from evenhand.documents.evidence import Evidence, Exhibit, table
-from evenhand.documents.sentences import gap, gap_range, one_side, people, versus, who
+from evenhand.documents.sentences import gap, gap_range, one_side, people, versus
 from evenhand.engine.planner import Steps
 from evenhand.engine.query import Need
 from evenhand.errors import require
@@ -92,7 +92,7 @@ def _for_the_same_losses(finding: Finding, money: bool) -> str:
         )
     if not finding.estimate:
         bound = f" (its loss ratio may be up to {amount(finding.high)} times theirs)" if finding.high else ""
-        return f"people with {who(finding)} had no claims, unlike {versus(finding)}{bound}"
+        return f"{people(finding)} had no claims, unlike {versus(finding)}{bound}"
     low, high = (1 / end if end else None for end in (finding.high, finding.low))
     if money:
         claim = f"pay {gap(1 / finding.estimate)} than {versus(finding)} for the same losses{gap_range(low, high)}"

@@ -23,7 +23,7 @@ from evenhand.book.roles import ASSIGNED
 from evenhand.documents.blocks import Block, Grid, Number, Paragraph
 from evenhand.documents.evidence import MOST_ROWS, Evidence, Exhibit, by_attribute, table
 from evenhand.documents.numbers import share
-from evenhand.documents.sentences import as_often, versus, who
+from evenhand.documents.sentences import as_often, people, versus, who
 from evenhand.engine.planner import Steps, together
 from evenhand.results.findings import Finding, Metric, declare
 from evenhand.stats.multiplicity import FAMILY_ERROR
@@ -85,7 +85,7 @@ def _caveats(evidence: Evidence) -> Iterator[str]:
     if unlike := _unlike(evidence.findings):
         gaps = (
             f'"{cuts.cut_of(f)}" is {100 * abs(f.estimate or 0):.1f} points '
-            f"{'more' if (f.estimate or 0) > 0 else 'less'} common for {who(f)} than for {versus(f)}"
+            f"{'more' if (f.estimate or 0) > 0 else 'less'} common for {people(f)} than for {versus(f)}"
             for f in unlike
         )
         yield f"Outside the order, {listing(gaps, most=3)}. So their classes cannot pass. Audit that as yes or no."
@@ -113,7 +113,7 @@ def _worse_odds(finding: Finding, money: bool) -> str:
         else f" (95% interval: {finding.low:.2f} to {finding.high:.2f})"
     )
     odds = f"the odds of missing {cuts.cut_of(finding)} are {finding.estimate:.2f} times as high"
-    return f"{odds} for {who(finding)} as for {versus(finding)}{ends}"
+    return f"{odds} for {people(finding)} as for {versus(finding)}{ends}"
 
 
 def _context(finding: Finding, evidence: Evidence) -> str:

@@ -10,7 +10,7 @@ from evenhand.book.attributes import Attribute
 from evenhand.book.inference_doubt import Noise
 from evenhand.book.memory import cached_property
 from evenhand.book.sample import Sample
-from evenhand.documents.sentences import who
+from evenhand.documents import sentences
 from evenhand.engine.totals import Dimension
 from evenhand.results.findings import BETWEEN_AREAS, Finding
 from evenhand.stats.estimates import CRITICAL_Z, Floats
@@ -128,7 +128,7 @@ class TrueMembers:
 
 def inference_caveats(findings: Sequence[Finding]) -> Iterator[str]:
     """What a reader of the summary must know of the figures of inferred groups."""
-    if unseen := dict.fromkeys(who(finding) for finding in findings if finding.is_too_weak):
+    if unseen := dict.fromkeys(sentences.people(finding) for finding in findings if finding.is_too_weak):
         yield f"The inference is too weak to give figures for {listing(unseen, most=4)}."
     if any(BETWEEN_AREAS in finding.remarks for finding in findings):
         yield "A group's figures are those of areas, weighted by their share of it, and not those of its people."
