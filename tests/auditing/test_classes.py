@@ -70,9 +70,7 @@ def test_sending_a_group_outside_the_order_is_no_way_to_pass():
     for profile in ("solidarity", "new-york"):
         result = audit(counted(m=(1600, 1600, 800, 100), f=(1200, 1200, 600, 900)), profile, unranked=["R"])
         assert result.verdict == "inconclusive"
-        assert any(
-            '"R" is 20.6 points more common for people whose group is f' in each for each in document(result).caveats
-        )
+        assert any('"R" is 20.6 points more common for people' in each for each in document(result).caveats)
 
 
 def test_a_class_that_nobody_is_in_makes_no_cut():

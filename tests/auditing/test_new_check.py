@@ -25,5 +25,5 @@ def test_a_check_with_its_wording_and_its_chart_is_one_file(example_check, tmp_p
     rows = small(100.0, 0.0, ["a"] * 20 + ["b"] * 20, years=[1.0] * 20 + [0.25] * 20)
     eh.write_report(audit(rows, outcome=None, profile=tmp_path / "ours.toml"), tmp_path / "report.html")
     summary, section = (tmp_path / "report.html").read_text(encoding="utf-8").rsplit("Who stays longest?", 1)
-    assert "People with group = a stay 1.60 times as long as everyone." in summary  # 1 over a mean of 0.625.
+    assert "People whose group is a stay 1.60 times as long as everyone." in summary  # 1 over a mean of 0.625.
     assert "Ratio to the whole book" in section.split("<svg")[1].split("</svg>")[0]
