@@ -29,6 +29,7 @@ validate: .venv/installed
 	$(BIN)/python -m benchmarks.validate
 	$(BIN)/python -m benchmarks.inferred_race
 	$(BIN)/python -m benchmarks.life
+	$(BIN)/python -m benchmarks.monitoring
 
 trial: .venv/installed
 	$(BIN)/python -m benchmarks.trial --jobs 2

@@ -19,17 +19,20 @@ ORDERED = {"decision": "class", "classes": ["A", "B", "C"], "unranked": ["R"], "
 
 
 def with_classes(rows):
-    """Simulated rows with a class, a true class for most, and a factor that is sometimes missing."""
+    """Simulated rows with a class, a true class for most, a factor that is sometimes missing, and a year."""
     holder, letters = pl.col("holder"), dict(enumerate("ABCRABC"))
     return rows.with_columns(
         (holder % 7).replace_strict(letters).alias("class"),
         pl.when(holder % 5 > 0).then((holder % 3).replace_strict(letters)).alias("true class"),
+        year=2024 + holder % 3,
         labs=pl.when(holder % 11 > 1).then(holder % 4),
     )
 
 
 def ordered_roles(check):
     """What a check needs of those columns."""
+    if check == "trend":
+        return {"period": "year"}
     if check == "missing_inputs":
         return {"factors": ["age", "labs"]}
     return ORDERED if check == "checking" or "classes" in CHECKS[check].needs else {}

@@ -89,7 +89,9 @@ def test_shares_that_are_all_but_exact_give_the_known_figures_and_intervals(few,
     rows = rows.with_columns(pl.DataFrame(blurred, RACES[:3]))
     roles = roles | {"accountable": ["sex"]}
     known, inferred = (
-        audited(rows, roles, [name for name in SUMMING if name != "scan"], **groups).table.drop("attribute")
+        audited(rows, roles, [name for name in SUMMING if name not in ("scan", "trend")], **groups).table.drop(
+            "attribute"
+        )
         for groups in ({"protected": ["group"]}, {"protected_share": RACES[:3]})
     )
     both = inferred.join(known, [key for key in KEYS if key != "attribute"], nulls_equal=True).drop_nulls("low")
@@ -103,7 +105,7 @@ def test_shares_that_are_all_but_exact_give_the_known_figures_and_intervals(few,
 @pytest.mark.parametrize("roles", [PRICES, REFERRALS], ids=["prices", "referrals"])
 def test_intervals_hold_the_figures_of_the_true_groups(people, roles):
     roles = roles | WHITE | {"accountable": ["age"], "permitted": ["sex"]}
-    checks = [name for name in SUMMING if name != "scan"]
+    checks = [name for name in SUMMING if name not in ("scan", "trend")]
     inferred = audited(people, roles, checks, **NAMES).table.drop_nulls("low")
     known = audited(people, roles, checks, protected=["race"]).table
     known = known.with_columns(pl.col("attribute", "group", "reference").str.replace("(.*) × (.*)", "$2 × $1"))

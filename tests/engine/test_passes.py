@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import evenhand as eh
-from benchmarks import books, dependence, life, tariff_books
+from benchmarks import books, dependence, life, period_books, tariff_books
 from evenhand.book import grouping, sample
 from evenhand.engine import partition
 from support import assert_same
@@ -118,3 +118,8 @@ def test_a_life_book_is_read_no_more_often(passes, price):
     table = pl.DataFrame({"age": range(100), "q": 0.01})
     roles = life.ROLES | {"price": price, "sum_insured": "cover", "age": "age", "mortality_table": table}
     assert passes(life.lives(rng(), 5_000, heavier=10), roles | {"factors": ["age"]})[1] == 4
+
+
+def test_periods_take_one_more(passes):
+    rows = period_books.history(rng(), 1_000, quarters=4, rise=0.05, frequency=0.3)
+    assert passes(rows, period_books.ROLES | {"factors": period_books.FACTORS})[1] == 5

@@ -35,7 +35,14 @@ def run_checks(
 
 
 def judged(
-    command: str, book: Portfolio, findings: Sequence[Finding], profile: Profile, choice: Choice | None, **more: Any
+    command: str,
+    book: Portfolio,
+    findings: Sequence[Finding],
+    profile: Profile,
+    choice: Choice | None,
+    *,
+    share: float = 1.0,
+    **more: Any,
 ) -> Result:
     """Findings under a profile and under each stance, with any chosen parity in place of the default error rates."""
     stances = {name: load_profile(name) for name in STANCES}
@@ -44,8 +51,10 @@ def judged(
             raise InputError(f"To judge {choice.metrics[0]}, the audit needs a decision, an outcome and its check.")
         profile = choice.applied_to(profile)
         stances |= {profile.name: profile} if profile.name in stances else {}
-    judgement = judge(findings, profile)
-    under_each = {name: judge(findings, stance) for name, stance in stances.items()}
+    if book.periods and command != "audit":
+        book.caution("The correction itself was fitted on all the periods together, as if they were one.")
+    judgement = judge(findings, profile, share)
+    under_each = {name: judge(findings, stance, share) for name, stance in stances.items()}
     return Result(command, Scope.of(book), judgement.findings, judgement, under_each, **more)
 
 

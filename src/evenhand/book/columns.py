@@ -27,7 +27,7 @@ _PADDED = re.compile(r"^(-?\d+)[.,](?:00?|0{4,})$|^(\d{4}-\d\d-\d\d)[ tT]00:00:0
 _SCIENTIFIC = re.compile(r"-?[1-9](?:[.,]\d{1,14})?[eE]\+(?:0\d|1[0-5])")
 """A round code as R writes it, such as 1e+05."""
 _MOST_DATES = 60
-_FEW_VALUES, _USUAL_BANDS = 10, 5
+_FEW_VALUES, USUAL_BANDS = 10, 5
 _DATE = r"(?:\d{4}([-/.])\d\d?\1\d\d?|\d\d?([-/. ])(?:\d\d?|[A-Za-z]{3})\2(?:\d{4}|\d\d))(?:$|[ T])"
 
 
@@ -152,7 +152,7 @@ class Numbers:
     def has_missing(self) -> bool:
         return self.histogram.has_missing
 
-    def levels(self, most: int = _FEW_VALUES, bands: int = _USUAL_BANDS) -> Dimension:
+    def levels(self, most: int = _FEW_VALUES, bands: int = USUAL_BANDS) -> Dimension:
         """A level for each value if there are at most `most`, otherwise `bands` bands of equal exposure."""
         edges, labels = self.bands(most, bands)
         return banded(self.frame, self.name, self.value, edges, labels, missing=self.histogram.has_missing)
@@ -163,12 +163,12 @@ class Numbers:
             f'"{self.name}" was read as a quantity. If its numbers are codes, give it as --categorical.'
         ] * is_banded
 
-    def bands(self, most: int = _FEW_VALUES, bands: int = _USUAL_BANDS) -> tuple[Sequence[float], list[str]]:
+    def bands(self, most: int = _FEW_VALUES, bands: int = USUAL_BANDS) -> tuple[Sequence[float], list[str]]:
         """The edges and labels of `levels`."""
         values = self.histogram.values
         if self.edges is None and values is not None and len(values) <= most:
             return values[1:], [exact(value) for value in values]
-        earlier = self.earlier if bands == _USUAL_BANDS else None
+        earlier = self.earlier if bands == USUAL_BANDS else None
         edges = self.edges or earlier or self.histogram.edges(bands)
         numbers = np.concatenate([self.histogram.lowest, self.histogram.highest, edges])
         return edges, band_labels(edges, whole=bool((numbers % 1 == 0).all()))

@@ -19,6 +19,7 @@ from evenhand.book.attributes import (
 )
 from evenhand.book.columns import MOST_LABELS, Column, Labels, Numbers, counted_labels
 from evenhand.book.inferred import Inferred
+from evenhand.book.periods import Periods
 from evenhand.book.roles import ESTIMATED, Roles, parse_group
 from evenhand.engine.backends import lookup
 from evenhand.engine.histogram import Histogram, binned
@@ -101,6 +102,7 @@ class Grouping:
     planner: Planner
     inferred: Inferred | None = None
     blind_spot: str | None = None
+    periods: Periods | None = None
     _columns: dict[str, Column] = field(default_factory=dict)
 
     def on(self, planner: Planner) -> "Grouping":

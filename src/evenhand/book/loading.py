@@ -163,6 +163,7 @@ def _respell(roles: Roles, table: Table) -> Roles:
         factors=lists["factors"] + lists["accountable"],
         accountable=lists["accountable"],
         external=lists["external"],
+        period=roles.period and first[table.find(roles.period, "")],
         challengers={label: first[table.find(name, "")] for label, name in roles.challengers.items()},
         controls={kind: first[table.find(name, "")] for kind, name in roles.controls.items()},
         categorical=[spelt(name, "categorical", roles.grouping) for name in roles.categorical],
@@ -193,6 +194,8 @@ def _refuse_clashes(roles: Roles) -> None:
     for role in (*roles.prices, "outcome"):
         if (name := roles.numbers.get(role)) in (*roles.protected, *roles.factors):
             raise InputError(f'Column "{name}" is given as {option(role)}, so it cannot also be protected or a factor.')
+    if roles.period in roles.audited:
+        raise InputError(f'Column "{roles.period}" is given as --period, so its groups cannot be compared within it.')
     if both := set(roles.categorical) & set(roles.bands):
         raise InputError(f'Column "{min(both)}" is given both --categorical and --bands. Keep one.')
 

@@ -12,6 +12,7 @@ from evenhand.book.life.columns import life_queries, refuse_misread_lives
 from evenhand.book.life.reading import MortalityFile, read_mortality
 from evenhand.book.loading import Loaded, load
 from evenhand.book.overview import Overview
+from evenhand.book.periods import with_periods
 from evenhand.book.policyholders import NO_KEY, find_holders
 from evenhand.book.raw_figures import RawFigures
 from evenhand.book.roles import ESTIMATED, Roles
@@ -22,7 +23,7 @@ from evenhand.engine.planner import Planner
 from evenhand.engine.query import Query, View
 from evenhand.errors import InputError
 from evenhand.io.provenance import Provenance
-from evenhand.io.table import Reading, Table
+from evenhand.io.table import Reading, Table, key
 from evenhand.io.total_rows import LOOK
 
 
@@ -122,7 +123,11 @@ def _open(
     for role, query in logs.items():
         refuse_mixed_up_price(planner.answer(query), roles, role)
     rows, view = rows.with_columns(**usable.columns), View(usable.where if overview.rows < raw.rows else None)
-    grouping = Grouping(table, roles, inventory.taken(planner), Planner(rows))
+    listing, periods = inventory.taken(planner), None
+    if roles.period:
+        at = key(table.find(roles.period, ""))
+        rows, periods = with_periods(rows, roles.period, at, listing.distinct[at], reading.date_order)
+    grouping = Grouping(table, roles, listing, Planner(rows), periods=periods)
     if shares or roles.race_from:
         grouping = _with_inferred_groups(grouping, view, raw.rows, shares)
         rows = grouping.planner.frame

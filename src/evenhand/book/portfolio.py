@@ -19,6 +19,7 @@ from evenhand.book.opening import open_book
 from evenhand.book.outcomes import AMOUNTS, OutcomeKind
 from evenhand.book.overview import Overview
 from evenhand.book.partly_checked import as_forecast
+from evenhand.book.periods import Periods
 from evenhand.book.roles import Missing, Roles
 from evenhand.book.selecting import TopScores, threshold_of, with_decisions
 from evenhand.engine.backends import Frame, collect, refuse_distributed
@@ -97,6 +98,8 @@ class Portfolio:
         tract: The census tract, in eleven digits.
         census: A folder of your own tables of names and areas, in place of those of the 2020 Census.
         area: The area that a row lies in. Rows of one area share storms and other shocks, and any `protected_share`.
+        period: The quarter, month, year or date of a row. Checks then compare groups within periods, and an audit
+            shows the trend and allows for having been run at each period.
         controls: The columns that regressions hold fixed, as a list, or by kind: `{"age": "driver_age"}`.
         external: The factors that are external consumer data.
         factors: The rating factors.
@@ -215,6 +218,7 @@ class Portfolio:
         tract: str | None = None,
         census: str | os.PathLike[str] | None = None,
         area: str | None = None,
+        period: str | None = None,
         controls: Mapping[str, str] | Sequence[str] = (),
         external: Sequence[str] = (),
         factors: Sequence[str] = (),
@@ -313,6 +317,10 @@ class Portfolio:
         return self.overview.outcome
 
     @property
+    def periods(self) -> Periods | None:
+        return self._grouping.periods
+
+    @property
     def is_of_decisions(self) -> bool:
         """Whether it has scores or decisions, and no price."""
         return not self.has("price") and any(map(self.has, ("score", "decision", "classes")))
@@ -327,7 +335,7 @@ class Portfolio:
             view, roles = as_forecast(self)
             return self._seeing(view, **roles)._with(is_weighted_forecast=True)
 
-        return self.remember("forecast", scored)._seen_by(self.attributes)
+        return self.remember("forecast", scored).with_attributes(self.attributes)
 
     @property
     def planner(self) -> Planner:
@@ -381,15 +389,15 @@ class Portfolio:
         the others. It shares the run, and the sample and models, for which they stay plain factors.
         """
         every = self._every_attribute
-        return self._seen_by([a for a in every if intersection or not a.is_permitted or len(a.columns) == 1])
+        return self.with_attributes([a for a in every if intersection or not a.is_permitted or len(a.columns) == 1])
 
     def without_permitted(self) -> Self:
         """The book as it was made, in which a permitted attribute is a plain factor."""
-        return self._seen_by(_restricted(self._every_attribute))
+        return self.with_attributes(_restricted(self._every_attribute))
 
     def without_inferred(self) -> Self:
         """The book with only the attributes that it holds."""
-        return self._seen_by([attribute for attribute in self.attributes if not attribute.inferred])
+        return self.with_attributes([attribute for attribute in self.attributes if not attribute.inferred])
 
     def with_roles(self, **roles: Any) -> Self:
         """The same rows, read in another way that changes no figure of theirs."""
@@ -415,6 +423,12 @@ class Portfolio:
         """The same roles and groups on other rows, such as a sample with new prices. `roles` replace some."""
         planner = Planner(frame, self.unit, self.overview.rows)
         return self._with(_started=replace(self._run, planner=planner), has_own_rows=False)._seeing(View(), **roles)
+
+    def with_figures(self, columns: Mapping[str, nw.Expr], price_span: tuple[float, float] | None = None) -> Self:
+        """The same rows with some figures rescaled. It shares the passes of the run, and none of its models."""
+        overview = replace(self.overview, price_span=price_span or self.overview.price_span)
+        view = View(self.view.where, {**self.view.columns, **columns})
+        return self._with(_started=replace(self._run, remember=Memory()), view=view, overview=overview)
 
     def with_given_tariff(self, tariff: object) -> Self:
         return self._with(given_tariff=tariff).with_roles()
@@ -487,7 +501,8 @@ class Portfolio:
         overview = Overview.of(run.planner.answer(Overview.query(view, roles)), roles)
         return self._with(_started=run, view=view, roles=roles, overview=replace(overview, outcome=self.outcome))
 
-    def _seen_by(self, attributes: Sequence[Attribute]) -> Self:
+    def with_attributes(self, attributes: Sequence[Attribute]) -> Self:
+        """The book with some of its attributes. It shares the run."""
         return self if tuple(attributes) == self.attributes else self._with(attributes=tuple(attributes))
 
     def _with(self, **changes: Any) -> Self:

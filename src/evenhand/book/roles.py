@@ -113,6 +113,7 @@ class Roles:
     tract: _Column = None
     census: Annotated[str | None, "the path of a folder"] = None
     area: _Column = None
+    period: _Column = None
     controls: _ColumnOfEach = field(default_factory=dict)
     external: Sequence[str] = ()
     factors: Sequence[str] = ()
@@ -326,13 +327,13 @@ class Roles:
     def grouping(self) -> list[str]:
         """Every column that divides people into groups."""
         defining = [clause.column for definition in self.groups.values() for clause in parse_group(definition)]
-        others = [*defining, *self.controls.values(), *filter(None, [self.area])]
+        others = [*defining, *self.controls.values(), *filter(None, [self.area, self.period])]
         return list(dict.fromkeys([*self.protected, *self.factors, *self.accountable, *others]))
 
     def option_of(self, column: str) -> str:
         """The option under which a column of `grouping` was named."""
         named = {role: getattr(self, role) for role in ("protected", "permitted", "external", "factors", "accountable")}
-        named |= {"controls": self.controls.values(), "area": [self.area]}
+        named |= {"controls": self.controls.values(), "area": [self.area], "period": [self.period]}
         return option(next((role for role, names in named.items() if column in names), "groups"))
 
     def as_dict(self) -> dict[str, Any]:

@@ -34,7 +34,8 @@ def audit(
             of the config file.
         model: The model of the losses, for the proxy check. By default a GLM.
         alternatives: Search for a less discriminatory alternative. Some profiles always do.
-        baseline: The result.json of an earlier audit, to say what has changed. Numbers are cut into its bands.
+        baseline: The result.json of an earlier audit, to say what has changed. Numbers are cut into its bands,
+            and the audit counts as one more look at the book. "start" makes this the first look of a series.
     """
     from evenhand.reviewing.audit import audit as run_audit
 

@@ -138,6 +138,8 @@ class RoleOptions:
     """A folder of your own tables of names and areas, in place of those of the 2020 Census."""
     area: str | None = None
     """The area that a row lies in. Rows of one area share storms and other shocks, and any --protected-share."""
+    period: str | None = None
+    """The quarter, month, year or date of a row. Groups are compared within periods, and an audit shows the trend."""
     controls: Annotated[list[str] | None, Parameter(name="--control")] = None
     """A column that regressions hold fixed, with its kind if the profile asks: age=driver_age. Repeat for more."""
     external: list[str] | None = None

@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from evenhand.documents.blocks import VERDICT_WORDS
@@ -43,29 +43,17 @@ def label(text: str, width: int = 52, most: int = 2) -> str:
 
 def interval_plot(rows: Sequence[tuple[str, Finding]], axis: str, limit: Tolerance | None = None) -> Spec:
     """Ratios and their intervals on a log scale, a row each, with the figures and verdict written beside them."""
-    ends = [end for _, f in rows for end in (f.estimate, f.low, f.high) if end and end > 0]
-    low, high = max(0.1, min([0.92, *ends]) / 1.04), min(10.0, max([1.08, *ends]) * 1.04)
-
-    def inside(value: float) -> float:
-        return min(max(value, low), high)
-
+    x, inside = log_axis([finding for _, finding in rows], axis)
     data = [
         {
             "row": at,
             "label": label(text),
             "lift": -7 * label(text).count("\n"),
-            "estimate": inside(f.estimate or 0),
-            "low": inside(f.low if f.low is not None else f.estimate or 0),
-            "high": inside(f.high if f.high is not None else math.inf if f.low is not None else f.estimate or 0),
             "figure": f"{figure(f.estimate)}   {VERDICT_WORDS[f.verdict] if f.verdict else ''}",
-            "colour": TONES[f.verdict] if f.verdict else ACCENT,
-            "shape": _SHAPES.get(f.verdict, "circle"),
+            **marks_of(f, inside),
         }
         for at, (text, f) in enumerate(rows)
     ]
-    ticks = _spaced([tick for tick in _RATIO_TICKS if low <= tick <= high], math.log(high / low) / 11)
-    scale = {"type": "log", "domain": [low, high], "nice": False}
-    x = {"scale": scale, "axis": {"title": axis, "values": ticks, "format": "~g"}}
     y = {"y": {"field": "row", "type": "ordinal", "axis": None}}
     colour = {"color": {"field": "colour", "scale": None}}
     width = 330
@@ -91,6 +79,26 @@ def interval_plot(rows: Sequence[tuple[str, Finding]], axis: str, limit: Toleran
         layers.insert(0, {"data": band, "mark": {"type": "rect", "color": "#e4edf5"}, "encoding": encoding})
     step = 32 if any("\n" in str(row["label"]) for row in data) else 23
     return {"data": {"values": data}, "width": width, "height": {"step": step}, "layer": layers}
+
+
+def log_axis(findings: Sequence[Finding], title: str) -> tuple[Spec, Callable[[float], float]]:
+    """The scale and axis for some ratios, and what keeps a value within them."""
+    ends = [end for f in findings for end in (f.estimate, f.low, f.high) if end and end > 0]
+    low, high = max(0.1, min([0.92, *ends]) / 1.04), min(10.0, max([1.08, *ends]) * 1.04)
+    ticks = _spaced([tick for tick in _RATIO_TICKS if low <= tick <= high], math.log(high / low) / 11)
+    scale = {"type": "log", "domain": [low, high], "nice": False}
+    return {"scale": scale, "axis": {"title": title, "values": ticks, "format": "~g"}}, lambda x: min(max(x, low), high)
+
+
+def marks_of(f: Finding, inside: Callable[[float], float]) -> Spec:
+    """Where a ratio and its interval are drawn, and how its verdict is."""
+    return {
+        "estimate": inside(f.estimate or 0),
+        "low": inside(f.low if f.low is not None else f.estimate or 0),
+        "high": inside(f.high if f.high is not None else math.inf if f.low is not None else f.estimate or 0),
+        "colour": TONES[f.verdict] if f.verdict else ACCENT,
+        "shape": _SHAPES.get(f.verdict, "circle"),
+    }
 
 
 def _spaced(ticks: Sequence[float], room: float) -> list[float]:

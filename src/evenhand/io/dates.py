@@ -63,6 +63,16 @@ def read_dates(table: Table, columns: Mapping[int, str], order: str | None) -> d
     return native | {at: column.dates(proved - {None}) for at, column in texts.items()}
 
 
+def readings_of(texts: pl.Series, order: str | None) -> list[tuple[str | None, pl.Series]]:
+    """Some texts as whole dates under each form, with its order of day and month. One that does not fit is null."""
+    return [(form.order, dates) for form, dates in _tried(texts, order).items() if form is not _YEARS]
+
+
+def _tried(texts: pl.Series, order: str | None) -> dict[_Form, pl.Series]:
+    cells = texts.str.strip_chars().str.to_lowercase().str.replace(_TIME, "").str.replace_all("[-/., ]+", "-")
+    return {form: form.read(cells) for form in _FORMS if order is None or form.order in (None, order)}
+
+
 class _Column:
     """The distinct texts of a column, and their dates under each form that fits them all."""
 
@@ -71,8 +81,7 @@ class _Column:
         self.title = f'Column "{table.names[position]}" ({role}) of {table.title}'
         texts = collect(table.frame.select(text=self.text).drop_nulls().unique())["text"]
         self.texts = texts.filter(~texts.str.strip_chars().str.to_lowercase().is_in(_NO_DATE))
-        cells = self.texts.str.strip_chars().str.to_lowercase().str.replace(_TIME, "").str.replace_all("[-/., ]+", "-")
-        tried = {form: form.read(cells) for form in _FORMS if order is None or form.order in (None, order)}
+        tried = _tried(self.texts, order)
         self.readings = {form: dates for form, dates in tried.items() if not dates.has_nulls()}
         if not self.readings:
             misfits = min(tried.values(), key=pl.Series.null_count).is_null()

@@ -43,10 +43,14 @@ class Regressors:
         """A control must be `flexible`, with a curve or every level, since what it misses is taken for a gap."""
         most_levels = most_levels or (MOST_COLUMNS + 1 if flexible else MOST_LEVELS)
         columns, titles, people = [sparse.csc_array(np.ones((len(sample), 1)))], ["intercept"], [sample.head_count]
-        blocks: dict[str, list[int]] = {name: [] for name in names}
+        variables = {name: _columns(sample, name, most_levels, flexible=flexible) for name in names}
+        if flexible and (periods := sample.book.periods):
+            codes = sample.coded(periods)
+            variables[periods.column] = ((periods.labels[at], codes == at) for at in np.unique(codes)[1:])
+        blocks: dict[str, list[int]] = {name: [] for name in variables}
         numbers = set()
-        for name in names:
-            for title, values in _columns(sample, name, most_levels, flexible=flexible):
+        for name, found in variables.items():
+            for title, values in found:
                 if len(titles) == MOST_COLUMNS:
                     raise InputError(
                         f'With "{name}" a regression has over {MOST_COLUMNS:,} columns, which is the limit. Group its '

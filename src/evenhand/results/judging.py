@@ -11,6 +11,7 @@ import numpy as np
 from evenhand.results.findings import Finding, Restatement, Verdict
 from evenhand.results.profile import Limit, Profile
 from evenhand.stats.estimates import Floats
+from evenhand.stats.looks import stretched, widening_for
 from evenhand.stats.multiplicity import FAMILY_ERROR, holm
 from evenhand.wording import amount
 
@@ -19,11 +20,12 @@ _KEENER = 0.8
 
 @dataclass(frozen=True)
 class Judgement:
-    """Findings as one profile sees them, and its verdict on them all."""
+    """Findings as one profile sees them, and its verdict on them all. One of many looks has a `share` of the error."""
 
     profile: Profile
     verdict: Verdict
     findings: tuple[Finding, ...]
+    share: float = 1.0
 
     @property
     def holds(self) -> str:
@@ -43,14 +45,19 @@ class Judgement:
         return [finding for finding in self.findings if self.profile.limit(finding)]
 
 
-def judge(findings: Sequence[Finding], profile: Profile) -> Judgement:
-    """Give each finding that the profile covers an adjusted p-value and a verdict."""
+def judge(findings: Sequence[Finding], profile: Profile, share: float = 1.0) -> Judgement:
+    """Give each finding that the profile covers an adjusted p-value and a verdict, at a `share` of the error.
+
+    A limit that is not adjusted prescribes its own test, which stays as it is.
+    """
     limits = {at: limit for at, finding in enumerate(findings) if (limit := profile.limit(finding))}
     adjusted = _adjust({at: findings[at] for at, limit in limits.items() if _is_adjusted(findings[at], limit)})
     seen = list(findings)
     for at, limit in limits.items():
-        seen[at] = _with_verdict(replace(findings[at], p_adjusted=adjusted.get(at)), limit)
-    return Judgement(profile, _overall(seen, profile), tuple(seen))
+        p_value = min(adjusted[at] / share, 1.0) if at in adjusted else None
+        own_share = share if _is_adjusted(findings[at], limit) else 1.0
+        seen[at] = _with_verdict(replace(findings[at], p_adjusted=p_value), limit, own_share)
+    return Judgement(profile, _overall(seen, profile), tuple(seen), share)
 
 
 def _is_adjusted(finding: Finding, limit: Limit) -> bool:
@@ -82,7 +89,7 @@ def _weights(tests: Sequence[Finding]) -> Floats:
     return np.array([2 * share if number[gap] == 2 else 1.0 for gap, share in zip(gaps, shares, strict=True)])
 
 
-def _with_verdict(finding: Finding, limit: Limit) -> Finding:
+def _with_verdict(finding: Finding, limit: Limit, share: float) -> Finding:
     estimate, low, high = finding.estimate, finding.low, finding.high
     if estimate is None and low is not None and high is None:
         estimate = math.inf  # A ratio to zero has no figure, but it has a lower end and a p-value.
@@ -96,8 +103,18 @@ def _with_verdict(finding: Finding, limit: Limit) -> Finding:
     if low is None or high is None:
         return replace(finding, verdict="inconclusive").noting("There is too little evidence to bound it.")
     if limit.tolerates(low) and limit.tolerates(high):
-        return replace(finding, verdict="within_tolerance")
+        return _passed(finding, limit, share, estimate, (low, high))
     doubt = Restatement(f"Values from {amount(low)} to {amount(high)} cannot be ruled out.")
+    return replace(finding, verdict="inconclusive").noting(doubt)
+
+
+def _passed(finding: Finding, limit: Limit, share: float, estimate: float, ends: tuple[float, float]) -> Finding:
+    """A gap just beyond the tolerance would pass at some look by luck, so each needs a wider interval to fit in."""
+    is_ratio = limit.tolerates(1) and not limit.tolerates(-1e-9) and ends[0] >= 0
+    low, high = (stretched(estimate, end, widening_for(share), is_ratio=is_ratio) for end in ends)
+    if share == 1 or (limit.tolerates(low) and limit.tolerates(high)):
+        return replace(finding, verdict="within_tolerance")
+    doubt = f"Allowing for repeated looks, values from {amount(low)} to {amount(high)} cannot be ruled out."
     return replace(finding, verdict="inconclusive").noting(doubt)
 
 

@@ -22,20 +22,25 @@ from evenhand.results.profile import Profile
 from evenhand.results.result import Result
 from evenhand.reviewing.alternatives import CHECK as ALTERNATIVES
 from evenhand.reviewing.alternatives import search
-from evenhand.reviewing.baseline import Baseline, Changes, bands_of
+from evenhand.reviewing.baseline import Baseline, Changes, Look, bands_of
+from evenhand.reviewing.monitoring import START, this_look, with_first_bands
 from evenhand.reviewing.since import since
 from evenhand.wording import listing, nearest, quoted
 
 
 @dataclass(frozen=True)
 class Audited(Details):
-    """The insurer's answers, the edges at which numbers were cut, the parity, what has changed, and their table."""
+    """The insurer's answers, the edges at which numbers were cut, the parity, what has changed, and their table.
+
+    `look` is its place in a series of audits, if it is in one.
+    """
 
     justifications: dict[str, str] | None = optional()
     bands: dict[str, list[float]] | None = optional()
     parity: Choice | None = optional()
     baseline: Changes | None = optional()
     tariff: TariffRecord | None = optional()
+    look: Look | None = optional()
 
 
 @one_thread()
@@ -67,7 +72,8 @@ def audit(
         alternatives: Search for a less discriminatory alternative. Some profiles always do.
         estimator: The classifier behind the book's decisions, as for `retrain`. The search is then made, and refits it.
         justifications: Your answers to the profile's questions, by key. Those left out are open items.
-        baseline: The saved JSON of an earlier audit, to say what has changed. Numbers are cut into its bands.
+        baseline: The saved JSON of an earlier audit, to say what has changed. Numbers are cut into its bands, and the
+            audit counts as one more look at the book. `"start"` makes this the first look of a series.
         progress: Called with the name of each step as it starts.
     """
     book, tariff = (with_tariff(book, tariff), None) if is_path(tariff) else (start_run(book), tariff)
@@ -76,12 +82,13 @@ def audit(
     _refuse_misfit(chosen, book)
     if book.roles.race_from:
         book, chosen = _against_its_reference(book, chosen), chosen.for_inferred_race()
-    answers, earlier = _answers(chosen, justifications), None if baseline is None else Baseline.read(baseline)
-    book = earlier.with_its_bands(book) if earlier else book
+    answers, starts = _answers(chosen, justifications), str(baseline) == START
+    earlier = None if baseline is None or starts else Baseline.read(baseline)
+    look, book = this_look(book, earlier, starts=starts), with_first_bands(book, earlier)
     wanted = [check.given(model=model, tariff=tariff) for check in _wanted(checks, book, chosen)]
     searches = alternatives or estimator is not None or (chosen.alternatives and checks is None)
     result = with_privacy(
-        lambda book: _audit(book, wanted, chosen, choice, searches, estimator, answers, progress), book
+        lambda book: _audit(book, wanted, chosen, choice, searches, estimator, answers, look, progress), book
     )
     return since(earlier, result) if earlier else result
 
@@ -94,6 +101,7 @@ def _audit(
     searches: bool,
     estimator: Any,
     answers: dict[str, str],
+    look: Look | None,
     progress: Callable[[str], object],
 ) -> Measured:
     findings, not_run = run_checks(wanted, book, progress)
@@ -109,8 +117,11 @@ def _audit(
             not_run[ALTERNATIVES] = str(error)
     settings = {"checks": {check.name: check.settings for check in wanted}}
     given = given_tariff(book)
-    details = Audited(answers or None, bands_of(book, findings) or None, choice, tariff=given.record if given else None)
-    result = judged("audit", book, findings, chosen, choice, not_run=not_run, settings=settings, details=details)
+    bands, share = bands_of(book, findings) or None, look.share if look else 1.0
+    details = Audited(answers or None, bands, choice, tariff=given.record if given else None, look=look)
+    result = judged(
+        "audit", book, findings, chosen, choice, share=share, not_run=not_run, settings=settings, details=details
+    )
     return Measured.on_book(result, book)
 
 

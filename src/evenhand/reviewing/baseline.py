@@ -3,10 +3,10 @@
 import json
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
@@ -35,6 +35,25 @@ class _Banded(msgspec.Struct):
     def __post_init__(self) -> None:
         if not all(np.isfinite(edges).all() for edges in self.bands.values()):
             raise ValueError("The edge of a band is not a number")
+
+
+@dataclass(frozen=True)
+class Look:
+    """An audit's place in a series of them.
+
+    Attributes:
+        share: Of the 5% chance of a false flag, which this look may spend; and `spent`, by all the looks so far.
+        follows_plain: The series began with an audit that stood alone, and so spent the whole 5% itself.
+    """
+
+    number: Annotated[int, msgspec.Meta(ge=1, le=1_000_000)]
+    share: float
+    spent: float
+    follows_plain: bool
+
+
+class _Details(_Banded):
+    look: Look | None = None
 
 
 class _Row(msgspec.Struct):
@@ -72,7 +91,7 @@ class _Audit(msgspec.Struct):
     settings: dict[str, Any]
     versions: dict[str, str]
     findings: list[_Row]
-    details: _Banded = msgspec.field(default_factory=_Banded)
+    details: _Details = msgspec.field(default_factory=_Details)
 
 
 @dataclass(frozen=True)
@@ -105,6 +124,7 @@ class Baseline:
     setup: dict[str, Any]
     findings: list[Finding]
     bands: dict[str, list[float]]
+    look: Look | None
 
     @classmethod
     def read(cls, path: str | os.PathLike[str]) -> "Baseline":
@@ -127,40 +147,24 @@ class Baseline:
         bands = {fold(name): sorted(set(edges)) for name, edges in (saved.roles.bands | saved.details.bands).items()}
         findings = [Finding(**msgspec.structs.asdict(row)) for row in saved.findings]
         setup = {part: content[part] for part in _SETUP}
-        return cls(path.name, saved.verdict, saved.stances, setup, findings, bands)
+        return cls(path.name, saved.verdict, saved.stances, setup, findings, bands, saved.details.look)
 
     def with_its_bands(self, book: Portfolio) -> Portfolio:
         """The book cut where this audit's was, so that a group or a segment means the same in both.
 
         Bands of price stay shares of the book, since the cheapest tenth is comparable whatever the inflation.
         """
-        kept, unfit = [], []
-        for name in book.roles.grouping:
-            spans = [ends for label in _saved_labels(name, self.findings) if (ends := band_ends(label))]
-            if not spans and fold(name) not in self.bands:
-                continue
-            column = book.column(name)
-            if not isinstance(column, Numbers):
-                continue
-            fresh = column.bands()[0]
-            earlier = replace(column, earlier=self.bands.get(fold(name)) or _recovered(spans, fresh))
-            if list(earlier.bands()[0]) == list(fresh):
-                continue
-            if _fills(column, earlier.bands()[0]):
-                kept.append(earlier)
-            else:
-                unfit.append(name)
-        if not kept and not unfit:
-            return book
-        book = book.with_columns(kept)
-        if kept:
-            book.caution(f"The bands of {quoted(column.name for column in kept)} are those of {self.name}.")
-        if unfit:
-            book.caution(
-                f"{quoted(unfit)} no longer fits the bands of {self.name}, as if in another unit, and was cut anew. "
-                "Its findings cannot be compared with the earlier ones."
-            )
-        return book
+
+        def edges(column: Numbers) -> Sequence[float] | None:
+            spans = [ends for label in _saved_labels(column.name, self.findings) if (ends := band_ends(label))]
+            return self.bands.get(fold(column.name)) or (_recovered(spans, column.bands()[0]) if spans else None)
+
+        named = {name for name in book.roles.grouping if fold(name) in self.bands or _saved_labels(name, self.findings)}
+        return recut(book, named, edges, self.name)
+
+    def has_input_of(self, book: Portfolio) -> bool:
+        now = book.provenance.record
+        return bool(now["hash"]) and _content(now) == _content(self.setup["input"])
 
     def changes(self, result: Result) -> Changes:
         now = json.loads(json.dumps(result.to_dict()))
@@ -171,11 +175,39 @@ class Baseline:
         return Changes(self.name, self.verdict, self.stances, differs, len(pairs) - len(changed), changed)
 
 
+def recut(
+    book: Portfolio, names: Collection[str], edges: Callable[[Numbers], Sequence[float] | None], source: str
+) -> Portfolio:
+    """The book with those of some columns that are numbers cut at the `edges` of an earlier `source`, if they fit."""
+    kept, unfit = [], []
+    for name in book.roles.grouping:
+        if name not in names or name == book.roles.period or not isinstance(column := book.column(name), Numbers):
+            continue
+        earlier = replace(column, earlier=edges(column) or column.earlier)
+        if list(earlier.bands()[0]) == list(column.bands()[0]):
+            continue
+        if _fills(column, earlier.bands()[0]):
+            kept.append(earlier)
+        else:
+            unfit.append(name)
+    if not kept and not unfit:
+        return book
+    book = book.with_columns(kept)
+    if kept:
+        book.caution(f"The bands of {quoted(column.name for column in kept)} are those of {source}.")
+    if unfit:
+        book.caution(
+            f"{quoted(unfit)} no longer fits the bands of {source}, as if in another unit, and was cut anew. "
+            "Its findings cannot be compared with the earlier ones."
+        )
+    return book
+
+
 def bands_of(book: Portfolio, findings: Sequence[Finding]) -> dict[str, list[float]]:
     """The edges of each column of numbers that the findings divide, for a later audit to use."""
     named = {f.attribute for f in findings if f.group} | {clause.column for f in findings for clause in f.where}
     divided = {fold(name) for name in named if name}
-    columns = (book.column(name) for name in book.roles.grouping if fold(name) in divided)
+    columns = (book.column(name) for name in book.roles.grouping if fold(name) in divided and name != book.roles.period)
     return {column.name: list(map(float, column.bands()[0])) for column in columns if isinstance(column, Numbers)}
 
 

@@ -1,9 +1,12 @@
 """The change in a gap between two prices of the same rows."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
+from scipy import special
 
-from evenhand.stats.estimates import Floats, divide
+from evenhand.stats.estimates import CRITICAL_Z, Floats, divide
 from evenhand.stats.influence import by_unit
 from evenhand.stats.means import common_mix
 
@@ -44,3 +47,17 @@ def width_change(old: Span, new: Span, shift: Span) -> Span:
     nearest, furthest = np.abs(np.clip(0, low, high)), np.maximum(np.abs(low), np.abs(high))
     was = np.exp(np.abs(before))
     return float((np.exp(nearest) - was).min()), float((np.exp(furthest) - was).max())
+
+
+def ratio_change(before: Sequence[float], since: Sequence[float]) -> tuple[float, float, float, float]:
+    """A later ratio over an earlier one of other rows, with its interval and p-value, from each one's three figures.
+
+    Each end is made of the two margins that point its way (Zou and Donner's method), so skewed intervals stay so.
+    """
+    with np.errstate(divide="ignore", invalid="ignore"):
+        (was, least, most), (now, low, high) = np.log(before), np.log(since)
+        change, below, above = now - was, np.hypot(now - low, most - was), np.hypot(high - now, was - least)
+    if not np.isfinite([change, below, above]).all():
+        return (np.nan,) * 4
+    size = divide(abs(change) * CRITICAL_Z, below if change > 0 else above, np.inf) if abs(change) > 1e-9 else 0.0
+    return np.exp(change), np.exp(change - below), np.exp(change + above), float(2 * special.ndtr(-size))

@@ -19,6 +19,7 @@ from evenhand.auditing.checks.representation import representation
 from evenhand.auditing.checks.scan import scan
 from evenhand.auditing.checks.selection import selection
 from evenhand.auditing.checks.statement import statement
+from evenhand.auditing.checks.trend import trend
 from evenhand.auditing.checks.true_classes import class_errors
 from evenhand.auditing.checks.uneven_labels import checking, missing_inputs
 
@@ -47,5 +48,6 @@ __all__ = [
     "scan",
     "selection",
     "statement",
+    "trend",
     "variables",
 ]

@@ -28,6 +28,7 @@ from evenhand.auditing.checks.parts.experience import (
     usual_cap,
 )
 from evenhand.auditing.checks.parts.known_sums import has_known_sums
+from evenhand.auditing.checks.parts.levelled import bases_by_number, by_claims
 from evenhand.auditing.checks.parts.origins import MIX, SPREAD, WITHIN, origin, origin_findings
 from evenhand.auditing.checks.parts.price_bands import PriceBands, by_price
 from evenhand.auditing.checks.parts.sides import Summed
@@ -144,7 +145,7 @@ _EXHIBIT = Exhibit(
 )
 
 
-@register(RELATIVE, needs=("forecast", "outcome"), infers=True, exhibit=_EXHIBIT)
+@register(RELATIVE, needs=("forecast", "outcome"), infers=True, exhibit=_EXHIBIT, within=by_claims)
 def calibration(book: Portfolio, *, cap: float | None = None) -> Steps[list[Finding]]:
     """Claims over premium for each group, alone and divided by the same ratio for the rest.
 
@@ -194,7 +195,8 @@ def calibration(book: Portfolio, *, cap: float | None = None) -> Steps[list[Find
 
 def _figures(book: Portfolio, cap: float | None) -> dict[str, Figure]:
     outcome, premium, number = map(nw.col, ("outcome", "expected", "claim_count"))
-    views = {"relative_frequency": (number, premium), "relative_severity": (outcome, number)}
+    of_number, of_amount = bases_by_number(book)
+    views = {"relative_frequency": (number, of_number), "relative_severity": (outcome, of_amount)}
     views |= {f"capped_{RELATIVE}": (outcome.clip(upper_bound=cap), premium)} if cap else {}
     return loss_ratios(book) | {metric: Figure("ratio", Summed(book, columns)) for metric, columns in views.items()}
 
@@ -232,8 +234,8 @@ def _capped(whole: Tally, cap: float) -> Tally:
 
 def _by_number(whole: Tally) -> tuple[Tally, Tally]:
     """The number of claims against premium, and their amount against their number."""
-    number = nw.col("claim_count")
-    return whole.with_claims(number, scale=1.0), whole.with_premium(number)
+    premium, number = bases_by_number(whole.book)
+    return whole.with_claims(nw.col("claim_count"), scale=1.0).with_premium(premium), whole.with_premium(number)
 
 
 def _frequency_and_severity(allowances: Allowances) -> list[Finding]:

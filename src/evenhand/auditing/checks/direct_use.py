@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evenhand.auditing.checks.parts.finding_fields import against, nobody_to_compare
+from evenhand.auditing.checks.parts.levelled import by_tariff
 from evenhand.auditing.checks.parts.unblurring import FIRST_NAMES_DIFFER, too_weak
 from evenhand.auditing.checks.registry import register
 from evenhand.book.attributes import Attribute
@@ -91,6 +92,7 @@ _EXHIBIT = Exhibit("Does the attribute itself move the price?", _blocks, _METHOD
     exhibit=_EXHIBIT,
     ignores_outcome=True,
     infers=True,
+    within=by_tariff,
 )
 def direct_use(book: Portfolio, *, tariff: Any = None) -> list[Finding]:
     """The price of a group over that of the rest, with every factor held fixed: overall, and in its worst segment.

@@ -20,6 +20,7 @@ from evenhand.auditing.checks.parts.decisions import (
     summed_rate,
 )
 from evenhand.auditing.checks.parts.finding_fields import about
+from evenhand.auditing.checks.parts.period_rates import by_rates
 from evenhand.auditing.checks.parts.revealing_tables import revealing_tables
 from evenhand.auditing.checks.parts.unblurring import Figure, unblurred
 from evenhand.auditing.checks.registry import Reports, register
@@ -105,7 +106,13 @@ _EXHIBIT = Exhibit(
 )
 
 
-@register("false_positive_rate_ratio", needs=("decision", "outcome", "protected"), infers=True, exhibit=_EXHIBIT)
+@register(
+    "false_positive_rate_ratio",
+    needs=("decision", "outcome", "protected"),
+    infers=True,
+    exhibit=_EXHIBIT,
+    within=by_rates,
+)
 def error_rates(book: Portfolio) -> Steps[list[Finding]]:
     """Every rate of the confusion table for each group, with its ratio and difference to the reference group.
 

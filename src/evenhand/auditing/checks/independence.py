@@ -10,6 +10,7 @@ import numpy as np
 
 from evenhand.auditing.checks.parts.allowances import Allowances
 from evenhand.auditing.checks.parts.finding_fields import about, against, nobody_to_compare
+from evenhand.auditing.checks.parts.levelled import by_accountable_prices, by_claims, by_prices
 from evenhand.auditing.checks.parts.price_bands import by_price, fine_bands
 from evenhand.auditing.checks.parts.sides import Sides, Source, Summed, WithinStrata
 from evenhand.auditing.checks.parts.strata import (
@@ -78,13 +79,15 @@ _CONDITIONAL_EXHIBIT = Exhibit(
 )
 
 
-@register("price_ratio", needs=("price", "protected"), infers=True, exhibit=_EXHIBIT, ignores_outcome=True)
+@register(
+    "price_ratio", needs=("price", "protected"), infers=True, exhibit=_EXHIBIT, ignores_outcome=True, within=by_prices
+)
 def independence(book: Portfolio) -> Steps[list[Finding]]:
     """Each group's mean price, and its ratio, difference and distance to the prices of the rest.
 
     `price_ratio_net_of_loss` is the ratio of prices per unit of loss: 1 if losses explain the whole gap.
     """
-    yield [by_price(book), *(Allowances.binning(book) if book.has("outcome") else ())]
+    yield [by_price(book), *(Allowances.binning(by_claims(book).book) if book.has("outcome") else ())]
 
     attributes = [_Gaps(book, "independence", attribute, []) for attribute in book.attributes]
     yield [query for gaps in attributes for query in gaps.needs]
@@ -94,7 +97,12 @@ def independence(book: Portfolio) -> Steps[list[Finding]]:
 
 
 @register(
-    "price_ratio", needs=("price", "accountable"), infers=True, exhibit=_CONDITIONAL_EXHIBIT, ignores_outcome=True
+    "price_ratio",
+    needs=("price", "accountable"),
+    infers=True,
+    exhibit=_CONDITIONAL_EXHIBIT,
+    ignores_outcome=True,
+    within=by_accountable_prices,
 )
 def conditional_independence(book: Portfolio) -> Steps[list[Finding]]:
     """The figures of `independence`, comparing only people who are alike in the accountable factors.
@@ -139,7 +147,7 @@ class _Gaps:
         if self.book.has("expected_loss"):
             return [*needs, self._per_unit_of(_EXPECTED_LOSS)]
         is_allowed_for = self.book.has("outcome") and not self.strata
-        return [*needs, *(Allowances(self.book, self.attribute).needs if is_allowed_for else ())]
+        return [*needs, *(self._losses.needs if is_allowed_for else ())]
 
     def findings(self) -> list[Finding]:
         own, theirs = self._prices
@@ -187,8 +195,8 @@ class _Gaps:
         }
         if self.book.has("expected_loss"):
             figures[NET_OF_LOSS] = Figure("ratio", per_unit(_EXPECTED, _EXPECTED_LOSS))
-        elif not self.strata:
-            figures[NET_OF_LOSS] = Figure("inverse ratio", per_unit(nw.col("outcome"), _EXPECTED))
+        elif self.book.has("outcome") and not self.strata:
+            figures[NET_OF_LOSS] = Figure("inverse ratio", Summed(self._losses.book, (nw.col("outcome"), _EXPECTED)))
         return figures
 
     def _fill(self, finding: Finding, numbers: dict[str, Any], overlap: float) -> Finding:
@@ -207,6 +215,10 @@ class _Gaps:
         means = prices.mean if self.strata else contrast(own, own).mean
         note = "The group has no exposure to compare." if np.isnan(means.estimate[group]) else None
         return Finding(self.check, "mean_price", note=note, **who, **means.at(group))
+
+    @cached_property
+    def _losses(self) -> Allowances:
+        return Allowances(by_claims(self.book).book, self.attribute)
 
     @cached_property
     def _prices(self) -> tuple[Moments, Moments]:
@@ -275,13 +287,13 @@ class _Gaps:
     def _net_of_loss(self) -> dict[str, Estimates]:
         if self.book.has("expected_loss"):
             return {NET_OF_LOSS: contrast(*self._moments(_EXPECTED_LOSS)).ratio}
-        if not self.book.has("outcome"):
+        if not self.book.has("outcome") or (self.strata and self.book.periods):
             return {}
         if self.strata:
             # Claims within fine strata are too few for any interval that would hold.
             losses = divide(*self._by_stratum("outcome"))
             return {NET_OF_LOSS: _bare(divide(contrast(*self._prices).ratio.estimate, losses))}
-        allowances = Allowances(self.book, self.attribute)
+        allowances = self._losses
         loss = allowances.relative(allowances.experience.cells(range(len(self.attribute.labels))))
         return {NET_OF_LOSS: loss.map(lambda ratio: divide(1, ratio, np.inf))}
 

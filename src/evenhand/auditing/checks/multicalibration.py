@@ -8,6 +8,7 @@ import numpy as np
 
 from evenhand.auditing.checks.parts.allowances import CLAIMS_METHOD, Allowances
 from evenhand.auditing.checks.parts.experience import ABSOLUTE, RELATIVE, loss_ratios, whole_book
+from evenhand.auditing.checks.parts.levelled import by_claims
 from evenhand.auditing.checks.parts.price_bands import BANDS, PriceBands, by_price
 from evenhand.auditing.checks.parts.unblurring import unblurred
 from evenhand.auditing.checks.registry import Reports, register
@@ -63,7 +64,7 @@ _EXHIBIT = Exhibit(
 )
 
 
-@register(RELATIVE, needs=("forecast", "outcome", "protected"), infers=True, exhibit=_EXHIBIT)
+@register(RELATIVE, needs=("forecast", "outcome", "protected"), infers=True, exhibit=_EXHIBIT, within=by_claims)
 def multicalibration(book: Portfolio, *, bands: int = BANDS) -> Steps[list[Finding]]:
     """The figures of `calibration` within price bands of equal exposure.
 

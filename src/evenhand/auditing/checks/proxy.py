@@ -10,6 +10,7 @@ import numpy as np
 
 from evenhand.auditing.checks.parts.carriers import AT_LABEL, MAIN_SHARE, SHARES, loading_carriers, proxy_carriers
 from evenhand.auditing.checks.parts.finding_fields import against, nobody_to_compare
+from evenhand.auditing.checks.parts.levelled import by_tariff_and_claims
 from evenhand.auditing.checks.parts.predictability import predictability
 from evenhand.auditing.checks.parts.unblurring import FIRST_NAMES_DIFFER, too_weak
 from evenhand.auditing.checks.registry import Meanwhile, register, sampling
@@ -50,6 +51,8 @@ _METHOD = (
 
 def _prepare(book: Portfolio) -> Steps[None]:
     yield from sampling(book)
+    if book.periods:
+        return  # The models will be of other figures than these.
 
     def fit(attribute: Attribute) -> object:
         return fitting.group_glm(Sample.of(book), attribute)
@@ -123,7 +126,14 @@ declare(
 _EXHIBIT = Exhibit("Do the rating factors stand in for the attribute?", _blocks, _METHOD, context=_carried_by, rank=130)
 
 
-@register(PROXY, needs=("price", "outcome", "protected", "factors"), prepare=_prepare, infers=True, exhibit=_EXHIBIT)
+@register(
+    PROXY,
+    needs=("price", "outcome", "protected", "factors"),
+    prepare=_prepare,
+    infers=True,
+    exhibit=_EXHIBIT,
+    within=by_tariff_and_claims,
+)
 def proxy(book: Portfolio, *, model: Any = None, propensity: Any = None) -> list[Finding]:
     """How much more a group pays because the factors reveal it, and which factors and labels carry that.
 

@@ -8,6 +8,7 @@ from functools import cached_property, partial, wraps
 from typing import Any, Concatenate, ParamSpec, TypeAlias, cast
 
 from evenhand.auditing.checks.parts.decisions import as_far_as_checked
+from evenhand.auditing.checks.parts.levelled import Levelled
 from evenhand.book.attributes import Attribute
 from evenhand.book.portfolio import Portfolio, start_run
 from evenhand.book.roles import option
@@ -203,15 +204,17 @@ CHECKS: dict[str, Check] = {}
 
 
 def register(
-    metric: str, needs: tuple[str, ...], **more: Any
+    metric: str, needs: tuple[str, ...], within: Callable[[Portfolio], Levelled] | None = None, **more: Any
 ) -> Callable[[Measuring[Options]], Callable[Concatenate[Portfolio, Options], list[Finding]]]:
     """Add a check under the name of its function. The arguments are fields of `Check`.
 
     A function that sums the book yields its queries for each pass, and any other is taken to work on the sample.
+    Where the book has periods, it is given the book as that is `within` them.
     """
 
     def add(function: Any) -> Any:
         in_steps = inspect.isgeneratorfunction(function)
+        function = _within_periods(function, within) if within else function
 
         @wraps(function)
         @one_thread()
@@ -227,6 +230,24 @@ def register(
         return run
 
     return add
+
+
+def _within_periods(function: Any, within: Callable[[Portfolio], Levelled]) -> Any:
+    def levelled(book: Portfolio) -> Levelled:
+        if not book.periods:
+            return Levelled(book)
+        book.caution(book.periods.caution)
+        return within(book)
+
+    def at_once(book: Portfolio, **options: Any) -> list[Finding]:
+        book, widened = levelled(book)
+        return list(map(widened, function(book, **options)))
+
+    def in_steps(book: Portfolio, **options: Any) -> Steps[list[Finding]]:
+        book, widened = levelled(book)
+        return list(map(widened, (yield from function(book, **options))))
+
+    return wraps(function)(in_steps if inspect.isgeneratorfunction(function) else at_once)
 
 
 def found_by(check: Callable[..., list[Finding]], book: Portfolio) -> list[Finding]:

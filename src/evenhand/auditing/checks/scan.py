@@ -11,6 +11,7 @@ import numpy as np
 
 from evenhand.auditing.checks.parts.allowances import CLAIMS_AXIS, CLAIMS_METHOD, DEATHS_AXIS, Allowances
 from evenhand.auditing.checks.parts.experience import RELATIVE, Experience, Tally, loss_ratios, whole_book
+from evenhand.auditing.checks.parts.levelled import by_claims
 from evenhand.auditing.checks.parts.segments import Split, as_level, inside, segment_text, splits_of
 from evenhand.auditing.checks.parts.unblurring import unblurred
 from evenhand.auditing.checks.registry import Reports, register
@@ -61,7 +62,9 @@ def _blocks(evidence: Evidence) -> Iterator[Block]:
 _EXHIBIT = Exhibit("Where are the gaps largest?", _blocks, CLAIMS_METHOD, segment_noun=lambda f: "segment", rank=80)
 
 
-@register(RELATIVE, needs=("forecast", "outcome", "protected", "factors"), infers=True, exhibit=_EXHIBIT)
+@register(
+    RELATIVE, needs=("forecast", "outcome", "protected", "factors"), infers=True, exhibit=_EXHIBIT, within=by_claims
+)
 def scan(book: Portfolio, *, depth: int = 2, top: int = 5) -> Steps[list[Finding]]:
     """The `top` segments with the strongest evidence of mispricing for each attribute, by money at stake.
 

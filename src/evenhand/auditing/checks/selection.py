@@ -20,6 +20,7 @@ from evenhand.auditing.checks.parts.decisions import (
     side_by_side,
 )
 from evenhand.auditing.checks.parts.finding_fields import about
+from evenhand.auditing.checks.parts.period_rates import by_rates, rate_columns
 from evenhand.auditing.checks.parts.sides import Comparison, Summed, WithinStrata
 from evenhand.auditing.checks.parts.strata import (
     accountable_strata,
@@ -73,7 +74,14 @@ declare(
 _EXHIBIT = Exhibit("Are groups selected at the same rate?", _blocks, RATES_METHOD, context=rates_behind, rank=20)
 
 
-@register("selection_rate_ratio", needs=("decision", "protected"), infers=True, exhibit=_EXHIBIT, ignores_outcome=True)
+@register(
+    "selection_rate_ratio",
+    needs=("decision", "protected"),
+    infers=True,
+    exhibit=_EXHIBIT,
+    ignores_outcome=True,
+    within=by_rates,
+)
 def selection(book: Portfolio) -> Steps[list[Finding]]:
     """Each group's selection rate, against that of the reference group: the largest, unless one is named.
 
@@ -105,13 +113,13 @@ def selection(book: Portfolio) -> Steps[list[Finding]]:
 
 def _favoured(book: Portfolio, *, is_favoured: bool = True) -> Summed:
     """The rate of the decision that people want, or of the other."""
-    selected, weight = nw.col("decision"), nw.col("exposure")
-    return Summed(book, (weight * (selected if is_favoured != book.roles.adverse else 1 - selected), weight))
+    selected, weight = rate_columns(book, "selection_rate")
+    return Summed(book, (selected if is_favoured != book.roles.adverse else weight - selected, weight))
 
 
 def _figures(book: Portfolio, attribute: Attribute) -> dict[str, Figure]:
     figures, weight = rate_figures(book, ["selection_rate"]), nw.col("exposure")
-    alike = WithinStrata(book, accountable_strata(book, attribute)[0], weight * nw.col("decision"), weight)
+    alike = WithinStrata(book, accountable_strata(book, attribute)[0], *_selected_alike(book))
     return figures | {
         "selection_odds_ratio": Figure("odds ratio", figures["selection_rate"].source),
         "share_of_selected": Figure("share", Summed(book, (weight * nw.col("decision"),) * 2), most=1),
@@ -167,8 +175,11 @@ def _surely_favoured(book: Portfolio, attribute: Attribute) -> Floats:
 
 
 def _among_alike(book: Portfolio, attribute: Attribute) -> Query:
-    weight = nw.col("exposure")
-    return by_stratum(book, attribute, accountable_strata(book, attribute)[0], weight, weight * nw.col("decision"))
+    return by_stratum(book, attribute, accountable_strata(book, attribute)[0], *_selected_alike(book)[::-1])
+
+
+def _selected_alike(book: Portfolio) -> tuple[nw.Expr, nw.Expr]:
+    return rate_columns(book, "selection_rate", among_alike=book.has("accountable"))
 
 
 def _conditional(book: Portfolio, attribute: Attribute) -> list[Finding]:

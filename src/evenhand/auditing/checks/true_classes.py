@@ -9,6 +9,7 @@ import numpy as np
 from evenhand.auditing.checks.ordered_classes import as_far_as_ranked, ordered_classes
 from evenhand.auditing.checks.parts import cuts
 from evenhand.auditing.checks.parts.finding_fields import about
+from evenhand.auditing.checks.parts.period_levels import PeriodTable
 from evenhand.auditing.checks.parts.sides import Summed, WithinStrata
 from evenhand.auditing.checks.parts.strata import by_stratum, rates_within
 from evenhand.auditing.checks.parts.unblurring import Figure, unblurred
@@ -78,8 +79,12 @@ def class_errors(book: Portfolio) -> Steps[list[Finding]]:
     is_known = cuts.is_ranked(book) & cuts.is_ranked(book, "true_class")
     known, weight = book.as_yes_no(nw.lit(False), is_known), weight * is_known.cast(nw.Float64)
     totals = {name: weight * is_wrong.fill_null(False).cast(nw.Float64) for name, is_wrong in _ERRORS.items()}
+    tables = {name: PeriodTable(known, [total, weight], strata) for name, total in totals.items() if book.periods}
+    book.planner.fill(table.query for table in tables.values())
+    levels = {name: table.levels() for name, table in tables.items()}
+    bases = {name: weight * levels[name].of_row if levels else weight for name in totals}
     queries = {
-        (attribute, name, len(by)): by_stratum(known, attribute, by, weight, total)
+        (attribute, name, len(by)): by_stratum(known, attribute, by, bases[name] if by else weight, total)
         for attribute in book.attributes
         for name, total in totals.items()
         for by in (strata, [])
@@ -90,7 +95,7 @@ def class_errors(book: Portfolio) -> Steps[list[Finding]]:
     findings, figures = list[Finding](), dict[str, Figure]()
     for name, total in totals.items():
         figures[f"{name}_rate"] = Figure("level", Summed(book, (total, weight)), most=1)
-        figures[f"{name}_ratio"] = Figure("ratio", WithinStrata(book, strata, total, weight))
+        figures[f"{name}_ratio"] = Figure("ratio", WithinStrata(book, strata, total, bases[name]))
         for given in book.attributes:
             whole, alike = (book.answer(queries[given, name, depth]) for depth in (0, 1))
             largest = int(whole.array("weight").round(9).argmax())
@@ -98,6 +103,8 @@ def class_errors(book: Portfolio) -> Steps[list[Finding]]:
             blank = Finding("class_errors", name, blind_spot=blind_spot)
             findings += [*_levels(blank, attribute, whole), *_ratios(blank, attribute, alike)]
     findings = yield from unblurred(book, findings, lambda _: figures)
+    for name, each in levels.items():
+        findings = [each.widened(finding) if finding.metric.startswith(name) else finding for finding in findings]
     mix = found_by(ordered_classes, book) if book.roles.unranked else []
     return as_far_as_ranked([finding.within(Level(seen, 1)) for finding in findings], mix)
 

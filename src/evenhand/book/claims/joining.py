@@ -54,7 +54,8 @@ def refuse_misuse(roles: Roles, reading: Reading, *, has_claims: bool) -> None:
     """Stop at settings for a claims file that are incomplete, or that would be passed over."""
     if not has_claims:
         given = [name for name in _SETTINGS if getattr(roles, name)]
-        if given := given + [name for name in ("claims_sheet", "date_order") if getattr(reading, name)]:
+        of_reading = ("claims_sheet",) if roles.period else ("claims_sheet", "date_order")
+        if given := given + [name for name in of_reading if getattr(reading, name)]:
             raise InputError(f"{option(given[0])} is for a claims file. Give that as --claims.")
     elif not (roles.id and roles.outcome):
         raise InputError("--claims needs --id, the policy's column in both files, and --outcome, a claim's amount.")

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Self
 
@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evenhand.auditing.checks.parts.finding_fields import about, against, nobody_to_compare
+from evenhand.auditing.checks.parts.period_rates import cell_of, cell_weights, levelled_rates, rate_columns
 from evenhand.auditing.checks.parts.sides import Summed
 from evenhand.auditing.checks.parts.unblurring import Figure
 from evenhand.book.attributes import Attribute
@@ -50,9 +51,14 @@ class Confusion:
     products: Floats
     people: Floats
     heads: Floats
+    levelled: Callable[[list[str], rates.Rates], rates.Rates] | None = field(default=None, kw_only=True)
+    """What takes each group's mix of periods out of its rates."""
+
+    def _pooled(self, names: list[str]) -> rates.Rates:
+        return rates_of(names, self.weight, self.products)
 
     def rates(self, names: list[str]) -> rates.Rates:
-        return rates_of(names, self.weight, self.products)
+        return self.levelled(names, self._pooled(names)) if self.levelled else self._pooled(names)
 
     def behind(self, rate: str) -> Floats:
         """How many of each group a rate is taken among; or the whole group, where that is nobody."""
@@ -68,7 +74,7 @@ class Confusion:
         return None
 
     def map(self, function: Callable[[Floats], Floats]) -> Self:
-        sums = {name: function(each) for name, each in vars(self).items() if isinstance(each, np.ndarray)}
+        sums: dict[str, Any] = {k: function(each) for k, each in vars(self).items() if isinstance(each, np.ndarray)}
         return replace(self, **sums)
 
 
@@ -85,7 +91,7 @@ class PartlyChecked(Confusion):
     unseen: Floats
     checking: Checking
 
-    def rates(self, names: list[str]) -> rates.Rates:
+    def _pooled(self, names: list[str]) -> rates.Rates:
         found = rates_of(names, self.weight, self.products[:, : len(CELLS), : len(CELLS)])
         if self.checking.is_weighted:
             weighted = weighted_rates_of(names, np.hstack([self.weight, self.weighted]), self.products)
@@ -116,7 +122,7 @@ class PartlyChecked(Confusion):
 
 def by_decision(book: Portfolio, by: Sequence[Dimension]) -> Query:
     """The sums of the confusion table in each cell of some dimensions."""
-    checking, cell, weight = Checking.of(book), _cell(book), nw.col("exposure")
+    checking, cell, weight = Checking.of(book), cell_of(book), nw.col("exposure")
     weighted, unseen = checking.weight, checking.is_unseen
     if book.unit is None:
         sums = {"weight": weight, "square": weight * weight}
@@ -134,17 +140,11 @@ def by_decision(book: Portfolio, by: Sequence[Dimension]) -> Query:
     return book.query(by, sums=sums, products=products, positives={f"n{i}": f"w{i}" for i in CELLS}, per_holder=True)
 
 
-def _cell(book: Portfolio) -> nw.Expr:
-    outcome = nw.col("outcome").fill_null(2.0) if book.outcome.is_yes_no else nw.lit(2.0)
-    return (3 * nw.col("decision") + outcome).cast(nw.Int32)
-
-
 def summed_rate(book: Portfolio, name: str) -> Summed:
     """How a rate is made, for inferred groups."""
-    checking, cell = Checking.of(book), _cell(book)
-    columns = [nw.col("exposure") * (cell == at).cast(nw.Float64) for at in CELLS]
-    columns += [checking.weight * (cell == at).cast(nw.Float64) for at in KNOWN if checking.is_weighted]
-    return Summed(book, columns, partial(parts_of, name))
+    if book.periods:
+        return Summed(book, rate_columns(book, name))
+    return Summed(book, cell_weights(book), partial(parts_of, name))
 
 
 def rate_figures(book: Portfolio, names: Sequence[str]) -> dict[str, Figure]:
@@ -204,6 +204,7 @@ def confusion(book: Portfolio, attribute: Attribute) -> tuple[Attribute, Confusi
     """An attribute's sums, and the attribute with a reference group: the one named, or else the largest."""
     sums = book.remember(("confusion", attribute), lambda: confusion_of(book, [attribute]))
     largest = 1 if attribute.only is not None else int(np.argmax(sums.weight.sum(axis=1).round(9)))
+    sums = replace(sums, levelled=partial(levelled_rates, book, attribute)) if book.periods else sums
     return replace(attribute, reference=largest if attribute.reference is None else attribute.reference), sums
 
 

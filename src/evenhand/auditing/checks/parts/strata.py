@@ -19,25 +19,31 @@ from evenhand.stats.estimates import Floats, divide
 from evenhand.stats.means import Moments, contrast
 from evenhand.wording import percent, quoted
 
+PRODUCTS = {"weight_squared": ("weight",) * 2, "product": ("weight", "total"), "total_squared": ("total",) * 2}
+"""The sums of products that `Moments` has."""
 LEAST_OVERLAP = 0.5
 """The share of a group's exposure that must have a like on the other side, for a figure to speak for it."""
 
 
+def fine_levels(book: Portfolio, names: Sequence[str]) -> list[Dimension]:
+    """Some columns, in levels so fine that little of their effect is left within one."""
+    columns = map(book.column, names)
+    return [column.levels() if isinstance(column, Labels) else column.levels(120, 100) for column in columns]
+
+
 def accountable_strata(book: Portfolio, attribute: Attribute) -> tuple[list[Dimension], str]:
-    """The accountable factors, in levels so fine that little of their effect is left within one, and a note."""
-    columns = [book.column(name) for name in book.roles.accountable if name not in attribute.columns]
-    levels = [column.levels() if isinstance(column, Labels) else column.levels(120, 100) for column in columns]
+    """The accountable factors in fine levels, and a note."""
+    levels = fine_levels(book, [name for name in book.roles.accountable if name not in attribute.columns])
     if not levels:
         return [], "No accountable factor is left beside the attribute."
-    return levels, f"Compared within levels of {quoted(column.name for column in columns)}."
+    return levels, f"Compared within levels of {quoted(each.name for each in levels)}."
 
 
 def by_stratum(
     book: Portfolio, attribute: Attribute, strata: Sequence[Dimension], weight: nw.Expr, total: nw.Expr
 ) -> Query:
     """The sums for `total` per unit of `weight`, in each stratum and group."""
-    products = {"weight_squared": ("weight",) * 2, "product": ("weight", "total"), "total_squared": ("total",) * 2}
-    return book.query([*strata, attribute], sums={"weight": weight, "total": total}, products=products, per_holder=True)
+    return book.query([*strata, attribute], sums={"weight": weight, "total": total}, products=PRODUCTS, per_holder=True)
 
 
 def moments(attribute: Attribute, sums: Totals) -> tuple[Moments, Moments]:
