@@ -114,7 +114,7 @@ def every_check_on_an_awkward_book(spark):
     decisions = {"score": "score", "threshold": 0.6, "outcome": "event", "positive": "claimed", "id": "holder"}
     of_decisions = [name for name, check in CHECKS.items() if {"decision", "score"} & set(check.needs)]
     of_classes = [name for name, check in CHECKS.items() if "classes" in check.needs]
-    of_prices = [name for name in CHECKS if name not in (*of_decisions, *of_classes, "trend")]
+    of_prices = [name for name in CHECKS if name not in (*of_decisions, *of_classes, "trend", "mortality")]
     over_time = prices | {"period": "year"}, ["calibration", "trend"]
     for roles, checks in ((prices, of_prices), (decisions, of_decisions), (ORDERED, of_classes), over_time):
         expected, found = (eh.audit(book(each, **(common | roles)), checks=checks) for each in (rows, frame))
@@ -122,7 +122,7 @@ def every_check_on_an_awkward_book(spark):
         assert not found.not_run
         assert found.scope.notes == expected.scope.notes
         ran.update(checks)
-    assert ran == set(CHECKS)
+    assert ran == set(CHECKS) - {"mortality"}  # A life book has its own part below.
 
 
 def peoples_own_probabilities(spark):

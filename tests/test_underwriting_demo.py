@@ -19,5 +19,5 @@ def test_the_saved_model_narrows_the_true_gap_among_new_applicants(cli):
     assert honest["referred"][0] / honest["referred"][1] > 3
     assert 0.8 < honest["new"][0] / honest["new"][1] < 1.25
     packs = {line.partition(":")[0]: line for line in printed.splitlines() if line.startswith("new-york")}
-    assert all(word in packs["new-york-referrals.html"] for word in ("Female", "Flagged"))
+    assert all(word in packs["new-york-referrals.html"] for word in ("women", "Flagged"))
     assert all(word in packs["new-york-classes.html"] for word in ("Black", "Flagged"))

@@ -139,12 +139,12 @@ class Remedies:
         return [*drops, *reweighted, *(self._reweighted(best, ()) if best and not self._is_there(best) else ())]
 
     def winner(self, tried: Sequence[Tried]) -> Tried:
-        """The most accurate that is safely within the tolerance, or else just within it, or else the nearest.
+        """The most accurate that is safely within the tolerance, just within it, within chance, or else the nearest.
 
         One that leans on no proxy is preferred, unless it is less accurate beyond chance.
         """
         useful = [each for each in tried if self.is_useful(each)] or tried[:1]
-        meeting = [each for each in useful if self.meets(each)]
+        meeting = [each for each in useful if self.meets(each)] or [each for each in useful if self.is_fair(each)]
         if not meeting:
             return min(useful, key=self.miss)
         safe = [each for each in meeting if self.miss(each) < 2 * _NEAR] or meeting

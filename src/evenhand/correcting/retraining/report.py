@@ -58,6 +58,9 @@ def _outcome(result: Result[Retrained]) -> str:
     number = count(len(details.tried.keys() - {AS_GIVEN, UNCHANGED}), "remedy", "remedies")
     if details.meets_tolerance:
         return f'Of {number} tried, "{details.chosen}" was chosen: {there}, within {tolerance}.'
+    if details.within_chance:
+        doubt = f"beyond {tolerance} but no more than chance gives among so few people"
+        return f'Of {number} tried, "{details.chosen}" was chosen: {there}, which is {doubt}.'
     return f'No remedy meets {tolerance}. Of {number} tried, the nearest is "{details.chosen}": {there}.'
 
 

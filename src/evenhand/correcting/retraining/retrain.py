@@ -84,7 +84,7 @@ def retrain(
     details = _details(search, tried, winner, is_fair, list(decided), len(judge), parity)
     settings = {"estimator": refitter.name, "parity": parity, "tolerance": tolerance, "budget": budget}
     settings |= {"remedies": list(allowed), "misstatement_multiple": misstatement_multiple}
-    if not (details.meets_tolerance or is_fair):
+    if not details.within_chance:
         message = f"No remedy meets the tolerance of {tolerance:g}. The model is the nearest: see eh.summary(result)."
         warnings.warn(message, EvenhandWarning, stacklevel=2)
     blank = Retraining("retrain", Scope.of(book), list(_listed(search, tried)), settings=settings, details=details)
@@ -141,6 +141,7 @@ def _details(
     return Retrained(
         chosen=winner.name,
         meets_tolerance=search.meets(winner),
+        within_chance=search.is_fair(winner),
         already_fair=is_fair,
         gap=round(gap, 9) if np.isfinite(gap := rates.gap(winner.decisions)) else None,
         dropped=winner.dropped,
