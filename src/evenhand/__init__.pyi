@@ -35,6 +35,7 @@ from .reporting import summary, write_report
 from .results.findings import Finding
 from .results.result import Result
 from .reviewing.audit import audit
+from .reviewing.board.review import review
 
 __all__ = [
     "DiscriminationFree",
@@ -77,6 +78,7 @@ __all__ = [
     "pool",
     "relativities",
     "retrain",
+    "review",
     "shap_values",
     "simulate",
     "summary",

@@ -20,6 +20,7 @@ from evenhand.cli.pool import pool
 from evenhand.cli.process import own_process
 from evenhand.cli.profiles import profiles
 from evenhand.cli.quote import quote
+from evenhand.cli.review import review
 from evenhand.cli.simulate import simulate
 from evenhand.errors import EvenhandError
 from evenhand.wording import printable, quoted
@@ -35,6 +36,7 @@ app = App(
 )
 COMMANDS: tuple[Callable[..., int | None], ...] = (
     demo,
+    review,
     audit,
     explain,
     compare,

@@ -16,6 +16,11 @@ OUTPUTS = (
     *("allocation.csv", "insurance.csv", "notice.txt", "notice.html", "demo-book.parquet", "demo-roles.toml"),
     *("retraining.html", "model.pickle", "new-york-referrals.html", "new-york-classes.html"),
     *("referrals.toml", "classes.toml"),
+    *(
+        f"option-{letter}-{name}"
+        for letter in "BCD"
+        for name in ("correction.json", "rating_table.csv", "model.pickle")
+    ),
 )
 """Every file that some command writes."""
 NOTICE = "NOT-FROM-THE-LAST-RUN.txt"

@@ -3,7 +3,7 @@
 import copy
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -93,12 +93,28 @@ def compare(
     return with_privacy(job.run, book, of_everyone=["small_groups"])
 
 
+def compare_these(
+    book: Portfolio, corrections: Mapping[str, PriceCorrection], model: Any, progress: Callable[[str], object]
+) -> tuple[Result[Compared], dict[str, PriceCorrection]]:
+    """Within a run, a comparison without the benchmark premiums, and each correction as fitted on the whole book."""
+    job = _Job(corrections, True, model, progress)
+    job.refuse_clashes(book)
+    result = with_privacy(job.run, book, of_everyone=["small_groups"])
+    settings = {name: value for name, value in result.settings.items() if name != "shortlist"}
+    result = replace(
+        result, settings=settings, screened=result.screened and replace(result.screened, settings=settings)
+    )
+    return result, {name: job.saved[name] for name in corrections if name in job.saved}
+
+
 @dataclass(frozen=True)
 class _Job:
     corrections: Mapping[str, PriceCorrection]
     is_shortlist: bool
     model: Any
     progress: Callable[[str], object]
+    saved: dict[str, PriceCorrection] = field(default_factory=dict)
+    """The fits of the first run, which has everyone in it."""
 
     def refuse_clashes(self, book: Portfolio) -> None:
         names = [TODAY, *book.roles.challengers, *self.corrections, *_BENCHMARKS.values()]
@@ -129,7 +145,7 @@ class _Job:
 
     def _fitted(self, sample: Sample, today: Scenario, not_run: dict[str, str]) -> Iterator[_Candidate]:
         """Each is fitted without each fold, to be measured, and then on all rows, as it would be deployed."""
-        jobs = {name: partial(_tried, name, each, sample, today) for name, each in self.corrections.items()}
+        jobs = {name: partial(_tried, name, each, sample, today, self.saved) for name, each in self.corrections.items()}
         if not self.is_shortlist:
             jobs = {"benchmark premiums": partial(_benchmarks, sample, today, self.model)} | jobs
             not_run |= {
@@ -180,11 +196,14 @@ def _or_error(job: Callable[[], Iterator[_Candidate]]) -> list[_Candidate] | str
         return str(error)
 
 
-def _tried(name: str, correction: PriceCorrection, sample: Sample, today: Scenario) -> Iterator[_Candidate]:
+def _tried(
+    name: str, correction: PriceCorrection, sample: Sample, today: Scenario, kept: dict[str, PriceCorrection]
+) -> Iterator[_Candidate]:
     scenario, saved = held_out(name, correction, sample), copy.copy(correction).fit_sample(sample, is_saved=False)
     if changes_no_price(saved, saved.price(sample.rows), today.price):
         # A part of the book may have moved prices where the whole did not, and that is not what would be deployed.
         scenario = replace(scenario, price=today.price, of_one_fit=today.price, needs_protected=saved.needs_protected)
+    kept.setdefault(name, saved)
     widens = bool(saved.revised and RevisedTable.of(saved.revised, sample.book).widens)
     yield replace(scenario, widens=widens), Offer.of(saved, sample)
 

@@ -1,7 +1,7 @@
 """What a report says, apart from the format in which it is written."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from evenhand.book.memory import cached_property
@@ -69,10 +69,11 @@ class Grid:
 
 @dataclass(frozen=True)
 class Chart:
-    """A Vega-Lite specification that holds its own data."""
+    """A Vega-Lite specification that holds its own data. A page shows the `narrow` one, if any, on a phone."""
 
     caption: str
     spec: Mapping[str, Any]
+    narrow: "Chart | None" = None
 
     @cached_property
     def svg(self) -> str:
@@ -94,6 +95,8 @@ Block: TypeAlias = Paragraph | Bullets | Grid | Chart | Form
 class Section:
     title: str
     blocks: Sequence[Block]
+    page: int | None = field(default=None, kw_only=True)
+    """The page of a paper that it stands on. Those pages come first, and take the place of the summary."""
 
 
 @dataclass(frozen=True)
@@ -121,6 +124,12 @@ class Document:
         """What follows the headline."""
         points = [Bullets(self.points)] if self.points else []
         return [*points, *([self.overview] if self.overview else []), *map(Paragraph, self.caveats)]
+
+    @property
+    def pages(self) -> list[list[Section]]:
+        """The sections of each page of a paper."""
+        numbers = sorted({section.page for section in self.sections if section.page})
+        return [[each for each in self.sections if each.page == number and each.blocks] for number in numbers]
 
     @property
     def charts(self) -> list[Chart]:

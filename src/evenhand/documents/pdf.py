@@ -36,7 +36,7 @@ def to_pdf(document: Document) -> bytes:
             f"The PDF was written without a font for {count(len(stand_ins), 'word')}. It prints such words as "
             f'[word 1] and so on, and lists their letters under "{_KEY_TITLE}".'
         )
-        data["summary"]["blocks"].insert(0, _part(Paragraph(said)))
+        (data["sections"][0] if document.pages else data["summary"])["blocks"].insert(0, _part(Paragraph(said)))
         data["sections"].append(_section(_KEY_TITLE, key(stand_ins)))
         advice = f"Install a font for {quoted(stand_ins, most=3)}, such as one of the Noto fonts, and run again."
         warnings.warn(f"{said} {advice}", EvenhandWarning, stacklevel=2)
@@ -55,12 +55,12 @@ def _data(document: Document) -> dict[str, object]:
         "verdict": _cell(Badge(document.verdict)) if document.verdict else None,
         "headline": legible(document.headline),
         "summary": _section("What was found", *document.summary),
-        "sections": [_section(section.title, *section.blocks) for section in document.sections if section.blocks],
+        "sections": [_section(each.title, *each.blocks, page=each.page) for each in document.sections if each.blocks],
     }
 
 
-def _section(title: str, *blocks: Block) -> dict[str, object]:
-    return {"title": legible(title), "blocks": [*map(_part, blocks)]}
+def _section(title: str, *blocks: Block, page: int | None = None) -> dict[str, object]:
+    return {"title": legible(title), "page": page, "blocks": [*map(_part, blocks)]}
 
 
 def _part(block: Block) -> dict[str, object]:

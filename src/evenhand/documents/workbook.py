@@ -43,16 +43,28 @@ def to_workbook(document: Document) -> bytes:
     file = io.BytesIO()
     with xlsxwriter.Workbook(file, {"in_memory": True, "default_format_properties": _FONT}) as book:
         book.set_properties({"title": legible(document.title)})
-        summary = _Sheet(book, "Summary", document.title, document.summary)
+        first, *later = map(_headed, document.pages) if document.pages else [document.summary]
+        summary = _Sheet(book, "Summary", document.title, first)
         summary.prose(document.subject, font_color=MUTED)
         summary.row += 1
         if document.verdict:
             summary.prose(str(Badge(document.verdict)), bold=True, font_size=14, font_color=TONES[document.verdict])
         summary.prose(document.headline, font_size=12)
         summary.fill()
-        for section in itertools.chain.from_iterable(map(_long_tables_apart, document.sections)):
+        for number, blocks in enumerate(later, start=2):
+            _Sheet(book, f"Page {number}", f"{document.title}, page {number}", blocks).fill()
+        unpaged = (section for section in document.sections if not section.page)
+        for section in itertools.chain.from_iterable(map(_long_tables_apart, unpaged)):
             _Sheet(book, section.title, section.title, section.blocks).fill()
     return file.getvalue()
+
+
+class _Heading(Paragraph):
+    """The title of a section that shares its sheet."""
+
+
+def _headed(page: Sequence[Section]) -> list[Block]:
+    return [block for section in page for block in (_Heading(section.title), *section.blocks)]
 
 
 def _long_tables_apart(section: Section) -> Iterator[Section]:
@@ -104,6 +116,8 @@ class _Sheet:
         for block in self.blocks:
             self.row += 1
             match block:
+                case _Heading():
+                    self.prose(block.text, bold=True, font_size=13, font_color=ACCENT)
                 case Paragraph():
                     self.prose(block.text)
                 case Bullets():

@@ -23,12 +23,14 @@ from evenhand.pooling.insurance_report import insurance_document
 from evenhand.pooling.market_report import market_document
 from evenhand.pooling.pool_report import pool_document
 from evenhand.results.result import Result
+from evenhand.reviewing.board.paper import review_document
 from evenhand.reviewing.report import audit_document
 from evenhand.wording import listing
 
 FORMATS = (".html", ".pdf", ".xlsx", ".json")
 _DOCUMENTS: dict[str, Callable[[Result], Document]] = {
     "audit": audit_document,
+    "review": review_document,
     "correct": correction_document,
     "retrain": retraining_document,
     "compare": comparison_document,

@@ -134,10 +134,10 @@ class Baseline:
         try:
             content = json.loads(text)
             kind = msgspec.convert(content, _Kind)
-            if kind.format != FORMAT or kind.command != "audit":
+            if kind.format != FORMAT or kind.command not in ("audit", "review"):
                 raise InputError(
                     f'"{path.name}" is a result of {kind.command} in format {kind.format}. A baseline is a '
-                    f"result of audit in format {FORMAT}."
+                    f"result of audit or review in format {FORMAT}."
                 )
             saved = msgspec.convert(content, _Audit)
         except InputError:

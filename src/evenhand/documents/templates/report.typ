@@ -147,19 +147,80 @@
   sticky: true, width: 100%, above: 24pt, below: 11pt, inset: (top: 11pt), stroke: (top: 0.5pt + rule), serif(17pt, it.body),
 )
 
-#text(8pt, accent, weight: "bold")[EVENHAND]
-#block(above: 10pt, below: 11pt, serif(27pt, wrapped(report.title)))
-#text(muted, wrapped(report.subject))
+// Sizes that a paper's pages share are in em, so that a full page can be set smaller.
+#let callout(tone, body) = block(
+  width: 100%, above: 1.6em, inset: 1.2em, fill: tone.lighten(94%), stroke: (left: 3.5pt + tone), body,
+)
 
-#let tone = if report.verdict == none { accent } else { tones.at(report.verdict.verdict) }
-#block(width: 100%, above: 18pt, inset: 13pt, fill: tone.lighten(94%), stroke: (left: 3.5pt + tone), {
-  if report.verdict != none { block(below: 10pt, text(15pt, styled(report.verdict, report.verdict.text))) }
-  text(11.5pt, wrapped(report.headline))
+#let opening = {
+  text(0.8em, accent, weight: "bold")[EVENHAND]
+  block(above: 1em, below: 1.1em, serif(2.7em, wrapped(report.title)))
+  text(muted, wrapped(report.subject))
+  callout(if report.verdict == none { accent } else { tones.at(report.verdict.verdict) }, {
+    if report.verdict != none { block(below: 1em, text(1.5em, styled(report.verdict, report.verdict.text))) }
+    text(1.15em, wrapped(report.headline))
+  })
+}
+
+#let aside(words) = block(above: 0.6em, text(0.8em, muted, wrapped(words)))
+
+#let compact(part) = {
+  let is-short(column) = column.cells.all(cell => cell.text.split("\n").all(line => line.len() <= 20))
+  let shares = part.columns.map(column => {
+    calc.pow(calc.clamp(calc.max(column.title.len(), ..column.cells.map(cell => cell.text.len())), 12, 90), 0.65)
+  })
+  let columns = part.columns.zip(shares).enumerate().map(((at, (column, share))) => {
+    let room = calc.max(full * share / shares.sum() - gap, 33mm)
+    let cell(each) = text(weight: if at == 0 { "bold" } else { "regular" }, wrapped(each.text, room: room))
+    (table.cell(stroke: (bottom: 0.6pt + ink), text(muted, column.title)), ..column.cells.map(cell))
+  })
+  text(0.9em, table(
+    columns: part.columns.zip(shares).map(((column, share)) => if is-short(column) { auto } else { share * 1fr }),
+    inset: (y: 0.5em, left: 0pt, right: gap), stroke: (_, _) => (bottom: 0.4pt + rule),
+    ..array.zip(..columns).flatten(),
+  ))
+  part.notes.map(aside).join()
+}
+
+#let paper-layouts = (
+  Paragraph: layouts.Paragraph,
+  Bullets: part => list(spacing: 0.85em, ..part.items.map(wrapped)),
+  Grid: compact,
+  Chart: part => context {
+    image(bytes(part.svg), format: "svg", alt: part.caption, width: full * calc.min(1, text.size / 9.5pt))
+    aside(part.caption)
+  },
+)
+
+#let paper-section(part) = {
+  block(above: 1.6em, below: 0.8em, serif(1.5em, part.title))
+  for each in part.blocks { paper-layouts.at(each.kind)(each) }
+}
+
+// One page, whatever it has to hold: in smaller type, and in the end scaled down.
+#let sheet(body) = layout(room => {
+  let sized(size) = block(width: room.width, { set text(size); set par(spacing: 1em, leading: 0.58em); body })
+  let height(size) = measure(sized(size)).height
+  let size = range(20, 13, step: -1).map(half => half * 0.5pt).find(size => height(size) <= room.height)
+  if size != none { sized(size) } else { scale(room.height / height(7pt) * 99%, reflow: true, sized(7pt)) }
 })
 
-#if report.summary.blocks != () { section(report.summary) }
+#let pages = report.sections.map(part => part.page).filter(number => number != none).dedup()
+#for number in pages {
+  let parts = report.sections.filter(part => part.page == number).map(paper-section)
+  // The last is what the paper asks for.
+  if number == pages.last() { parts.last() = callout(accent, parts.last()) }
+  page(
+    margin: (x: margin, y: 18mm), header: none, footer: text(8pt, muted)[Evenhand #h(1fr) Page #number of #pages.len()],
+    sheet(if number == pages.first() { opening } + parts.join()),
+  )
+}
+#if pages == () {
+  opening
+  if report.summary.blocks != () { section(report.summary) }
+} else if report.sections.any(part => part.page == none) { serif(27pt)[Appendices] }
 #context if counter(page).final().first() > 4 {
   block(breakable: false, above: 24pt, outline())
   if here().page() == 1 { pagebreak(weak: true) }
 }
-#report.sections.map(section).join()
+#report.sections.filter(part => part.page == none).map(section).join()

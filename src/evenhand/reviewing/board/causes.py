@@ -1,0 +1,156 @@
+"""Why the flagged gaps are there, as far as the findings show, and why stances can differ over one book."""
+
+import math
+from collections.abc import Iterator
+
+from evenhand.auditing.checks.parts.by_lives import BY_LIVES
+from evenhand.auditing.checks.parts.carriers import MAIN_SHARE, SHARES
+from evenhand.auditing.checks.parts.experience import RELATIVE
+from evenhand.auditing.checks.parts.origins import origin
+from evenhand.auditing.checks.proxy import PROXY
+from evenhand.documents.evidence import Evidence
+from evenhand.documents.sentences import column, gap, people, versus
+from evenhand.results.findings import Finding
+from evenhand.reviewing.board.gaps import Gap, rates_of, told
+from evenhand.reviewing.board.telling import Case, stances
+from evenhand.wording import capital, listing, percent
+
+_MOST = 3
+
+
+def reasons(case: Case) -> list[str]:
+    """The stances that do not decide may still hold the cause."""
+    flagged = [each for each in case.gaps if each.verdict == "flagged" and each.lead and told(each.lead)]
+    if not case.having("flagged"):
+        return []
+    found = [text for each in flagged for text in _reasons(case, each)]
+    found = list(dict.fromkeys([*found, *_carried_by(case)]))[:_MOST]
+    return found or ["The data show the gap, but not its cause."]
+
+
+def _reasons(case: Case, stance: Gap) -> Iterator[str]:
+    lead = stance.lead
+    assert lead
+    if lead.of_decisions:
+        yield from _base_rates(stance, lead)
+    elif lead.check == "direct_use":
+        yield f"The price follows {column(lead.attribute)} itself, or something that goes with it and was not named."
+    elif lead.metric in SHARES:
+        yield _proxies(stance, lead)
+    elif lead.metric in (RELATIVE, BY_LIVES) and lead.is_of_whole_book:
+        yield from _claims(stance, lead)
+    elif lead.check == "independence" and not _opposed(case):
+        yield from _risk(stance, lead)
+
+
+def _beside(stance: Gap, lead: Finding, metric: str) -> list[Finding]:
+    return Evidence(stance.judgement.findings, stance.judgement.profile.limit).beside(lead, metric)
+
+
+def _proxies(stance: Gap, lead: Finding) -> str:
+    shares = _beside(stance, lead, SHARES[lead.metric])
+    main = [f for f in shares if (f.estimate or 0) >= MAIN_SHARE] or shares[:1]
+    attribute = column(lead.attribute)
+    how = (
+        f"The rating factors reveal {attribute}, and so charge for its effect on claims."
+        if lead.metric == PROXY
+        else f"Factors that reveal {attribute} are priced beyond what they cost in claims."
+    )
+    if not main:
+        return how
+    carriers = listing(f"{column(f.segment)} ({percent(min(f.estimate or 0, 1))})" for f in main)
+    return f"{how} What {people(lead)} pay on that account comes through {carriers}."
+
+
+def _claims(stance: Gap, lead: Finding) -> Iterator[str]:
+    parts = []
+    for metric, more, less, wording in (
+        ("relative_frequency", "more", "fewer", "make {} claims"),
+        ("relative_severity", "larger", "smaller", "have claims that are {}"),
+    ):
+        for part in _beside(stance, lead, metric)[:1]:
+            if part.estimate and ((part.low or 0) > 1 or (part.high or math.inf) < 1):
+                parts.append(wording.format(gap(part.estimate, more, less)))
+    own = [f for f in stance.judgement.findings if f.check == lead.check]
+    source = origin(lead, Evidence(own, stance.judgement.profile.limit)).strip()
+    if parts and not lead.against_table:
+        is_plain = source.startswith("It lies within like policies")
+        source = (
+            "That holds among like policies too, so it is no effect of the mix of business." if is_plain else source
+        )
+        yield f"For the premium that they pay, {people(lead)} {listing(parts)} than {versus(lead)}. {source}".strip()
+    elif source:
+        yield f"On the gap for {people(lead)}: {source[0].lower()}{source[1:]}"
+
+
+def _risk(stance: Gap, lead: Finding) -> Iterator[str]:
+    """Whether the losses bear out a gap in price."""
+    net = next((f for f in _beside(stance, lead, RELATIVE) if f.segment is None), None)
+    figure, own = net and told(net), told(lead)
+    if not (own and figure and figure.low and figure.high):
+        return
+    # At equal losses, the gap for the same losses would be the whole gap in price.
+    if not figure.low <= own.estimate <= figure.high and (own.estimate > figure.high) == (own.estimate > 1):
+        level = "higher" if own.estimate > 1 else "lower"
+        claims = f"{people(lead)} have {level} claims than {versus(lead)}"
+        yield f"{capital(claims)}, which explains some or all of the gap in what they pay."
+    elif lead.metric == "price_ratio":
+        yield f"The claims of {people(lead)} are not shown to account for the gap in what they pay."
+
+
+def _base_rates(stance: Gap, lead: Finding) -> Iterator[str]:
+    gaps = [f for f in _beside(stance, lead, "base_rate_difference") if f.segment is None]
+    is_clear = gaps and ((gaps[0].low or 0) > 0 or (gaps[0].high or 0) < 0)
+    if is_clear and (rates := rates_of(gaps[0], stance.judgement, "base_rate")):
+        low, high = sorted(rates, key=lambda rate: rate.estimate or 0)
+        yield (
+            f"What the decision looks for is more common among {people(high)} ({percent(high.estimate or 0)}) "
+            f"than among {people(low)} ({percent(low.estimate or 0)}). So no decision that makes errors can treat "
+            "the two alike on every measure at once."
+        )
+
+
+def _carried_by(case: Case) -> Iterator[str]:
+    """A rule that levels the groups has found the factors that tell them apart."""
+    leaning = next((option.leans_on for option in case.review.details.shown if option.leans_on), None)
+    if leaning:
+        main = sorted(leaning, key=leaning.__getitem__, reverse=True)[:2]
+        yield f"Among the factors, the groups differ most in {listing(map(column, main))}."
+
+
+def reconciled(case: Case) -> Iterator[str]:
+    """One sentence on stances that seem to contradict each other."""
+    flagged, passing = ([each for each in case.gaps if each.verdict == v] for v in ("flagged", "within_tolerance"))
+    if lead := _opposed(case):
+        dearer, cheaper = (people(lead), versus(lead))[:: 1 if (lead.estimate or 0) > 1 else -1]
+        yield (
+            f"The stances point opposite ways, and both are true: {dearer} pay more than {cheaper}, but their "
+            "claims are higher by more still. No price can both follow those claims and ignore the group."
+        )
+    elif flagged and passing:
+        yield (
+            f"The book fails {stances(flagged)} and meets {stances(passing)}. That is no contradiction: they ask "
+            "different questions of the same figures, and which question to ask is a matter of values."
+        )
+
+
+def _opposed(case: Case) -> Finding | None:
+    """A flagged gap in price that runs against a flagged gap for the same losses."""
+    leads = [each.lead for each in case.gaps if each.verdict == "flagged" and each.lead]
+    by_losses = [lead for lead in leads if lead.judged_as == RELATIVE]
+    by_price = [lead for lead in leads if lead.check == "independence" and not lead.measure.against_losses]
+    return next((second for first in by_losses for second in by_price if _are_opposed(first, second)), None)
+
+
+def _are_opposed(by_losses: Finding, by_price: Finding) -> bool:
+    """Whether those who pay more for the same losses pay less outright."""
+    first, second = told(by_losses), told(by_price)
+    if (
+        not (first and second)
+        or by_price.of_decisions
+        or by_losses.segment
+        or by_losses.attribute != by_price.attribute
+    ):
+        return False
+    is_same_way = (first.estimate > 1) == (second.estimate > 1)
+    return not is_same_way if by_losses.group == by_price.group else by_losses.mirrored and is_same_way

@@ -1,0 +1,173 @@
+"""Page one: is there a problem, for whom, how big, how surely, and why?"""
+
+import math
+from collections.abc import Iterator
+
+from evenhand.auditing.report import causes
+from evenhand.documents.blocks import Block, Bullets, Chart, Grid, Paragraph, Section
+from evenhand.documents.gap_chart import Row, gap_plot
+from evenhand.documents.sentences import column, sum_of, who
+from evenhand.results.findings import Finding
+from evenhand.reviewing.board.causes import reasons, reconciled
+from evenhand.reviewing.board.gaps import Gap, rates_of, told, with_other_side
+from evenhand.reviewing.board.telling import Case, briefly, name_of, spelt, stances
+from evenhand.wording import capital, count, listing, percent
+
+
+def headline(case: Case) -> str:
+    """The verdict, the gap behind it, and what the paper proposes."""
+    if flagged := case.having("flagged"):
+        return f"{_problem(case, flagged)} {_proposal(case)}"
+    clear, unsettled = case.having("within_tolerance"), case.having("inconclusive")
+    if unsettled:
+        passes = f" The book is within tolerance under {stances(clear)}." if clear else ""
+        return (
+            f"No problem is shown, but under {stances(unsettled)} the data cannot rule one out.{passes} "
+            "No change is proposed, and page two says what would settle it."
+        )
+    if clear:
+        return (
+            f"No problem is shown. Under {stances(clear)}, every comparison across the whole book is within "
+            "tolerance, with data enough to have shown a gap. No change is proposed."
+        )
+    return "These data allow no verdict, for better or worse. Page two says what is lacking."
+
+
+def _problem(case: Case, flagged: list[Gap]) -> str:
+    main = max(flagged, key=lambda gap: abs(gap.lead.at_stake or 0) if gap.lead else -1)
+    judged = sum(gap.verdict != "not_assessed" for gap in case.held)
+    if len(flagged) == 1:
+        opening = f"There is a problem under {stances(flagged)}, which holds that {main.judgement.holds}"
+        opening += "" if judged == 1 else ", and none is shown under the other" + "s" * (judged > 2)
+        opening += "."
+        bridge = ""
+    else:
+        many = f"all {spelt(judged)}" if judged > 2 else "both"
+        many = many if judged == len(flagged) else f"{spelt(len(flagged))} of the {spelt(judged)}"
+        opening = f"There is a problem under {many} stances on fairness that the data can test."
+        bridge = f"Under {stances([main])}, "
+    if main.lead is None:
+        return opening
+    stake = f", which comes to {_sum(case, main.lead)}" if main.lead.at_stake else ""
+    text = f"{opening} {capital(bridge + case.claim(main.lead, with_interval=False))}{stake}."
+    # One stance's group must not stand for all, where another stance finds against someone else.
+    group = main.lead.attribute, main.lead.group
+    others = [gap for gap in flagged if gap.lead and told(gap.lead) and (gap.lead.attribute, gap.lead.group) != group]
+    other = min(others, key=lambda gap: gap.name != "solidarity", default=None)
+    if other and other.lead:
+        text += f" Under {stances([other])}, {case.claim(other.lead, with_interval=False)}."
+    return text
+
+
+def _proposal(case: Case) -> str:
+    details = case.review.details
+    letters = {option.name: option.letter for option in details.shown}
+    asked = {letters.get(name or "") for name in details.asks.values()}
+    if asked == {None}:
+        return "No ready remedy is shown to help, so page two asks for further work."
+    if len(asked) == 1:
+        reach = "narrows" if any(details.shown[0].effects[s].change != "closes" for s in details.asks) else "closes"
+        gaps = "the gap" if len(details.asks) == 1 else "each of the gaps"
+        return f"Option A, on page two, {reach} {gaps}."
+    return "The stances ask for different things, so page two asks which to hold."
+
+
+def sections(case: Case) -> list[Section]:
+    assessed = [gap for gap in case.gaps if gap.lead]
+    why = [*reasons(case), *reconciled(case)]
+    return [
+        Section("Each stance's gap against its tolerance", [_chart(case)], page=1),
+        Section("For whom, and how much", list(_sizes(case, assessed)), page=1),
+        Section("Why", [Bullets(why)] if why else [], page=1),
+    ]
+
+
+def _chart(case: Case) -> Chart:
+    rows = [_row(case, gap) for gap in case.gaps]
+    leads = [gap.lead for gap in case.gaps if gap.lead]
+    as_times = bool(leads) and all(lead.of_decisions for lead in leads)
+    axis = f"{'How often, against' if as_times else 'More or less than'} those whom the group is compared with"
+    is_own = all(gap.limit.status == "Not law" for gap in case.gaps if gap.limit)
+    caption = (
+        "A stance is one idea of what is fair, and each row shows its most telling gap. The line is the range that the "
+        f"data allow (95% interval). The blue band is the tolerance{', which is a choice and not law' * is_own}."
+    )
+    narrow = Chart(caption, gap_plot(rows, axis, as_times=as_times, is_narrow=True))
+    return Chart(caption, gap_plot(rows, axis, as_times=as_times), narrow)
+
+
+def _row(case: Case, gap: Gap) -> Row:
+    name = name_of(gap) + (" (chosen)" if gap.name == case.review.details.chosen else "")
+    row = Row(name, capital(gap.judgement.holds), gap.verdict)
+    if gap.lead is None:
+        return row
+    row = row._replace(who=who(gap.lead), figure=briefly(gap.lead, of_decisions=gap.lead.of_decisions))
+    if (figure := told(gap.lead)) is None:
+        return row
+    interval = (figure.estimate,) * 2 if figure.low is None else (figure.low, figure.high or math.inf)
+    return row._replace(estimate=figure.estimate, interval=(interval[0], interval[1]), tolerance=gap.tolerance)
+
+
+def _sizes(case: Case, gaps: list[Gap]) -> Iterator[Block]:
+    rows = [(name_of(gap), f"{capital(case.claim(gap.lead))}.", _stake(case, gap)) for gap in gaps if gap.lead]
+    if not rows:
+        return
+    notes = list(_terms(case, gaps))
+    if sum(bool(gap.lead and gap.lead.at_stake and gap.verdict == "flagged") for gap in gaps) > 0:
+        notes.append(
+            "Sums are for the whole period of the data. Those of different stances overlap, and do not add up."
+        )
+    columns = 3 if any(row[2] for row in rows) else 2
+    header = ("Stance", "What the data show", "At stake")[:columns]
+    yield Grid("The gap under each stance", header, [row[:columns] for row in rows], [" ".join(notes)] if notes else [])
+    yield from map(Paragraph, _other_flags(case))
+
+
+def _terms(case: Case, gaps: list[Gap]) -> Iterator[str]:
+    """What the words of the table mean in this book."""
+    roles = case.roles
+    if case.review.scope.has_decision and "classes" not in roles:
+        side = "goes against" if roles.get("adverse") else "favours"
+        by = f'"{column(roles["decision"])}"' if "decision" in roles else "a high enough score"
+        outcome = f' The outcome is "{column(roles["outcome"])}".' if "outcome" in roles else ""
+        yield f"Selected means {by}, which {side} a person.{outcome}"
+    if any(gap.name == "responsibility" for gap in gaps) and "accountable" in roles:
+        yield f"People are held accountable for {listing(map(column, roles['accountable']), most=4)}."
+
+
+def _stake(case: Case, gap: Gap) -> str:
+    lead = gap.lead
+    if lead is None or gap.verdict != "flagged":
+        return ""
+    if lead.at_stake:
+        flow = "overpaid" if lead.at_stake > 0 else "underpaid"
+        if lead.at_stake_low is None or lead.at_stake_high is None:
+            return f"{_sum(case, lead)} {flow}"
+        ends = sorted(math.copysign(1, lead.at_stake) * end for end in (lead.at_stake_low, lead.at_stake_high))
+        low, high = (sum_of(max(end, 0), money=case.review.scope.is_in_money) for end in ends)
+        return f"{_sum(case, lead)} {flow}\n({low} to {high})"
+    if (rates := rates_of(lead, gap.judgement)) is None:
+        return ""
+    own, theirs = (rate.estimate or 0 for rate in rates)
+    heads = float(f"{abs(own - theirs) * (rates[0].people or 0):.2g}")
+    more = f"\n(about {heads:,.0f} {'more' if own > theirs else 'fewer'} people)" if heads >= 10 else ""
+    return f"{percent(own)} against {percent(theirs)}{more}"
+
+
+def _sum(case: Case, finding: Finding) -> str:
+    is_money = case.review.scope.is_in_money
+    unit = "" if is_money and case.roles.get("currency") else " of premium" if is_money else " in the unit of the price"
+    return sum_of(abs(finding.at_stake or 0), money=is_money) + unit
+
+
+def _other_flags(case: Case) -> Iterator[str]:
+    """The largest that the table has no row for, and how many more there are."""
+    leads = {gap.lead.test for gap in case.gaps if gap.lead}
+    others = [(gap, f) for gap in case.having("flagged") for f in causes(gap.judgement) if f.test not in leads]
+    if not others:
+        return
+    gap, finding = max(others, key=lambda pair: abs(pair[1].at_stake or 0))
+    finding = with_other_side(finding, gap.judgement)
+    stake = f", which comes to {_sum(case, finding)}" if finding.at_stake else ""
+    more = f" The appendices have {count(len(others) - 1, 'more flagged gap')}." if len(others) > 1 else ""
+    yield f"Also flagged under {stances([gap])}: {case.claim(finding)}{stake}.{more}"

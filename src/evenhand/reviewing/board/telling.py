@@ -1,0 +1,93 @@
+"""The words that both pages use for a stance and its gap."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from evenhand.auditing.profiles.loading import STANCES
+from evenhand.documents.sentences import column, is_too_wide, people, where
+from evenhand.documents.sentences import gap as more_or_less
+from evenhand.results.findings import Finding, Verdict
+from evenhand.reviewing.board.gaps import Gap, gaps_of, is_in_points, told
+from evenhand.reviewing.board.review import Review
+from evenhand.wording import capital, listing
+
+_NUMBERS = ("no", "one", "two", "three", "four")
+_RULES = {"uk": "UK", "eu": "EU", "new-york": "New York", "colorado-draft": "Colorado draft"}
+
+
+@dataclass(frozen=True)
+class Case:
+    """A review as it may circulate, with the gap of each stance."""
+
+    review: Review
+    gaps: list[Gap]
+
+    @classmethod
+    def of(cls, review: Review) -> "Case":
+        return cls(review, gaps_of(review, is_chosen=review.details.chosen is not None))
+
+    @property
+    def held(self) -> list[Gap]:
+        """Those that decide: the chosen one, or else all."""
+        return self.gaps[:1] if self.review.details.chosen else self.gaps
+
+    def having(self, verdict: Verdict) -> list[Gap]:
+        return [gap for gap in self.held if gap.verdict == verdict]
+
+    @property
+    def is_of_decisions(self) -> bool:
+        return not self.review.scope.has_price and (self.review.scope.has_decision or "classes" in self.roles)
+
+    @property
+    def roles(self) -> Mapping[str, Any]:
+        return self.review.scope.roles
+
+    @property
+    def attributes(self) -> str:
+        """Those that were tested, as words."""
+        names = dict.fromkeys(f.attribute for gap in self.gaps for f in gap.judgement.judged if f.attribute)
+        return listing((column(name) for name in names if " × " not in name), most=4) or "the groups"
+
+    def claim(self, finding: Finding, *, with_interval: bool = True) -> str:
+        """What a finding shows, as a clause."""
+        if finding.estimate is None or finding.measure.claim is None:
+            reason = (
+                "too few for a figure to be given" if finding.is_withheld else "whose figures are in the appendices"
+            )
+            return f"the gap concerns {people(finding)}, {reason}"
+        if with_interval or is_too_wide(finding.low, finding.high):
+            bare = finding
+        else:
+            bare = replace(finding, low=None, high=None)
+        text = finding.measure.claim(bare, self.review.scope.is_in_money)
+        return text if finding.is_of_whole_book else f"where {where(finding)}, {text}"
+
+
+def name_of(gap: Gap) -> str:
+    return _RULES.get(gap.name) or capital(gap.name)
+
+
+def stances(gaps: Iterable[Gap], last: str = "and") -> str:
+    """`the actuarial stance`, `the solidarity and responsibility stances`, `the New York standard`."""
+    listed = list(gaps)
+    noun = "stance" if all(gap.name in STANCES for gap in listed) else "standard"
+    names = listing((_RULES.get(gap.name, gap.name) for gap in listed), last=last)
+    return f"the {names} {noun}{'s' if len(listed) > 1 and last == 'and' else ''}"
+
+
+def spelt(number: int) -> str:
+    return _NUMBERS[number] if number < len(_NUMBERS) else f"{number:,}"
+
+
+def briefly(finding: Finding, *, of_decisions: bool) -> str:
+    """The size of a gap in two or three words."""
+    if (figure := told(finding)) is None:
+        return "Withheld" if finding.is_withheld else "No figure"
+    if is_too_wide(finding.low, finding.high):
+        return "Size uncertain"
+    if is_in_points(finding):
+        return f"{100 * abs(figure.estimate - 1):.1f} points {'more' if figure.estimate > 1 else 'fewer'}"
+    if of_decisions:
+        return f"{figure.estimate:.2f} times"
+    return "No gap" if abs(figure.estimate - 1) < 0.0005 else more_or_less(figure.estimate)
