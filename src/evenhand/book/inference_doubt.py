@@ -71,10 +71,10 @@ class Noise:
     def of_surnames(self, slopes: Floats) -> Doubt:
         return Doubt(self._without_first_names.covariances(slopes), *self._areas.shared(slopes))
 
-    def of_first_names(self, slopes: Floats) -> Doubt:
-        """Of the difference between the two estimates."""
+    def of_difference(self, both: float, alone: float, slopes: Floats) -> float:
+        """The p-value of the difference between the first figure by `both` names and by surnames `alone`."""
         assert self._first_names is not None
-        return Doubt(self._first_names.covariances(slopes))
+        return Doubt(self._first_names.covariances(slopes)).p_value(both - alone, 1, negligible=1e-9 * abs(both))
 
     @cached_property
     def _people(self) -> _People:

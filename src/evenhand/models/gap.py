@@ -6,6 +6,7 @@ import numpy as np
 from scipy import special
 
 from evenhand.stats.estimates import CRITICAL_Z, Estimates, divide
+from evenhand.stats.first_names import borne_out
 from evenhand.stats.multiplicity import FAMILY_ERROR
 
 VISIBLE = 0.005
@@ -18,11 +19,16 @@ _MARGIN = 2.0
 
 
 class Gap(NamedTuple):
-    """In log price, with its standard error, and the deviation of what the factors leave unexplained."""
+    """In log price, with its standard error, and the deviation of what the factors leave unexplained.
+
+    Attributes:
+        by_surnames: The estimate and its standard error without first names, where this one reads them.
+    """
 
     estimate: float
     error: float
     deviation: float
+    by_surnames: tuple[float, float] | None = None
 
     @property
     def ratio(self) -> Estimates:
@@ -30,17 +36,28 @@ class Gap(NamedTuple):
         excess = abs(self.estimate) - _MARGIN * self.deviation
         p_value = 2 * special.ndtr(-excess / self.error) if excess > 0 else np.nan
         estimate, low, high = np.exp(self.estimate + CRITICAL_Z * self.error * np.array([[0], [-1], [1]]))
-        return Estimates(estimate, low, high, np.array([p_value]))
+        return Estimates(estimate, low, high, np.array([self._borne_out(p_value)]))
+
+    def _borne_out(self, p_value: float) -> float:
+        if self.by_surnames is None:
+            return p_value
+        alone, error = self.by_surnames
+        return float(borne_out(p_value, self.estimate, alone, 2 * special.ndtr(-divide(abs(alone), error, np.inf))))
 
     @property
     def is_real(self) -> bool:
         """Whether it is beyond both noise and rounding, whatever its cause."""
-        return abs(self.estimate) > max(VISIBLE, 3 * self.error)
+        return abs(self.estimate) > max(VISIBLE, 3 * self.error) and self._borne_out(0.0) < FAMILY_ERROR
 
     @property
     def is_direct(self) -> bool:
         """Whether it is clearly beyond what any plausible factor that is not named could fake."""
         return self.is_real and bool(self.ratio.p_value[0] < FAMILY_ERROR)
+
+    def plus(self, estimate: float, error: float) -> "Gap":
+        """With an independent part added."""
+        alone = self.by_surnames and (self.by_surnames[0] + estimate, float(np.hypot(self.by_surnames[1], error)))
+        return Gap(round(self.estimate + estimate, 9), float(np.hypot(self.error, error)), self.deviation, alone)
 
     def differs_from(self, other: "Gap") -> bool:
         return abs(self.estimate - other.estimate) > max(VISIBLE, 3 * self.error)

@@ -4,8 +4,8 @@ Log price is regressed on the chances of the groups, with the part of their weig
 instruments. With known groups that is least squares. Where the factors give the price, every gap is exactly none.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,11 +15,12 @@ from evenhand.models.gap import LEAST_TESTED, MOST_LEVERAGE, VISIBLE, Gap
 from evenhand.models.least_squares import LeastSquares
 from evenhand.models.members import Members, Weights
 from evenhand.models.segment_search import Segment, worst_segment
-from evenhand.stats.estimates import Floats, divide
+from evenhand.stats.estimates import CRITICAL_Z, Floats, divide
 from evenhand.stats.influence import by_unit
 
 _DETERMINED = 0.85
 """Chances never get as sure as a factor that is the group itself, so less must do than for a held one."""
+_SEARCHED = 0.5
 _LEAST_IN_SEGMENT = 10 * LEAST_TESTED
 """Expected people of each side. Sums by weights over fewer are too far from normal."""
 
@@ -32,15 +33,19 @@ class InferredGaps:
         squares: Has the factors and any held attribute.
         left: What that leaves of log price.
         overfit: How far its fit understates a mean square.
+        is_by_surnames: First names are left out, whatever they say.
     """
 
     members: Members
     squares: LeastSquares
     left: Floats
     overfit: float
+    is_by_surnames: bool = False
 
     @cached_property
     def weights(self) -> Weights:
+        if self.is_by_surnames and self.members.from_surnames is not None:
+            return Weights(self.members.from_surnames)
         return Weights(self.members.unblurred) if self._is_rounding else self.members.weights_for(self.left)
 
     @cached_property
@@ -65,6 +70,23 @@ class InferredGaps:
 
     def gap(self, sides: Floats) -> Gap | None:
         """None if the factors leave too little of the group to compare."""
+        return self._with_surnames(lambda gaps: gaps._across(sides))
+
+    def _with_surnames(self, measure: Callable[["InferredGaps"], Gap | None]) -> Gap | None:
+        found = measure(self)
+        if found is None or self.members.from_surnames is None or self.weights.differ:
+            return found
+        # A second set of instruments is dear, and can only take away from a gap.
+        if abs(found.estimate) <= max(VISIBLE, CRITICAL_Z * found.error):
+            return found
+        alone = measure(self._by_surnames)
+        return found._replace(by_surnames=(alone.estimate, alone.error) if alone else (0.0, 1.0))
+
+    @cached_property
+    def _by_surnames(self) -> "InferredGaps":
+        return replace(self, is_by_surnames=True)
+
+    def _across(self, sides: Floats) -> Gap | None:
         shares = sides @ self._shares
         contrast = (sides[0] / shares[0] - sides[1] / shares[1]) * self._shares
         if abs(contrast @ self._inverse @ contrast) > MOST_LEVERAGE * (1 / shares).sum():
@@ -77,14 +99,19 @@ class InferredGaps:
         """The segment is sought by the chances on half of the policyholders, and measured by weights on the rest."""
         if self._is_rounding:
             return None
-        sample, weight, searched = self.members.sample, self.squares.weight, self.members.sample.second_draw < 0.5
+        sample, weight, searched = self.members.sample, self.squares.weight, self.members.sample.second_draw < _SEARCHED
         chances = sides @ self.members.matrix.T
         noise = float(weight @ self._misses**2 * (by_unit(sample.units, weight) ** 2).sum())
         values = self._misses + whole.estimate * divide(chances[0], chances.sum(axis=0), 0.0)
         segment = worst_segment(terms, sample.rows, values, list(chances * (weight * searched)), noise=noise)
-        if segment is None:
-            return None
-        tested = weight * (segment.rows & ~searched)
+        gap = segment and self._with_surnames(lambda gaps: gaps._within(segment, sides, whole))
+        return (segment, gap) if segment and gap else None
+
+    def _within(self, segment: Segment, sides: Floats, whole: Gap) -> Gap | None:
+        if self.is_by_surnames and whole.by_surnames:
+            whole = Gap(*whole.by_surnames, whole.deviation)
+        sample, chances = self.members.sample, sides @ self.members.matrix.T
+        tested = self.squares.weight * (segment.rows & (sample.second_draw >= _SEARCHED))
         weights = (sides @ self.weights.values.T) * tested
         if min(chances @ (sample.person_shares * (tested > 0))) < _LEAST_IN_SEGMENT or weights.sum(axis=1).min() <= 0:
             return None
@@ -99,7 +126,7 @@ class InferredGaps:
         own = self._misses + self.part
         spreads = [max(side @ (own - side @ own / side.sum()) ** 2 / side.sum(), 0.0) for side in weights]
         error = float(np.hypot(np.sqrt(noise * self.overfit) / seen, whole.error))
-        return segment, Gap(round(whole.estimate + more, 9), error, float(np.sqrt(max(spreads) * self.overfit)))
+        return Gap(round(whole.estimate + more, 9), error, float(np.sqrt(max(spreads) * self.overfit)))
 
     @cached_property
     def _is_rounding(self) -> bool:

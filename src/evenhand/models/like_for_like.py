@@ -194,7 +194,7 @@ class LikeForLike:
         if self.inferred is None:
             return Gap(round(estimate, 9), float(error), self._deviation(sides, self._residuals, self.error))
         own = self.inferred.gap(self.marks(group).astype(np.float64))
-        return own and Gap(round(estimate + own.estimate, 9), float(np.hypot(error, own.error)), own.deviation)
+        return own and own.plus(estimate, error)
 
     def _worst(self, group: int) -> tuple[Segment, Gap] | None:
         if self.inferred and (whole := self.gap(group)):

@@ -13,8 +13,8 @@ from evenhand.book.sample import Sample
 from evenhand.models.coding import Codes
 from evenhand.models.sharpening import Sharpened, sharpened
 from evenhand.stats.estimates import Floats, divide
+from evenhand.stats.first_names import first_names_differ
 from evenhand.stats.influence import by_unit
-from evenhand.stats.multiplicity import FAMILY_ERROR
 
 _CLEAR = 2.0
 """The standard errors by which a sum by weights must differ from that by chances, before it counts at all."""
@@ -127,13 +127,13 @@ class Members:
         return None if alone is None else np.asfortranarray(self.sample.shares(alone))
 
     def weights_for(self, misses: Floats) -> Weights:
-        """Hausman's test, on what the factors leave unexplained. The group in which it shows most decides."""
+        """Those by both names, unless surnames alone give another answer on what the factors leave unexplained."""
         if self.from_surnames is None:
             return Weights(self.unblurred)
-        for both, alone in zip(self.unblurred.T, self.from_surnames.T, strict=True):
-            parts = by_unit(self.sample.units, (both - alone) * misses)
-            if special.chdtrc(1, divide(parts.sum() ** 2, parts @ parts, 0.0)) * self.size < FAMILY_ERROR:
-                return Weights(self.from_surnames, differ=True)
+        pairs = zip(self.unblurred.T, self.from_surnames.T, strict=True)
+        parts = (by_unit(self.sample.units, (both - alone) * misses) for both, alone in pairs)
+        if first_names_differ(special.chdtrc(1, [divide(each.sum() ** 2, each @ each, 0.0) for each in parts])):
+            return Weights(self.from_surnames, differ=True)
         return Weights(self.unblurred)
 
     @cached_property

@@ -26,6 +26,7 @@ from evenhand.models.shared_shocks import shocked
 from evenhand.models.terms import exposure_by_level
 from evenhand.stats.credibility import effects_within
 from evenhand.stats.estimates import CRITICAL_Z, Estimates, Floats, divide
+from evenhand.stats.first_names import borne_out
 from evenhand.stats.influence import claims_variance
 from evenhand.stats.multiplicity import FAMILY_ERROR
 from evenhand.stats.shocks import widened
@@ -211,13 +212,11 @@ class Proxies:
         return np.asarray((slopes - self.shares @ slopes).T)
 
     def _with_surnames(self, exists: Estimates, price: Floats) -> Estimates:
-        """First names may carry income unseen, so log a is beyond noise only if surnames alone show it too."""
         if not (exists.p_value < FAMILY_ERROR).any() or (slopes := self._surname_slopes) is None:
             return exists
         logs = exists.estimate + (self.claims - self._expected) @ (slopes - self._existence_slopes)
         alone = _interval(logs, self.variance(slopes, price), [])
-        least = np.where(logs * exists.estimate > 0, alone.p_value, 1.0)
-        return exists._replace(p_value=np.where(least < FAMILY_ERROR, exists.p_value, np.fmax(exists.p_value, least)))
+        return exists._replace(p_value=borne_out(exists.p_value, exists.estimate, logs, alone.p_value))
 
     @cached_property
     def _surname_slopes(self) -> Floats | None:

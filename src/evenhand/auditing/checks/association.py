@@ -14,7 +14,7 @@ from evenhand.documents.evidence import Evidence, Exhibit, table
 from evenhand.results.findings import Finding
 from evenhand.results.membership import Membership, memberships
 from evenhand.stats.estimates import Floats, divide
-from evenhand.stats.multiplicity import FAMILY_ERROR
+from evenhand.stats.first_names import first_names_differ
 
 _CLEAR = 3
 """So many deviations of the noise, which has a long tail."""
@@ -112,7 +112,7 @@ def _of_true_members(sample: Sample, groups: Membership, holders: _Holders) -> F
         alone = averaging @ sample.shares(attribute.from_surnames)
         added = holders.exposure @ (weights - alone)
         spread = divide(1, holders.exposure.sum(axis=1), 0.0) @ added**2, holders.in_book @ (weights - alone) ** 2
-        if special.chdtrc(freedom, freedom * divide(*spread, 0.0)).min() < FAMILY_ERROR / len(sizes):
+        if first_names_differ(special.chdtrc(freedom, freedom * divide(*spread, 0.0))):
             weights = alone
     by_chance = divide(holders.in_book @ (chances - sizes) ** 2, sizes, 0.0)
     by_names = divide(holders.in_area @ (weights**2 - chances**2), sizes, 0.0)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from evenhand.auditing.checks.parts.finding_fields import against, nobody_to_compare
 from evenhand.auditing.checks.parts.levelled import by_tariff
-from evenhand.auditing.checks.parts.unblurring import FIRST_NAMES_DIFFER, too_weak
+from evenhand.auditing.checks.parts.unblurring import FIRST_NAMES_DIFFER, MOST_ERROR, too_weak
 from evenhand.auditing.checks.registry import register
 from evenhand.book.attributes import Attribute
 from evenhand.book.other_side import others
@@ -144,7 +144,8 @@ def _from_prices(attribute: Attribute, alike: LikeForLike | None) -> list[Findin
         if whole is None:
             findings.append(_blank(alike, group).noting(_UNDEFINED))
             continue
-        if alike.members.is_faint[group] and whole.error > _MOST_ERROR and not whole.is_real:
+        most_error = _MOST_ERROR if alike.members.is_faint[group] else MOST_ERROR
+        if alike.inferred and whole.error > most_error and not whole.is_real:
             findings.append(too_weak(_blank(alike, group)))
             continue
         blind_spot = unseen

@@ -22,6 +22,7 @@ from evenhand.models.coding import Codes, Groups, inputs_of
 from evenhand.models.members import Members
 from evenhand.models.stored import Stored, expect
 from evenhand.stats.estimates import Floats, divide
+from evenhand.stats.first_names import borne_out
 from evenhand.stats.influence import claims_variance
 from evenhand.stats.multiplicity import FAMILY_ERROR
 from evenhand.stats.rounding import roundest
@@ -257,10 +258,11 @@ def _credible_loss_ratios(sample: Sample) -> Floats:
         return gaps, divide(gaps**2, noise, 0.0) * is_large
 
     gaps, evidence = measured(members.weights_for(claims - expected).values)
-    is_found = special.chdtrc(1, evidence) * is_large.sum() < FAMILY_ERROR
+    p_values = special.chdtrc(1, evidence) * is_large.sum()
     if members.from_surnames is not None:
         alone, by_surnames = measured(members.from_surnames)
-        is_found &= (alone * gaps > 0) & (special.chdtrc(1, by_surnames) < FAMILY_ERROR)
+        p_values = borne_out(p_values, gaps, alone, special.chdtrc(1, by_surnames))
+    is_found = (p_values < FAMILY_ERROR) & is_large
     return np.asarray(1 + gaps * np.maximum(1 - divide(1, evidence, 1.0), 0) * is_found.any())
 
 

@@ -20,7 +20,7 @@ from evenhand.results.membership import (
     favourable,
 )
 from evenhand.stats.estimates import Estimates, Floats, divide
-from evenhand.stats.multiplicity import FAMILY_ERROR
+from evenhand.stats.first_names import first_names_differ
 from evenhand.stats.regression import Regression, from_influence, leverage_within, linear, logistic, widest
 
 METHOD = "Regressions are weighted by exposure, and have sandwich errors that are clustered by policyholder or area."
@@ -100,7 +100,7 @@ class GroupRegression:
 
     @cached_property
     def first_names_differ(self) -> bool:
-        """Hausman's test of the groups' coefficients, in which the group that shows it most decides."""
+        """About the groups' coefficients."""
         if self.from_surnames is None:
             return False
         both, alone = self.linear, self.from_surnames.linear
@@ -108,7 +108,7 @@ class GroupRegression:
             from_influence((both.coefficients - alone.coefficients)[at], both.influence_on(at) - alone.influence_on(at))
             for at in map(self.column, self.groups.compared)
         ]
-        return any(test.p_value[0] * len(tests) < FAMILY_ERROR for test in tests)
+        return first_names_differ(test.p_value[0] for test in tests)
 
     @cached_property
     def by_chances(self) -> "GroupRegression":

@@ -14,7 +14,7 @@ from evenhand.documents import sentences
 from evenhand.engine.totals import Dimension
 from evenhand.results.findings import BETWEEN_AREAS, Finding
 from evenhand.stats.estimates import CRITICAL_Z, Floats
-from evenhand.stats.multiplicity import FAMILY_ERROR
+from evenhand.stats.first_names import first_names_differ
 from evenhand.wording import listing
 
 FROM_SURNAMES = "First names give another answer than surnames, so this figure is from surnames alone."
@@ -33,15 +33,16 @@ class TrueMembers:
 
     @cached_property
     def weighted(self) -> Dimension:
-        """The groups by both names, unless surnames alone give another answer for any of them (Hausman's test)."""
+        """The groups by both names, unless surnames alone give another answer for any of them."""
         both, alone = self.attribute.unblurred, self.attribute.from_surnames
-        for side in self._each:
-            if alone and min(self._sums(side, each)[1] for each in (both, alone)) > 0:
-                (own, slopes), (other, _) = self._mean(side, both), self._mean(side, alone)
-                doubt = self._noise.of_first_names(slopes[None])
-                if doubt.p_value(own - other, 1, negligible=1e-9 * abs(own)) * len(side) < FAMILY_ERROR:
-                    return alone
-        return both
+        return alone if alone and first_names_differ(self._agreement(side, alone) for side in self._each) else both
+
+    def _agreement(self, side: Floats, alone: Dimension) -> float:
+        both = self.attribute.unblurred
+        if min(self._sums(side, each)[1] for each in (both, alone)) <= 0:
+            return 1.0
+        (own, slopes), (other, _) = self._mean(side, both), self._mean(side, alone)
+        return self._noise.of_difference(own, other, slopes[None])
 
     def sees(self, side: Floats) -> bool:
         """Whether the inference singles out enough of a side to say anything of it."""

@@ -20,6 +20,7 @@ from evenhand.engine.totals import Dimension
 from evenhand.results.findings import STAKES, Finding
 from evenhand.stats import inference_noise
 from evenhand.stats.estimates import divide
+from evenhand.stats.first_names import borne_out, first_names_differ
 from evenhand.stats.inference_noise import Bounded, Doubt
 from evenhand.stats.multiplicity import FAMILY_ERROR
 
@@ -87,21 +88,14 @@ def _weightings(about: Comparison) -> Iterator[Dimension]:
 
 
 def _first_names_differ(source: Source, attribute: Attribute) -> bool:
-    """Hausman's test: if a name says nothing once race is known, surnames alone estimate the same as both names.
-
-    First names that carry income for one group do so for all, so the group in which it shows most decides.
-    """
-    if attribute.from_surnames is None:
-        return False
-    for group in range(len(attribute.labels)):
+    def p_value(group: int) -> float:
         about = Comparison.with_rest(attribute, group)
-        both, alone = source.sides(about, attribute.unblurred), source.sides(about, attribute.from_surnames)
-        if np.isfinite(both.slopes).all() and min(*both.bases, *alone.bases) > 0:
-            gap, least = both.figures[0] - alone.figures[0], 1e-9 * abs(both.figures[0])
-            p_value = both.noise.of_first_names(both.slopes).p_value(gap, 1, negligible=least)
-            if p_value * len(attribute.labels) < FAMILY_ERROR:
-                return True
-    return False
+        both, alone = (source.sides(about, each) for each in _weightings(about))
+        if not (np.isfinite(both.slopes).all() and min(*both.bases, *alone.bases) > 0):
+            return 1.0
+        return both.noise.of_difference(both.figures[0], alone.figures[0], both.slopes)
+
+    return attribute.from_surnames is not None and first_names_differ(map(p_value, range(len(attribute.labels))))
 
 
 def _unblurred(finding: Finding, figure: Figure, about: Comparison, *, differ: bool) -> Finding:
@@ -123,15 +117,11 @@ def _unblurred(finding: Finding, figure: Figure, about: Comparison, *, differ: b
 
 
 def with_surnames(both: Bounded, alone: Bounded | None, *, null: float, differ: bool) -> Bounded | None:
-    """The figure from `both` names, in the light of that from surnames `alone`. None stands for too weak to tell.
-
-    First names may carry income without the test showing it, so a gap is beyond noise only if surnames show it too.
-    """
+    """The figure from `both` names, in the light of that from surnames `alone`. None stands for too weak to tell."""
     if differ:
         return alone and spanning(alone, both)
-    agrees = alone is not None and (alone.estimate - null) * (both.estimate - null) > 0
-    least = alone.p_value if alone and agrees else 1.0
-    return both if least < FAMILY_ERROR else both._replace(p_value=max(both.p_value, least))
+    gap, p_value = (alone.estimate - null, alone.p_value) if alone else (0.0, 1.0)
+    return both._replace(p_value=float(borne_out(both.p_value, both.estimate - null, gap, p_value)))
 
 
 def _in_form(figure: Figure, sides: Sides) -> Sides:
