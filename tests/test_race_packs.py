@@ -73,6 +73,15 @@ def test_first_names_that_carry_income_leave_the_regression_to_surnames_and_no_p
     assert (found.verdict, found.blind_spot) == ("inconclusive", FIRST_NAMES_DIFFER)
 
 
+def test_new_york_compares_with_white_people_unless_told_otherwise():
+    """Against a Hispanic majority, which lies between them, the gap between Black and White people would be halved."""
+    rows = drawn(np.random.default_rng(0), 5_000, race=1.0, take_up={"White": 0.2})
+    for reference, expected in (({}, "White"), ({"race": "Hispanic"}, "Hispanic")):
+        book = eh.Portfolio(rows, price="price", reference=reference, **NAMES)
+        result = eh.audit(book, profile="new-york", checks=["price_regression"])
+        assert one(result, "controlled_price_ratio", group="Black").reference == expected
+
+
 def test_colorado_judges_three_races_against_white_even_where_white_is_not_the_largest():
     rows = drawn(np.random.default_rng(0), 20_000, take_up={"White": 0.2})
     rows = rows.with_columns(price=pl.col("cost") * pl.when(sex="F").then(0.8).otherwise(1))

@@ -187,8 +187,5 @@ def test_numbered_classes_from_the_command_line_and_jobs_that_need_yes_or_no(cli
         f"class = {n} or better" for n in "12345"
     }
     assert "true_class" not in saved["roles"]
-    for command in (
-        ["explain"],
-        ["correct", "--method", "thresholds", "--parity", "selection_rate", "--score", "score"],
-    ):
-        assert "--class makes it an ordered one" in " ".join(cli(*command, *roles).err.split())
+    command = ["correct", "--method", "thresholds", "--parity", "selection_rate", "--score", "score"]
+    assert "--class makes it an ordered one" in " ".join(cli(*command, *roles).err.split())

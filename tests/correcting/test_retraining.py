@@ -100,6 +100,15 @@ def test_a_fitted_booster_keeps_its_classes_and_is_not_changed(library, tmp_path
     assert decided.mean() == approx(ROWS["referred"].mean(), abs=0.02)
 
 
+def test_a_booster_that_was_given_text_as_categories_takes_text():
+    given = pytest.importorskip("lightgbm").LGBMClassifier(n_estimators=10, max_depth=3, verbose=-1, n_jobs=1)
+    saved = pickle.dumps(eh.retrain(BOOK, given, tolerance=1.2).model)
+    model, frame = pickle.loads(saved), NEW.to_pandas()[FACTORS]
+    assert b"evenhand" not in saved
+    assert (model.predict(frame) == model.predict(frame.astype({"channel": "category"}))).all()
+    assert ratio(NEW, model.predict(frame) == 1) < 1.3
+
+
 def test_a_fair_model_is_left_as_it_is_but_not_one_that_only_knows_the_rows_by_heart():
     roles = {"outcome": "misstated", "protected": ["group"]}
     fair = LogisticRegression(class_weight="balanced").fit(ROWS.select("signal").to_pandas(), ROWS["misstated"])

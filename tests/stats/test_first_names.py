@@ -30,7 +30,9 @@ def test_a_like_for_like_gap_needs_surnames_too(alone, holds):
 
 
 def test_sixty_people_give_no_like_for_like_gap_of_any_size():
-    book = eh.Portfolio(drawn(np.random.default_rng(0), 2_000, race=1.0).head(60), price="price", factors=["age"], **NAMES)
+    book = eh.Portfolio(
+        drawn(np.random.default_rng(0), 2_000, race=1.0).head(60), price="price", factors=["age"], **NAMES
+    )
     found = [f for f in eh.audit(book, checks=["direct_use"]).findings if f.metric == "price_ratio"]
     assert any(f.is_too_weak for f in found)
     assert all(f.high / f.low < 8 for f in found if f.estimate is not None)

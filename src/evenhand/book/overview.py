@@ -105,7 +105,7 @@ def _are_far_apart(premium: float, claims: float) -> bool:
 
 
 def _outcome_kind(facts: Mapping[str, float], largest: float, largest_premium: float, roles: Roles) -> OutcomeKind:
-    if roles.counts_deaths and (roles.sum_insured or roles.is_held_to_table):
+    if roles.counts_deaths and (roles.sum_insured or not roles.has_price):
         # Over an exposure that ends at death, the variance of a death is its expected number, as that of a count is.
         return AMOUNTS if roles.sum_insured else COUNTS
     if roles.outcome_kind:

@@ -264,8 +264,8 @@ class Roles:
 
     @property
     def counts_deaths(self) -> bool:
-        """Whether the outcome is a death. That of a decision is whatever the decision foretells."""
-        is_of_decisions = not self.has_price and bool(self.score or self.decision)
+        """Whether the outcome is a death. That of a score, or of a yes or no, is whatever they foretell."""
+        is_of_decisions = not self.has_price and bool(self.score or (self.decision and not (self.classes and self.age)))
         return bool(self.outcome and (self.age or self.sum_insured)) and not is_of_decisions
 
     @property

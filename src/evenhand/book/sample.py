@@ -294,7 +294,8 @@ def _fetch(book: Portfolio) -> Fetch:
         return Fetch(book.view, columns)
     claims, others = _rates(book)
     rate = nw.lit(others) if claims == others else nw.when(nw.col("outcome") != 0).then(claims).otherwise(others)
-    scaled = ("exposure", EXPECTED_DEATHS, EXPECTED_AMOUNT) if book.is_of_decisions else _ADDITIVE
+    is_label = book.is_of_decisions and not book.roles.counts_deaths
+    scaled = ("exposure", EXPECTED_DEATHS, EXPECTED_AMOUNT) if is_label else _ADDITIVE
     columns |= {role: nw.col(role) / rate for role in scaled if role in columns}
     return Fetch(book.view.narrowed(nw.col("draw") < rate), columns, SEED)
 

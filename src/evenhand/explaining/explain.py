@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+from evenhand.auditing.checks.parts.cuts import at_cut
 from evenhand.book.chosen_rows import chosen_row, rows_of
 from evenhand.book.portfolio import Portfolio, start_run
 from evenhand.book.sample import Sample
@@ -11,7 +12,7 @@ from evenhand.errors import InputError
 from evenhand.explaining.explainers import ByModel, BySurrogate, Parts
 from evenhand.explaining.gaps import CHECK, UNEXPLAINED, by_size, gaps
 from evenhand.explaining.notice import Action, Notice
-from evenhand.explaining.reasons import book_for, notice_for
+from evenhand.explaining.reasons import book_for, notice_for, place_of
 from evenhand.io.plain import plain_options
 from evenhand.io.text import MISSING
 from evenhand.results.details import Details, optional
@@ -64,6 +65,10 @@ def explain(
     book = book.with_permitted(intersection=False)
     if notice is not None:
         book = book_for(book, row, notice)
+    elif book.has("classes") and model is None and not (book.has("price") or book.has("score")):
+        if row is not None:
+            place_of(book, row)
+        book = at_cut(book, 0)
 
     def job(book: Portfolio) -> Measured:
         result = _of_book(book, model) if row is None else _of_person(book, model, row, notice)
@@ -78,7 +83,7 @@ def _of_book(book: Portfolio, model: Any) -> Result[Explanation]:
     ranking = sorted(explainer.ranking(), key=lambda finding: -(finding.estimate or 0))
     findings += [*(replace(each, people=sample.head_count) for each in ranking), *explainer.overall()]
     details = Explanation(explainer.target, explainer.scale, None, model is None)
-    return Result("explain", Scope.of(book), findings, details=details)
+    return Result("explain", Scope.of(book.ordered or book), findings, details=details)
 
 
 def _of_person(book: Portfolio, model: Any, row: int, action: Action | None) -> Result[Explanation]:
@@ -87,11 +92,12 @@ def _of_person(book: Portfolio, model: Any, row: int, action: Action | None) -> 
     parts, one = explainer.person(row), rows_of(book, [row])
     values = {name: one.rows.columns[name][0] for name in parts.adds if name != UNEXPLAINED}
     shown = {name: exact(value) if isinstance(value, float) else value or MISSING for name, value in values.items()}
-    person = Person(shown, bool(one["decision"][0]) if book.has("decision") else None, parts.path)
+    selected = bool(one["decision"][0]) if book.has("decision") and not book.ordered else None
+    person = Person(shown, selected, parts.path)
     notice = action and notice_for(action, explainer, parts, values)
     findings = [*_findings(parts), *explainer.overall()]
     details = Explanation(explainer.target, explainer.scale, row, model is None, person, notice)
-    return Result("explain", Scope.of(book), findings, details=details)
+    return Result("explain", Scope.of(book.ordered or book), findings, details=details)
 
 
 def _findings(parts: Parts) -> list[Finding]:

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from evenhand.auditing.checks.parts.cuts import CLASS
 from evenhand.book.chosen_rows import rows_of
-from evenhand.book.classes import refuse_classes
 from evenhand.book.portfolio import Portfolio
+from evenhand.book.roles import ASSIGNED
 from evenhand.book.sample import Sample
 from evenhand.errors import InputError
 from evenhand.explaining.black_box import (
@@ -58,9 +59,8 @@ class BySurrogate:
     def target(self) -> str:
         found = [role for role in ("price", "score", "decision") if self.book.has(role)]
         if not found:
-            refuse_classes(self.book.roles, "Without --score, an explanation")
             raise InputError("There is nothing to explain. Give --price, --score or --decision.")
-        return found[0]
+        return CLASS if self.book.ordered and found[0] == "decision" else found[0]
 
     @cached_property
     def surrogate(self) -> Surrogate:
@@ -145,7 +145,7 @@ class BySurrogate:
         return Finding(CHECK, metric, estimate=share)
 
     def _values(self, sample: Sample) -> Floats:
-        return np.nan_to_num(sample[self.target])
+        return np.nan_to_num(sample[ASSIGNED if self.target == CLASS else self.target])
 
     def _parts(self, total: float, parts: Floats) -> dict[str, float]:
         return self._named(parts) | {UNEXPLAINED: total - parts.sum()}

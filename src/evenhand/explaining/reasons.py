@@ -6,10 +6,12 @@ from typing import Any, get_args
 
 import numpy as np
 
+from evenhand.auditing.checks.parts.cuts import at_cut
 from evenhand.book.chosen_rows import rows_of
-from evenhand.book.classes import refuse_classes
+from evenhand.book.classes import class_names
 from evenhand.book.labels import Label
 from evenhand.book.portfolio import Portfolio
+from evenhand.book.roles import ASSIGNED
 from evenhand.book.sample import Sample
 from evenhand.errors import InputError, require
 from evenhand.explaining.explainers import ByModel, BySurrogate, Parts
@@ -39,13 +41,27 @@ def book_for(book: Portfolio, row: int | None, action: Action) -> Portfolio:
         return book.with_roles(
             **dict.fromkeys(("score", "decision", "threshold", "top_k", "classes", "unranked", "true_class"))
         )
-    refuse_classes(book.roles, "A notice")
+    if book.has("classes"):
+        if (place := place_of(book, row)) == 0:
+            raise InputError(f'Row {row:,} is in the best class, "{class_names(book.roles)[0]}", so was not {action}.')
+        book = at_cut(book, place - 1).with_roles(adverse=False)
     if not book.has("decision"):
         price = "--price, or " if action == "rated-up" else ""
         raise InputError(f"To know who was {action}, a notice needs {price}--decision, --threshold or --top-k.")
     if not _is_against(rows_of(book, [row]))[0]:
         raise InputError(f"Row {row:,} had the favourable decision, so was not {action}. {_reading(book)}")
     return book.with_roles(price=None, earned=None, expected_loss=None, challengers={})
+
+
+def place_of(book: Portfolio, row: int) -> int:
+    """A person's place in the order of classes, from 0 for the best."""
+    place = int(rows_of(book, [row])[ASSIGNED][0])
+    if place >= len(book.roles.classes):
+        raise InputError(
+            f'Row {row:,} has "{class_names(book.roles)[place]}", which is outside the order of classes. To explain '
+            "that, leave out --class and --unranked, and give it as --positive, with --adverse."
+        )
+    return place
 
 
 def _is_against(rows: Sample) -> Any:
@@ -76,8 +92,8 @@ def notice_for(action: Action, explainer: BySurrogate | ByModel, parts: Parts, v
     open_items = [*_protected(book, named, against), *_doubts(explainer, harms, named, sign * parts.result)]
     if unsourced := [name for name in named if name not in sources]:
         open_items.append(f"No data source is stated for {quoted(unsourced)}. Give --data-source for each.")
-    remarks = [_reading(book)] if not book.has("price") else []
-    if book.has("price") and parts.result <= parts.average:
+    remarks = [] if book.has("price") or book.ordered else [_reading(book)]
+    if named and book.has("price") and parts.result <= parts.average:
         remarks.append("This price is no higher than the typical one, though the reasons given did raise it.")
     if permitted := [name for name in named if name in book.roles.permitted]:
         remarks.append(

@@ -21,7 +21,13 @@ from evenhand.results.findings import Finding, Metric, declare
 from evenhand.results.result import Result
 from evenhand.wording import amount, count, decimals_for, listing, percent
 
-_TARGETS = {"price": "price", "score": "score", "decision": "chance of being selected", "prediction": "prediction"}
+_TARGETS = {
+    "price": "price",
+    "score": "score",
+    "decision": "chance of being selected",
+    "prediction": "prediction",
+    "class": "distance from the best class",
+}
 _MOST_BARS = 25
 _ROUGH = "The named factors explain too little for this to be relied on. "
 

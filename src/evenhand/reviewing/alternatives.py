@@ -12,6 +12,7 @@ from evenhand.book.classes import refuse_classes
 from evenhand.book.memory import cached_property
 from evenhand.book.partly_checked import Checking
 from evenhand.book.portfolio import Portfolio
+from evenhand.book.roles import ASSIGNED
 from evenhand.book.sample import Sample
 from evenhand.correcting.methods.catalogue import every_correction
 from evenhand.correcting.methods.group_rates import clear_sizes
@@ -25,6 +26,7 @@ from evenhand.models.parallel import announced, results
 from evenhand.models.terms import main_terms
 from evenhand.results.findings import Finding
 from evenhand.results.membership import memberships
+from evenhand.reviewing.placing import placed, ranked, top
 from evenhand.reviewing.remedied import Candidate, Scoring, blind_rules, retrained
 from evenhand.stats.estimates import Floats, divide
 from evenhand.stats.regression import jackknifed, leaving_out
@@ -50,22 +52,13 @@ def search(
     Raises:
         InputError: The book does not allow a search, or the user's `estimator` cannot be refitted.
     """
-    if not book.has("price"):
-        refuse_classes(book.roles, "The search")
-    if not (book.has("outcome") and book.has("factors")):
-        raise InputError("Needs --outcome and --factor.")
-    is_decided = book.is_of_decisions and book.has("decision") and book.outcome.is_yes_no
-    if estimator is not None and not is_decided:
-        raise InputError("An estimator is refitted for a book with a decision, an outcome of yes or no, and no price.")
-    if not (book.has("price") or (is_decided and (book.has("score") or estimator is not None))):
-        raise InputError("Needs --price; or --score, an outcome of yes or no, and --decision, --threshold or --top-k.")
-    Checking.of(book).require_whole("Measuring accuracy")
-    sample = Sample.of(book).exposed
+    _require_roles(book, estimator)
+    sample = ranked(book) if _is_of_classes(book) else Sample.of(book).exposed
     draw = sample["draw"]
     learn = sample.part(draw < _LEARN)
     choosing, judging = (_Trial(sample.where(rows)) for rows in ((draw >= _LEARN) & (draw < _CHOOSE), draw >= _CHOOSE))
     findings, eligible = choosing.figures(TODAY, choosing.today, CHOOSING), {}
-    own = list(_candidates(learn)) if book.has("price") or book.has("score") else []
+    own = list(_candidates(learn)) if any(map(book.has, ("price", "score", "classes"))) else []
     theirs = [] if estimator is None else retrained(sample, learn, estimator, progress)
     # A model of the user's may be called only on this thread.
     trials = chain(
@@ -88,6 +81,23 @@ def search(
     return findings
 
 
+def _is_of_classes(book: Portfolio) -> bool:
+    return book.has("classes") and not book.has("price")
+
+
+def _require_roles(book: Portfolio, estimator: Any) -> None:
+    is_ordered = _is_of_classes(book)
+    if not (book.has("factors") and (book.has("outcome") or (is_ordered and book.has("true_class")))):
+        raise InputError(f"Needs {'--outcome or --true-class,' if is_ordered else '--outcome'} and --factor.")
+    is_decided = book.is_of_decisions and book.has("decision") and book.outcome.is_yes_no
+    if estimator is not None and not is_decided:
+        refuse_classes(book.roles, "Refitting an estimator")
+        raise InputError("An estimator is refitted for a book with a decision, an outcome of yes or no, and no price.")
+    if not (book.has("price") or is_ordered or (is_decided and (book.has("score") or estimator is not None))):
+        raise InputError("Needs --price; or --score, an outcome of yes or no, and --decision, --threshold or --top-k.")
+    Checking.of(book).require_whole("Measuring accuracy")
+
+
 def is_eligible(figures: Mapping[str, Finding], todays_gap: Finding) -> bool:
     """Whether an alternative, by its figures, narrows the gap and serves the same need."""
     gap, kept = (figures[metric].estimate if metric in figures else None for metric in ("gap", "accuracy_kept"))
@@ -106,7 +116,7 @@ def _tried(candidate: Candidate, choosing: "_Trial") -> tuple[Scoring | None, li
 
 def _candidates(learn: Sample) -> Iterator[Candidate]:
     roles, is_price = learn.book.roles, learn.book.has("price")
-    if roles.decision and not is_price:
+    if roles.decision and roles.score and not is_price:
         yield Candidate("the score alone", lambda: partial(_score, _direction(learn)))
     terms = dict(zip(roles.factors, main_terms(learn, roles.factors), strict=True))
     for name, term in terms.items():
@@ -119,13 +129,15 @@ def _candidates(learn: Sample) -> Iterator[Candidate]:
             yield Candidate(f"coarsen {name}", partial(_refitted, learn, list(terms.values()), [*others, coarse]))
     if is_price:
         yield from (Candidate(name, partial(_corrected, learn, each)) for name, each in every_correction(None))
-    else:
+    elif not roles.classes:
         yield from blind_rules(learn, _direction(learn))
 
 
 def _refitted(learn: Sample, terms: list[Term], fewer: list[Term]) -> Scoring:
     """Today's log price or score, with the part that all factors explain swapped for the part that fewer do."""
-    is_price = learn.book.has("price")
+    is_price, has_score = learn.book.has("price"), learn.book.has("score")
+    if not (is_price or has_score):
+        return _reclassed(learn, fewer)
     usable = learn.where(learn["price"] > 0) if is_price else learn
     if not len(usable):
         raise InputError("No price is above zero.")
@@ -142,10 +154,23 @@ def _refitted(learn: Sample, terms: list[Term], fewer: list[Term]) -> Scoring:
     return rule
 
 
+def _reclassed(learn: Sample, fewer: list[Term]) -> Scoring:
+    """Classes without a score are too coarse to take a part out of, so they are fitted to the factors anew."""
+    if not fewer:
+        return lambda sample: np.zeros(len(sample))
+    model = Additive.fit(fewer, learn.rows, _decided(learn), learn["exposure"])
+    return lambda sample: model.predict(sample.rows)
+
+
+def _decided(sample: Sample) -> Floats:
+    """Today's decisions, which are higher for those who are selected, or placed better."""
+    return -sample[ASSIGNED] if sample.book.has("classes") else sample["decision"]
+
+
 def _direction(learn: Sample) -> int:
     """−1 if it is the low scores that are selected, as where a credit score decides who is declined."""
     weight, score = learn["exposure"], learn["score"]
-    return -1 if (weight * learn["decision"]) @ (score - np.average(score, weights=weight)) < 0 else 1
+    return -1 if (weight * _decided(learn)) @ (score - np.average(score, weights=weight)) < 0 else 1
 
 
 def _score(direction: int, sample: Sample) -> Floats:
@@ -171,12 +196,14 @@ class _Trial:
     sample: Sample
 
     def __post_init__(self) -> None:
-        if not len(self.sample) or not self._sides or not np.nansum(self.sample["outcome"]) > 0:
+        sample, is_ordered = self.sample, _is_of_classes(self.sample.book)
+        has_truth = (is_ordered and sample.book.has("true_class")) or np.nansum(sample["outcome"]) > 0
+        if not (len(sample) and self._sides and has_truth and (not is_ordered or np.ptp(sample[ASSIGNED]))):
             raise InputError(f"Needs two groups of {LEAST_PEOPLE} people or more, and outcomes above zero.")
 
     @property
     def today(self) -> Floats:
-        return self.sample["price" if self.sample.book.has("price") else "decision"]
+        return self.sample["price"] if self.sample.book.has("price") else _decided(self.sample)
 
     def figures(self, name: str, values: Floats, segment: str) -> list[Finding]:
         gaps, losses = zip(self._measure(values), *self._yardsticks, strict=True)
@@ -220,23 +247,26 @@ class _Trial:
 
     def _measure(self, values: Floats | None) -> tuple[Floats, Floats]:
         """The widest gap between a group and its reference, and the loss. None stands for ignoring every factor."""
-        sample, weight, outcome = self.sample, self.sample["exposure"], self.sample["outcome"]
-        if sample.book.has("price"):
-            treated = np.ones(len(sample)) if values is None else values
-            level = divide(outcome.sum(), weight @ treated, 0.0)
-            loss = sample.book.outcome.deviances(outcome, treated * level, weight)
-        else:
-            selected = _top(values, weight, float(weight @ sample["decision"]))
-            loss = sample.checked_weight * np.nan_to_num(np.abs(selected - outcome))
-            treated = 1 - selected if sample.book.roles.adverse else selected
-        means = [[divide(self._totals(own * treated), whole) for own, whole in sides] for sides in self._sides]
+        treatments, loss = self._treated(values)
+        means = [
+            [divide(self._totals(own * treated), whole) for own, whole in sides]
+            for sides in self._sides
+            for treated in treatments
+        ]
         # Noise can take the mean of an inferred group below zero, which would turn the widest gap into the narrowest.
         gaps = [divide(np.maximum(*pair), np.maximum(np.minimum(*pair), 0)) - 1 for pair in means]
         return np.max(gaps, axis=0), self._totals(loss)
 
-
-def _top(scores: Floats | None, weight: Floats, total: float) -> Floats:
-    """Each row's chance of being selected when the highest scores are, up to a total. Ties share what is left."""
-    _, rank = np.unique(np.zeros_like(weight) if scores is None else -scores.round(10), return_inverse=True)
-    tied = np.bincount(rank, weight)
-    return np.asarray(np.clip((total - (np.cumsum(tied) - tied)) / tied, 0, 1)[rank])
+    def _treated(self, values: Floats | None) -> tuple[Floats, Floats]:
+        """Prices or favourable decisions, with a row of them for each cut between classes; and each row's loss."""
+        sample, weight = self.sample, self.sample["exposure"]
+        if _is_of_classes(sample.book):
+            return placed(sample, values)
+        outcome = sample["outcome"]
+        if sample.book.has("price"):
+            treated = np.ones(len(sample)) if values is None else values
+            level = divide(outcome.sum(), weight @ treated, 0.0)
+            return treated[None], sample.book.outcome.deviances(outcome, treated * level, weight)
+        selected = top(values, weight, float(weight @ sample["decision"]))
+        loss = sample.checked_weight * np.nan_to_num(np.abs(selected - outcome))
+        return (1 - selected if sample.book.roles.adverse else selected)[None], loss

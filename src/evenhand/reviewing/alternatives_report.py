@@ -98,6 +98,11 @@ def _blocks(result: Result) -> Iterator[Block]:
         "accuracy was chosen, and the last 30% judge it. One that leans on proxies is chosen only if no other "
         "halves the gap."
     )
+    if result.scope.roles.get("classes") and not result.scope.has_price:
+        yield Paragraph(
+            "For classes, the mix stays as it is, and the gap is the widest at any cut. Loss is the number of classes "
+            "by which people miss their true one, or else the deviance of the outcome with one rate for each class."
+        )
     points = {
         name: charts.Point(gap, 0.0 if name == TODAY else figures["loss_change"].estimate or 0.0)
         for name, figures in tried.items()

@@ -135,11 +135,13 @@ def _read_as(book: Portfolio, choice: Choice | None) -> Portfolio:
 
 
 def _against_its_reference(book: Portfolio, profile: Profile) -> Portfolio:
-    """The book with its inferred races compared as a profile says that they must be."""
+    """The book with its inferred races compared as a profile says. One that lists no races lets the user choose."""
     if profile.reference_race is None:
         return book
     race = next(attribute for attribute in book.attributes if attribute.name == RACE)
     if race.reference not in (None, race.labels.index(profile.reference_race)):
+        if not profile.races:
+            return book
         raise InputError(
             f'Profile "{profile.name}" compares each race with {profile.reference_race}, and --reference names '
             f'"{book.roles.reference[RACE]}". Leave that out, or choose another profile.'

@@ -83,7 +83,7 @@ _EXHIBIT = Exhibit("How do deaths compare with the mortality table?", _blocks, _
 @register(
     LIVES,
     needs=("age", "deaths"),
-    only_if=lambda book: book.has("age") and not book.is_of_decisions,
+    only_if=lambda book: book.has("age") and (book.has("deaths") or not book.is_of_decisions),
     infers=True,
     exhibit=_EXHIBIT,
 )

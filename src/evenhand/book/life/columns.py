@@ -35,7 +35,7 @@ def life_columns(roles: Roles, outcome: nw.Expr) -> dict[str, nw.Expr]:
     if roles.counts_deaths:
         columns[DEATHS] = (outcome != 0).cast(nw.Float64)
         columns |= {"outcome": columns[DEATHS] * _SUM} if roles.sum_insured else {}
-    if roles.is_held_to_table:
+    if roles.is_held_to_table or (roles.age and roles.counts_deaths and not roles.has_price):
         # The mean hazard would be lower for those who died early, and so put deaths into the lower bands.
         columns |= {"expected": nw.col(EXPECTED_DEATHS) * size, "price": nw.col(FIRST_HAZARD) * size}
     return columns

@@ -103,6 +103,11 @@ def ignoring(frame: Any, names: Sequence[str]) -> Pipeline:
     return make_pipeline(*map(FunctionTransformer, functions)).fit(frame)
 
 
+def categorising(frame: Any, names: Sequence[str]) -> FunctionTransformer:
+    """A step that gives some columns of text the categories that they have in a pandas frame."""
+    return FunctionTransformer(methodcaller("astype", frame[list(names)].dtypes.to_dict())).fit(frame)
+
+
 def _usual(column: Any) -> Any:
     filled = column.dropna()
     if not len(filled):

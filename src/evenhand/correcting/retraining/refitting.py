@@ -120,10 +120,19 @@ class Refitter:
             options[estimators.weight_keyword(self.pattern) or ""] = weight / weight.mean()
         frame, model = self.frame(learn), estimators.unfitted(self.pattern)
         with self._blaming("fit", frame), config_context(enable_metadata_routing=False):
-            if not dropped:
-                return model.fit(frame, labels, **options)
-            steps = estimators.ignoring(frame, [self.types[name].name for name in dropped])
-            return Pipeline([("ignore", steps), ("model", model.fit(steps.transform(frame), labels, **options))])
+            steps = [("categories", estimators.categorising(frame, names))] if (names := self._texts(learn)) else []
+            if dropped:
+                steps.append(("ignore", estimators.ignoring(frame, [self.types[name].name for name in dropped])))
+                frame = steps[-1][1].transform(frame)
+            model = model.fit(frame, labels, **options)
+            return Pipeline([*steps, ("model", model)]) if steps else model
+
+    def _texts(self, sample: Sample) -> list[str]:
+        """The columns that the book holds as text, and that the estimator gets as categories."""
+        if self.given is not None or not self.wants_pandas:
+            return []
+        kinds = self.types.items()
+        return [kind.name for name, kind in kinds if kind.category and not BookColumn(sample, name).held().category]
 
     def within_budget(self, model: Any, rows: Sample, budget: float) -> Any:
         """The model with the threshold that selects the most of some rows that a budget allows."""

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
+from evenhand.book.classes import refuse_classes
 from evenhand.book.partly_checked import Checking
 from evenhand.book.portfolio import Portfolio
 from evenhand.book.sample import Sample
@@ -306,6 +307,7 @@ def checked_rows(sample: Sample) -> Sample:
 
 def labelled_sample(book: Portfolio) -> Sample:
     """The rows of a book that allows retraining."""
+    refuse_classes(book.roles, "Retraining")
     if not (book.has("outcome") and book.outcome.is_yes_no and book.has("factors")):
         raise InputError(
             "Retraining needs an outcome of yes or no, and the columns that the estimator takes as factors."
