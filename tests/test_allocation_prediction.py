@@ -56,7 +56,7 @@ def test_the_search_finds_an_unprotected_segment_with_larger_errors_and_one_that
     # The model spreads the 0.8 over both sexes of the town.
     assert bias.segment in ("sex = F, town = c", "sex = M, town = c")
     assert bias.estimate == approx(0.4 if "F" in bias.segment else -0.4, abs=0.12)
-    assert any("Where town = a, job = p, its squared error" in each for each in eh.summary(result).document.points)
+    assert any("Where town is a and job is p, its squared error" in each for each in eh.summary(result).document.points)
 
 
 def test_the_evidence_for_a_subset_of_zeros_and_ones_is_that_of_the_g_test():

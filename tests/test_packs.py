@@ -215,7 +215,8 @@ def test_each_profile_gives_a_pack_with_its_standing_and_open_items(profile, row
     ):
         result = eh.audit(portfolio, profile=profile, justifications={first: "Our own words."})
         page = eh.write_report(result, tmp_path / "pack.html").read_text(encoding="utf-8")
-        assert all(words in page for words in ("Not verified", "Our own words.", "Signature", *others))
+        assert all(words in page for words in ("Not verified", "Our own words.", "Signature"))
+        assert all(rules.questions[key] in page for key in others)
         assert page.count("OPEN ITEM") >= len(others)
         assert "compliant" not in page
 

@@ -333,7 +333,7 @@ def test_the_dutch_book_is_told_and_an_event_is_never_code(cli):
 def test_the_pool_command(cli, rows):
     rows.write_csv("book.csv")
     run = cli("pool", "book.csv", *OPTIONS, "--factor", "region", "--partition", "region", "--row", 1)
-    assert "People with group = a pay a subsidy" in run.out
+    assert "people whose group is a pay a subsidy" in run.out
 
 
 def test_the_gap_to_a_tiny_group_stays_out_of_the_report(tmp_path):

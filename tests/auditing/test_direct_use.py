@@ -60,7 +60,7 @@ def test_a_loading_within_a_segment_is_named_with_its_size(where, ratio, segment
     found = worst(result)
     assert (sorted(found.segment.split(", ")), found.verdict) == (sorted(segment.split(", ")), "flagged")
     assert found.estimate == approx(ratio, abs=0.003)
-    assert found.segment in said(result)
+    assert found.segment.replace(" = ", " is ").replace(", ", " and ") in said(result)
 
 
 def test_a_loading_on_three_factors_at_once_is_found():

@@ -30,7 +30,7 @@ def test_a_real_difference_is_measured_and_reaches_the_summary_unasked():
         assert found.low < 0.1 < found.high
     said = " ".join(document(result).caveats)
     assert "the truth is checked" in said
-    assert '"labs" is missing' in said
+    assert "labs is missing" in said
 
 
 def test_inputs_that_go_missing_together_or_with_the_check_do_not_hide_each_other():

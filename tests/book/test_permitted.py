@@ -47,7 +47,7 @@ def test_its_use_is_shown_and_not_judged(fair):
     assert of_age.filter(metric="proxy_ratio")["estimate"].null_count() == 0
     for stance in fair.stances.values():
         assert {f.metric for f in stance.judged if "age" in (f.attribute or "")} <= {"relative_actual_to_expected"}
-    assert 'The use of "age" is permitted' in told(fair)
+    assert "The use of age is permitted" in told(fair)
 
 
 def test_sex_is_measured_as_if_age_were_only_a_factor(fair):

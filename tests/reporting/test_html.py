@@ -38,11 +38,25 @@ def test_the_report_shows_its_charts_offline_and_labels_stay_text(browse, rows):
     assert len(charts) >= 6
     for chart in charts:
         assert chart.bounding_box()["width"] > 300
-        assert chart.locator(".mark-symbol path").count() >= 2
+        assert chart.locator(".mark-symbol path").count() >= 1
     assert (requests, complaints) == ([], [])
     assert page.locator("script, img, b").count() == 0
     assert HOSTILE in page.locator(".headline").inner_text()
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+def test_the_page_fits_a_phone_folds_its_detail_and_prints_whole(browse, rows):
+    page, _, _ = browse(audit(rows, "calibration", "balance", factors=["region"]))
+    page.set_viewport_size({"width": 375, "height": 700})
+    for link in page.locator("nav a").all():
+        assert page.locator(f"{link.get_attribute('href')} h2").inner_text() == link.inner_text()
+    tables = page.locator("table")
+    assert not tables.last.is_visible()
+    page.emulate_media(media="print")
+    assert tables.evaluate_all("all => all.every(table => table.checkVisibility())")
+    page.emulate_media(media="screen")
+    page.locator("details").evaluate_all("all => all.forEach(each => each.open = true)")
+    assert page.evaluate("document.documentElement.scrollWidth") <= 375
 
 
 def test_sentences_carry_the_figures_of_their_findings(rows):

@@ -7,6 +7,7 @@ from evenhand.documents import charts
 from evenhand.documents.blocks import Block, Chart, Grid, Paragraph
 from evenhand.documents.evidence import table
 from evenhand.documents.numbers import WITHHELD, figure, interval, whole
+from evenhand.documents.sentences import place, where
 from evenhand.results.findings import Finding, Metric, declare
 from evenhand.stats.multiplicity import FAMILY_ERROR
 from evenhand.wording import amount, percent
@@ -36,9 +37,9 @@ def quality_points(findings: Sequence[Finding]) -> Iterator[str]:
         yield f"It {way} how much people differ: the calibration slope is {slope.estimate:.2f}, where 1 is right."
     for f in _beyond_chance(findings, "segment_bias")[:1]:
         way, size = "better" if (f.estimate or 0) > 0 else "worse", amount(abs(f.estimate or 0))
-        yield f"Where {f.segment}, it makes people look {way} off than they are, by {size} units of stock."
+        yield f"Where {where(f)}, it makes people look {way} off than they are, by {size} units of stock."
     for f in _beyond_chance(findings, "squared_error_ratio")[:1]:
-        yield f"Where {f.segment}, its squared error is {f.estimate:.2f} times that of everyone else."
+        yield f"Where {where(f)}, its squared error is {f.estimate:.2f} times that of everyone else."
 
 
 def quality_blocks(findings: Sequence[Finding]) -> Iterator[Block]:
@@ -53,7 +54,7 @@ def quality_blocks(findings: Sequence[Finding]) -> Iterator[Block]:
     if bands:
         rows = [
             (
-                x.segment or "",
+                place(x),
                 whole(x.people),
                 WITHHELD if x.is_withheld else figure(x.estimate),
                 figure(y.estimate),

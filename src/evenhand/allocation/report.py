@@ -33,6 +33,7 @@ class _Compared:
         self.places = "places" in result.settings
         self.by_group = "share_served" if self.places else "amount_per_head"
         first = self.of(self.names[0], self.by_group)
+        self.people = {who(f): people(f) for f in first}
         self.groups = [who(f) for f in sorted(first, key=_interest) if f.estimate is not None][:_MOST_GROUPS]
 
     def of(self, scenario: str | None, metric: str) -> list[Finding]:
@@ -134,7 +135,7 @@ def _spreads(found: _Compared, measure: str) -> Iterator[str]:
         ranked = sorted(found.names, key=lambda name: found.value(name, found.by_group, group) or 0)
         least, most = (f"{found.fares(name, group)} ({name})" for name in (ranked[0], ranked[-1]))
         span = f"runs from {least} to {most}" if len(ranked) > 1 else f"is {found.fares(ranked[0], group)}"
-        yield f"For {group}, the {measure} {span}."
+        yield f"For {found.people[group]}, the {measure} {span}."
 
 
 def _prediction_points(found: _Compared) -> Iterator[str]:

@@ -3,16 +3,18 @@
 import math
 from collections.abc import Iterator, Mapping
 
-from evenhand.auditing.checks.registry import exhibit
+from evenhand.auditing.checks.registry import CHECKS, exhibit
 from evenhand.auditing.claims_report import claims_caveats, reconciliation
 from evenhand.book.outcomes import KINDS
 from evenhand.book.roles import ESTIMATED
-from evenhand.documents.blocks import Block, Bullets, Grid, Number, Paragraph, Section
+from evenhand.documents.blocks import Block, Bullets, Grid, Number, Paragraph, Section, Verbatim
 from evenhand.documents.numbers import whole
+from evenhand.documents.sentences import column, factor, metric_name, profile_name
+from evenhand.documents.words import words
 from evenhand.results.profile import Limit
 from evenhand.results.result import Result, Scope
 from evenhand.stats.disclosure import LEAST_PEOPLE, is_few
-from evenhand.wording import amount, count, exact, listing, quoted
+from evenhand.wording import amount, count, exact, listing
 
 _VERDICTS = (
     "A finding is flagged when its estimate is outside the profile's tolerance and its p-value is below 0.05. It is "
@@ -30,20 +32,22 @@ def subject(scope: Scope) -> str:
     groups = [name for role in ("protected", "permitted", "protected_share") for name in scope.roles.get(role, ())]
     groups += [] if scope.roles.keys().isdisjoint(("surname", "zip_code", "tract")) else ["inferred race"]
     if groups := [name for name in groups if name != ESTIMATED]:
-        parts.append(f"by {listing(groups)}")
+        parts.append(f"by {listing(map(column, groups))}")
     return " · ".join(part for part in parts if part)
 
 
 def omissions(result: Result) -> Iterator[str]:
     """What was not run, and the cautions about the data."""
     for reason in dict.fromkeys(result.not_run.values()):
-        yield f"Not run: {listing(name for name, why in result.not_run.items() if why == reason)}. {reason}"
+        names = [check_name(name) if name in CHECKS else name for name, why in result.not_run.items() if why == reason]
+        yield f"Not run: {listing(names)}{'' if names[-1].endswith('?”') else '.'} {reason}"
     if permitted := result.scope.roles.get("permitted"):
+        stated = f"The use of {listing(map(column, permitted))} is permitted, as the insurer states"
         yield (
-            f"The use of {quoted(permitted)} is permitted, as the insurer states. For those groups, only a price or "
+            f"{stated}. For those groups, only a price or "
             "score out of line with the losses can be flagged, unless the profile's rule names the attribute."
             if result.judgement
-            else f"The use of {quoted(permitted)} is permitted, as the insurer states, so it counts as a rating factor."
+            else f"{stated}, so it counts as a rating factor."
         )
     if result.scope.claims:
         yield from claims_caveats(result.scope.claims)
@@ -57,31 +61,27 @@ def data_section(result: Result) -> Section:
     read = f"{count(scope.rows_read, 'row')} read, and {scope.rows_used:,} used."
     if scope.outcome_kind:
         read += f" Outcomes were read as {KINDS[scope.outcome_kind].plural}."
-    roles = [
-        (role.replace("_", " ").capitalize(), _setting(value))
-        for role, value in scope.roles.items()
-        if role != "responsibility"
-    ]
-    blocks: list[Block] = [Bullets([read, *scope.notes]), Grid("Roles and settings", ("Role", "Given as"), roles)]
+    blocks: list[Block] = [Bullets([read, *scope.notes])]
     if scope.claims:
         blocks += reconciliation(scope.claims)
     if stated := scope.roles.get("responsibility"):
-        words = {True: "yes", False: "no", None: "not stated"}
+        said = {True: "yes", False: "no", None: "not stated"}
         entries = [
-            (name, e["status"], words[e.get("causal")], words[e.get("controllable")], e["why"])
+            (factor(name), e["status"], said[e.get("causal")], said[e.get("controllable")], Verbatim(e["why"]))
             for name, e in stated.items()
         ]
         blocks.append(
             Grid("The responsibility statement", ("Factor", "Status", "Causal", "Controllable", "Why"), entries)
         )
     if scope.dropped:
+        few = Number(None, f"under {LEAST_PEOPLE}")
         rows = [
-            (attribute, group, Number(None, f"under {LEAST_PEOPLE}") if is_few(number) else whole(number))
+            (words().group(attribute, group), few if is_few(number) else whole(number))
             for attribute, groups in scope.dropped.items()
             for group, number in groups.items()
         ]
-        blocks.append(Grid("Rows left out for a missing value", ("Attribute", "Group", "Rows"), rows))
-    return Section("Data", blocks)
+        blocks.append(Grid("Rows left out for a missing value", ("Group", "Rows"), rows))
+    return Section("Data", blocks, is_folded=True)
 
 
 def method_section(result: Result, *more: str) -> Section:
@@ -96,13 +96,30 @@ def method_section(result: Result, *more: str) -> Section:
     blocks: list[Block] = [*map(Paragraph, paragraphs)]
     if result.judgement:
         profile = result.judgement.profile
-        rows = [(listing(x.checks), x.metric, _tolerance(x), _authority(x)) for x in profile.limits]
+        used = {profile.limit(finding) for finding in result.judgement.judged if finding.attribute}
+        rows = [(metric_name(x.metric), _tolerance(x), _authority(x)) for x in profile.limits if x in used or not used]
         blocks.append(
-            Grid(f"Tolerances of the {profile.name} profile", ("Checks", "Metric", "Tolerance", "Source"), rows)
+            Grid(f"Tolerances of the {profile_name(profile.name)} profile", ("Measure", "Tolerance", "Source"), rows)
         )
+    return Section("Method", blocks, is_folded=True)
+
+
+def record_section(result: Result) -> Section:
+    roles = [
+        (role.replace("_", " ").capitalize(), _setting(value))
+        for role, value in result.scope.roles.items()
+        if role != "responsibility"
+    ]
     record = {"Input": result.scope.source, "Settings": result.settings, "Versions": result.versions}
-    repeat = [(name, text) for name, value in record.items() if (text := _setting(value))]
-    return Section("Method", [*blocks, Grid("To repeat this run", ("", ""), repeat)])
+    run = [(name, text) for name, value in record.items() if (text := _setting(value))]
+    grids = [Grid("Roles and settings", ("Role", "Given as"), roles), Grid("The run", ("", ""), run)]
+    blocks = [grid for grid in grids if grid.rows]
+    return Section("Technical record, to repeat this run", blocks, is_folded=True, is_record=True)
+
+
+def check_name(check: str) -> str:
+    """A check by the title of its section, which a reader can look up."""
+    return f"“{exhibit(check).heading()}”"
 
 
 def _authority(limit: Limit) -> str:

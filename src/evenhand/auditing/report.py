@@ -5,13 +5,15 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from evenhand.auditing.appendix import data_section, method_section, omissions, subject
+from evenhand.auditing.appendix import check_name, data_section, method_section, omissions, subject
 from evenhand.auditing.checks.registry import CHECKS, by_rank, exhibit
 from evenhand.auditing.parity_report import choice_section
 from evenhand.auditing.profiles.fairness_tree import Choice
+from evenhand.auditing.summary_report import reconciliation, selection_rates, what_a_pass_may_miss
 from evenhand.documents.blocks import VERDICT_WORDS, Badge, Bullets, Document, Grid, Paragraph, Section
 from evenhand.documents.evidence import Evidence
-from evenhand.documents.sentences import metric_name, one_cut_each, one_side, people, sentence, stake
+from evenhand.documents.sentences import one_cut_each, one_side, people, profile_name, sentence, stake, where
+from evenhand.documents.words import words
 from evenhand.results.findings import STAKES, Finding
 from evenhand.results.judging import Judgement, unmeasured
 from evenhand.results.result import Result, Scope
@@ -43,12 +45,16 @@ def checks_document(result: Result, more: Additions) -> Document:
         with_stakes_if_paid(each, result.scope) for each in (result.judgement, *result.stances.values())
     )
     money = result.scope.is_in_money
+    rates = "" if result.scope.outcome_kind else selection_rates(result.findings)
+    # With no outcome, the rates of selection may be all that there is to tell.
+    telling = next((each for each in (chosen, *stances) if rates and each.verdict != "not_assessed"), chosen)
+    aside = "" if telling is chosen else f"Under the {profile_name(telling.profile.name)} profile: "
     return Document(
         title="Fairness audit",
         subject=subject(result.scope),
         verdict=result.verdict,
-        headline=headline(chosen, money=money),
-        points=points(chosen, money=money),
+        headline=f"{rates} {headline(chosen, money=money)}".strip(),
+        points=[*(aside + point for point in points(telling, money=money)), *what_a_pass_may_miss(chosen)],
         overview=_stance_grid(stances, chosen),
         caveats=[*more.caveats, *_caveats(result, chosen, stances)],
         sections=[
@@ -65,6 +71,8 @@ def checks_document(result: Result, more: Additions) -> Document:
 
 
 def _caveats(result: Result, chosen: Judgement, stances: Sequence[Judgement]) -> Iterator[str]:
+    if result.scope.has_price:
+        yield from reconciliation(stances)
     yield from _conflict(stances)
     for check in by_rank(CHECKS):
         yield from exhibit(check).caveats(_evidence(chosen, check))
@@ -95,8 +103,7 @@ def causes(judgement: Judgement) -> list[Finding]:
 
 def headline(judgement: Judgement, *, money: bool) -> str:
     """The profile, its conclusion, and the largest sum at stake. Sums of overlapping groups are never added."""
-    profile = judgement.profile
-    opening = f"The {profile.name} profile holds that {judgement.holds}."
+    opening = f"The {profile_name(judgement.profile.name)} profile holds that {holds(judgement)}."
     flagged = causes(judgement)
     conclusion = _conclusion(judgement, len(flagged))
     priced = [f for f in flagged or one_side(_across_book(judgement)) if f.at_stake]
@@ -104,9 +111,20 @@ def headline(judgement: Judgement, *, money: bool) -> str:
         return f"{opening} {conclusion}"
     largest = max(priced, key=lambda finding: abs(finding.at_stake or 0))
     flow = "overpaid" if (largest.at_stake or 0) > 0 else "underpaid"
-    place = f" where {largest.segment}" if largest.segment else ""
+    place = f" where {where(largest)}" if largest.segment else ""
     lead = "At stake" if len(flagged) == 1 else "At stake in the largest" if flagged else "Largest estimate at stake"
     return f"{opening} {conclusion} {lead}: {stake(largest, money=money)}, {flow} by {people(largest)}{place}."
+
+
+def holds(judgement: Judgement) -> str:
+    """What a profile holds. Of a book with no price, it says nothing of what people pay."""
+    of_decisions = judgement.profile.holds_of_decisions
+    if not (words().is_of_scores and of_decisions):
+        return judgement.holds
+    kinds = {finding.of_decisions for finding in judgement.judged if finding.attribute}
+    if not any(finding.measure.against_losses and finding.attribute for finding in judgement.judged):
+        return of_decisions
+    return "the score fits each group's outcomes" + (f" and {of_decisions}" if True in kinds else "")
 
 
 def _conclusion(judgement: Judgement, flags: int) -> str:
@@ -115,7 +133,7 @@ def _conclusion(judgement: Judgement, flags: int) -> str:
     if judgement.verdict == "within_tolerance":
         return "Every comparison across the whole book is within its tolerance."
     if judgement.verdict == "inconclusive":
-        checks = dict.fromkeys(metric_name(f.check).lower() for f in unmeasured(judgement.findings, judgement.profile))
+        checks = dict.fromkeys(check_name(f.check) for f in unmeasured(judgement.findings, judgement.profile))
         if checks:
             return f"It flags no gap, but cannot rule one out: {listing(checks)} could not be assessed in full."
         return "It flags no gap, but the data cannot rule one out."
@@ -123,7 +141,7 @@ def _conclusion(judgement: Judgement, flags: int) -> str:
         return "Nothing that it judges could be measured."
     if any(f.is_permitted and limit.covers(f) for limit in judgement.profile.limits for f in judgement.findings):
         return "It has nothing to judge, since the use of every attribute is permitted."
-    needed = dict.fromkeys(limit.main_check for limit in judgement.profile.limits)
+    needed = dict.fromkeys(check_name(limit.main_check) for limit in judgement.profile.limits)
     return f"It judges the findings of {listing(needed, last='or')}, and this audit has none."
 
 
@@ -132,6 +150,9 @@ def points(judgement: Judgement, *, money: bool) -> list[str]:
     flagged = causes(judgement)
     order = ("inconclusive", "not_assessed", "within_tolerance")
     rest = [f for verdict in order for f in one_side(_across_book(judgement)) if f.verdict == verdict]
+    # Groups that the inference cannot see are named once, after those with figures.
+    unseen = dict.fromkeys(people(f) for f in rest if f.is_too_weak)
+    rest = [f for f in rest if not f.is_too_weak]
     findings = [*flagged, *_each_blind_spot_once(one_cut_each([*flagged, *rest])[len(flagged) :])]
     # Each sentence searches all the findings, so only those that can be shown are written.
     told = [
@@ -139,9 +160,11 @@ def points(judgement: Judgement, *, money: bool) -> list[str]:
         for f in findings[:MOST_POINTS]
     ]
     lacking = [f for f in unmeasured(judgement.findings, judgement.profile) if f.attribute is None and f.note]
-    told[len(flagged) : len(flagged)] = [f"{metric_name(f.check)} is not assessed. {f.note}" for f in lacking]
+    told[len(flagged) : len(flagged)] = [f"{check_name(f.check)} is not assessed. {f.note}" for f in lacking]
     if (total := len(findings) + len(lacking)) > MOST_POINTS:
         told[MOST_POINTS - 1 :] = [f"{total - MOST_POINTS + 1:,} more findings are in the report's tables."]
+    if unseen:
+        told.append(f"For {listing(unseen, most=4)}, the inference is too weak to tell. Inconclusive.")
     return told + list(_of_segments(judgement, flagged))
 
 
@@ -181,8 +204,10 @@ def _across_book(judgement: Judgement) -> list[Finding]:
 def _stance_grid(stances: Sequence[Judgement], chosen: Judgement) -> Grid:
     listed = stances if chosen.profile in [stance.profile for stance in stances] else [chosen, *stances]
     rows = [
-        (each.profile.name + (" (chosen)" if each.profile == chosen.profile else ""), each.holds, Badge(each.verdict))
+        (profile_name(each.profile.name) + (" (chosen)" if is_chosen else ""), holds(each), Badge(each.verdict))
         for each in listed
+        # A stance that is only about prices has nothing to say of a book without them.
+        if (is_chosen := each.profile == chosen.profile) or each.profile.holds_of_decisions or not words().is_of_scores
     ]
     return Grid("The same book under each profile", ("Profile", "Holds that", "Verdict"), rows)
 
@@ -226,8 +251,9 @@ def evidence_sections(judgements: Sequence[Judgement], skip: Collection[str] = (
         seen = judge[check]
         shown = exhibit(check)
         evidence = _evidence(seen, check)
-        made = Section((evidence.is_of_table and shown.title_of_table) or shown.title, list(shown.blocks(evidence)))
+        made = Section(shown.heading(is_of_table=evidence.is_of_table), list(shown.blocks(evidence)))
         if seen is not judgements[0]:
-            aside = Paragraph(f"Verdicts here are the {seen.profile.name} profile's, and do not decide the audit's.")
+            name = profile_name(seen.profile.name)
+            aside = Paragraph(f"Verdicts here are the {name} profile's, and do not decide the audit's.")
             made = replace(made, blocks=[made.blocks[0], aside, *made.blocks[1:]])
         yield made

@@ -9,7 +9,7 @@ from evenhand.correcting.scenarios import DIRECT, GAP_NAMES, GAPS, beyond_noise,
 from evenhand.documents import charts
 from evenhand.documents.blocks import Block, Cell, Chart, Grid, Number, Paragraph
 from evenhand.documents.numbers import BLANK, WITHHELD, between, figure, fixed, interval, share
-from evenhand.documents.sentences import who
+from evenhand.documents.sentences import people, who
 from evenhand.results.findings import Finding
 from evenhand.wording import listing, percent
 
@@ -29,7 +29,7 @@ def clear_changes(compared: Gains, name: str) -> Iterator[str]:
     changes = [(GAP_NAMES[GAPS[stance]], f) for stance in GAPS for f in compared.of(name, change_metric(stance))]
     known = [(gap, f) for gap, f in changes if f.low is not None]
     for way, sign in (("narrows", -1), ("widens", 1)):
-        gaps = [f"the {gap} of {who(f)} by {_points(abs(f.estimate or 0))}" for gap, f in known if _sign(f) == sign]
+        gaps = [f"the {gap} of {people(f)} by {_points(abs(f.estimate or 0))}" for gap, f in known if _sign(f) == sign]
         if gaps:
             yield f"It {way} {listing(gaps)}."
     if known and not any(_sign(f) for _, f in known):

@@ -20,7 +20,7 @@ from evenhand.correcting.scenarios import (
 from evenhand.documents import charts
 from evenhand.documents.blocks import Block, Cell, Chart, Document, Grid, Paragraph, Section
 from evenhand.documents.numbers import BLANK, figure, share
-from evenhand.documents.sentences import who
+from evenhand.documents.sentences import place, who
 from evenhand.results.findings import Finding
 from evenhand.results.result import Result
 from evenhand.stats.disclosure import LEAST_PEOPLE
@@ -139,7 +139,7 @@ class Comparison(Gains):
         lines = list(zip(*(self.moved[name].of("premium_change") for name in names), strict=True))
         for caption, by_group in (("By group", True), ("By factor", False)):
             rows: list[Sequence[Cell]] = [
-                (line[0].segment or who(line[0]), *map(money_of, line))
+                (place(line[0]) or who(line[0]), *map(money_of, line))
                 for line in lines
                 if (line[0].segment is None) == by_group
             ]
@@ -272,7 +272,7 @@ def _indices(compared: Comparison) -> Iterator[Grid]:
     ]
     if compared.of(compared.today, _INDICES[0]):
         header = ("Price", "Proxy discrimination", "Demographic unfairness")
-        yield Grid("Two indices from 0 to 1, each for the worst attribute", header, rows)
+        yield Grid("Two indices from 0 to 1, each for the worst attribute", header, rows, is_aside=True)
 
 
 def _worst(findings: Sequence[Finding]) -> float | None:

@@ -19,6 +19,7 @@ from evenhand.correcting.scenarios import CHECK, DIRECT, GAPS, VISIBLE
 from evenhand.documents.blocks import Bullets, Document, Paragraph, Section
 from evenhand.documents.evidence import table
 from evenhand.documents.sentences import one_side
+from evenhand.documents.words import words
 from evenhand.results.findings import Finding, Metric, declare
 from evenhand.results.result import Result
 from evenhand.wording import amount, count, listing, percent, quoted
@@ -70,7 +71,7 @@ def correction_document(result: Result[Corrected]) -> Document:
 
 def _costs(result: Result[Corrected], compared: Comparison) -> Iterator[str]:
     yield from compared.cost(compared.others[0])
-    before, after = (amount(compared.value(scenario, "revenue") or 0) for scenario in compared.about)
+    before, after = (words().money(amount(compared.value(scenario, "revenue") or 0)) for scenario in compared.about)
     yield f"Held-out revenue is {after}, against {before}."
     pooled, least = result.details.pooled, result.settings["least_people"]
     few = [f'{count(levels, "level")} of "{name}"' for name, levels in pooled.levels.items()]

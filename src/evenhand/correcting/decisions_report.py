@@ -33,7 +33,7 @@ def overview(compared: Measures, followed: Sequence[Finding], labels: Mapping[st
         for name, label in labels.items()
     ]
     header = ("Decision", *(metric_name(gap.metric) for gap in followed), "Selected", "Recall", "Precision")
-    notes = [f"{metric_name(gap.metric)}: {who(gap)} over {versus(gap)}. 1 is parity." for gap in followed]
+    notes = [f"{metric_name(gap.metric)}: {people(gap)} over {versus(gap)}. 1 is parity." for gap in followed]
     notes.append("Recall is the true positive rate, and precision the positive predictive value.")
     return Grid("On held-out rows", header, rows, notes)
 

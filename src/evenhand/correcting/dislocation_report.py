@@ -9,14 +9,15 @@ from evenhand.correcting.renewals import BEFORE, MOST_RENEWALS, UNCAPPED, renewa
 from evenhand.correcting.scenarios import GAP_NAMES, NOTICEABLE, VISIBLE, width_metric
 from evenhand.documents import charts
 from evenhand.documents.blocks import Block, Cell, Chart, Grid, Number, Paragraph, Section
-from evenhand.documents.numbers import BLANK, WITHHELD, share, whole
-from evenhand.documents.sentences import roughly, who
+from evenhand.documents.numbers import BLANK, WITHHELD, money, share, whole
+from evenhand.documents.sentences import place, sum_of, who
+from evenhand.documents.words import clauses, words
 from evenhand.results.findings import Finding
 from evenhand.stats.disclosure import LEAST_PEOPLE
 from evenhand.wording import count, listing, percent
 
 DEPLOYED = (
-    "Dislocation is that of the prices which would be deployed: for a correction, those that `quote` gives the book's "
+    "Dislocation is that of the prices which would be deployed: for a correction, those that it quotes for the book's "
     "own rows, and not held-out ones. A policy is a row. Money is the change in the rate times the row's exposure, "
     "and nobody is taken to lapse."
 )
@@ -109,9 +110,10 @@ class Dislocation:
         """The money that moves, who is hit hardest, and the rows that could not be compared."""
         more, less = self.value("premium_increase"), self.value("premium_decrease")
         if more is not None and less is not None:
-            yield f"Those whose price rises pay {roughly(more)} more, and the others {roughly(less)} less."
+            yield f"Those whose price rises pay {sum_of(more)} more, and the others {sum_of(less)} less."
         if worst := next((f for f in self.of("hardest_hit") if f.estimate is not None), None):
-            yield f"Hit hardest: {worst.segment}, whose premium rises by {percent(worst.estimate or 0)}."
+            hit = words().people_where(clauses(worst.segment or ""))
+            yield f"Hit hardest: {hit}. Their premium rises by {percent(worst.estimate or 0)}."
         if (lost := self.at("uncompared_share")) and lost.estimate != 0:
             yield f"The shares leave out {_policies(lost)}, with no new price or no present one."
 
@@ -138,7 +140,7 @@ class Dislocation:
 
     def hardest_hit(self, caption: str) -> Iterator[Grid]:
         shown = sorted((f for f in self.of("hardest_hit") if not f.is_withheld), key=lambda f: -(f.estimate or 0))
-        rows = [(f.segment or "", whole(f.exposure), _rounded(f.at_stake), share_of(f, signed=True)) for f in shown]
+        rows = [(place(f), whole(f.exposure), _rounded(f.at_stake), share_of(f, signed=True)) for f in shown]
         note = (
             f"Levels of one or two factors or attributes, with at least {LEAST_ROWS} rises. A segment that lies "
             "mostly in those above it is passed over."
@@ -164,8 +166,8 @@ class Dislocation:
         lines = list(zip(*map(self.of, metrics), strict=True))
         for caption, by_group in (("By group", True), ("By factor", False)):
             rows: list[Sequence[Cell]] = [
-                (relative.segment or who(relative), *map(money_of, money), share_of(relative, signed=True))
-                for *money, relative in lines
+                (place(relative) or who(relative), *map(money_of, sums), share_of(relative, signed=True))
+                for *sums, relative in lines
                 if (relative.segment is None) == by_group
             ]
             if rows:
@@ -195,5 +197,5 @@ def money_of(finding: Finding) -> Number:
     return WITHHELD if finding.is_withheld else _rounded(finding.estimate)
 
 
-def _rounded(money: float | None) -> Number:
-    return BLANK if money is None else whole(round(money))
+def _rounded(value: float | None) -> Number:
+    return BLANK if value is None else money(round(value))

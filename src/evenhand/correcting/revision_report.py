@@ -8,9 +8,10 @@ from evenhand.correcting.revision import Bound, GapLeft, RevisedTable
 from evenhand.correcting.scenarios import VISIBLE
 from evenhand.documents.blocks import Block, Cell, Document, Grid, Number, Paragraph, Section
 from evenhand.documents.numbers import figure, share
+from evenhand.documents.words import words
 from evenhand.models.rating_table import suffix
 from evenhand.results.result import Result
-from evenhand.wording import count, exact, percent, quoted
+from evenhand.wording import capital, count, exact, listing, percent, quoted
 
 _MEASURE = (
     "This is the least change that gives the stance what it asks, as far as the constraints allow. The measure is "
@@ -65,10 +66,10 @@ def _beyond(ratio: float) -> str:
 
 
 def _bounds(binding: Sequence[Bound]) -> Iterator[str]:
-    for constraint, words in _BOUNDS.items():
+    for constraint, text in _BOUNDS.items():
         if found := [bound for bound in binding if bound.constraint == constraint]:
             factors = quoted(dict.fromkeys(bound.factor for bound in found), most=6)
-            yield words.format(factors=factors, rows=count(sum(bound.rows for bound in found), "row"))
+            yield text.format(factors=factors, rows=count(sum(bound.rows for bound in found), "row"))
 
 
 def _grids(table: RevisedTable) -> Iterator[Block]:
@@ -79,12 +80,14 @@ def _grids(table: RevisedTable) -> Iterator[Block]:
 
 
 def _gap(gap: GapLeft) -> list[Cell]:
-    return [gap.group, *(share(ratio - 1, signed=True) for ratio in (gap.today, gap.left))]
+    return [capital(words().respelt(gap.group)), *(share(ratio - 1, signed=True) for ratio in (gap.today, gap.left))]
 
 
 def _row(row: Mapping[str, str | float]) -> list[Cell]:
     endings = [ending for ending in map(suffix, range(len(row))) if f"factor{ending}" in row]
-    factor, level = (" × ".join(str(row.get(name + each, "")) for each in endings) for name in ("factor", "level"))
+    parts = [(name, str(row.get(f"level{each}", ""))) for each in endings if (name := str(row[f"factor{each}"] or ""))]
+    factor = capital(listing(words().column(name) for name, _ in parts))
+    level = listing(words().value(*part) for part in parts)
     old, new = (_relativity(float(row[name])) for name in ("old_relativity", "relativity"))
     return [factor, level, old, new, share(float(row["change"]), signed=True)]
 

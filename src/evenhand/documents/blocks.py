@@ -1,11 +1,12 @@
 """What a report says, apart from the format in which it is written."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 from evenhand.book.memory import cached_property
 from evenhand.documents.drawing import to_svg
+from evenhand.documents.words import Words
 from evenhand.results.findings import Verdict
 from evenhand.wording import printable
 
@@ -16,6 +17,7 @@ VERDICT_WORDS: dict[Verdict, str] = {
     "not_assessed": "Not assessed",
 }
 VERDICT_SIGNS: dict[Verdict, str] = {"flagged": "▲", "within_tolerance": "■", "inconclusive": "●", "not_assessed": "○"}
+_MOST_OPEN_ROWS = 8
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,10 @@ class Number:
         return self.text
 
 
+class Verbatim(str):
+    """The user's own prose, which reaches every reader as it was written."""
+
+
 Cell: TypeAlias = str | Number | Badge
 
 
@@ -56,12 +62,18 @@ class Bullets:
 
 @dataclass(frozen=True)
 class Grid:
-    """A table. `notes` are printed below it."""
+    """A table. `notes` are printed below it. One that `is_aside` is not judged, and moves to the appendix."""
 
     caption: str
     header: Sequence[str]
     rows: Sequence[Sequence[Cell]]
     notes: Sequence[str] = ()
+    is_aside: bool = False
+
+    @property
+    def is_long(self) -> bool:
+        """Whether a page folds it away. A flag is never hidden so."""
+        return len(self.rows) > _MOST_OPEN_ROWS and not any(Badge("flagged") in row for row in self.rows)
 
     def is_numeric(self, column: int) -> bool:
         return any(isinstance(row[column], Number) for row in self.rows)
@@ -93,8 +105,15 @@ Block: TypeAlias = Paragraph | Bullets | Grid | Chart | Form
 
 @dataclass(frozen=True)
 class Section:
+    """A part of a report. A page shows only the title of one that `is_folded`, until the reader opens it.
+
+    One that `is_record` is for whoever repeats the run, and alone may hold options and keys.
+    """
+
     title: str
     blocks: Sequence[Block]
+    is_folded: bool = False
+    is_record: bool = False
     page: int | None = field(default=None, kw_only=True)
     """The page of a paper that it stands on. Those pages come first, and take the place of the summary."""
 
@@ -108,6 +127,7 @@ class Document:
         points: What was found, the most important first.
         overview: A small table that belongs with the summary.
         caveats: What a reader of the summary alone must still know.
+        words: Those of its book.
     """
 
     title: str
@@ -118,6 +138,7 @@ class Document:
     overview: Grid | None
     caveats: Sequence[str]
     sections: Sequence[Section]
+    words: Words = field(default_factory=Words, kw_only=True)
 
     @property
     def summary(self) -> list[Block]:
@@ -134,6 +155,20 @@ class Document:
     @property
     def charts(self) -> list[Chart]:
         return [block for section in self.sections for block in section.blocks if isinstance(block, Chart)]
+
+
+def with_appendix(sections: Sequence[Section]) -> list[Section]:
+    """Sections with their unjudged tables in one of their own, so that no index is read beside a verdict."""
+
+    def is_aside(block: Block) -> bool:
+        return isinstance(block, Grid) and block.is_aside
+
+    aside = [block for section in sections for block in section.blocks if is_aside(block)]
+    kept = [replace(each, blocks=[block for block in each.blocks if not is_aside(block)]) for each in sections]
+    at = next((at for at, section in enumerate(kept) if section.is_folded), len(kept))
+    lead = Paragraph("No verdict rests on these figures. Each has a scale of its own, and an index is not a gap.")
+    appendix = Section("Appendix: figures that are not judged", [lead, *aside], is_folded=True)
+    return [*kept[:at], appendix, *kept[at:]] if aside else kept
 
 
 def legible(text: str) -> str:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol
 from evenhand.documents.blocks import VERDICT_WORDS
 from evenhand.documents.drawing import ACCENT, MUTED, TONES
 from evenhand.documents.numbers import figure
+from evenhand.documents.words import words
 from evenhand.results.findings import Finding
 from evenhand.wording import printable
 
@@ -37,7 +38,7 @@ def number(field: str, **options: Any) -> Spec:
 
 def label(text: str, width: int = 52, most: int = 2) -> str:
     """A user's text, wrapped and cut short."""
-    lines = [line for part in printable(text).split("\n") for line in textwrap.wrap(part, width)]
+    lines = [line for part in printable(words().respelt(text)).split("\n") for line in textwrap.wrap(part, width)]
     return "\n".join(lines[:most]) + ("…" if len(lines) > most else "")
 
 

@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from evenhand.documents import charts
-from evenhand.documents.blocks import Block, Chart, Paragraph
-from evenhand.documents.sentences import who
+from evenhand.documents.blocks import Block, Chart
+from evenhand.documents.sentences import one_group, people, place, who
 from evenhand.documents.tables import findings_grid
+from evenhand.documents.words import words
 from evenhand.results.findings import Finding
+from evenhand.wording import listing
 
 MOST_PLOTTED = 40
 MOST_ROWS = 60
@@ -39,18 +41,35 @@ class Evidence:
         self, findings: Sequence[Finding], caption: str, axis: str, name: Callable[[Finding], str] = who
     ) -> Iterator[Chart]:
         """An interval plot of those findings that have a figure, if any do."""
-        shown = most_telling([finding for finding in findings if finding.estimate is not None], MOST_PLOTTED)
+        shown = most_telling(one_group([f for f in findings if f.estimate is not None]), MOST_PLOTTED)
         if shown:
             limit = self.limit(shown[0])
             caption += " Lines are 95% intervals" + (", and the shaded band is the tolerance." if limit else ".")
             yield Chart(caption, charts.interval_plot([(name(finding), finding) for finding in shown], axis, limit))
 
 
-def table(caption: str, findings: Sequence[Finding], segment: str = "Segment") -> Iterator[Block]:
-    if findings:
-        yield findings_grid(caption, most_telling(findings, MOST_ROWS), segment)
-    if len(findings) > MOST_ROWS:
-        yield Paragraph(f"Shown: the {MOST_ROWS} of {len(findings):,} rows with most evidence. The JSON has all.")
+def table(
+    caption: str, findings: Sequence[Finding], segment: str = "Segment", *, aside: bool = False
+) -> Iterator[Block]:
+    """A table of findings, with each comparison once. One that is put `aside` goes to the appendix."""
+    findings = one_group(findings)
+    # A group that names barely see would have an empty row for every measure.
+    rows = [finding for finding in findings if not finding.is_too_weak] or findings
+    if not rows:
+        return
+    grid = findings_grid(caption, most_telling(rows, MOST_ROWS), segment)
+    notes = list(grid.notes)
+    if len(rows) < len(findings):
+        unseen = listing(dict.fromkeys(people(f) for f in findings if f.is_too_weak), most=4)
+        notes.append(f"The inference is too weak to give some or all of the figures for {unseen}.")
+    if len(rows) > MOST_ROWS:
+        notes.append(f"Shown: the {MOST_ROWS} of {len(rows):,} rows with most evidence. The file of results has all.")
+    yield replace(grid, notes=notes, is_aside=aside)
+
+
+def who_and_where(finding: Finding) -> str:
+    """A finding's row in a plot of segments."""
+    return "\n".join(filter(None, (who(finding), place(finding))))
 
 
 def most_telling(findings: Sequence[Finding], most: int) -> list[Finding]:
@@ -84,6 +103,7 @@ class Exhibit:
         segment_noun: What a finding's segment is called, if the check searches segments for a gap.
         rank: Sections come in this order. By default a check follows those that have one.
         title_of_table: Its title where the evidence `is_of_table`.
+        title_of_scores: Its title where the book has scores and no price.
     """
 
     title: str
@@ -94,3 +114,8 @@ class Exhibit:
     segment_noun: Callable[[Finding], str] | None = None
     rank: float = math.inf
     title_of_table: str | None = None
+    title_of_scores: str | None = None
+
+    def heading(self, *, is_of_table: bool = False) -> str:
+        other = self.title_of_table if is_of_table else self.title_of_scores if words().is_of_scores else None
+        return other or self.title

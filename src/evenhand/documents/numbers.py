@@ -10,6 +10,7 @@ WITHHELD = Number(None, "withheld")
 
 def fixed(value: float, decimals: int, *, sign: str = "", percent: bool = False, unit: str = "") -> Number:
     """A number with so many decimals. `sign` is "+" to print that of a positive one too."""
+    sign = sign if round(value, decimals + 2 * percent) else ""
     text = f"{value:{sign}z,.{decimals}{'%' if percent else 'f'}}"
     digits = f"{'#,##' if ',' in text else ''}{0:.{decimals}f}"
     form = digits + ("%" if percent else "") + (f'"{unit}"' if unit else "")
@@ -44,7 +45,7 @@ def share(value: float | None, *, signed: bool = False, decimals: int = 1) -> Nu
     """A share as a percentage."""
     if value is None:
         return BLANK
-    return fixed(value, decimals, sign="+" if signed and round(value, decimals + 2) else "", percent=True)
+    return fixed(value, decimals, sign="+" if signed else "", percent=True)
 
 
 def p_value(value: float | None) -> Number:

@@ -1,11 +1,12 @@
 """Findings in plain words. Each sentence is made from one finding and says no more than it does."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from evenhand.documents.words import words
 from evenhand.results.findings import BETWEEN_AREAS, OTHER_VERDICT, REST, Finding, Metric
 from evenhand.wording import amount, capital, listing, percent
 
+_PROFILES = {"colorado-draft": "Colorado draft", "eu": "EU", "new-york": "New York", "uk": "UK"}
 _WIDEST = 4
 """The most that the upper end of a ratio's interval may be of its lower end, and still be worth reading."""
 
@@ -35,8 +36,21 @@ def people(finding: Finding) -> str:
 def versus(finding: Finding) -> str:
     """Those whom its group is compared with, inside a sentence."""
     if finding.reference is None or finding.reference == REST:
-        return "the rest"
+        return _other_sex(finding) or "the rest"
     return words().people(finding.attribute or "", finding.reference)
+
+
+def _other_sex(finding: Finding) -> str | None:
+    """The rest by their name, where they are just the women or the men."""
+    groups = next(
+        (x.dimension.labels for cell in finding.cells for x in cell if x.dimension.name == finding.attribute), ()
+    )
+    rest = [words().people(finding.attribute or "", group) for group in groups if group != finding.group]
+    return rest[0] if rest in (["women"], ["men"]) else None
+
+
+def profile_name(name: str) -> str:
+    return _PROFILES.get(name, name)
 
 
 def column(name: str | None) -> str:
@@ -75,6 +89,15 @@ def one_side(findings: Iterable[Finding]) -> list[Finding]:
     return list(chosen.values())
 
 
+def one_group(findings: Sequence[Finding]) -> list[Finding]:
+    """Each comparison once, for a table. All the rows of an attribute with two groups are about the same one."""
+    mirrored = [finding for finding in findings if finding.mirrored and finding.reference]
+    group = {finding.attribute: finding.group for finding in reversed(one_side(mirrored))}
+    shown = {(f.test, f.scenario, f.verdict) for f in mirrored if f.group == group[f.attribute]}
+    twins = {id(f) for f in mirrored if f.group != group[f.attribute] and (f.test, f.scenario, f.verdict) in shown}
+    return [finding for finding in findings if id(finding) not in twins]
+
+
 def one_cut_each(findings: Iterable[Finding]) -> list[Finding]:
     """Of a group's comparisons at the cuts of an ordered decision, that with the gravest verdict and most evidence."""
     alike: dict[object, list[Finding]] = {}
@@ -96,9 +119,8 @@ def sentence(finding: Finding, *, money: bool = True) -> str:
     """What a finding shows, how sure that is, and its verdict. With `money`, prices are premiums."""
     opening = f"where {where(finding)}, " if finding.segment else ""
     if finding.estimate is None:
-        state = f"{_ENDINGS[finding.verdict or 'not_assessed']} "
-        name = metric_name(finding.check if finding.group is None else finding.metric).lower()
-        return capital(f"{opening}for {people(finding)}, {name}: {state}{finding.note or ''}".strip())
+        said = f"{opening}the {metric_name(finding.metric).lower()} has no figure for {people(finding)}."
+        return f"{capital(said)} {_ENDINGS[finding.verdict or 'not_assessed']} {finding.note or ''}".strip()
     claim = finding.measure.claim or _plain
     text = f"{'' if finding.measure.of_cuts else opening}{claim(finding, money)}"
     ending = _ENDINGS[finding.verdict]
@@ -157,16 +179,25 @@ def gap_range(low: float | None, high: float | None, *sides: str) -> str:
     return f" (95% interval: {start} to {gap(high, *sides)})"
 
 
+def gap_and_range(ratio: float, low: float | None, high: float | None, *sides: str) -> tuple[str, str]:
+    """A `gap` and its `gap_range`. Where that is too wide, the estimate means nothing and gives way to what is sure."""
+    more, less = sides or ("more", "less")
+    if low is None or not is_too_wide(low, high):
+        return gap(ratio, more, less), gap_range(low, high, *(side.split()[0] for side in sides))
+    if low <= 1 and (high is None or high >= 1):
+        return f"either {more} or {less}", " (the data are too thin to tell which)"
+    return f"at least {gap(low if low > 1 else high or 0, more, less)}", " (the data are too thin to give the size)"
+
+
 def pays(setting: str) -> Callable[[Finding, bool], str]:
     """The claim of a ratio of prices: `women pay 9% more than the rest`, and then the `setting`."""
 
     def claim(finding: Finding, money: bool) -> str:
         verb, sides = ("pay", ("more", "less")) if money else ("are rated", ("higher", "lower"))
         ratio = finding.estimate or 0
-        size = "the same as" if abs(ratio - 1) < 0.0005 else f"{gap(ratio, *sides)} than"
-        return (
-            f"{people(finding)} {verb} {size} {versus(finding)} {setting}{gap_range(finding.low, finding.high, *sides)}"
-        )
+        size, ends = gap_and_range(ratio, finding.low, finding.high, *sides)
+        size = "the same as" if abs(ratio - 1) < 0.0005 else f"{size} than"
+        return f"{people(finding)} {verb} {size} {versus(finding)} {setting}{ends}"
 
     return claim
 
@@ -181,7 +212,8 @@ def as_often(event: str, among: str = "") -> Callable[[Finding, bool], str]:
             else ""
         )
         if is_too_wide(finding.low, finding.high):
-            interval = gap_range(finding.low, finding.high, "more often", "less often")
+            size, ends = gap_and_range(finding.estimate or 0, finding.low, finding.high, "more often", "less often")
+            return f"{among}{people(finding)} {event} {size} than {versus(finding)}{ends}"
         return f"{among}{people(finding)} {event} {finding.estimate:.2f} times as often as {versus(finding)}{interval}"
 
     return claim

@@ -1,11 +1,15 @@
 """Findings as tables."""
 
+import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
-from evenhand.documents.blocks import Badge, Cell, Grid
-from evenhand.documents.numbers import WITHHELD, figure, interval, p_value, whole
-from evenhand.documents.sentences import metric_name, who
+from evenhand.documents.blocks import Badge, Cell, Grid, Number
+from evenhand.documents.numbers import WITHHELD, figure, interval, money, p_value, whole
+from evenhand.documents.sentences import is_too_wide, metric_name, place, who
 from evenhand.results.findings import REST, Finding, Restatement
+
+_RATIO = re.compile("_ratio|^relative|actual_to_expected|_loading$")
 
 
 def findings_grid(caption: str, findings: Sequence[Finding], segment: str = "Segment") -> Grid:
@@ -20,14 +24,14 @@ def findings_grid(caption: str, findings: Sequence[Finding], segment: str = "Seg
         "Scenario": varying(lambda f: f.scenario or ""),
         "Measure": varying(lambda f: metric_name(f.metric)),
         "Group": lambda f: who(f) if f.attribute else "",
-        "Against": lambda f: "" if f.reference == REST else f.reference or "",
-        segment: lambda f: f.segment or ("Whole book" if any(g.segment for g in findings) else ""),
+        "Against": _against,
+        segment: lambda f: place(f) or ("Whole book" if any(g.segment for g in findings) else ""),
         "Exposure": lambda f: whole(f.exposure),
         "Estimate": lambda f: WITHHELD if f.is_withheld else figure(f.estimate),
-        "95% interval": lambda f: interval(f.low, f.high),
+        "95% interval": _interval,
         "p": lambda f: p_value(f.p_value if f.verdict and f.p_adjusted is None else None),
         "Adjusted p": lambda f: p_value(f.p_adjusted),
-        "At stake": lambda f: whole(f.at_stake),
+        "At stake": lambda f: money(f.at_stake),
         "Verdict": lambda f: Badge(f.verdict) if f.verdict else "",
         "Note": lambda f: str(notes.index(note) + 1) if (note := _note(f)) and not shared else "",
     }
@@ -35,6 +39,21 @@ def findings_grid(caption: str, findings: Sequence[Finding], segment: str = "Seg
     used = {title: column for title, column in cells.items() if any(str(cell) for cell in column)}
     numbered = notes if shared else [f"{at}. {note}" for at, note in enumerate(notes, start=1)]
     return Grid(caption, list(used), list(zip(*used.values(), strict=True)), numbered)
+
+
+def _interval(finding: Finding) -> Number:
+    """That of a ratio is said in words where it is too wide to mean anything. A workbook still holds its ends."""
+    low, high, ends = finding.low, finding.high, interval(finding.low, finding.high)
+    if low is None or high is None or not (_RATIO.search(finding.metric) and is_too_wide(low, high)):
+        return ends
+    sure = f"{figure(low)} or more" if low > 1 else f"{figure(high)} or less" if high < 1 else "too wide to tell"
+    return replace(ends, text=sure)
+
+
+def _against(finding: Finding) -> str:
+    if finding.reference in (REST, None):
+        return ""
+    return who(replace(finding, group=finding.reference))
 
 
 def _note(finding: Finding) -> str:

@@ -4,29 +4,31 @@ Like a locale, they hold for all that is written inside `worded`, so no sentence
 """
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from evenhand.book.attributes import DEFINED
 from evenhand.book.columns import OTHER, band_ends
 from evenhand.book.labels import Label
-from evenhand.book.roles import RACE
+from evenhand.book.roles import NUMBER_ROLES, RACE
 from evenhand.io.text import MISSING, fold
-from evenhand.results.findings import Clause, Segment
+from evenhand.results.findings import Clause, Finding, Segment
 from evenhand.wording import capital, listing
 
 _CROSS = " × "
 _COLUMN_ROLES = ("protected", "permitted", "factors", "accountable", "external")
+_SINGLE_ROLES = (*NUMBER_ROLES, "id", "area")
 _SHORTENED = {"driv": "driver", "veh": "vehicle"}
 _SEXES = {"f": "women", "female": "women", "woman": "women", "m": "men", "male": "men", "man": "men"}
 _RACES = ("White", "Black", "Hispanic", "Asian", "Asian or Pacific Islander", "American Indian or Alaska Native")
-_STAND_INS = {MISSING: "not recorded", OTHER: "any other"}
+_STAND_INS = {MISSING: "not recorded", OTHER: "any other", "true": "yes", "false": "no"}
 _NAMES_PEOPLE = re.compile(
     r"(?i)\b(men|women|people|drivers|\w*holders|\w*owners|customers|applicants|residents|smokers|workers)$"
 )
+_NAMED = re.compile(r'(?<=")(?P<quoted>\w+)(?=")|(?<![(\w])(?P<bare>\w*(?:_|[a-z][A-Z])\w*)\b(?!\.\w)')
 _OWN_AGE = re.compile(r"((driver|policyholder|applicant)(['’]s)? )?age")
 
 
@@ -36,14 +38,18 @@ class Words:
 
     Attributes:
         labels: The user's own words, by the folded name of their column.
-        columns: The columns that divide people into groups.
+        columns: The columns that have a role.
         audited: Those of them that are protected or permitted.
+        is_of_scores: The book has scores or decisions and no price, so nothing is said of what people pay.
+        own: The names and labels that the book brings, as one text.
     """
 
     labels: Mapping[str, Label] = field(default_factory=dict)
     currency: str | None = None
     columns: Sequence[str] = ()
     audited: Sequence[str] = ()
+    is_of_scores: bool = False
+    own: str = ""
 
     @classmethod
     def of(cls, roles: Mapping[str, Any]) -> "Words":
@@ -52,8 +58,50 @@ class Words:
         for name, entry in roles.get("labels", {}).items():
             named = {"name": capital(_spelt(name)), **entry} if isinstance(entry, Mapping) else entry
             labels[fold(name)] = Label.of(name, named)
-        columns = list(dict.fromkeys(name for role in _COLUMN_ROLES for name in roles.get(role, ())))
-        return cls(labels, roles.get("currency"), columns, [*roles.get("protected", ()), *roles.get("permitted", ())])
+        columns = [name for role in _COLUMN_ROLES for name in roles.get(role, ())]
+        columns += [*roles.get("controls", {}).values(), *(roles[role] for role in _SINGLE_ROLES if role in roles)]
+        audited = [*roles.get("protected", ()), *roles.get("permitted", ())]
+        is_of_scores = roles.keys().isdisjoint(("price", "earned")) and not roles.keys().isdisjoint(
+            ("score", "decision")
+        )
+        return cls(labels, roles.get("currency"), list(dict.fromkeys(columns)), audited, is_of_scores)
+
+    def knowing(self, findings: Iterable[Finding]) -> "Words":
+        """The same, able to tell whether something that looks like an option is the user's own text."""
+        named = {text for f in findings for text in (f.attribute, f.group, f.segment, f.scenario) if text}
+        labelled = (text for label in self.labels.values() for text in (label.name, *label.values.values()))
+        return replace(self, own="\n".join([*named, *labelled, *self.columns]))
+
+    def is_users(self, text: str) -> bool:
+        return text in self.own
+
+    def respelt(self, text: str) -> str:
+        """A note with words for the columns that it names: in quotes, in conditions, or unlike any word."""
+
+        def spelt(found: re.Match[str]) -> str:
+            name = found["quoted"] or found["bare"]
+            if name not in self.columns or any(name in label.name for label in self.labels.values()):
+                return found[0]
+            if found["quoted"] and (label := self.labels.get(fold(name))):
+                return label.name
+            return self.column(name) if found.start() else capital(self.column(name))
+
+        return _NAMED.sub(spelt, self._without_signs(text) if " = " in text else text)
+
+    def _without_signs(self, text: str) -> str:
+        """`those with sex = X` as `those whose sex is X`."""
+
+        def condition(found: re.Match[str]) -> str:
+            name, verb = found["name"], "are" if _CROSS in found["name"] else "is"
+            return f"{'whose ' if found['with'] else ''}{self.column(name)} {verb} {self.value(name, found['value'])}"
+
+        name = f"(?:{'|'.join(map(re.escape, [*self.columns, RACE]))})"
+        return re.sub(rf"(?P<with>with )?\b(?P<name>{name}(?:{_CROSS}{name})*) = (?P<value>\w*)", condition, text)
+
+    def scenario(self, name: str) -> str:
+        """An alternative such as `drop bm`, with the words for its column."""
+        action, _, rest = name.partition(" ")
+        return f"{action} {self.column(rest)}" if rest in self.columns else name
 
     def column(self, name: str) -> str:
         """A column or an attribute, as it stands inside a sentence: `driver age`, `sex and age`."""
@@ -124,8 +172,11 @@ class Words:
 
     def _other_segment(self, segment: str) -> str:
         """A segment without clauses is a factor, a pair of factors, or words of Evenhand's own."""
+        name, comma, rest = segment.rpartition(", ")
+        if comma and self._is_column(name):
+            return f"{self.column(name)}, {rest}"
         parts = self._parts(segment)
-        return self.column(segment) if len(parts) > 1 or self._is_column(segment) or "_" in segment else segment
+        return self.column(segment) if len(parts) > 1 or self._is_column(segment) else segment
 
     def _clauses_of_group(self, attribute: str, group: str) -> list[Clause]:
         columns, values = self._parts(attribute), group.split(_CROSS)
@@ -153,6 +204,8 @@ class Words:
             return "age", f"aged {text}"
         if name == RACE and text in _RACES:
             return "race", text
+        if (name, text) == (RACE, "Multiple"):
+            return "race", "multiracial"
         # A factor may be about someone else, such as a second driver.
         if fold(clause.column) not in map(fold, self.audited):
             return None, text

@@ -11,7 +11,8 @@ from evenhand.documents import charts
 from evenhand.documents.blocks import Block, Bullets, Chart, Document, Grid, Number, Paragraph, Section
 from evenhand.documents.evidence import table
 from evenhand.documents.numbers import fixed, share
-from evenhand.documents.sentences import metric_name, people, versus, who
+from evenhand.documents.sentences import metric_name, people, place, versus, where
+from evenhand.documents.words import words as book_words
 from evenhand.explaining.explain import Explanation, Person
 from evenhand.explaining.explainers import IMPORTANCE
 from evenhand.explaining.gaps import UNEXPLAINED
@@ -87,7 +88,7 @@ class _Words:
 
     def bars(self, parts: Sequence[Finding], caption: str) -> Chart:
         shown = self.size if parts[0].metric == IMPORTANCE else self.signed
-        bars = [(f.segment or "", f.estimate or 0, shown(f.estimate or 0).text) for f in parts[:_MOST_BARS]]
+        bars = [(place(f), f.estimate or 0, shown(f.estimate or 0).text) for f in parts[:_MOST_BARS]]
         axis = f"Effect on the {'log of the ' if self.in_logs else ''}{self.target}"
         return Chart(caption, charts.bar_plot(bars, axis, ",~f"))
 
@@ -154,11 +155,11 @@ def _fidelity(words: _Words) -> Iterator[str]:
     ]
     if parts:
         yield (
-            f"The part of {listing(dict.fromkeys(f.segment for f in parts))} is what the named factors leave "
+            f"The part of {listing(dict.fromkeys(map(where, parts)))} is what the named factors leave "
             "unexplained between its groups. That may be its use, or a factor that is not named."
         )
     yield from (f.note for f in words.findings if f.metric == "fidelity" and f.note)
-    if unranked := [f.segment for f in words.findings if f.metric == IMPORTANCE and f.is_withheld]:
+    if unranked := [where(f) for f in words.findings if f.metric == IMPORTANCE and f.is_withheld]:
         yield f"The ranking leaves out {listing(unranked)}, whose figure would give away that of a few people."
     if words.of("local_fidelity"):
         yield f"A local surrogate explains {words.fit('local_fidelity')} of the variance near this person."
@@ -177,7 +178,7 @@ def _gaps(words: _Words) -> tuple[str, list[str], Grid | None, list[Block]]:
         parts = [f for f in words.of("driver") if (f.attribute, f.group) == (total.attribute, total.group)]
         change = total.estimate or 0
         main = [
-            f"{f.segment} ({words.signed(f.estimate or 0)})"
+            f"{where(f)} ({words.signed(f.estimate or 0)})"
             for f in parts[:3]
             if abs(f.estimate or 0) >= max(abs(change) / 10, _noise(total)) and words.shows(f.estimate)
         ]
@@ -189,10 +190,10 @@ def _gaps(words: _Words) -> tuple[str, list[str], Grid | None, list[Block]]:
             f"The {words.target} of {people(total)} is {size} that of {versus(total)}{doubt}."
             + (f" Its main parts: {listing(main)}." if main else "")
         )
-        blocks.append(words.bars(parts, f"The gap for {who(total)}, by factor. The parts add up to it."))
-        rows = [(f.segment or "", words.signed(f.estimate or 0)) for f in parts[:8]]
+        blocks.append(words.bars(parts, f"The gap for {people(total)}, by factor. The parts add up to it."))
+        rows = [(place(f), words.signed(f.estimate or 0)) for f in parts[:8]]
         overview = overview or Grid(
-            f"The gap for {who(total)}", ("Factor", "Part"), [*rows, ("Whole gap", words.signed(change))]
+            f"The gap for {people(total)}", ("Factor", "Part"), [*rows, ("Whole gap", words.signed(change))]
         )
     headline = points[0] if points else "No gap could be explained: no group has enough people on both sides."
     return headline, points[1:], overview, list(blocks)
@@ -207,7 +208,7 @@ def _person(words: _Words, person: Person) -> tuple[str, list[str], Grid | None,
         headline = f"{headline[:-1]} has a {words.target} of {own}, against a typical {typical}."
     largest = max(abs(f.estimate or 0) for f in parts)
     reasons = [
-        f"Your {f.segment.replace('_', ' ')} ({person.values[f.segment]}) "
+        f"Your {where(f)} ({_own(person, f)}) "
         f"{'raised' if f.estimate > 0 else 'lowered'} your {words.target} by about {words.size(f.estimate)}."
         for f in parts
         if f.segment
@@ -216,9 +217,7 @@ def _person(words: _Words, person: Person) -> tuple[str, list[str], Grid | None,
         and abs(f.estimate) >= largest / 20
         if words.shows(f.estimate)
     ][:4]
-    rows = [
-        (f.segment or "", person.values.get(f.segment or "", ""), words.signed(f.estimate or 0)) for f in parts[:10]
-    ]
+    rows = [(place(f), _own(person, f), words.signed(f.estimate or 0)) for f in parts[:10]]
     blocks: list[Block] = [words.bars(parts, "This person against the average. The parts add up to the difference.")]
     if person.path:
         fit, mean = percent(max(words.value("tree_fidelity"), 0)), amount(words.value("tree_leaf"), 4)
@@ -227,8 +226,13 @@ def _person(words: _Words, person: Person) -> tuple[str, list[str], Grid | None,
     return headline + decided, reasons, Grid("Each factor's part", ("Factor", "Value", "Part"), rows), blocks
 
 
+def _own(person: Person, part: Finding) -> str:
+    """The person's value of a factor."""
+    return book_words().value(part.segment or "", person.values.get(part.segment or "", ""))
+
+
 def _leading(words: _Words) -> str:
-    ranked = [f"{f.segment} ({words.size(f.estimate or 0)})" for f in words.of(IMPORTANCE) if words.shows(f.estimate)]
+    ranked = [f"{where(f)} ({words.size(f.estimate or 0)})" for f in words.of(IMPORTANCE) if words.shows(f.estimate)]
     if not ranked:
         return f"No factor can be shown to move the {words.target}."
     return f"What moves the {words.target} most, up or down and on average, is {listing(ranked[:3], last='and then')}."
@@ -237,7 +241,7 @@ def _leading(words: _Words) -> str:
 def _ranks(words: _Words, most: int | None = None) -> Grid | None:
     ranked = words.of(IMPORTANCE)
     whole = sum(f.estimate or 0 for f in ranked) or 1
-    rows = [(f.segment or "", words.size(f.estimate or 0), share((f.estimate or 0) / whole)) for f in ranked[:most]]
+    rows = [(place(f), words.size(f.estimate or 0), share((f.estimate or 0) / whole)) for f in ranked[:most]]
     return Grid("The factors, ranked", ("Factor", metric_name(IMPORTANCE), "Share of all"), rows) if rows else None
 
 

@@ -8,7 +8,7 @@ from evenhand.documents import charts
 from evenhand.documents.blocks import Block, Chart, Document, Grid, Section
 from evenhand.documents.evidence import table
 from evenhand.documents.numbers import figure, interval
-from evenhand.documents.sentences import metric_name, people
+from evenhand.documents.sentences import metric_name, people, place, where
 from evenhand.pooling.insure import CHECK, Insurance, best_bet, beyond_noise
 from evenhand.results.findings import Finding
 from evenhand.results.result import Result
@@ -80,7 +80,7 @@ def _profit(profits: Sequence[Finding]) -> Iterator[str]:
 
 def _best_bet(bets: Sequence[Finding]) -> Iterator[str]:
     if best := best_bet(bets):
-        yield f"Betting by {best.segment} wins {figure(best.estimate)} a decision on held-out rows: miscalibration."
+        yield f"Betting by {where(best)} wins {figure(best.estimate)} a decision on held-out rows: miscalibration."
     elif any(finding.estimate is not None for finding in bets):
         yield "No bet that was tried wins from the forecast beyond noise."
 
@@ -100,6 +100,6 @@ def _coherence(findings: Sequence[Finding]) -> Iterator[str]:
 
 
 def _by_band(profits: Sequence[Finding]) -> Iterator[Block]:
-    if bands := [(f.segment, f.estimate or 0, figure(f.estimate).text) for f in profits if f.segment]:
+    if bands := [(place(f), f.estimate or 0, figure(f.estimate).text) for f in profits if f.segment]:
         yield Chart("Profit per decision, by band of the forecast.", charts.bar_plot(bands, "Profit", ",~f"))
     yield from table("Profit per decision", profits)

@@ -1,4 +1,4 @@
-"""The report on a simulated market. Its assumptions come first."""
+"""The report on a simulated market: whether each tariff would hold, and on what assumptions."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -7,103 +7,166 @@ from evenhand.auditing.appendix import data_section, method_section, omissions, 
 from evenhand.correcting.scenarios import TODAY
 from evenhand.documents import charts
 from evenhand.documents.blocks import Block, Cell, Chart, Document, Grid, Section
-from evenhand.documents.numbers import figure, share
-from evenhand.documents.sentences import who
+from evenhand.documents.numbers import money, share
+from evenhand.documents.sentences import gap, people, who
 from evenhand.pooling.market import SWITCHING, Demand
+from evenhand.pooling.pool import ONE_PRICE
+from evenhand.pooling.pool_report import is_thin
 from evenhand.pooling.simulate import Market
+from evenhand.results.findings import Finding
 from evenhand.results.result import Result
-from evenhand.wording import count, exact, listing, percent
+from evenhand.wording import capital, count, exact, listing, percent
 
 _METHOD = (
     "Each round scales a tariff to cover, with today's loading, the expected losses of those who bought in the last "
     "round. Then everyone chooses again. People are taken to know their risk as well as the model does, and no better. "
     "Those who pay more today than an assumption allows leave gradually, as the price rises by up to that multiple."
 )
-_EVERYONE = "Whole book"
+_HOLDS = 0.9
+"""A tariff holds if it keeps this share of the book."""
+_MOST_GROUPS = 9
+_SHARES = {
+    "take_up": "Take-up",
+    "loss_ratio": "Loss ratio",
+    "insured_share_of_losses": "Losses insured",
+    "priced_out": "Priced out",
+}
+
+
+class _Played:
+    """The figures of a simulation, by tariff and assumption."""
+
+    def __init__(self, result: Result[Market]) -> None:
+        self.tariffs, self.assumptions = result.details.scenarios, result.details.assumptions
+        self.rounds: int = result.settings["rounds"]
+        self.groups = list({(f.attribute, f.group): f for f in result.findings}.values())
+        self._figures = {
+            (f.scenario, f.reference, f.segment, f.attribute, f.group, f.metric): f.estimate for f in result.findings
+        }
+
+    def value(self, tariff: str, name: str, metric: str, of: Finding | None = None, at: int = 0) -> float | None:
+        """That of the whole book in the last round, unless a group or a round is given."""
+        group = (of.attribute, of.group) if of else (None, None)
+        return self._figures.get((tariff, name, f"round {at or self.rounds}", *group, metric))
+
+    def kept(self, tariff: str) -> dict[str, float]:
+        return {name: part for name in self.assumptions if (part := self.value(tariff, name, "take_up")) is not None}
 
 
 def market_document(result: Result[Market]) -> Document:
-    tariffs, assumptions, rounds = result.details.scenarios, result.details.assumptions, result.settings["rounds"]
-    figures = {(f.scenario, f.reference, f.segment, who(f), f.metric): f.estimate for f in result.findings}
-    groups = list(dict.fromkeys(key[3] for key in figures))[:9]
-
-    def value(tariff: str, assumption: str, metric: str, group: str = _EVERYONE, number: int = rounds) -> float | None:
-        return figures[tariff, assumption, f"round {number}", group, metric]
-
-    def holds(tariff: str) -> Iterator[str]:
-        if tariff == TODAY:
-            yield "Today's book is the starting point: all bought at today's tariff, and it keeps them."
-        elif kept := {name: share for name in assumptions if (share := value(tariff, name, "take_up")) is not None}:
-            worst = min(kept, key=kept.__getitem__)
-            span = (
-                f"{percent(kept[worst])} ({worst}) to {percent(max(kept.values()))}"
-                if percent(kept[worst]) != percent(max(kept.values()))
-                else percent(kept[worst])
-            )
-            yield f"Under {tariff}, {span} of the book is still insured here after {count(rounds, 'round')}."
-
-    def blocks(name: str) -> Iterator[Block]:
-        lines = {
-            t: [charts.Point(n, value(t, name, "take_up", number=n) or 0) for n in range(1, rounds + 1)]
-            for t in tariffs
-        }
-        if value(tariffs[0], name, "take_up") is not None:
-            yield Chart("The share of the book that is insured here.", charts.line_plot(lines, "Round", "Take-up"))
-        shares = ("take_up", "loss_ratio", "insured_share_of_losses", "priced_out")
-        rows: list[list[Cell]] = [
-            [
-                t,
-                g,
-                *(figure(value(t, name, m, g)) for m in ("mean_price", "expected_loss")),
-                *(share(value(t, name, m, g)) for m in shares),
-            ]
-            for t in tariffs
-            for g in groups
-        ]
-        header = (
-            "Tariff",
-            "Group",
-            "Mean price",
-            "Expected loss",
-            "Take-up",
-            "Loss ratio",
-            "Losses insured",
-            "Priced out",
-        )
-        yield Grid(f"In round {rounds}", header, rows)
-
+    played = _Played(result)
+    others = [tariff for tariff in played.tariffs if tariff != TODAY and played.kept(tariff)]
     overview: list[list[Cell]] = [
-        [name, *(share(value(t, name, "take_up"), decimals=0) for t in tariffs)] for name in assumptions
+        [capital(_if(demand)), *(share(played.value(t, name, "take_up"), decimals=0) for t in played.tariffs)]
+        for name, demand in played.assumptions.items()
     ]
+    start = ["Today's book is the starting point: all bought at today's tariff, and it keeps them."]
     return Document(
         title="Simulated market",
         subject=subject(result.scope),
         verdict=None,
-        headline=f"This is a scenario, and no forecast. {' '.join(_assumed(assumptions, result.settings))}",
-        points=[sentence for tariff in tariffs for sentence in holds(tariff)],
-        overview=Grid(f"The share still insured here in round {rounds}", ("Assumption", *tariffs), overview),
-        caveats=[*(result.details.warnings or ()), *omissions(result)],
+        headline=" ".join([*_verdicts(played, others), "This is a scenario, and no forecast."]),
+        points=[*(_fate(played, tariff) for tariff in others), *(start if TODAY in played.tariffs else [])],
+        overview=Grid(
+            f"The share still insured here in round {played.rounds}", ("If", *map(capital, played.tariffs)), overview
+        ),
+        caveats=[
+            " ".join(_assumed(played.assumptions, result.settings)),
+            *(result.details.warnings or ()),
+            *omissions(result),
+        ],
         sections=[
-            *(Section(f"Assuming: {name}", list(blocks(name))) for name in assumptions),
+            *(Section(f"If {_if(each)}", list(_blocks(played, name))) for name, each in played.assumptions.items()),
             data_section(result),
             method_section(result, _METHOD),
         ],
     )
 
 
+def _name(tariff: str) -> str:
+    return "one price for all" if tariff == ONE_PRICE else tariff
+
+
+def _if(demand: Demand) -> str:
+    """An assumption, after the word "if"."""
+    if demand.elasticity is not None:
+        said = f"{demand.elasticity:.2g}% leave for each 1% rise"
+    elif demand.worth is not None:
+        said = f"people pay at most {exact(demand.worth)} times the price of their risk"
+    else:
+        said = "cover is compulsory"
+    return f"{said}, with a rival" if demand.rival else said
+
+
+def _verdicts(played: _Played, tariffs: list[str]) -> Iterator[str]:
+    every = "under every assumption tried" if len(played.assumptions) > 1 else "under the assumption given"
+    holding = [tariff for tariff in tariffs if min(played.kept(tariff).values()) >= _HOLDS]
+    for tariff in (tariff for tariff in tariffs if tariff not in holding):
+        kept = played.kept(tariff).values()
+        fate = "would not hold" if max(kept) < _HOLDS else "may not hold"
+        worst = "at worst " if len(kept) > 1 else ""
+        yield f"{capital(_name(tariff))} {fate}: {worst}it keeps {percent(min(kept))} of the book."
+    if holding:
+        yield f"{capital(listing(map(_name, holding)))} would hold {every}, with {_HOLDS:.0%} of the book or more."
+
+
+def _fate(played: _Played, tariff: str) -> str:
+    """How much of the book a tariff keeps, and at worst who leaves and what that does to the price."""
+    kept = played.kept(tariff)
+    worst = min(kept, key=kept.__getitem__)
+    span = listing(dict.fromkeys(map(percent, (kept[worst], max(kept.values())))), last="to")
+    said = f"Under {_name(tariff)}, {span} of the book is still insured here after {count(played.rounds, 'round')}."
+    if kept[worst] >= _HOLDS:
+        return said
+    if len(kept) > 1:
+        said += f" It keeps least if {_if(played.assumptions[worst])}."
+    first, last = (played.value(tariff, worst, "mean_price", at=at) for at in (1, played.rounds))
+    if first and last and abs(last / first - 1) >= 0.005:
+        said += f" Those who stay then pay {gap(last / first)} than buyers did in the first round."
+    left = [
+        (part, people(group))
+        for group in played.groups
+        if group.attribute and not is_thin(group)
+        if (part := played.value(tariff, worst, "take_up", group)) is not None
+    ]
+    if left and percent(min(left)[0]) != percent(kept[worst]):
+        said += f" {capital(min(left)[1])} leave most: {percent(min(left)[0])} of them stay."
+    return said
+
+
+def _blocks(played: _Played, name: str) -> Iterator[Block]:
+    numbers = range(1, played.rounds + 1)
+    if played.value(played.tariffs[0], name, "take_up") is not None:
+        lines = {
+            t: [charts.Point(n, played.value(t, name, "take_up", at=n) or 0) for n in numbers] for t in played.tariffs
+        }
+        yield Chart("The share of the book that is insured here.", charts.line_plot(lines, "Round", "Take-up"))
+    rows: list[list[Cell]] = [
+        [
+            capital(tariff),
+            who(group),
+            *(money(played.value(tariff, name, metric, group)) for metric in ("mean_price", "expected_loss")),
+            *(share(played.value(tariff, name, metric, group)) for metric in _SHARES),
+        ]
+        for tariff in played.tariffs
+        for group in played.groups[:_MOST_GROUPS]
+    ]
+    yield Grid(f"In round {played.rounds}", ("Tariff", "Group", "Mean price", "Expected loss", *_SHARES.values()), rows)
+
+
 def _assumed(assumptions: Mapping[str, Demand], settings: Mapping[str, Any]) -> Iterator[str]:
     each = assumptions.values()
     if worths := [exact(a.worth) for a in each if a.worth]:
-        yield f"Worth: people buy up to {listing(worths, last='or')} times the price of their own risk."
+        yield f"People are assumed to buy up to {listing(worths, last='or')} times the price of their own risk."
     if slopes := [f"{a.elasticity:.2g}%" for a in each if a.elasticity is not None]:
-        yield f"Elasticity: {listing(slopes, last='or')} leave for each 1% above today's price and any rival's."
+        yield f"It is assumed that {listing(slopes, last='or')} leave for each 1% above today's price and any rival's."
     if any(a.worth is None and a.elasticity is None for a in each):
-        yield "Compulsory: nobody may go uninsured."
+        yield "Where cover is compulsory, nobody may go uninsured."
     if rivals := [a for a in each if a.rival]:
         margin = ""
         if any(a.elasticity is None for a in rivals):
             margin = f", and wins those who would pay {SWITCHING - 1:.0%} more here"
-        yield f"Rival: it charges each their own risk{margin}."
+        yield f"A rival charges each their own risk{margin}."
     if settings["prevention"]:
         saving, cost = percent(settings["prevention"]), exact(settings["effort_cost"] / 2)
         yield f"Full effort prevents {saving} of losses, and costs {cost}."

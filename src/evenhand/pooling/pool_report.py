@@ -1,58 +1,92 @@
 """The report on who subsidises whom."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from evenhand.auditing.appendix import data_section, method_section, omissions, subject
 from evenhand.documents import charts
 from evenhand.documents.blocks import Block, Cell, Chart, Document, Grid, Paragraph, Section
 from evenhand.documents.evidence import MOST_ROWS, table
-from evenhand.documents.numbers import figure, share, whole
-from evenhand.documents.sentences import who
+from evenhand.documents.numbers import figure, money, share, whole
+from evenhand.documents.sentences import column, people, place, sum_of, who
+from evenhand.documents.words import clauses, words
 from evenhand.pooling.pool import ONE_PRICE, Pooling, step_of
 from evenhand.results.findings import Finding
 from evenhand.results.result import Result
-from evenhand.wording import amount, count, percent
+from evenhand.wording import capital, count, percent
 
-_FITTED = "Risk is a GLM fitted here, and its errors show as subsidy. Give --expected-loss to use your own."
+LEAST_TO_PRICE = 100
+"""A cell of fewer people is too thin to price, and stays out of the summary."""
+_MOST_TOLD, _MOST_BARS = 4, 16
+_FITTED = (
+    "Each policy's risk is estimated here from the claims, so chance and a few large claims can show as subsidy. These "
+    "figures have no intervals: an audit says whether a gap between groups is beyond chance. Give --expected-loss to "
+    "use your own."
+)
 _METHOD = (
     "Each policy's risk is the given expected loss, or else a GLM on every factor and attribute. Any error in it "
     "shows as subsidy, and risk that it cannot see shows as chance. Prices are brought to the level of the risk, so a "
     "loading is no subsidy. Cell prices take Bühlmann-Straub credibility, and their deviance is from five folds."
 )
 
+Steps = dict[str, dict[str, float | None]]
+"""The figures of each price, from one for all to one for each, by metric."""
+
+
+class _Flow(NamedTuple):
+    """What one group or segment receives, that as a share of its premium, and its luck."""
+
+    subsidy: Finding
+    part: Finding
+    chance: Finding
+
+    @property
+    def received(self) -> float:
+        return round(self.subsidy.estimate or 0, 6)
+
+    @property
+    def title(self) -> str:
+        return place(self.subsidy) or who(self.subsidy)
+
+    @property
+    def people(self) -> str:
+        segment = self.subsidy.segment
+        return words().people_where(clauses(segment)) if segment else people(self.subsidy)
+
+    @property
+    def sentence(self) -> str:
+        verb, size = "receive" if self.received > 0 else "pay", percent(abs(self.part.estimate or 0))
+        return f"{self.people} {verb} a subsidy of {sum_of(abs(self.received))}, or {size} of their net premium"
+
 
 def pool_document(result: Result[Pooling]) -> Document:
-    findings = result.findings
-
     def of(check: str, metric: str) -> list[Finding]:
-        return [f for f in findings if (f.check, f.metric) == (check, metric)]
+        return [f for f in result.findings if (f.check, f.metric) == (check, metric)]
 
-    steps = {(f.scenario or "", f.metric): f.estimate for f in findings if f.check == "spectrum" and not f.attribute}
-    (total, *flows), shares = of("solidarity", "subsidy"), of("solidarity", "subsidy_share")
-    price = "today's price" if result.scope.has_price else "one price for all"
-    headline = f"Figures for {price} are withheld, since the book has so few people."
-    if total.estimate is not None and shares[0].estimate is not None:
-        headline = (
-            f"Under {price}, {amount(round(total.estimate, 6))} passes from those who pay more than their risk to "
-            f"those who pay less: {percent(shares[0].estimate)} of the expected claims."
-        )
-    largest = sorted((f for f in flows if round(f.estimate or 0, 6)), key=lambda f: -abs(f.estimate or 0))
+    (total, *subsidies), (part, *parts) = of("solidarity", "subsidy"), of("solidarity", "subsidy_share")
+    flows = [_Flow(*each) for each in zip(subsidies, parts, of("solidarity", "chance"), strict=True)]
+    largest = sorted((f for f in flows if f.received and not is_thin(f.subsidy)), key=lambda f: -abs(f.received))
     pools = [f for f in of("pools", "actuarially_fair_price") if f.estimate is not None]
+    steps = _steps(result)
+    priced = {
+        name: step for name, step in steps.items() if (total.people or 0) >= LEAST_TO_PRICE * (step.get("cells") or 0)
+    }
+    groups, segments = ([f for f in largest if bool(f.subsidy.segment) == wanted] for wanted in (False, True))
     return Document(
         title="Who subsidises whom",
         subject=subject(result.scope),
         verdict=None,
-        headline=headline,
+        headline=_headline(result, total, part, groups or segments),
         points=[
             *_range_of_pools(result, pools),
-            *_turn(steps, result.scope.roles.get("factors", ())),
-            *map(_flow, largest[:4]),
+            *(f"{capital(flow.sentence)}." for flow in segments[:_MOST_TOLD]),
+            *_how_fine(steps, priced),
         ],
-        overview=_spectrum(steps),
+        overview=_overview([*groups[:_MOST_TOLD], *segments[:_MOST_TOLD]]),
         caveats=[*([_FITTED] if "expected_loss" not in result.scope.roles else []), *omissions(result)],
         sections=[
-            Section("From one price to a price for each", list(_spectrum_chart(steps))),
-            Section("Subsidy and chance", list(_solidarity(flows, of("solidarity", "chance"), shares[1:], largest))),
+            Section("Subsidy and chance", list(_solidarity(flows, largest))),
+            Section("From one price to a price for each", list(_spectrum(steps, priced))),
             Section(
                 "The actuarially fair price",
                 list(table("Each cell's mean outcome", of("partition", "actuarially_fair_price"))),
@@ -64,16 +98,42 @@ def pool_document(result: Result[Pooling]) -> Document:
     )
 
 
-def _flow(finding: Finding) -> str:
-    verb = "receive" if (finding.estimate or 0) > 0 else "pay"
-    return f"People with {finding.segment or who(finding)} {verb} a subsidy of {amount(abs(finding.estimate or 0))}."
+def is_thin(finding: Finding) -> bool:
+    return (finding.people or 0) < LEAST_TO_PRICE
+
+
+def _headline(result: Result[Pooling], total: Finding, part: Finding, largest: Sequence[_Flow]) -> str:
+    price = "today's price" if result.scope.has_price else "one price for all"
+    if total.estimate is None or part.estimate is None:
+        return f"Figures for {price} are withheld, since the book has so few people."
+    overall = (
+        f"{sum_of(round(total.estimate, 6))} passes from those who pay more than their risk to those who pay less: "
+        f"{percent(part.estimate)} of the expected claims."
+    )
+    payer, receiver = (next((f for f in largest if sign * f.received > 0), None) for sign in (-1, 1))
+    if not payer:
+        return f"Under {price}, {overall}"
+    other = f", and {receiver.people} receive {sum_of(receiver.received)}" if receiver else ""
+    return f"Under {price}, {payer.sentence}{other}. Over all policies, {overall}"
+
+
+def _overview(flows: Sequence[_Flow]) -> Grid | None:
+    rows = [(flow.title, money(flow.subsidy.estimate), share(flow.part.estimate, signed=True)) for flow in flows]
+    note = (
+        "Positive amounts are received. Net premiums are without their loading. Groups and segments overlap, so the "
+        f"rows do not add up. Those of under {LEAST_TO_PRICE} people are too thin to price, and are left out."
+    )
+    return (
+        Grid("The largest subsidies", ("Who", "Subsidy", "As a share of net premium"), rows, [note]) if rows else None
+    )
 
 
 def _range_of_pools(result: Result[Pooling], pools: Sequence[Finding]) -> Iterator[str]:
-    if prices := [finding.estimate or 0 for finding in pools]:
+    if prices := [finding.estimate or 0 for finding in pools if not is_thin(finding)]:
         yield (
-            f"Row {result.details.row:,} could be put in {count(len(prices), 'pool')}, and would pay from "
-            f"{amount(min(prices))} to {amount(max(prices))}. Its own risk is in part a choice of pool."
+            f"Row {result.details.row:,} could be put in {count(len(prices), 'pool')} of {LEAST_TO_PRICE} people or "
+            f"more, and would pay from {sum_of(min(prices))} to {sum_of(max(prices))}. Its own risk is in part a "
+            "choice of pool."
         )
 
 
@@ -84,78 +144,77 @@ def _cheapest_and_dearest(pools: Sequence[Finding]) -> Iterator[Block]:
     return table(f"Its price in the {half} cheapest and the {half} dearest", ranked[:half] + ranked[-half:])
 
 
-def _turn(steps: dict[tuple[str, str], float | None], factors: Sequence[str]) -> Iterator[str]:
-    plain = {
-        step: value for (step, metric), value in steps.items() if metric == "deviance_without_credibility" and value
-    }
-    if len(plain) > 1:
-        best = min(plain, key=plain.__getitem__)
-        place = next((f"once {name} is added" for name in factors if step_of(name) == best), "at one price for all")
-        finer = "" if best == list(plain)[-1] else " Finer cells fit noise."
-        yield f"Plain cell means predict held-out claims best {place}.{finer}"
+def _steps(result: Result[Pooling]) -> Steps:
+    names = {step_of(name): f"With {column(name)} too" for name in result.scope.roles.get("factors", ())}
+    names |= {ONE_PRICE: "One price for all"}
+    steps: Steps = {}
+    for f in result.findings:
+        if f.check == "spectrum" and f.scenario and not f.attribute:
+            steps.setdefault(names.get(f.scenario, capital(f.scenario)), {})[f.metric] = f.estimate
+    return steps
 
 
-def _spectrum(steps: dict[tuple[str, str], float | None]) -> Grid:
-    shares = {"price_spread": "Spread", "largest_price_gap": "Group gap", "subsidy_share": "Subsidy"}
-    shown = [metric for metric in shares if (ONE_PRICE, metric) in steps]
-    rows: list[list[Cell]] = [
-        [
-            step,
-            whole(steps.get((step, "cells"))),
-            *(figure(steps.get((step, metric))) for metric in ("deviance_without_credibility", "deviance")),
-            *(share(steps.get((step, m))) for m in shown),
-        ]
-        for step in dict.fromkeys(step for step, _ in steps)
-    ]
-    note = (
-        "Deviance is of cell means on held-out rows, plain and with credibility. The spread is the prices' standard "
-        "deviation over their mean."
+def _how_fine(steps: Steps, priced: Steps) -> Iterator[str]:
+    """How many factors the book can price cell by cell."""
+    errors = [step["deviance_without_credibility"] for step in priced.values() if "cells" in step]
+    if len(known := [error for error in errors if error]) == len(errors) > 1:
+        best = known.index(min(known))
+        price = f"cells of the first {count(best, 'factor')}" if best > 1 else "cells of the first factor"
+        finer = "" if best == len(known) - 1 else " Finer cells fit noise."
+        yield f"Of plain averages, claims are foretold best by {price if best else 'one price for all'}.{finer}"
+    if thin := len(steps) - len(priced):
+        yield f"The last {count(thin, 'factor') if thin > 1 else 'factor'} would leave cells too thin to price."
+
+
+def _spectrum(steps: Steps, priced: Steps) -> Iterator[Block]:
+    yield Paragraph(
+        "One price for all holds the most subsidy. Each factor that is added cuts the book into finer cells with a "
+        f"price each. Steps whose cells have under {LEAST_TO_PRICE} people on average are only in the appendix."
     )
-    return Grid(
-        "Adding the factors one by one",
-        ("Price", "Cells", "Deviance", "With credibility", *map(shares.__getitem__, shown)),
-        rows,
-        [note],
-    )
-
-
-def _spectrum_chart(steps: dict[tuple[str, str], float | None]) -> Iterator[Block]:
-    bars = [
-        (step, value, percent(value))
-        for (step, metric), value in steps.items()
-        if metric == "subsidy_share" and value is not None
-    ]
+    bars = [(name, part, percent(part)) for name, step in priced.items() if (part := step["subsidy_share"]) is not None]
     if bars:
         yield Chart(
             "The share of premium that is subsidy, as factors are added.", charts.bar_plot(bars, "Subsidy", "~%")
         )
+    shares = {"price_spread": "Spread", "largest_price_gap": "Group gap", "subsidy_share": "Subsidy"}
+    shown = {metric: title for metric, title in shares.items() if any(metric in step for step in steps.values())}
+    rows: list[list[Cell]] = [
+        [
+            name if name in priced else f"{name} (too thin)",
+            whole(step.get("cells")),
+            *(figure(step.get(metric)) for metric in ("deviance_without_credibility", "deviance")),
+            *(share(step.get(metric)) for metric in shown),
+        ]
+        for name, step in steps.items()
+    ]
+    note = (
+        "Deviance is the error of cell means on held-out rows, plain and with credibility. The spread is the prices' "
+        "standard deviation over their mean. Where cells are too thin, these figures are mostly noise."
+    )
+    header = ("Price", "Cells", "Deviance", "With credibility", *shown.values())
+    yield Grid("Adding the factors one by one", header, rows, [note], is_aside=True)
 
 
-def _solidarity(
-    flows: Sequence[Finding], chances: Sequence[Finding], shares: Sequence[Finding], largest: Sequence[Finding]
-) -> Iterator[Block]:
+def _solidarity(flows: Sequence[_Flow], largest: Sequence[_Flow]) -> Iterator[Block]:
     yield Paragraph(
         "A group's claims less its premium have two parts. Subsidy is its risk less its premium, and recurs every "
         "year. Chance is its claims less its risk, which is what insurance is for. Positive amounts are received."
     )
     if largest:
         bars = [
-            (f.segment or who(f), f.estimate or 0, whole(f.estimate).text)
-            for f in sorted(largest[:16], key=lambda f: f.estimate or 0)
+            (f.title, f.received, sum_of(f.received)) for f in sorted(largest[:_MOST_BARS], key=lambda f: f.received)
         ]
-        yield Chart(
-            "The largest subsidies. Segments of different factors overlap.",
-            charts.bar_plot(bars, "← pays · receives →"),
-        )
+        caption = "The largest subsidies. Segments of different factors overlap."
+        yield Chart(caption, charts.bar_plot(bars, "← pays · receives →"))
     rows: list[list[Cell]] = [
         [
-            flow.segment or who(flow),
-            whole(flow.exposure),
-            whole(flow.estimate),
-            share(part.estimate, signed=True),
-            whole(chance.estimate),
+            flow.title,
+            whole(flow.subsidy.exposure),
+            money(flow.subsidy.estimate),
+            share(flow.part.estimate, signed=True),
+            money(flow.chance.estimate),
         ]
-        for flow, chance, part in zip(flows, chances, shares, strict=True)
+        for flow in flows
     ]
     if rows:
-        yield Grid("By group and segment", ("", "Exposure", "Subsidy", "As a share of premium", "Chance"), rows)
+        yield Grid("By group and segment", ("", "Exposure", "Subsidy", "As a share of net premium", "Chance"), rows)

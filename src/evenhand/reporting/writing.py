@@ -5,17 +5,20 @@ import os
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from evenhand.allocation.report import allocation_document
+from evenhand.auditing.appendix import record_section
 from evenhand.correcting.comparison_report import comparison_document
 from evenhand.correcting.correction_report import correction_document
 from evenhand.correcting.retraining.report import retraining_document
 from evenhand.correcting.thresholds_report import thresholds_document
-from evenhand.documents.blocks import Document
+from evenhand.documents.blocks import Document, with_appendix
 from evenhand.documents.html import to_html
 from evenhand.documents.pdf import to_pdf
-from evenhand.documents.words import worded
+from evenhand.documents.readers import for_readers
+from evenhand.documents.words import worded, words
 from evenhand.errors import InputError, require
 from evenhand.explaining.report import explanation_document
 from evenhand.io.files import Content, write_files
@@ -46,10 +49,12 @@ def document(result: Result) -> Document:
     """The report of a result, in no format yet."""
     require(isinstance(result, Result), "The result", "what a job such as eh.audit returns", result)
     result = result.circulated
-    with worded(result.scope.roles):
-        if result.settings.get("method") == "thresholds":
-            return thresholds_document(result)
-        return _DOCUMENTS[result.command](result)
+    # Where claims are counted, the sums are in the unit of the price, which need not be money.
+    with worded({**result.scope.roles, **({} if result.scope.is_in_money else {"currency": None})}):
+        is_of_thresholds = result.settings.get("method") == "thresholds"
+        report = thresholds_document(result) if is_of_thresholds else _DOCUMENTS[result.command](result)
+        sections = [*with_appendix(report.sections), record_section(result)]
+        return replace(report, sections=sections, words=words().knowing(result.findings))
 
 
 def to_json(result: Result, *, small_cells: bool = False) -> str:
@@ -67,6 +72,7 @@ def drawing_ahead(report: Document) -> Iterator[None]:
 def render(report: Document, suffixes: Collection[str]) -> dict[str, Content]:
     """The content of a page, a PDF or a workbook, for each of some endings."""
     writers: dict[str, Callable[[Document], Content]] = {".html": to_html, ".pdf": to_pdf, ".xlsx": _to_workbook}
+    report = for_readers(report)
     if len(suffixes) == 1:
         return {suffix: writers[suffix](report) for suffix in suffixes}
     # Typst works without Python's lock, so the others get on beside it.

@@ -6,6 +6,7 @@ from evenhand.correcting.scenarios import TODAY
 from evenhand.documents import charts
 from evenhand.documents.blocks import Block, Cell, Chart, Grid, Paragraph, Section
 from evenhand.documents.numbers import between, share
+from evenhand.documents.words import words
 from evenhand.results.findings import Finding
 from evenhand.results.result import Result
 from evenhand.reviewing.alternatives import (
@@ -27,7 +28,7 @@ def _figures(result: Result, rows: str) -> dict[str, dict[str, Finding]]:
     found: dict[str, dict[str, Finding]] = {}
     for finding in result.findings:
         if (finding.check, finding.segment) == (CHECK, rows):
-            found.setdefault(finding.scenario or "", {})[finding.metric] = finding
+            found.setdefault(words().scenario(finding.scenario or ""), {})[finding.metric] = finding
     return found
 
 

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
+from evenhand.auditing.checks.registry import exhibit
 from evenhand.documents.blocks import VERDICT_WORDS, Badge, Block, Cell, Grid, Paragraph, Section
 from evenhand.documents.evidence import MOST_ROWS
 from evenhand.documents.numbers import figure
-from evenhand.documents.sentences import metric_name, who
+from evenhand.documents.sentences import metric_name, place, who
 from evenhand.results.findings import Finding
 from evenhand.results.result import Result
 from evenhand.reviewing.audit import Audited
@@ -44,14 +45,14 @@ def section(result: Result[Audited]) -> Section:
     for change in sorted(changes, key=lambda change: (len(set(_flags(change))) == 1, not any(_flags(change)))):
         subject = change.after or change.before
         if subject and (any(_flags(change)) or (subject.segment is None and subject.attribute)):
-            measure = f"{metric_name(subject.check)}: {metric_name(subject.metric).lower()}"
+            measure = f"{exhibit(subject.check).heading()} {metric_name(subject.metric)}"
             rows.append(
-                [measure, who(subject), subject.segment or "Whole book", *_cells(change.before), *_cells(change.after)]
+                [measure, who(subject), place(subject) or "Whole book", *_cells(change.before), *_cells(change.after)]
             )
     if rows:
         header = ("Measure", "Group", "Segment", "Before", "Verdict before", "Now", "Verdict now")
         notes = [
-            "A flag can come or go by chance when a gap is near its limit. The JSON has every change. "
+            "A flag can come or go by chance when a gap is near its limit. The file of results has every change. "
             f"Listed: {min(len(rows), MOST_ROWS)} of {len(changes):,}."
         ]
         blocks.append(Grid("Changes across the whole book, and in flagged segments", header, rows[:MOST_ROWS], notes))

@@ -49,7 +49,7 @@ def section(result: Result[Audited], chosen: Judgement) -> Section:
     for each in found[:_MOST_DRAWN]:
         blocks += _blocks(each, chosen, money=result.scope.is_in_money)
     if len(found) > _MOST_DRAWN:
-        blocks.append(Paragraph(f"Shown: {_MOST_DRAWN} of {len(found)} gaps. The JSON has all."))
+        blocks.append(Paragraph(f"Shown: {_MOST_DRAWN} of {len(found)} gaps. The file of results has all."))
     return Section("Is it getting better?", blocks)
 
 
@@ -58,8 +58,7 @@ def _blocks(trend: Trend, chosen: Judgement, *, money: bool) -> Iterator[Block]:
     size, low, high = (amount(each or 0) for each in (change.estimate, change.low, change.high))
     text = f"{trend.sentence(money=money)} The later ratio is {size} times the earlier (95% interval: {low} to {high})."
     if trend.so_far and trend.so_far.estimate is not None:
-        so_far = sentence(trend.so_far, money=money)
-        text += f" Over all periods so far, {so_far[0].lower()}{so_far[1:]}"
+        text += f" Over all periods so far: {sentence(trend.so_far, money=money)}"
     yield Paragraph(text)
     title = f"{name} by period: {people(change)} against {versus(change)}"
     if shown := [finding for finding in trend.periods if finding.estimate is not None]:

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 
 from evenhand.auditing.checks.independence import NET_OF_LOSS
 from evenhand.auditing.checks.regression_variables import GROUP_ITSELF, moved_and_clear
-from evenhand.documents.blocks import Block, Bullets, Cell, Form, Grid, Paragraph, Section
+from evenhand.documents.blocks import Block, Bullets, Cell, Form, Grid, Paragraph, Section, Verbatim
 from evenhand.documents.evidence import MOST_ROWS, table
 from evenhand.documents.numbers import figure, interval, p_value
-from evenhand.documents.sentences import flagged_pairs, one_cut_each, one_side, versus, who
+from evenhand.documents.sentences import flagged_pairs, one_cut_each, one_side, people, place, profile_name, versus
 from evenhand.results.findings import Finding
 from evenhand.results.judging import Judgement
 from evenhand.results.result import Result
@@ -16,6 +16,7 @@ from evenhand.reviewing import alternatives_report, literal_test
 from evenhand.reviewing.audit import Audited
 from evenhand.wording import count, listing
 
+_NO_EXTERNAL = "No variable is named as external data. Name those with --external."
 OPEN = "OPEN ITEM: only the insurer can answer this."
 
 
@@ -33,15 +34,21 @@ def caveats(result: Result[Audited], judgement: Judgement) -> Iterator[str]:
     if profile.questions and result.scope.has_decision and "classes" not in result.scope.roles:
         adverse = result.scope.roles.get("adverse")
         yield "Being selected is read as " + ("adverse." if adverse else "favourable. If it is not, give --adverse.")
-    if unanswered := [key for key in profile.questions if key not in _answers(result)]:
-        yield f"{count(len(unanswered), 'open item')} for the insurer to answer: {listing(unanswered)}."
+    if unanswered := {at: key for at, key in enumerate(profile.questions, 1) if key not in _answers(result)}:
+        yield (
+            f"{count(len(unanswered), 'open item')} for the insurer to answer, among its justifications: "
+            f"{'questions' if len(unanswered) > 1 else 'question'} {listing(unanswered)}. "
+            f"Give {listing(unanswered.values())} under [justifications] in the file of --config."
+        )
 
 
 def opening(result: Result[Audited], judgement: Judgement) -> Iterator[Section]:
     profile = judgement.profile
     if facts := [(name, text) for name in ("Source", "Status", "Date") if (text := getattr(profile, name.lower()))]:
         notes = [Bullets(profile.notes)] if profile.notes else []
-        yield Section("Scope", [Grid(f"The rule behind the {profile.name} profile", ("", ""), facts), *notes])
+        yield Section(
+            "Scope", [Grid(f"The rule behind the {profile_name(profile.name)} profile", ("", ""), facts), *notes]
+        )
     for name in profile.summaries:
         title, blocks = _SUMMARIES[name]
         yield Section(title, list(blocks(result, judgement)))
@@ -49,11 +56,11 @@ def opening(result: Result[Audited], judgement: Judgement) -> Iterator[Section]:
 
 def justifications(result: Result[Audited], judgement: Judgement) -> Section:
     questions, answers = judgement.profile.questions, _answers(result)
-    rows = [(key, question, answers.get(key, OPEN)) for key, question in questions.items()]
-    lead = Paragraph(
-        "Answers are the insurer's own words, from [justifications] in the config file, and are unchecked."
-    )
-    grid = Grid("Questions and answers", ("Key", "Question", "Answer"), rows)
+    rows = [
+        (Verbatim(f"{at}. {questions[key]}"), Verbatim(answers.get(key, OPEN))) for at, key in enumerate(questions, 1)
+    ]
+    lead = Paragraph("Answers are the insurer's own words, and are unchecked.")
+    grid = Grid("Questions and answers", ("Question", "Answer"), rows)
     return Section("The insurer's justifications", [lead, grid] if rows else [])
 
 
@@ -80,12 +87,14 @@ def _three_steps(result: Result[Audited], judgement: Judgement) -> Iterator[Bloc
         "inconclusive": "No gap is flagged, but one cannot be ruled out.",
         "not_assessed": "It could not be measured.",
     }[judgement.verdict]
-    flagged, doubted = ([who(f) for f in judgement.judged if f.verdict == each] for each in ("flagged", "inconclusive"))
+    flagged, doubted = (
+        [people(f) for f in judgement.judged if f.verdict == each] for each in ("flagged", "inconclusive")
+    )
     if doubted := [group for group in dict.fromkeys(doubted) if group not in flagged]:
         effect += f" The data cannot tell for {listing(doubted, most=5)}."
     rows = [
         ("1. Is there a disproportionate adverse effect?", effect),
-        ("2. Is there a legitimate reason?", _answers(result).get("legitimate_reason", OPEN)),
+        ("2. Is there a legitimate reason?", Verbatim(_answers(result).get("legitimate_reason", OPEN))),
         ("3. Is there a less discriminatory alternative?", alternatives_report.conclusion(result)),
     ]
     yield Grid("Where each step stands", ("Step", "Finding"), rows)
@@ -127,14 +136,14 @@ _RAW = ("selection", "ordered_classes", "independence", "decision_regression", "
 
 def _metric_row(name: str, f: Finding) -> Sequence[Cell]:
     of = "Price" if f.check in ("independence", "price_regression") or f.scenario == "price" else "Decision"
-    subject = f"{of}: {who(f)} against {versus(f)}" + (f", {f.segment}" if f.segment else "")
+    subject = f"{of}: {people(f)} against {versus(f)}" + (f", {place(f)}" if f.segment else "")
     reason = "Too weak to tell" if f.is_too_weak else f.note or ""
     estimate = reason if f.estimate is None else figure(f.estimate)
     return name, subject, estimate, interval(f.low, f.high), p_value(f.p_value)
 
 
 def _variable_test(result: Result[Audited], judgement: Judgement) -> Iterator[Block]:
-    triggers = listing(dict.fromkeys(who(f) for f in judgement.judged if f.verdict == "flagged"))
+    triggers = listing(dict.fromkeys(people(f) for f in judgement.judged if f.verdict == "flagged"))
     shifts = [f for f in judgement.findings if f.metric == "coefficient_shift" and f.segment and f.estimate is not None]
     tested = [f.p_value is not None for f in judgement.judged]
     none = "No group triggers the test." if tested and all(tested) else "Not every group could be tested for a trigger."
@@ -144,7 +153,7 @@ def _variable_test(result: Result[Audited], judgement: Judgement) -> Iterator[Bl
     if not shifts:
         reasons = [f.note for f in judgement.findings if f.metric == "coefficient_shift" and f.note]
         named = "external" in result.scope.roles
-        yield Paragraph(f"It was not run. {reasons[0] if named and reasons else 'Name external data with --external.'}")
+        yield Paragraph(f"It was not run. {reasons[0] if named and reasons else _NO_EXTERNAL}")
         return
     moved, clear = moved_and_clear(shifts)
     yield Paragraph(

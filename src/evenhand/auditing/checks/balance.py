@@ -13,6 +13,7 @@ from evenhand.book.portfolio import Portfolio
 from evenhand.documents import charts
 from evenhand.documents.blocks import Block, Chart, Paragraph
 from evenhand.documents.evidence import Evidence, Exhibit, table
+from evenhand.documents.words import words
 from evenhand.engine.fold import NO_BIN
 from evenhand.engine.planner import Steps
 from evenhand.engine.query import Query
@@ -29,8 +30,11 @@ def _blocks(evidence: Evidence) -> Iterator[Block]:
         )
         yield from table("Actual over expected by risk band", evidence.of(ABSOLUTE))
         return
+    name = "score" if words().is_of_scores else "price"
     yield Paragraph(
-        "Claims against price for everyone, in bands of equal exposure. This is shown and not judged, since a "
+        "Outcomes against the score for everyone, in bands of equal exposure. This is shown and not judged."
+        if words().is_of_scores
+        else "Claims against price for everyone, in bands of equal exposure. This is shown and not judged, since a "
         "premium that is loaded for expenses lies above its claims throughout."
     )
     prices = {finding.segment: finding for finding in evidence.of("mean_price")}
@@ -42,20 +46,24 @@ def _blocks(evidence: Evidence) -> Iterator[Block]:
     ]
     if points and overall.estimate:
         caption = (
-            "Outcome against price in each band, with 95% intervals. On the dashed line a band has the loss "
+            f"Outcome against {name} in each band, with 95% intervals. On the dashed line a band has the "
             "ratio of the whole book."
         )
-        axes = "Mean price", "Outcome per unit of exposure"
+        axes = f"Mean {name}", "Outcome per unit of exposure"
         yield Chart(caption, charts.calibration_plot(points, *axes, slope=overall.estimate))
     ranges = {segment: f" ({f.note})" for segment, f in prices.items() if f.exposure and f.note}
     spans = [replace(f, segment=f"{f.segment}{ranges.get(f.segment, '')}") for f in bands]
-    yield from table("Actual over expected by price band", [overall, *spans])
-    yield from table("Accuracy of the price", evidence.of("deviance", "gini"))
+    yield from table(f"Actual over expected by {name} band", [overall, *spans])
+    yield from table(f"Accuracy of the {name}", evidence.of("deviance", "gini"), aside=True)
 
 
 declare(Metric("gini", "Gini index"))
 _EXHIBIT = Exhibit(
-    "Does the price follow the claims?", _blocks, rank=120, title_of_table="Does the table follow the deaths?"
+    "Does the price follow the claims?",
+    _blocks,
+    rank=120,
+    title_of_table="Does the table follow the deaths?",
+    title_of_scores="Does the score follow the outcomes?",
 )
 
 

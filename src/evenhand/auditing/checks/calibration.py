@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import narwhals as nw
 
-from evenhand.auditing.checks.parts.allowances import CLAIMS_AXIS, CLAIMS_METHOD, DEATHS_AXIS, Allowances
+from evenhand.auditing.checks.parts.allowances import CLAIMS_AXIS, CLAIMS_METHOD, DEATHS_AXIS, SCORES_AXIS, Allowances
 from evenhand.auditing.checks.parts.by_lives import (
     BAND,
     BY_LIVES,
@@ -38,7 +38,8 @@ from evenhand.book.head_counts import shared_value
 from evenhand.book.portfolio import Portfolio
 from evenhand.documents.blocks import Block, Paragraph
 from evenhand.documents.evidence import Evidence, Exhibit, table
-from evenhand.documents.sentences import gap, gap_range, one_side, people, versus
+from evenhand.documents.sentences import gap_and_range, one_side, people, versus
+from evenhand.documents.words import words
 from evenhand.engine.planner import Steps
 from evenhand.engine.query import Need
 from evenhand.errors import require
@@ -52,6 +53,10 @@ _OF_TABLE = (
     "table understates the group's mortality beside theirs. A level that both share cancels. This is a gap in the "
     "table, and says nothing of what anyone pays."
 )
+_OF_SCORE = (
+    "Each group's outcomes over those that its scores expect, divided by the same for the others. Below 1 the group is "
+    "scored higher than they are for the same outcomes, and above 1 it is scored lower."
+)
 _OF_PRICE = (
     "Each group's claims per unit of premium, divided by those of the others. Below 1 the group pays more than "
     "they do for the same losses, and above 1 it pays less. Loadings that both share cancel. The amount at "
@@ -64,7 +69,9 @@ def _blocks(evidence: Evidence) -> Iterator[Block]:
     axis, subject = (
         (DEATHS_AXIS, "Actual over expected") if is_of_table else (CLAIMS_AXIS, "Claims per unit of premium")
     )
-    yield Paragraph(_OF_TABLE if is_of_table else _OF_PRICE)
+    if words().is_of_scores:
+        axis, subject = SCORES_AXIS, "Outcomes over those that the score expects"
+    yield Paragraph(_OF_TABLE if is_of_table else _OF_SCORE if words().is_of_scores else _OF_PRICE)
     relative = evidence.of(RELATIVE)
     yield from evidence.plot(relative, f"{subject}, relative to the others.", axis)
     yield from table("Relative actual over expected", relative)
@@ -75,7 +82,11 @@ def _blocks(evidence: Evidence) -> Iterator[Block]:
     if origins := [
         f for f in evidence.findings if f.metric in (WITHIN, MIX, SPREAD) and (f.attribute, f.group) in told
     ]:
-        paid, ratios = ("", "ratios") if is_of_table else ("A gap from the mix is still paid. ", "loss ratios")
+        paid, ratios = (
+            ("", "ratios")
+            if is_of_table or words().is_of_scores
+            else ("A gap from the mix is still paid. ", "loss ratios")
+        )
         yield Paragraph(
             "The relative figure is the product of two parts: the same comparison within the levels of a factor, "
             f"and what comes from the groups' different mix of those levels. {paid}"
@@ -95,20 +106,13 @@ def _for_the_same_losses(finding: Finding, money: bool) -> str:
         bound = f" (its loss ratio may be up to {amount(finding.high)} times theirs)" if finding.high else ""
         return f"{people(finding)} had no claims, unlike {versus(finding)}{bound}"
     low, high = (1 / end if end else None for end in (finding.high, finding.low))
-    if money:
-        claim = f"pay {gap(1 / finding.estimate)} than {versus(finding)} for the same losses{gap_range(low, high)}"
-    else:
-        words = "higher", "lower"
-        claim = (
-            f"are rated {gap(1 / finding.estimate, *words)} than {versus(finding)} for the same outcomes"
-            f"{gap_range(low, high, *words)}"
-        )
-    return f"{people(finding)} {claim}"
+    verb, same, sides = ("pay", "losses", ("more", "less")) if money else ("are rated", "outcomes", ("higher", "lower"))
+    size, ends = gap_and_range(1 / finding.estimate, low, high, *sides)
+    return f"{people(finding)} {verb} {size} than {versus(finding)} for the same {same}{ends}"
 
 
-def _against_table(finding: Finding, verb: str, *words: str) -> str:
-    ends = gap_range(finding.low, finding.high, *(word.split()[0] for word in words))
-    size = gap(finding.estimate or 0, *words)
+def _against_table(finding: Finding, verb: str, *sides: str) -> str:
+    size, ends = gap_and_range(finding.estimate or 0, finding.low, finding.high, *sides)
     return f"for what the table expects, {people(finding)} {verb} {size} than {versus(finding)}{ends}"
 
 
@@ -141,6 +145,7 @@ _EXHIBIT = Exhibit(
     context=origin,
     segment_noun=lambda _: BAND,
     rank=60,
+    title_of_scores="Does the score fit each group's outcomes?",
     title_of_table="Does the table fit each group alike?",
 )
 

@@ -16,8 +16,8 @@ from evenhand.book.other_side import others
 from evenhand.book.portfolio import Portfolio
 from evenhand.book.sample import Sample
 from evenhand.documents.blocks import Block, Paragraph
-from evenhand.documents.evidence import Evidence, Exhibit, table
-from evenhand.documents.sentences import one_side, pays, who
+from evenhand.documents.evidence import Evidence, Exhibit, table, who_and_where
+from evenhand.documents.sentences import one_side, pays
 from evenhand.errors import InputError
 from evenhand.models.fitting import group_shares
 from evenhand.models.gap import VISIBLE, Gap
@@ -59,7 +59,7 @@ def _blocks(evidence: Evidence) -> Iterator[Block]:
         ratios,
         "The price of people who are alike, relative to the others.",
         "Price ratio (log scale)",
-        lambda f: "\n".join(filter(None, (who(f), f.segment))),
+        who_and_where,
     )
     yield from table("Price ratio", ratios)
 

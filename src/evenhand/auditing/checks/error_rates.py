@@ -29,7 +29,7 @@ from evenhand.book.partly_checked import Checking
 from evenhand.book.portfolio import Portfolio
 from evenhand.documents.blocks import Block, Paragraph
 from evenhand.documents.evidence import Evidence, Exhibit
-from evenhand.documents.sentences import as_often
+from evenhand.documents.sentences import as_often, column
 from evenhand.engine.planner import Steps
 from evenhand.results.findings import Finding, Metric, declare
 from evenhand.stats import rates
@@ -70,9 +70,9 @@ def _error_caveats(evidence: Evidence) -> Iterator[str]:
     gaps = [f for f in findings if f.metric == "base_rate_difference" and f.p_value is not None]
     errs = any(f.metric == "accuracy" and f.estimate is not None and f.estimate < 1 for f in findings)
     if errs and (unequal := [f for f in gaps if (f.p_value or 0) * len(gaps) < 0.05]):
-        attributes = listing(dict.fromkeys(finding.attribute for finding in unequal))
+        attributes = listing(dict.fromkeys(column(finding.attribute) for finding in unequal))
         yield (
-            f"The outcome is not equally common in the groups of {attributes}. So no decision that makes errors can "
+            f"The outcome is not equally common in the groups by {attributes}. So no decision that makes errors can "
             "have equal false positive rates, false negative rates and precision at once: one must be chosen."
         )
 

@@ -13,6 +13,7 @@ from evenhand.book.partly_checked import Checking
 from evenhand.book.portfolio import Portfolio
 from evenhand.documents.blocks import Block, Paragraph
 from evenhand.documents.evidence import Evidence, Exhibit, table
+from evenhand.documents.sentences import place
 from evenhand.engine.planner import Steps
 from evenhand.results.findings import REST, Finding
 from evenhand.stats import rates
@@ -26,9 +27,7 @@ def _blocks(evidence: Evidence) -> Iterator[Block]:
         "The segments, protected or not, in which decisions are most clearly wrong more often than elsewhere. They "
         "are the extremes of a search, and are shown and not judged."
     )
-    yield from evidence.plot(
-        evidence.findings, "Error rate against everyone else.", "Ratio (log scale)", lambda f: f.segment or ""
-    )
+    yield from evidence.plot(evidence.findings, "Error rate against everyone else.", "Ratio (log scale)", place)
     yield from table("Error rate over that of everyone else", evidence.findings)
 
 

@@ -43,7 +43,7 @@ _EXPOSURE, _EXPECTED = nw.col("exposure"), nw.col("expected")
 _EXPECTED_LOSS = nw.col("expected_loss") * _EXPOSURE
 
 
-def _price_gaps(introduction: str) -> Callable[[Evidence], Iterator[Block]]:
+def _price_gaps(introduction: str, caption: str) -> Callable[[Evidence], Iterator[Block]]:
     def layout(evidence: Evidence) -> Iterator[Block]:
         yield Paragraph(introduction)
         ratios = evidence.of("price_ratio")
@@ -52,7 +52,7 @@ def _price_gaps(introduction: str) -> Callable[[Evidence], Iterator[Block]]:
         others = [metric for metric in dict.fromkeys(f.metric for f in evidence.findings) if metric != "price_ratio"]
         first = {(finding.attribute, finding.group) for finding in one_side(ratios)}
         once = [f for f in evidence.of(*others) if not f.mirrored or (f.attribute, f.group) in first]
-        yield from table("Other measures of the gap", once)
+        yield from table(caption, once, aside=True)
 
     return layout
 
@@ -67,14 +67,18 @@ _EXHIBIT = Exhibit(
     "Do groups pay the same?",
     _price_gaps(
         "Each group's mean price against that of the others, whatever their risk. The ratio net of loss "
-        "compares prices per unit of loss: it is 1 where losses explain the whole gap."
+        "compares prices per unit of loss: it is 1 where losses explain the whole gap.",
+        "Other measures of the gap in price",
     ),
     "Intervals for mean prices come from the delta method, weighted by exposure.",
     rank=90,
 )
 _CONDITIONAL_EXHIBIT = Exhibit(
     "Do people pay the same when alike in what they answer for?",
-    _price_gaps("The same comparison, with both sides given the same mix of the accountable factors."),
+    _price_gaps(
+        "The same comparison, with both sides given the same mix of the accountable factors.",
+        "Other measures of the gap between people who are alike in what they answer for",
+    ),
     rank=100,
 )
 

@@ -1,6 +1,7 @@
 """Among people who pay about the same, does each group claim about the same?"""
 
 import itertools
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -16,20 +17,25 @@ from evenhand.book.portfolio import Portfolio
 from evenhand.documents import charts
 from evenhand.documents.blocks import Block, Chart, Paragraph
 from evenhand.documents.evidence import Evidence, Exhibit, by_attribute, table
-from evenhand.documents.sentences import who
+from evenhand.documents.sentences import column, who
+from evenhand.documents.words import words
 from evenhand.engine.planner import Steps
 from evenhand.results.findings import Finding
 from evenhand.stats.multiplicity import FAMILY_ERROR
+from evenhand.wording import count
 
 _MOST_PANELS = 12
 
 
 def _blocks(evidence: Evidence) -> Iterator[Block]:
-    band = "risk band" if evidence.is_of_table else "price band"
+    band = "risk band" if evidence.is_of_table else "score band" if words().is_of_scores else "price band"
     yield Paragraph(
         "The same comparison among lives of about the same risk under the table, at the start of their exposure. A gap "
         "that runs one way among the young and the other way among the old would not show across the whole book."
         if evidence.is_of_table
+        else "The same comparison among people with about the same score. A gap that runs one way at low scores and "
+        "the other way at high ones would not show across the whole book."
+        if words().is_of_scores
         else "The same comparison among people who pay about the same. A gap that runs one way among cheap policies "
         "and the other way among dear ones would not show across the whole book."
     )
@@ -42,11 +48,15 @@ def _blocks(evidence: Evidence) -> Iterator[Block]:
             for name, found in sorted(groups, key=lambda group: group[0])
         }
         if any(f.estimate and f.estimate > 0 for f in known):
-            caption = f"Actual over expected by {band} and {attribute}, with 95% intervals."
+            caption = f"Actual over expected by {band} and {column(attribute)}, with 95% intervals."
             yield Chart(caption, charts.band_plots(panels, "Actual over expected"))
     for attribute, findings in by_attribute(evidence.of(RELATIVE)):
         first = [f for f in findings if not f.mirrored or f.group == findings[0].group]
-        yield from table(f"Relative actual over expected by {band}: {attribute}", first)
+        clear = [f for f in first if f.verdict == "flagged" or (f.low or 0) > 1 or (f.high or math.inf) < 1]
+        yield from table(f"Relative actual over expected, in each {band} with a gap: {column(attribute)}", clear)
+        if rest := len(first) - len(clear):
+            comparisons = count(rest, "other comparison" if clear else "comparison")
+            yield Paragraph(f"By {column(attribute)}, {comparisons} within bands could not be told from no gap.")
 
 
 def _band(finding: Finding) -> int:
@@ -60,6 +70,7 @@ _EXHIBIT = Exhibit(
     CLAIMS_METHOD,
     segment_noun=lambda f: f.where[0].column,
     rank=70,
+    title_of_scores="Does that hold at every level of the score?",
     title_of_table="Does that hold at every level of risk?",
 )
 

@@ -19,7 +19,7 @@ from evenhand.book.sample import Sample
 from evenhand.documents.blocks import Block, Cell, Grid, Paragraph
 from evenhand.documents.evidence import Evidence, Exhibit
 from evenhand.documents.numbers import figure, interval
-from evenhand.documents.sentences import metric_name, one_side, versus, who
+from evenhand.documents.sentences import metric_name, one_side, people, versus, who
 from evenhand.results.findings import Finding
 from evenhand.results.membership import LEAST_CLUSTERS, favourable
 from evenhand.stats.disclosure import are_few
@@ -86,7 +86,7 @@ def _caveats(evidence: Evidence) -> Iterator[str]:
     moves = [f"Other estimators give {amount(others[0])} to {amount(others[-1])}"] if others else []
     moves += [f"surnames alone give {amount(alone)}"] if alone is not None else []
     name = metric_name(finding.metric).lower()
-    yield f"For {who(finding)}, the {name} is {amount(finding.estimate or 0)}. {', and '.join(moves)}."
+    yield f"For {people(finding)}, the {name} is {amount(finding.estimate or 0)}. {', and '.join(moves)}."
 
 
 _EXHIBIT = Exhibit("How much does the estimator matter?", _blocks, _METHOD, caveats=_caveats, rank=150)

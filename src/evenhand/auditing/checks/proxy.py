@@ -19,8 +19,8 @@ from evenhand.book.portfolio import Portfolio
 from evenhand.book.sample import Sample
 from evenhand.documents.blocks import Block, Grid, Paragraph
 from evenhand.documents.evidence import MOST_ROWS, Evidence, Exhibit, table
-from evenhand.documents.numbers import share, whole
-from evenhand.documents.sentences import one_side, pays, roughly, who
+from evenhand.documents.numbers import money, share
+from evenhand.documents.sentences import one_side, pays, place, sum_of, where, who
 from evenhand.engine.planner import Steps
 from evenhand.models import fitting
 from evenhand.models.coding import term_name
@@ -72,8 +72,8 @@ def _blocks(evidence: Evidence) -> Iterator[Block]:
     yield from evidence.plot(ratios, "What a group pays through proxies.", "Proxy ratio (log scale)")
     yield from table("Proxy ratio", ratios)
     told = {(finding.attribute, finding.group) for finding in one_side(ratios)}
-    money = evidence.of("proxy_effect", "proxy_effect_per_policy")
-    yield from table("The proxy effect in money", [f for f in money if (f.attribute, f.group) in told])
+    sums = evidence.of("proxy_effect", "proxy_effect_per_policy")
+    yield from table("The proxy effect in money", [f for f in sums if (f.attribute, f.group) in told])
     yield from _carriers(evidence, PROXY, "proxy effect")
     if loadings := evidence.of(UNSUPPORTED):
         yield Paragraph(
@@ -83,11 +83,11 @@ def _blocks(evidence: Evidence) -> Iterator[Block]:
         yield from evidence.plot(loadings, "What a group pays beyond cost.", "Unsupported loading (log scale)")
         yield from table("Unsupported loading", loadings)
         yield from _carriers(evidence, UNSUPPORTED, "loading")
-    caption = "How well the factors predict the group on held-out rows (AUC; 0.5 is chance), shown and not judged"
+    caption = "How well the factors predict the group on held-out rows (AUC; 0.5 is chance)"
     areas = [replace(f, segment=f.segment or "All together") for f in one_side(evidence.of("predictability"))]
-    yield from table(caption, sorted(areas, key=lambda f: -(f.estimate or 0)), segment="Factor")
+    yield from table(caption, sorted(areas, key=lambda f: -(f.estimate or 0)), segment="Factor", aside=True)
     measures = evidence.of("proxy_discrimination", "demographic_unfairness", "extrapolated_share")
-    yield from table("Other measures, from 0 to 1, shown and not judged", measures)
+    yield from table("Indices of proxy discrimination, from 0 to 1", measures, aside=True)
 
 
 def _carriers(evidence: Evidence, metric: str, name: str) -> Iterator[Block]:
@@ -98,7 +98,7 @@ def _carriers(evidence: Evidence, metric: str, name: str) -> Iterator[Block]:
         (AT_LABEL, "The labels that carry most of it", ("Label", "Overpaid", "Share of the group's premium there")),
     ):
         found = [each for gap in flagged for each in evidence.beside(gap, metrics[metric])][:MOST_ROWS]
-        rows = [(who(f), f.segment or "", whole(round(f.at_stake or 0)), share(f.estimate)) for f in found]
+        rows = [(who(f), place(f), money(f.at_stake, 0), share(f.estimate)) for f in found]
         if rows:
             yield Grid(caption, ("Group", *header), rows)
 
@@ -109,9 +109,9 @@ def _carried_by(finding: Finding, evidence: Evidence) -> str:
         return ""
     shares, labels = (evidence.beside(finding, metrics[finding.metric]) for metrics in (SHARES, AT_LABEL))
     main = [f for f in shares if (f.estimate or 0) >= MAIN_SHARE] or shares[:1]
-    factors = listing(f"{f.segment} ({percent(f.estimate or 0)}, or {roughly(abs(f.at_stake or 0))})" for f in main)
+    factors = listing(f"{where(f)} ({percent(f.estimate or 0)}, or {sum_of(abs(f.at_stake or 0))})" for f in main)
     top = sorted(labels, key=lambda f: -abs(f.at_stake or 0))[:3]
-    places = listing(f"{f.segment} ({roughly(abs(f.at_stake or 0))})" for f in top)
+    places = listing(f"{where(f)} ({sum_of(abs(f.at_stake or 0))})" for f in top)
     return (f" It is carried by {factors}" + (f", most of all where {places}." if top else ".")) if main else ""
 
 

@@ -21,7 +21,7 @@ from evenhand.book.portfolio import Portfolio
 from evenhand.documents import charts
 from evenhand.documents.blocks import Block, Chart, Paragraph
 from evenhand.documents.evidence import Evidence, Exhibit, by_attribute, table
-from evenhand.documents.sentences import who
+from evenhand.documents.sentences import column, who
 from evenhand.engine.histogram import Histogram, fine_scale
 from evenhand.engine.planner import Steps
 from evenhand.engine.query import Query
@@ -47,7 +47,7 @@ def _blocks(evidence: Evidence) -> Iterator[Block]:
             who(found[0]): [charts.Point(bands.index(f.segment) + 1, f.estimate or 0, f.low, f.high) for f in found]
             for found in groups
         }
-        caption = f"The rate of positive outcomes by band of the score and {attribute}, with 95% intervals."
+        caption = f"The rate of positive outcomes by band of the score and {column(attribute)}, with 95% intervals."
         yield Chart(caption, charts.band_plots(panels, "Rate of positive outcomes"))
     yield from table("How well the score ranks each group (AUC; 0.5 is chance)", evidence.of("auc"))
 

@@ -17,7 +17,7 @@ from evenhand.book.roles import ASSIGNED
 from evenhand.book.sample import Sample
 from evenhand.documents.blocks import Block, Paragraph
 from evenhand.documents.evidence import Evidence, Exhibit, table
-from evenhand.documents.sentences import pays, versus, who
+from evenhand.documents.sentences import pays, people, versus
 from evenhand.results.findings import Finding, Metric, declare
 from evenhand.results.membership import memberships
 from evenhand.stats.estimates import divide
@@ -76,7 +76,7 @@ def _points(finding: Finding, money: bool) -> str:
     ends = "" if finding.low is None else f" (95% interval: {size(finding.low)} to {size(finding.high or 0)})"
     favour = f"being placed in {cuts.cut_of(finding)}" if finding.segment else "the favourable decision"
     chance = f"the chance of {favour} is {size(finding.estimate or 0)}"
-    return f"{_controls(finding)}, {chance} for {who(finding)} than for {versus(finding)}{ends}"
+    return f"{_controls(finding)}, {chance} for {people(finding)} than for {versus(finding)}{ends}"
 
 
 declare(

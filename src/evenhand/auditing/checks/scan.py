@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import narwhals as nw
 import numpy as np
 
-from evenhand.auditing.checks.parts.allowances import CLAIMS_AXIS, CLAIMS_METHOD, DEATHS_AXIS, Allowances
+from evenhand.auditing.checks.parts.allowances import CLAIMS_AXIS, CLAIMS_METHOD, DEATHS_AXIS, SCORES_AXIS, Allowances
 from evenhand.auditing.checks.parts.experience import RELATIVE, Experience, Tally, loss_ratios, whole_book
 from evenhand.auditing.checks.parts.levelled import by_claims
 from evenhand.auditing.checks.parts.segments import Split, as_level, inside, segment_text, splits_of
@@ -18,8 +18,9 @@ from evenhand.auditing.checks.registry import Reports, register
 from evenhand.book.attributes import Attribute
 from evenhand.book.portfolio import Portfolio
 from evenhand.documents.blocks import Block, Paragraph
-from evenhand.documents.evidence import Evidence, Exhibit, table
-from evenhand.documents.sentences import one_side, who
+from evenhand.documents.evidence import Evidence, Exhibit, table, who_and_where
+from evenhand.documents.sentences import one_side
+from evenhand.documents.words import words
 from evenhand.engine.planner import Steps, together
 from evenhand.errors import require
 from evenhand.results.findings import Finding
@@ -49,13 +50,15 @@ class _Lead:
 
 def _blocks(evidence: Evidence) -> Iterator[Block]:
     axis, order = (DEATHS_AXIS, "by its size") if evidence.is_of_table else (CLAIMS_AXIS, "by the money at stake")
+    if words().is_of_scores:
+        axis, order = SCORES_AXIS, "by its size"
     yield Paragraph(
         f"The segments of one or two rating factors with the strongest evidence of a gap, {order}. "
         "They are the extremes of a search, so their figures overstate, and an interval that excludes 1 proves "
         "little. The adjusted p-value allows for every segment that was tried."
     )
     segments = one_side(evidence.findings)
-    yield from evidence.plot(segments, "The segments that stand out most.", axis, lambda f: f"{who(f)}\n{f.segment}")
+    yield from evidence.plot(segments, "The segments that stand out most.", axis, who_and_where)
     yield from table("Relative actual over expected by segment", segments)
 
 

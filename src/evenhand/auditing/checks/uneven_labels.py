@@ -21,7 +21,7 @@ from evenhand.book.roles import ASSIGNED
 from evenhand.book.sample import Sample
 from evenhand.documents.blocks import Block, Paragraph
 from evenhand.documents.evidence import Evidence, Exhibit, table
-from evenhand.documents.sentences import versus, who
+from evenhand.documents.sentences import people, versus, where
 from evenhand.engine.planner import Steps
 from evenhand.errors import InputError
 from evenhand.models.boosting import fit_trees
@@ -56,9 +56,9 @@ def _caveats(evidence: Evidence) -> Iterator[str]:
     for finding in clear[:_MOST_TOLD]:
         gap = finding.estimate or 0
         size = f"{100 * abs(gap):.1f} points {'more' if gap > 0 else 'less'} often"
-        what = f'"{finding.segment}" is missing' if finding.metric == LACKING else "the truth is checked"
-        where = f", where {finding.segment}" if finding.segment and finding.metric == CHECKED else ""
-        yield f"Among like people, {what} {size} for {who(finding)} than for {versus(finding)}{where}."
+        what = f"{where(finding)} is missing" if finding.metric == LACKING else "the truth is checked"
+        there = f", where {where(finding)}" if finding.segment and finding.metric == CHECKED else ""
+        yield f"Among like people, {what} {size} for {people(finding)} than for {versus(finding)}{there}."
     if clear and clear[0].metric == CHECKED:
         yield "A model that learns from these checks will find more wherever it was looked for more."
     if len(clear) > _MOST_TOLD:

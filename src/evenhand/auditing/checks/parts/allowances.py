@@ -36,6 +36,7 @@ FOR_COVERS = "The interval allows for large covers that did not claim."
 FOR_SHOCKS = "The interval allows for shocks"
 NOTABLE = 1.05
 """An allowance is mentioned if it makes an interval this many times as wide."""
+SCORES_AXIS = "← scored too high · scored too low →"
 CLAIMS_AXIS = "← pays more for the same losses · pays less →"
 DEATHS_AXIS = "← fewer deaths than the others, against the table · more →"
 CLAIMS_METHOD = (

@@ -20,7 +20,8 @@ from evenhand.book.portfolio import Portfolio
 from evenhand.documents.blocks import Block, Grid, Number
 from evenhand.documents.evidence import Evidence, by_attribute, table
 from evenhand.documents.numbers import figure, share
-from evenhand.documents.sentences import metric_name, versus, who
+from evenhand.documents.sentences import column, metric_name, versus, who
+from evenhand.documents.words import words
 from evenhand.engine.query import Query
 from evenhand.engine.totals import Dimension, Totals
 from evenhand.results.findings import Finding
@@ -267,14 +268,17 @@ def rates_behind(finding: Finding, evidence: Evidence) -> str:
 def side_by_side(caption: str, evidence: Evidence, metrics: Sequence[str]) -> Iterator[Grid]:
     """A row for each rate and a column for each group."""
     for attribute, findings in by_attribute(evidence.of(*metrics)):
-        groups = list(dict.fromkeys(finding.group or "" for finding in findings))
+        seen = [finding for finding in findings if not finding.is_too_weak] or findings
+        groups = list(dict.fromkeys(finding.group or "" for finding in seen))
         cells = {(finding.metric, finding.group): finding for finding in findings}
         for at in range(0, min(len(groups), 4 * _GROUPS_ACROSS), _GROUPS_ACROSS):
             page = groups[at : at + _GROUPS_ACROSS]
             rows: list[Any] = [
                 (metric_name(m), *(_rate_cell(cells[m, g]) for g in page)) for m in metrics if (m, page[0]) in cells
             ]
-            yield Grid(f"{caption}: {attribute}", ("", *page), rows)
+            yield Grid(
+                f"{caption}, by {column(attribute)}", ("", *(words().group(attribute or "", g) for g in page)), rows
+            )
 
 
 def _rate_cell(finding: Finding) -> Number:

@@ -15,7 +15,7 @@ from evenhand.auditing.checks.parts.price_bands import PriceBands
 from evenhand.book.other_side import others
 from evenhand.documents.charts import Tolerance
 from evenhand.documents.evidence import Evidence
-from evenhand.documents.sentences import gap
+from evenhand.documents.sentences import column, gap, is_too_wide, where
 from evenhand.results.findings import Finding
 from evenhand.stats.claims import relative_ratio
 from evenhand.stats.estimates import Floats, divide
@@ -149,7 +149,7 @@ def _place(finding: Finding, within: Mapping[str, Finding], mixes: Mapping[str, 
 def _shocks(finding: Finding, factors: list[str]) -> str:
     if not (factors and _allows_for_shocks(finding)):
         return ""
-    text = f"{FOR_SHOCKS}, such as storms, that make claims differ between levels of {listing(factors)}."
+    text = f"{FOR_SHOCKS}, such as storms, that make claims differ between levels of {listing(map(column, factors))}."
     if finding.verdict == "flagged" and not _excludes_one(finding):
         text += " They cannot explain a gap within those levels."
     return text
@@ -178,7 +178,7 @@ def _large_losses(estimate: float, capped: float) -> str:
 
 
 def _levels(finding: Finding, prefix: str = "") -> str:
-    return f"{finding.segment}s" if finding.segment in _BANDS else f"{prefix}{finding.segment}"
+    return f"{finding.segment}s" if finding.segment in _BANDS else f"{prefix}{where(finding)}"
 
 
 def _excludes_one(finding: Finding) -> bool:
@@ -191,6 +191,9 @@ def _difference(finding: Finding) -> str:
     def signed(ratio: float) -> str:
         return f"{round(1 / ratio - 1, 2) + 0.0:+.0%}".replace("-", "−").replace("+0%", "0%")
 
+    if finding.low and finding.high and is_too_wide(finding.low, finding.high):
+        sure = finding.high if finding.high < 1 else finding.low if finding.low > 1 else None
+        return f"{signed(sure)} or beyond" if sure else "too uncertain to give"
     ends = f" (95% interval: {signed(finding.high)} to {signed(finding.low)})" if finding.low and finding.high else ""
     return f"{signed(finding.estimate or 1)}{ends}"
 

@@ -1,0 +1,110 @@
+"""Sentences of an audit's summary that draw on several findings at once."""
+
+import math
+from collections.abc import Iterator, Sequence
+from statistics import NormalDist, median
+
+from evenhand.auditing.checks.registry import exhibit
+from evenhand.documents.sentences import gap, is_too_wide, one_side, people, versus
+from evenhand.results.findings import Finding
+from evenhand.results.judging import Judgement
+from evenhand.stats.estimates import CRITICAL_Z
+from evenhand.stats.multiplicity import FAMILY_ERROR
+from evenhand.wording import capital, listing, percent
+
+_YARDSTICKS = {
+    "actuarial": "their losses justify",
+    "discrimination-free": "they would if the attribute moved no price",
+    "solidarity": "{others} on average",
+    "responsibility": "{others} when alike in what they answer for",
+}
+_SLIGHT = 0.01
+_MOST_RECONCILED, _MOST_RATES = 2, 6
+_SEGMENTS = 10
+
+
+def reconciliation(stances: Sequence[Judgement]) -> Iterator[str]:
+    """Why a group can pay too much under one stance and too little under another."""
+    views: dict[tuple[str | None, str | None], dict[str, Finding]] = {}
+    for stance in stances:
+        for finding in sorted(filter(_has_direction, stance.judged), key=lambda f: f.verdict != "flagged"):
+            views.setdefault((finding.attribute, finding.group), {}).setdefault(stance.profile.name, finding)
+    torn = [
+        seen
+        for seen in views.values()
+        if len({_paid(f) > 1 for f in seen.values()}) == 2 and any(f.verdict == "flagged" for f in seen.values())
+    ]
+    told = one_side(next(iter(seen.values())) for seen in torn)[:_MOST_RECONCILED]
+    yield from (_reconciled(views[finding.attribute, finding.group]) for finding in told)
+
+
+def _has_direction(finding: Finding) -> bool:
+    if finding.of_decisions or finding.against_table or finding.segment or not (finding.group and finding.estimate):
+        return False
+    is_open = is_too_wide(finding.low, finding.high) and (finding.low or 0) < 1 < (finding.high or math.inf)
+    return finding.verdict in ("flagged", "inconclusive") and abs(_paid(finding) - 1) >= _SLIGHT and not is_open
+
+
+def _paid(finding: Finding) -> float:
+    """What the group pays, over what the finding holds that against."""
+    return 1 / (finding.estimate or 1) if finding.measure.lower_is_worse else finding.estimate or 1
+
+
+def _reconciled(seen: dict[str, Finding]) -> str:
+    first = next(iter(seen.values()))
+    more, less = (_side(seen, way) for way in ("more", "less"))
+    text = f"{capital(people(first))} {more}, yet {less}. Both can be true, since each profile has its own yardstick"
+    losses, price = seen.get("actuarial"), seen.get("solidarity")
+    if losses and price and losses.judged_as == losses.metric and not is_too_wide(losses.low, losses.high):
+        # Claims per unit of premium, times premium per unit of exposure.
+        cost = _paid(price) / _paid(losses)
+        text += f": their price is {gap(_paid(price), 'higher', 'lower')} than that of {versus(price)}"
+        text += f", and their claims are {gap(cost, 'higher', 'lower')}"
+    return f"{text}."
+
+
+def _side(seen: dict[str, Finding], way: str) -> str:
+    """The yardsticks by which a group pays more, or less. Where any is flagged, the doubtful ones are left out."""
+    found = {name: f for name, f in seen.items() if (_paid(f) > 1) == (way == "more")}
+    sure = {name: f for name, f in found.items() if f.verdict == "flagged"}
+    yardsticks = (f"{way} than {_YARDSTICKS[name].format(others=versus(f))}" for name, f in (sure or found).items())
+    return f"{'pay' if sure else 'may pay'} {listing(yardsticks)}"
+
+
+def what_a_pass_may_miss(judgement: Judgement) -> Iterator[str]:
+    """How large a gap in one part of the book could lie behind a pass."""
+    if judgement.verdict != "within_tolerance":
+        return
+    opening = "The pass is for the book as a whole."
+    if searched := missable_gap(judgement):
+        noun, size = searched
+        words = f"a gap of up to about {percent(size)}" if size < 1 else "even a doubling"
+        yield f"{opening} In a single {noun}, {words} would more likely than not be missed, and more in a smaller part."
+    elif limits := [limit for f in judgement.judged if f.group and (limit := judgement.profile.limit(f))]:
+        # A tolerance lies around 1 for a ratio, and around 0 for a difference.
+        size = _SEGMENTS * max(min(abs(end - x.tolerates(1)) for end in (x.min, x.max)) for x in limits)
+        words = f"A gap of up to about {percent(size)}" if size < 1 else "Even a very large gap"
+        yield f"{opening} {words} that is confined to a tenth of it could average out to within the tolerance."
+
+
+def missable_gap(judgement: Judgement) -> tuple[str, float] | None:
+    """What its bands are called, and the gap that has an even chance of a flag in a typical one of them."""
+    bands = [f for f in judgement.judged if f.where and f.where[0].band and f.low and f.high]
+    noun = exhibit(bands[0].check).segment_noun if bands else None
+    if not noun or not (limit := judgement.profile.limit(bands[0])):
+        return None
+    tests = sum(1 + f.unlisted for f in one_side(judgement.judged) if f.p_value is not None)
+    needed = NormalDist().inv_cdf(1 - FAMILY_ERROR * judgement.share / 2 / max(tests, 1))
+    error = median(math.log((f.high or 1) / (f.low or 1)) for f in bands) / (2 * CRITICAL_Z)
+    return noun(bands[0]), max(math.exp(needed * error), min(limit.max, 2.0)) - 1
+
+
+def selection_rates(findings: Sequence[Finding]) -> str:
+    """`33% of women and 9.3% of men are selected.`, for the first attribute. Empty where there are no such rates."""
+    rates = [
+        f for f in findings if (f.check, f.metric) == ("selection", "selection_rate") and f.group and not f.scenario
+    ]
+    known = [f for f in rates if f.attribute == rates[0].attribute and f.estimate is not None and not f.segment]
+    largest = sorted(known, key=lambda f: -(f.exposure or 0))[:_MOST_RATES]
+    shown = [f"{percent(f.estimate or 0)} of {people(f)}" for f in sorted(largest, key=lambda f: -(f.estimate or 0))]
+    return f"{listing(shown)} are selected." if shown else ""
