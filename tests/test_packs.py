@@ -1,5 +1,6 @@
 """Regulators' profiles, their regressions, estimated groups, the search for alternatives, and baselines."""
 
+import html
 import json
 from pathlib import Path
 
@@ -216,7 +217,7 @@ def test_each_profile_gives_a_pack_with_its_standing_and_open_items(profile, row
         result = eh.audit(portfolio, profile=profile, justifications={first: "Our own words."})
         page = eh.write_report(result, tmp_path / "pack.html").read_text(encoding="utf-8")
         assert all(words in page for words in ("Not verified", "Our own words.", "Signature"))
-        assert all(rules.questions[key] in page for key in others)
+        assert all(rules.questions[key] in html.unescape(page) for key in others)
         assert page.count("OPEN ITEM") >= len(others)
         assert "compliant" not in page
 
