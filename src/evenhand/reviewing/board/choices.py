@@ -91,16 +91,16 @@ def _costs(case: Case, shown: Sequence[Option]) -> Iterator[list[str]]:
 
     yield row("Power to sort risks", "As today", ["gini", "gini_change"], _sorting)
     yield row("Total premium", "As today", ["relative_premium_change"], _revenue)
-    yield row("Extra paid by those whose price rises", "None", ["premium_increase"], paid)
+    yield row("Extra paid by those whose price rises", "Nothing", ["premium_increase"], paid)
     moves = ["share_up_over_1_percent", "share_up_over_10_percent"]
-    yield row("Policies that rise", "None", moves, _rises)
+    yield row("Policies that rise", "No policy", moves, _rises)
     yield ["Premium by group", "As today", *(_by_group(found(o, "relative_premium_change")) for o in shown)]
     yield row("Hardest hit", "Nobody", ["hardest_hit"], hardest)
     yield row("True cases missed, per 1,000 people", "As today", [EXTRA_MISSED], _per_thousand)
     yield row("Selected, per 1,000 people", "As today", [EXTRA_SELECTED], _per_thousand)
     yield row("Expected claims, per 1,000 people", "As today", [MORTALITY_COST], _mortality)
     changed = [percent(o.moved) if o.kind in ("rule", "model") and o.moved is not None else "" for o in shown]
-    yield ["Decisions that change", "None", *changed]
+    yield ["Decisions that change", "No decision", *changed]
 
 
 def _by_group(changes: Sequence[Finding]) -> str:
