@@ -41,10 +41,18 @@ def _over_looks(results):
 
 def awkward(rng):
     rows, roles = history(rng, 2_500, **AWKWARD), PRICED | {"id": "holder"}
-    pooled = audit(known(rows, 6), roles | {"period": None}, ["calibration"])
-    return _over_looks([audit(known(rows, look), roles) for look in LOOKS]) | {
-        "flagged at look 6 without period": pooled.verdict == "flagged"
-    }
+    return _over_looks([audit(known(rows, look), roles) for look in LOOKS])
+
+
+def covered(rng):
+    """One look at a book whose mix drifts fast, for a fair price and for one that is 15% too high."""
+    fair, found = known(history(rng, 4_000, quarters=8, drift=0.3, rise=0.02), 8), {}
+    for loading in (1, 1.15):
+        rows = fair.with_columns(pl.col("premium") * pl.when(sex="F").then(loading).otherwise(1))
+        for period in ("quarter", None):
+            gaps = audit(rows, ROLES | {"period": period}, ["calibration"]).judgement.judged
+            found[f"interval holds {loading}, period {period}"] = gaps[0].low < 1 / loading < gaps[0].high
+    return found
 
 
 def decisions(rng):
@@ -88,7 +96,13 @@ def on_sums(rng, runs=200_000):
     return pl.DataFrame(rows)
 
 
-STUDIES = {"awkward": (awkward, 120), "decisions": (decisions, 60), "chain": (chain, 120), "power": (overcharged, 40)}
+STUDIES = {
+    "covered": (covered, 150),
+    "awkward": (awkward, 120),
+    "decisions": (decisions, 60),
+    "chain": (chain, 120),
+    "power": (overcharged, 40),
+}
 
 
 def main():

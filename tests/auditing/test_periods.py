@@ -136,6 +136,13 @@ def test_nor_do_they_hide_one(drifting):
         assert gap(result, check, "price_ratio", "M").estimate == pytest.approx(1.2, abs=0.01)
 
 
+def test_a_surcharge_in_the_latest_period_alone_is_direct_use(drifting):
+    loaded = drifting.with_columns(pl.col("premium") * pl.when(sex="F", at=5).then(1.15).otherwise(1))
+    result = audit(loaded, ["direct_use"], factors=FACTORS, profile="discrimination-free")
+    latest = gap(result, "direct_use", "price_ratio", segment="period = 2025Q2")
+    assert (latest.estimate, latest.verdict) == (pytest.approx(1.15, abs=1e-3), "flagged")
+
+
 def test_rates_are_those_of_the_books_mix_of_periods():
     rows = two_years((800, 3200)).with_columns(referred=pl.col("claims") > 0, fraud=pl.int_range(8000) % 2 == 0)
     result = audit(rows, ["selection", "error_rates"], DECIDING, reference={"sex": "M"})

@@ -33,7 +33,7 @@ from evenhand.models.rating_table import RatingTable
 from evenhand.models.supplied import for_prices
 from evenhand.models.terms import fine_terms
 from evenhand.models.todays_tariff import is_path, with_tariff
-from evenhand.results.findings import Finding, Metric, declare
+from evenhand.results.findings import Clause, Finding, Level, Metric, Segment, declare
 from evenhand.stats.estimates import Floats, divide
 from evenhand.wording import percent, quoted
 
@@ -116,10 +116,28 @@ def direct_use(book: Portfolio, *, tariff: Any = None) -> list[Finding]:
         elif given := own_table(book):
             found = _with_table(book, attribute, given)
         else:
-            found = _from_prices(attribute, LikeForLike.of(book, attribute))
+            found = [*_from_prices(attribute, LikeForLike.of(book, attribute)), *_in_latest_period(book, attribute)]
         note = f"The use of {quoted(declared)} is declared: it is named as a rating factor."
         findings += [finding.noting(note) for finding in found] if declared else found
     return findings
+
+
+def _in_latest_period(book: Portfolio, attribute: Attribute) -> list[Finding]:
+    """A surcharge that has just come in would be lost among the earlier periods."""
+    if not (periods := book.periods) or not (last := len(periods.labels) - 1):
+        return []
+
+    def alone() -> Portfolio | None:
+        sample = Sample.of(book)
+        latest = sample.where(is_priced(sample) & (sample.coded(periods) == last))
+        return latest.as_book(latest.frame) if len(latest) >= LEAST_PEOPLE else None
+
+    latest, segment = book.remember("latest period", alone), Segment.of(Clause(periods.name, periods.labels[last]))
+    return [
+        replace(finding, segment=segment, repeats=True).within(Level(periods, last))
+        for finding in _from_prices(attribute, LikeForLike.of(latest, attribute) if latest else None)
+        if finding.group and finding.segment is None
+    ]
 
 
 def _not_assessed(attribute: Attribute, reason: str) -> list[Finding]:
