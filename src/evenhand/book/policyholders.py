@@ -31,6 +31,8 @@ _DRAWN, _RANGES = 3_000, 10
 _MOST_ROWS_EACH, _MOST_UNLIKE_ROWS = 400, 50
 _LEAST_ROWS_EACH = 1.05
 """With fewer, no interval would widen by over 2.5%."""
+_MOST_DISTINCT = 0.75
+"""Of full names in an area, as a share of the rows. Strangers seldom share so many."""
 _EVIDENCE = 4.5
 _STEADY, _FAIRLY_STEADY = 0.9, 0.4
 _WAY_OUT = f"If that is wrong, give the right --id, or --id {NO_KEY} if all rows are independent."
@@ -63,7 +65,7 @@ def find_holders(table: Table, roles: Roles, rows: int) -> tuple[Holders | None,
         if at not in named.every and key(at) in schema and _can_be_key(schema[key(at)])
     ]
     keys, unread = _readable_keys(table, named, spare, rows)
-    found = _best(keys).holders if keys else _copies(table, named)
+    found = _best(keys).holders if keys else _namesakes(table, roles, rows) or _copies(table, named)
     cautions = [found.caution] if found else []
     if unread and not found:
         names = quoted((table.names[at] for at in unread), most=3)
@@ -278,6 +280,21 @@ def _best(keys: Sequence[_Key]) -> _Key:
         and (found.is_named_so or found.steadiness > max(surest.steadiness - 0.005, _STEADY))
     ]
     return max(wider, key=lambda found: found.rows_each, default=surest)
+
+
+def _namesakes(table: Table, roles: Roles, rows: int) -> Holders | None:
+    """With no key, both names and the area tell a person. The inference errs alike in all the rows of one."""
+    if not (roles.surname and roles.first_name and (area := roles.tract or roles.zip_code)):
+        return None
+    parts = [table.text(table.find(name, "")) for name in (roles.surname, roles.first_name, area)]
+    parts = [part.str.strip_chars().str.to_lowercase() for part in parts]
+    value = nw.concat_str([nw.when(~part.is_in(MISSING_WORDS)).then(part) for part in parts], separator="|")
+    # Race is inferred on Polars' rows. A hash draws people, and so keeps all the rows of each.
+    people = table.frame.select(person=value).to_native().drop_nulls().select(pl.col("person").hash())
+    some = people.filter(pl.col("person") % (rows // _MOST_ROWS + 1) == 0).lazy().collect()["person"]
+    if not FEWEST_VALUES <= some.n_unique() <= _MOST_DISTINCT * len(some):
+        return None
+    return Holders(value, f"Rows with the same two names and area were taken as one policyholder's. {_WAY_OUT}")
 
 
 def _copies(table: Table, named: _Named) -> Holders | None:

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import polars as pl
 import pytest
 from pytest import approx
 
@@ -10,6 +11,7 @@ import evenhand as eh
 from benchmarks.race_books import NAMES, drawn
 from evenhand.models.gap import Gap
 from evenhand.stats.first_names import borne_out, first_names_differ
+from support import one
 
 
 def test_the_clearest_group_decides_at_five_percent_over_all():
@@ -36,3 +38,16 @@ def test_sixty_people_give_no_like_for_like_gap_of_any_size():
     found = [f for f in eh.audit(book, checks=["direct_use"]).findings if f.metric == "price_ratio"]
     assert any(f.is_too_weak for f in found)
     assert all(f.high / f.low < 8 for f in found if f.estimate is not None)
+
+
+def test_rows_that_repeat_a_person_count_once_without_any_id():
+    people = drawn(np.random.default_rng(0), 2_000).select(*NAMES, "price")
+    years = pl.concat([people.with_row_index().with_columns(pl.col("price") * rise) for rise in (1, 1.03, 1.06)])
+
+    def ends(rows, **roles):
+        result = eh.audit(eh.Portfolio(rows, price="price", **NAMES, **roles), checks=["independence"])
+        found = one(result, "price_ratio", group="Hispanic", check="independence")
+        return found.people, found.high - found.low
+
+    assert ends(years.drop("index")) == approx(ends(years, id="index"), rel=0.1)
+    assert not eh.Portfolio(people, price="price", **NAMES).unit
