@@ -239,3 +239,8 @@ def test_a_pool_leads_with_who_pays_and_keeps_a_thin_cell_out():
     report = writing.document(eh.pool(eh.Portfolio(rows, **ROLES, expected_loss="risk", factors=["car"], currency="£")))
     assert report.headline.startswith("Under today's price, people whose group is a pay a subsidy of £54,000, or 52%")
     assert "rare" not in str([report.headline, report.summary])
+
+
+def test_a_label_for_no_column_is_not_lost_in_silence():
+    cautions = prices(labels={"regoin": "Where", "Region": "Where"}).cautions()
+    assert [text.split('"')[1] for text in cautions if text.startswith("The label")] == ["regoin"]

@@ -32,7 +32,7 @@ def choice_section(choice: Choice | None, findings: Sequence[Finding]) -> Sectio
             "The ratio whose interval lies furthest from 1, so that no small or faintly inferred group leads by noise."
         )
         blocks.append(Grid("Every criterion, judged or not", header, rows, [note]))
-    return Section("Which criterion, and why", blocks)
+    return Section("Which criterion, and why", blocks, is_folded=choice is None)
 
 
 def _sure_width(ratio: Finding) -> float:

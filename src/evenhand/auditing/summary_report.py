@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from statistics import NormalDist, median
 
 from evenhand.auditing.checks.registry import exhibit
-from evenhand.documents.sentences import gap, is_too_wide, one_side, people, versus
+from evenhand.documents.sentences import gap, has_no_direction, is_too_wide, one_side, people, versus
 from evenhand.results.findings import Finding
 from evenhand.results.judging import Judgement
 from evenhand.stats.estimates import CRITICAL_Z
@@ -41,8 +41,8 @@ def reconciliation(stances: Sequence[Judgement]) -> Iterator[str]:
 def _has_direction(finding: Finding) -> bool:
     if finding.of_decisions or finding.against_table or finding.segment or not (finding.group and finding.estimate):
         return False
-    is_open = is_too_wide(finding.low, finding.high) and (finding.low or 0) < 1 < (finding.high or math.inf)
-    return finding.verdict in ("flagged", "inconclusive") and abs(_paid(finding) - 1) >= _SLIGHT and not is_open
+    is_visible = abs(_paid(finding) - 1) >= _SLIGHT and not has_no_direction(finding)
+    return finding.verdict in ("flagged", "inconclusive") and is_visible
 
 
 def _paid(finding: Finding) -> float:

@@ -16,6 +16,7 @@ _LEAST_CLAIMS = 30
 def likely_mistakes(table: Table, roles: Roles, overview: Overview) -> Iterator[str]:
     if table.doubt:
         yield table.doubt
+    yield from _unused_labels(table, roles)
     if roles.has_price and roles.outcome:
         yield from _unnamed_exposure(table, roles)
         yield from _unlike_units(roles, overview)
@@ -26,6 +27,12 @@ def likely_mistakes(table: Table, roles: Roles, overview: Overview) -> Iterator[
                 f"--threshold {exact(roles.threshold)} selects {'nobody' if roles.threshold > most else 'everyone'}: "
                 f'every value of "{roles.score}" is {"below" if roles.threshold > most else "at least"} that.'
             )
+
+
+def _unused_labels(table: Table, roles: Roles) -> Iterator[str]:
+    known = [name for name in (*table.names, *roles.numbers.values(), roles.inferred) if name]
+    for name in (name for name in roles.labels if fold(name) not in map(fold, known)):
+        yield f'The label for "{name}" is not used, since the book has no such column. Correct that --label.'
 
 
 def _unnamed_exposure(table: Table, roles: Roles) -> Iterator[str]:

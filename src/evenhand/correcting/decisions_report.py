@@ -14,7 +14,7 @@ from evenhand.results.findings import Finding
 from evenhand.results.result import Result
 from evenhand.wording import count, exact, listing, percent
 
-_NO_MORTALITY = "For the mortality cost, give --sum-insured, --mortality-table and --age, or else --expected-loss."
+_NO_MORTALITY = "No mortality cost is shown. Give --sum-insured, --mortality-table and --age, or else --expected-loss."
 
 
 def followed_gaps(compared: Measures, metrics: Sequence[str]) -> list[Finding]:

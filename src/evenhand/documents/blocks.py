@@ -165,7 +165,8 @@ def with_appendix(sections: Sequence[Section]) -> list[Section]:
 
     aside = [block for section in sections for block in section.blocks if is_aside(block)]
     kept = [replace(each, blocks=[block for block in each.blocks if not is_aside(block)]) for each in sections]
-    at = next((at for at, section in enumerate(kept) if section.is_folded), len(kept))
+    # It stands with the folded sections that close a report.
+    at = max((at for at in range(1, len(kept)) if kept[at].is_folded and not kept[at - 1].is_folded), default=len(kept))
     lead = Paragraph("No verdict rests on these figures. Each has a scale of its own, and an index is not a gap.")
     appendix = Section("Appendix: figures that are not judged", [lead, *aside], is_folded=True)
     return [*kept[:at], appendix, *kept[at:]] if aside else kept

@@ -31,14 +31,15 @@ def whole(value: float | None) -> Number:
     return BLANK if value is None else fixed(value, decimals_for(round(value, 6), 1 if value % 1 == 0 else 2))
 
 
-def money(value: float | None, decimals: int | None = None, *, signed: bool = False) -> Number:
+def money(value: float | None, decimals: int | None = None) -> Number:
     """An amount with the book's sign. By default it is whole, or has the decimals that a small one needs."""
-    if value is None:
-        return BLANK
-    plain = whole(value) if decimals is None else fixed(value, decimals)
-    form = f'"{sign}"{plain.form}' if (sign := words().sign) else plain.form
-    text = f"+{plain}" if signed and value > 0 else plain.text
-    return Number(value, words().money(text), f"+{form};-{form};{form}" if signed else form)
+    return BLANK if value is None else with_sign(whole(value) if decimals is None else fixed(value, decimals))
+
+
+def with_sign(number: Number) -> Number:
+    """A figure as an amount of the book's currency."""
+    sign = words().sign
+    return Number(number.value, words().money(number.text), f'"{sign}"{number.form}') if sign else number
 
 
 def share(value: float | None, *, signed: bool = False, decimals: int = 1) -> Number:

@@ -1,5 +1,6 @@
 """Findings in plain words. Each sentence is made from one finding and says no more than it does."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 
 from evenhand.documents.words import words
@@ -165,25 +166,23 @@ def is_too_wide(low: float | None, high: float | None) -> bool:
     return low is not None and (high is None or high > _WIDEST * low)
 
 
-def gap_range(low: float | None, high: float | None, *sides: str) -> str:
-    """The interval of a ratio, to follow its `gap`. One that is too wide is said in words."""
-    if low is None or (high is not None and high - low < 0.0005):
+def has_no_direction(finding: Finding) -> bool:
+    """Whether a ratio's interval is too wide, and includes 1 too."""
+    return is_too_wide(finding.low, finding.high) and (finding.low or 0) <= 1 <= (finding.high or math.inf)
+
+
+def _range(low: float | None, high: float | None, *sides: str) -> str:
+    if low is None or high is None or high - low < 0.0005:
         return ""
-    if is_too_wide(low, high):
-        if low > 1 or (high is not None and high < 1):
-            least = gap(low if low > 1 else high or 0, *sides)
-            return f" (at least {least}; beyond that, the data are too thin to give its size)"
-        return " (but the data are too thin to tell even which way the gap runs)"
-    assert high is not None
     start = percent(abs(low - 1)) if (low >= 1) == (high >= 1) else gap(low, *sides)
     return f" (95% interval: {start} to {gap(high, *sides)})"
 
 
 def gap_and_range(ratio: float, low: float | None, high: float | None, *sides: str) -> tuple[str, str]:
-    """A `gap` and its `gap_range`. Where that is too wide, the estimate means nothing and gives way to what is sure."""
+    """A `gap` and its interval. Where that is too wide, the estimate means nothing and gives way to what is sure."""
     more, less = sides or ("more", "less")
     if low is None or not is_too_wide(low, high):
-        return gap(ratio, more, less), gap_range(low, high, *(side.split()[0] for side in sides))
+        return gap(ratio, more, less), _range(low, high, *(side.split()[0] for side in sides))
     if low <= 1 and (high is None or high >= 1):
         return f"either {more} or {less}", " (the data are too thin to tell which)"
     return f"at least {gap(low if low > 1 else high or 0, more, less)}", " (the data are too thin to give the size)"

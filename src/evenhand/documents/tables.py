@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from evenhand.documents.blocks import Badge, Cell, Grid, Number
-from evenhand.documents.numbers import WITHHELD, figure, interval, money, p_value, whole
+from evenhand.documents.numbers import WITHHELD, between, figure, interval, money, p_value, whole, with_sign
 from evenhand.documents.sentences import is_too_wide, metric_name, place, who
 from evenhand.results.findings import REST, Finding, Restatement
 
@@ -27,7 +27,7 @@ def findings_grid(caption: str, findings: Sequence[Finding], segment: str = "Seg
         "Against": _against,
         segment: lambda f: place(f) or ("Whole book" if any(g.segment for g in findings) else ""),
         "Exposure": lambda f: whole(f.exposure),
-        "Estimate": lambda f: WITHHELD if f.is_withheld else figure(f.estimate),
+        "Estimate": lambda f: WITHHELD if f.is_withheld else _amount(f, f.estimate),
         "95% interval": _interval,
         "p": lambda f: p_value(f.p_value if f.verdict and f.p_adjusted is None else None),
         "Adjusted p": lambda f: p_value(f.p_adjusted),
@@ -41,9 +41,15 @@ def findings_grid(caption: str, findings: Sequence[Finding], segment: str = "Seg
     return Grid(caption, list(used), list(zip(*used.values(), strict=True)), numbered)
 
 
+def _amount(finding: Finding, value: float | None) -> Number:
+    return with_sign(figure(value)) if finding.measure.is_money and value is not None else figure(value)
+
+
 def _interval(finding: Finding) -> Number:
     """That of a ratio is said in words where it is too wide to mean anything. A workbook still holds its ends."""
     low, high, ends = finding.low, finding.high, interval(finding.low, finding.high)
+    if low is not None and high is not None and finding.measure.is_money:
+        return between(_amount(finding, low), _amount(finding, high))
     if low is None or high is None or not (_RATIO.search(finding.metric) and is_too_wide(low, high)):
         return ends
     sure = f"{figure(low)} or more" if low > 1 else f"{figure(high)} or less" if high < 1 else "too wide to tell"

@@ -80,11 +80,10 @@ class _Words:
         return self._number(*self._shown(change), sign="+" if self.shows(change) else "")
 
     def level(self, value: float) -> str:
-        return (
-            percent(value)
-            if self.details.target == "decision"
-            else amount(math.exp(value) if self.in_logs else value, 4)
-        )
+        if self.details.target == "decision":
+            return percent(value)
+        text = amount(math.exp(value) if self.in_logs else value, 4)
+        return book_words().money(text) if self.details.target == "price" else text
 
     def bars(self, parts: Sequence[Finding], caption: str) -> Chart:
         shown = self.size if parts[0].metric == IMPORTANCE else self.signed

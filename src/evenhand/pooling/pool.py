@@ -18,7 +18,7 @@ from evenhand.io.plain import plain_options
 from evenhand.models import fitting
 from evenhand.pooling.partitions import cell_prices, fair_prices, levels_of, refinements, subsidy
 from evenhand.results.details import Details
-from evenhand.results.findings import Clause, Finding, Level, Segment
+from evenhand.results.findings import Clause, Finding, Level, Metric, Segment, declare
 from evenhand.results.privacy import Measured, with_privacy
 from evenhand.results.result import Result, Scope
 from evenhand.stats.estimates import Floats, divide
@@ -27,6 +27,8 @@ ONE_PRICE, OWN_RISK = "one price", "a price for each risk"
 MOST_CELLS = 10_000
 _FOLDS = 5
 _DEEPEST_POOL = 3
+
+declare(Metric("actuarially_fair_price", is_money=True))
 
 
 @dataclass(frozen=True)

@@ -67,6 +67,7 @@ class Metric:
         is_keener: It is much the more powerful of those two tests, and so gets most of their chance of a false flag.
         judged_with: The check whose limits on that it comes under, if not its own.
         of_cuts: Its segment is a cut of an ordered decision, and so it is about the whole book.
+        is_money: It is an amount in the unit of the price.
         ratio_of: The rate of which it is one group's over another's.
     """
 
@@ -82,6 +83,7 @@ class Metric:
     is_keener: bool = False
     judged_with: str | None = None
     of_cuts: bool = False
+    is_money: bool = False
 
     @classmethod
     def named(cls, name: str, check: str | None = None) -> "Metric":

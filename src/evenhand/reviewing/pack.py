@@ -57,10 +57,10 @@ def opening(result: Result[Audited], judgement: Judgement) -> Iterator[Section]:
 def justifications(result: Result[Audited], judgement: Judgement) -> Section:
     questions, answers = judgement.profile.questions, _answers(result)
     rows = [
-        (Verbatim(f"{at}. {questions[key]}"), Verbatim(answers.get(key, OPEN))) for at, key in enumerate(questions, 1)
+        (str(at), Verbatim(questions[key]), Verbatim(answers.get(key, OPEN))) for at, key in enumerate(questions, 1)
     ]
     lead = Paragraph("Answers are the insurer's own words, and are unchecked.")
-    grid = Grid("Questions and answers", ("Question", "Answer"), rows)
+    grid = Grid("Questions and answers", ("No.", "Question", "Answer"), rows)
     return Section("The insurer's justifications", [lead, grid] if rows else [])
 
 

@@ -59,6 +59,7 @@ def _price_gaps(introduction: str, caption: str) -> Callable[[Evidence], Iterato
 
 declare(
     Metric("kolmogorov_smirnov_distance", "Kolmogorov–Smirnov distance"),
+    *(Metric(name, is_money=True) for name in ("mean_price", "price_difference", "wasserstein_distance")),
     Metric(NET_OF_LOSS, claim=pays("per unit of loss"), against_losses=True),
     Metric("price_ratio", check="independence", claim=pays("on average")),
     Metric("price_ratio", check="conditional_independence", claim=pays("when alike in the accountable factors")),

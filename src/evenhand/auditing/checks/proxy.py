@@ -120,7 +120,8 @@ declare(
     Metric(UNSUPPORTED, claim=pays("through factors that reveal the attribute, beyond what those cost")),
     Metric("proxy_discrimination", "Proxy discrimination (PD)"),
     Metric("demographic_unfairness", "Demographic unfairness (UF)"),
-    Metric("proxy_effect_per_policy", "Proxy effect per unit of exposure"),
+    Metric("proxy_effect", is_money=True),
+    Metric("proxy_effect_per_policy", "Proxy effect per unit of exposure", is_money=True),
     Metric("extrapolated_share", "Share of exposure where a group hardly occurs"),
 )
 _EXHIBIT = Exhibit("Do the rating factors stand in for the attribute?", _blocks, _METHOD, context=_carried_by, rank=130)

@@ -80,6 +80,7 @@ def _points(finding: Finding, money: bool) -> str:
 
 
 declare(
+    Metric("controlled_price_difference", is_money=True),
     Metric("approval_gap", claim=_points),
     Metric(CLASS_GAP, claim=_points, judged_as="approval_gap", judged_with="decision_regression", of_cuts=True),
     Metric(LIKELIEST + CLASS_GAP, of_cuts=True),

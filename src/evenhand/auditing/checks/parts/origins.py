@@ -15,7 +15,7 @@ from evenhand.auditing.checks.parts.price_bands import PriceBands
 from evenhand.book.other_side import others
 from evenhand.documents.charts import Tolerance
 from evenhand.documents.evidence import Evidence
-from evenhand.documents.sentences import column, gap, is_too_wide, where
+from evenhand.documents.sentences import column, gap, has_no_direction, is_too_wide, where
 from evenhand.results.findings import Finding
 from evenhand.stats.claims import relative_ratio
 from evenhand.stats.estimates import Floats, divide
@@ -110,7 +110,7 @@ def origin(finding: Finding, evidence: Evidence) -> str:
         _shocks(finding, list(spreads)),
         _covers(finding, has_lives=bool(evidence.of(BY_LIVES))),
         _by_lives(evidence.beside(finding, BY_LIVES)) if finding.verdict == "flagged" else "",
-        _large_losses(finding.estimate, capped) if capped else "",
+        _large_losses(finding.estimate, capped) if capped and not has_no_direction(finding) else "",
     ]
     return "".join(f" {text}" for text in told if text)
 
@@ -129,7 +129,8 @@ def _place(finding: Finding, within: Mapping[str, Finding], mixes: Mapping[str, 
         shown = [f for f in within.values() if _excludes_one(f)]
         if shown and all(share(f.estimate) > 0.5 for f in within.values()):
             weakest = min(shown, key=lambda f: share(f.estimate))
-            return f"It lies within like policies: within {_levels(weakest)} the difference is {_difference(weakest)}."
+            levels = _levels(weakest, "levels of ")
+            return f"It lies within like policies: within {levels} the difference is {_difference(weakest)}."
         return "No mix of prices or of a named factor is shown to explain it."
     mix = max(clear, key=lambda f: min(share(f.low), share(f.high)))
     left = within[mix.segment or ""]
