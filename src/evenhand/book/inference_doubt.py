@@ -19,7 +19,8 @@ class _People(NamedTuple):
     """What the noise needs of each row.
 
     Attributes:
-        misses: The weights without first names, less a group drawn from the chances.
+        misses: The weights without first names, less a group drawn from the chances. The shares of areas stand for
+            no members, so they are taken whole, and give all of a figure's noise.
         first_names: What first names add to the weights.
         share: The root of the share of such rows that the sample has, which scales its noise to the book's.
     """
@@ -45,7 +46,7 @@ class _People(NamedTuple):
             sample.areas_behind(inferred) % BUCKETS,
             chances,
             weights,
-            alone - np.eye(len(inferred.labels))[drawn],
+            alone if inferred.is_of_areas else alone - np.eye(len(inferred.labels))[drawn],
             weights - alone if inferred.from_surnames else None,
             sample.frame[ALIKE].to_numpy().astype(np.intp) if ALIKE in sample.frame else None,
             # A sample parts the rows of a policyholder, so with an id the sample's own larger noise stands.

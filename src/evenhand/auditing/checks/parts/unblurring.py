@@ -100,6 +100,10 @@ def _first_names_differ(source: Source, attribute: Attribute) -> bool:
 
 def _unblurred(finding: Finding, figure: Figure, about: Comparison, *, differ: bool) -> Finding:
     attribute, blurred = about.attribute, _blurred(finding, figure, about)
+    if attribute.inferred and attribute.inferred.is_of_areas:
+        # The figure is of areas, so the interval of known groups has no part in it, unless that has an open end.
+        centre = blurred.estimate
+        blurred = blurred.map(lambda end: centre if math.isfinite(end) else end)
     sides = _in_form(figure, figure.source.sides(about, attribute.unblurred))
     found = _bounded(figure, sides, sides.noise.of_estimate(np.nan_to_num(sides.slopes)), blurred)
     if found and attribute.from_surnames and (differ or found.p_value < FAMILY_ERROR):
