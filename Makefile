@@ -28,6 +28,8 @@ golden: .venv/installed
 validate: .venv/installed
 	$(BIN)/python -m benchmarks.validate
 	$(BIN)/python -m benchmarks.inferred_race
+	$(BIN)/python -m benchmarks.inferred_proxies
+	$(BIN)/python -m benchmarks.race_regressions
 	$(BIN)/python -m benchmarks.life
 	$(BIN)/python -m benchmarks.monitoring
 
