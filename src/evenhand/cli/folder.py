@@ -9,18 +9,16 @@ from pathlib import Path
 from evenhand.io.files import Content, is_among, write_files
 from evenhand.wording import printable
 
-KEPT = ("correction.json", "rating_table.csv", "report.pdf", "report.xlsx")
+_OPTIONS = tuple(
+    f"option-{letter}-{name}" for letter in "BCD" for name in ("correction.json", "rating_table.csv", "model.pickle")
+)
+KEPT = ("correction.json", "rating_table.csv", "report.pdf", "report.xlsx", "paper.pdf", "model.pickle", *_OPTIONS)
 """These may have been deployed, signed or annotated, so a run that replaces one keeps it."""
 OUTPUTS = (
     *("report.html", "result.json", *KEPT, "approximation.csv", "quotes.csv", "quotes.parquet"),
     *("allocation.csv", "insurance.csv", "notice.txt", "notice.html", "demo-book.parquet", "demo-roles.toml"),
-    *("retraining.html", "model.pickle", "new-york-referrals.html", "new-york-classes.html"),
-    *("referrals.toml", "classes.toml"),
-    *(
-        f"option-{letter}-{name}"
-        for letter in "BCD"
-        for name in ("correction.json", "rating_table.csv", "model.pickle")
-    ),
+    *("retraining.html", "new-york-referrals.html", "new-york-classes.html"),
+    *("referrals.toml", "classes.toml", "paper.html"),
 )
 """Every file that some command writes."""
 NOTICE = "NOT-FROM-THE-LAST-RUN.txt"

@@ -69,6 +69,8 @@ class Output:
                 data = to_json(result, small_cells=self.small_cells)
                 rendered = render(report, [suffix for suffix in wanted if wanted[suffix]])
                 contents: dict[str, Content | None] = {f"report{suffix}": each for suffix, each in rendered.items()}
+                if report.pages and self.pdf:
+                    contents["paper.pdf"] = render(report.without_appendices(), [".pdf"])[".pdf"]
                 contents |= {"result.json": data, **(files or {})}
                 write_run(command, folder, contents, [*result.scope.paths, *filter(None, inputs)])
         if self.format == "json":

@@ -152,6 +152,9 @@ class Document:
         numbers = sorted({section.page for section in self.sections if section.page})
         return [[each for each in self.sections if each.page == number and each.blocks] for number in numbers]
 
+    def without_appendices(self) -> "Document":
+        return replace(self, sections=[section for section in self.sections if section.page])
+
     @property
     def charts(self) -> list[Chart]:
         return [block for section in self.sections for block in section.blocks if isinstance(block, Chart)]

@@ -62,6 +62,11 @@ def gap_plot(rows: Sequence[Row], axis: str, *, as_times: bool, is_narrow: bool 
             **colour,
         ),
     ]
+    for end, shape in (("low", "triangle-left"), ("high", "triangle-right")):
+        arrow = drawn(
+            {"type": "point", "shape": shape, "size": 45, "opacity": 1}, x=number(end, **x), **at("line"), **colour
+        )
+        layers.append(arrow | {"transform": [{"filter": f"datum.estimate && datum.{end}_goes_on"}]})
     lift, side = (-35, "right") if is_narrow else (-17, "left")
     beside = right if is_narrow else width + 14
     layers += [
@@ -99,6 +104,7 @@ def _datum(row: Row, middle: float, drop: float, span: tuple[float, float], is_n
         "estimate": row.estimate and inside(row.estimate)[0],
         **dict(zip(("low", "high", "from", "to"), inside(*row.interval, *row.tolerance), strict=True)),
         **{"one": 1, "middle": middle, "line": line, "top": line - 14, "bottom": line + 14},
+        **{"low_goes_on": row.interval[0] < span[0], "high_goes_on": row.interval[1] > span[1]},
         "edge": middle - (42 if is_narrow else 23),
     }
 

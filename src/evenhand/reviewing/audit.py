@@ -22,7 +22,7 @@ from evenhand.results.profile import Profile
 from evenhand.results.result import Result
 from evenhand.reviewing.alternatives import CHECK as ALTERNATIVES
 from evenhand.reviewing.alternatives import search
-from evenhand.reviewing.baseline import Baseline, Changes, Look, bands_of
+from evenhand.reviewing.baseline import Baseline, Changes, Look, bands_of, recut
 from evenhand.reviewing.monitoring import START, this_look, with_first_bands
 from evenhand.reviewing.since import since
 from evenhand.wording import listing, nearest, quoted
@@ -91,6 +91,14 @@ def audit(
         lambda book: _audit(book, wanted, chosen, choice, searches, estimator, answers, look, progress), book
     )
     return since(earlier, result) if earlier else result
+
+
+def as_audited(book: Portfolio, result: Result[Audited]) -> Portfolio:
+    """The book of a run with the side, the reference and the bands that its audit used, for a job that follows it."""
+    assert result.judgement is not None
+    book, bands = _read_as(book, result.details.parity), result.details.bands or {}
+    book = _against_its_reference(book, result.judgement.profile) if book.roles.race_from else book
+    return recut(book, bands, lambda column: bands.get(column.name), "the audit")
 
 
 def _audit(

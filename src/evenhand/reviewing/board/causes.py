@@ -15,7 +15,7 @@ from evenhand.reviewing.board.gaps import Gap, rates_of, told
 from evenhand.reviewing.board.telling import Case, stances
 from evenhand.wording import capital, listing, percent
 
-_MOST = 3
+_MOST, _TELLING = 3, 0.2
 
 
 def reasons(case: Case) -> list[str]:
@@ -24,7 +24,7 @@ def reasons(case: Case) -> list[str]:
     if not case.having("flagged"):
         return []
     found = [text for each in flagged for text in _reasons(case, each)]
-    found = list(dict.fromkeys([*found, *_carried_by(case)]))[:_MOST]
+    found = list(dict.fromkeys([*_sources(case), *found]))[:_MOST]
     return found or ["The data show the gap, but not its cause."]
 
 
@@ -95,7 +95,9 @@ def _risk(stance: Gap, lead: Finding) -> Iterator[str]:
         claims = f"{people(lead)} have {level} claims than {versus(lead)}"
         yield f"{capital(claims)}, which explains some or all of the gap in what they pay."
     elif lead.metric == "price_ratio":
-        yield f"The claims of {people(lead)} are not shown to account for the gap in what they pay."
+        is_open = figure.low <= 1 <= figure.high
+        claims, what = f"the claims of {people(lead)}", "account for the gap in what they pay."
+        yield f"The data cannot tell whether {claims} {what}" if is_open else f"{capital(claims)} do not {what}"
 
 
 def _base_rates(stance: Gap, lead: Finding) -> Iterator[str]:
@@ -110,12 +112,21 @@ def _base_rates(stance: Gap, lead: Finding) -> Iterator[str]:
         )
 
 
-def _carried_by(case: Case) -> Iterator[str]:
-    """A rule that levels the groups has found the factors that tell them apart."""
-    leaning = next((option.leans_on for option in case.review.details.shown if option.leans_on), None)
-    if leaning:
-        main = sorted(leaning, key=leaning.__getitem__, reverse=True)[:2]
-        yield f"Among the factors, the groups differ most in {listing(map(column, main))}."
+def _sources(case: Case) -> Iterator[str]:
+    if (found := case.review.details.sources) is None:
+        return
+    sides = Finding("", "", found.attribute, found.group, found.reference)
+    opening = f"The gap in {found.of}s between {people(sides)} and {versus(sides)}"
+    parts = [f"{column(name)} ({_part(share)})" for name, share in list(found.shares.items())[:_MOST]]
+    rest = f"{_part(found.rest)} remains between people who are alike in the factors" if found.rest >= _TELLING else ""
+    if parts:
+        yield f"{opening} comes from how they differ in {listing(parts)}{f', and {rest}' if rest else ''}."
+    else:
+        yield f"{opening} comes from no one rating factor{f': {rest}' if rest else ''}."
+
+
+def _part(share: float) -> str:
+    return "more than all of it" if share > 1.1 else "all of it" if share >= 1 else f"about {share:.0%} of it"
 
 
 def reconciled(case: Case) -> Iterator[str]:

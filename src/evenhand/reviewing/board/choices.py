@@ -7,18 +7,21 @@ from evenhand.documents.blocks import Block, Bullets, Grid, Paragraph
 from evenhand.documents.numbers import share
 from evenhand.documents.sentences import column, people, sum_of, where, who
 from evenhand.results.findings import Finding
+from evenhand.reviewing.alternatives import CHECK as ALTERNATIVES
+from evenhand.reviewing.alternatives_report import conclusion
 from evenhand.reviewing.board.decision_options import LOOSE
 from evenhand.reviewing.board.gaps import Gap
-from evenhand.reviewing.board.options import Option
+from evenhand.reviewing.board.options import Effect, Option
 from evenhand.reviewing.board.price_options import followed
 from evenhand.reviewing.board.telling import Case, briefly, name_of, stances
-from evenhand.wording import listing, percent
+from evenhand.wording import capital, count, listing, percent
 
 _CHANGES = {"closes": "closed", "narrows": "narrower", "unclear": "no clear gain", "widens": "wider"}
+_MEASURES = {"actuarial": " in premium for the same losses", "solidarity": " in average price"}
 _LEVELS = {
     "selection_rate": "select the groups equally often",
-    "false_positive_rate": "wrongly select the groups equally often",
-    "true_positive_rate": "miss the groups' true cases equally often",
+    "false_positive_rate": "make wrong selections equally common in each group",
+    "true_positive_rate": "miss true cases equally often in each group",
     "equalised_odds": "make both kinds of error equally often in each group",
 }
 
@@ -28,7 +31,11 @@ def title(option: Option, case: Case) -> str:
     factors = listing(map(column, option.removes), most=3)
     if option.kind in ("rule", "model"):
         gently = ", more loosely" if option.kind == "rule" and option.tolerance == LOOSE else ""
-        how = "Keep the score, and move its bar with the other factors," if option.kind == "rule" else "Refit the model"
+        how = (
+            "Keep the score, but raise or lower its threshold by the factors,"
+            if option.kind == "rule"
+            else "Refit the model"
+        )
         return f"{how}{f' without {factors},' if factors else ''} to {_LEVELS[option.aim or '']}{gently}"
     tariff = "Revise the rating table" if option.is_table else "Adjust today's prices"
     charged = listing(map(column, case.review.scope.roles.get("accountable", ())), most=4)
@@ -45,31 +52,39 @@ def options(case: Case) -> list[Block]:
     shown = case.review.details.shown
     if not shown:
         return [Paragraph(text) for text in _why_none(case)]
-    rows = [*_gains(case, shown), *(row for row in _costs(case, shown) if any(row[2:]))]
+    rows = [
+        *_gains(case, shown),
+        *([cell or "Not measured" for cell in row] for row in _costs(case, shown) if any(row[2:])),
+    ]
     header = ("", "Change nothing", *(f"Option {option.letter}" for option in shown))
     notes = ["Gaps are measured on people whom the option was not fitted on. A gain counts only beyond chance."]
     notes[0] += " A gap is closed if its new estimate is within tolerance."
     if any(option.kind not in ("rule", "model") for option in shown):
         notes[0] += " Power to sort risks is the Gini index. Nobody is assumed to leave because of a new price."
+    if others := len(case.review.details.options) - len(shown):
+        notes[0] += f" The appendices have {count(others, 'more option')} that did no better."
     described = [f"Option {option.letter}. {title(option, case)}." for option in shown]
     return [Bullets(described), Grid("The options side by side", header, rows, notes)]
 
 
 def _gains(case: Case, shown: Sequence[Option]) -> Iterator[list[str]]:
-    """A stance that passes today has a row only if an option would harm it."""
-    for gap in case.gaps:
-        effects = [option.effects.get(gap.name) for option in shown]
+    """A stance that flags nothing today has a row only if an option would harm it."""
+    for gap in sorted(case.gaps, key=lambda gap: gap.verdict != "flagged"):
+        effects, lead = [option.effects.get(gap.name) for option in shown], gap.lead
         found = [effect for effect in effects if effect]
-        if not (gap.lead and found) or (gap.verdict != "flagged" and all(e.change != "widens" for e in found)):
+        if not (lead and found) or (gap.verdict != "flagged" and all(each.change != "widens" for each in found)):
             continue
-        of_decisions, before = gap.lead.of_decisions, found[0].before
-        is_own = of_decisions or gap.lead.metric in before.metric
-        measure = "gap" if is_own else f"({followed(gap.lead)[0]} gap)"
-        cells = [
-            f"{briefly(e.after, of_decisions=of_decisions)}: {_CHANGES[e.change]}" if e else "Not measured"
-            for e in effects
-        ]
-        yield [f"{name_of(gap)} {measure}, for {people(gap.lead)}", briefly(before, of_decisions=of_decisions), *cells]
+        before = found[0].before
+        measure = "" if lead.metric in before.metric else _MEASURES.get(followed(lead)[0], "")
+        today = capital(briefly(before, of_decisions=lead.of_decisions))
+        yield [f"{name_of(gap)} gap{measure}, for {people(lead)}", today, *(_gain(gap, each) for each in effects)]
+
+
+def _gain(gap: Gap, effect: Effect | None) -> str:
+    if effect is None:
+        return "Not measured"
+    figure = capital(briefly(effect.after, of_decisions=bool(gap.lead and gap.lead.of_decisions)))
+    return figure if effect.change == "unclear" and gap.verdict != "flagged" else f"{figure}: {_CHANGES[effect.change]}"
 
 
 def _costs(case: Case, shown: Sequence[Option]) -> Iterator[list[str]]:
@@ -136,7 +151,8 @@ def _rises(slightly: Finding, much: Finding) -> str:
 
 def _per_thousand(change: Finding) -> str:
     number = change.estimate or 0
-    return f"{abs(number):,.1f} {'more' if number > 0 else 'fewer'}" if _is_clear(change) else "No clear change"
+    figure = f"{abs(number):,.1f} {'more' if number > 0 else 'fewer'}"
+    return "As today" if abs(number) < 0.05 else figure if _is_clear(change) else f"{figure}, within chance"
 
 
 def _mortality(change: Finding) -> str:
@@ -179,7 +195,10 @@ def obstacle(case: Case, gap: Gap) -> str:
     if lead.against_table:
         return "The gap lies in the mortality table, so the remedy is a revised table, which is actuarial work."
     if lead.of_decisions and "classes" in roles:
-        return "No rule can be fitted for ordered classes, so the remedy lies in the underwriting rules behind them."
+        search = f" Other inputs to them were searched for. {conclusion(case.review)}" * any(
+            finding.check == ALTERNATIVES for finding in case.review.findings
+        )
+        return f"Ordered classes have no ready correction, so the remedy lies in the underwriting rules.{search}"
     if not lead.is_of_whole_book:
         return "The gap lies in one part of the book, which a correction of the whole book would not reach."
     if "outcome" not in roles:

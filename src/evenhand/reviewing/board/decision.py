@@ -39,13 +39,9 @@ def _adopt(case: Case, option: Option, gaps: Sequence[Gap]) -> str:
     text = f"adopt option {option.letter}."
     if left := [gap for gap in gaps if option.effects[gap.name].change != "closes"]:
         under = "" if len(left) == len(gaps) else f" under {stances(left)}"
-        text += f" It narrows the gap most, but leaves some{under} outside the tolerance."
+        text += f" It narrows the gap most, but a gap beyond the tolerance remains{under}."
     else:
-        rivals = [each for each in case.review.details.shown if each is not option and _closes(each, gaps)]
-        cost = "misses the fewest true cases" if option.missed is not None else "moves the least premium"
-        is_dearer = any(each.burden < option.burden for each in rivals)
-        reason = " without leaning on stand-ins" if is_dearer else f", and of those that do it {cost}" * bool(rivals)
-        text += f" It closes the gap{reason}."
+        text += f" It closes the gap{_merit(case, option, gaps)}."
     if harmed := [
         gap for gap in case.gaps if gap.name in option.effects and option.effects[gap.name].change == "widens"
     ]:
@@ -55,17 +51,27 @@ def _adopt(case: Case, option: Option, gaps: Sequence[Gap]) -> str:
     return text
 
 
-def _closes(option: Option, gaps: Sequence[Gap]) -> bool:
-    return all(gap.name in option.effects and option.effects[gap.name].change == "closes" for gap in gaps)
+def _merit(case: Case, option: Option, gaps: Sequence[Gap]) -> str:
+    """Why it is asked for before the others that close the same gaps."""
+    rivals = [
+        each for each in case.review.details.options if each is not option and each.closes(gap.name for gap in gaps)
+    ]
+    if not rivals:
+        return ""
+    if not (cheaper := [each for each in rivals if each.burden < option.burden]):
+        cost = "misses the fewest true cases" if option.missed is not None else "moves the least premium"
+        return f", and {cost} of those that do"
+    is_cleaner = not option.leans and any(each.leans for each in cheaper)
+    return " without acting on factors because they reveal the group" if is_cleaner else " under most stances at once"
 
 
 def _before_use(asked: Sequence[Option]) -> str:
     first = asked[0]
     what = "rating table" if first.is_table else first.kind if first.kind in ("rule", "model") else "correction"
-    text = f"The {what} of option A comes with this paper. No option reads a protected attribute when it is used."
+    text = f"The {what} of option A comes with this paper. No option reads anybody's protected attributes."
     if leaning := [option.letter for option in asked if option.leans]:
         acts = f"options {listing(leaning)} act" if len(leaning) > 1 else f"option {leaning[0]} acts"
-        text += f" But {acts} on factors because they reveal it, so take legal advice first."
+        text += f" But {acts} on factors because they reveal the group, so take legal advice first."
     return text
 
 

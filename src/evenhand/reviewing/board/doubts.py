@@ -13,12 +13,12 @@ from evenhand.wording import capital, count, listing
 
 _OUT_OF_REACH = 50
 """No insurer could gather more times its data than this."""
-_MOST_CAUTIONS, _LONGEST_CAUTION = 2, 260
+_MOST_CAUTIONS, _LONGEST_CAUTION = 3, 260
 
 
 def doubts(case: Case) -> list[str]:
     found = [_unsettled(case, gap) for gap in case.having("inconclusive")]
-    found += [_unassessed(case, gap) for gap in case.having("not_assessed")]
+    found += [_unassessed(case, gap) for gap in case.gaps if gap.verdict == "not_assessed"]
     return [*dict.fromkeys(found), *_limits(case)]
 
 
@@ -67,10 +67,9 @@ def _limits(case: Case) -> Iterator[str]:
     judged = (f for gap in case.held for f in one_side(gap.judgement.judged) if f.is_of_whole_book and f.attribute)
     told_of = {gap.lead.test for gap in case.having("inconclusive") if gap.lead}
     if others := [f for f in judged if f.verdict == "inconclusive" and f.test not in told_of]:
-        groups = listing(dict.fromkeys(map(people, others)), most=2)
-        yield f"The data also leave {count(len(others), 'other comparison')} open, for {groups}."
-    if not case.roles.keys().isdisjoint(("surname", "zip_code", "tract")):
-        yield "Race is inferred, and not recorded. The ranges allow for that, and nothing is known of any one person."
+        groups = list(dict.fromkeys(map(people, others)))
+        named = listing(groups if len(groups) <= 3 else [*groups[:2], f"{len(groups) - 2:,} other groups"])
+        yield f"The data leave {count(len(others), 'further comparison')} open, for {named}."
     cautions = case.review.scope.cautions
     shown = [text for text in cautions if len(text) <= _LONGEST_CAUTION][:_MOST_CAUTIONS]
     yield from shown

@@ -9,7 +9,7 @@ from evenhand.documents.gap_chart import Row, gap_plot
 from evenhand.documents.sentences import column, sum_of, who
 from evenhand.results.findings import Finding
 from evenhand.reviewing.board.causes import reasons, reconciled
-from evenhand.reviewing.board.gaps import Gap, rates_of, told, with_other_side
+from evenhand.reviewing.board.gaps import Gap, is_in_points, rates_of, told, with_other_side
 from evenhand.reviewing.board.telling import Case, briefly, name_of, spelt, stances
 from evenhand.wording import capital, count, listing, percent
 
@@ -65,11 +65,13 @@ def _proposal(case: Case) -> str:
     asked = {letters.get(name or "") for name in details.asks.values()}
     if asked == {None}:
         return "No ready remedy is shown to help, so page two asks for further work."
-    if len(asked) == 1:
-        reach = "narrows" if any(details.shown[0].effects[s].change != "closes" for s in details.asks) else "closes"
-        gaps = "the gap" if len(details.asks) == 1 else "each of the gaps"
-        return f"Option A, on page two, {reach} {gaps}."
-    return "The stances ask for different things, so page two asks which to hold."
+    if len(asked) > 1:
+        return "The stances ask for different things, so page two asks which to hold."
+    reach, is_one = "closes" if details.shown[0].closes(details.asks) else "narrows", len(details.asks) == 1
+    remedy = f"option A on page two {reach} {'the gap' if is_one else 'each gap'}."
+    if case.having("within_tolerance") or case.having("inconclusive"):
+        return f"If the company holds {'that stance' if is_one else 'one of those stances'}, {remedy}"
+    return capital(remedy)
 
 
 def sections(case: Case) -> list[Section]:
@@ -92,6 +94,8 @@ def _chart(case: Case) -> Chart:
         "A stance is one idea of what is fair, and each row shows its most telling gap. The line is the range that the "
         f"data allow (95% interval). The blue band is the tolerance{', which is a choice and not law' * is_own}."
     )
+    if any(map(is_in_points, leads)):
+        caption += " A gap in points is drawn as if it were in per cent."
     narrow = Chart(caption, gap_plot(rows, axis, as_times=as_times, is_narrow=True))
     return Chart(caption, gap_plot(rows, axis, as_times=as_times), narrow)
 
@@ -113,11 +117,9 @@ def _sizes(case: Case, gaps: list[Gap]) -> Iterator[Block]:
     if not rows:
         return
     notes = list(_terms(case, gaps))
-    if sum(bool(gap.lead and gap.lead.at_stake and gap.verdict == "flagged") for gap in gaps) > 0:
-        notes.append(
-            "Sums are for the whole period of the data. Those of different stances overlap, and do not add up."
-        )
-    columns = 3 if any(row[2] for row in rows) else 2
+    if sums := sum(bool(gap.lead and gap.lead.at_stake and gap.verdict == "flagged") for gap in gaps):
+        notes.append("Sums are for the whole period of the data." + " They overlap, and do not add up." * (sums > 1))
+    columns = 3 if any(row[2] for row, gap in zip(rows, gaps, strict=True) if gap.verdict == "flagged") else 2
     header = ("Stance", "What the data show", "At stake")[:columns]
     yield Grid("The gap under each stance", header, [row[:columns] for row in rows], [" ".join(notes)] if notes else [])
     yield from map(Paragraph, _other_flags(case))
@@ -137,8 +139,9 @@ def _terms(case: Case, gaps: list[Gap]) -> Iterator[str]:
 
 def _stake(case: Case, gap: Gap) -> str:
     lead = gap.lead
-    if lead is None or gap.verdict != "flagged":
-        return ""
+    assert lead
+    if gap.verdict != "flagged":
+        return "Within tolerance" if gap.verdict == "within_tolerance" else "Not established"
     if lead.at_stake:
         flow = "overpaid" if lead.at_stake > 0 else "underpaid"
         if lead.at_stake_low is None or lead.at_stake_high is None:
@@ -149,8 +152,11 @@ def _stake(case: Case, gap: Gap) -> str:
     if (rates := rates_of(lead, gap.judgement)) is None:
         return ""
     own, theirs = (rate.estimate or 0 for rate in rates)
+    # An error rate counts only those whose outcome is known.
+    unknown = (f.estimate for f in gap.judgement.findings if f.metric == "unknown_outcome_rate")
+    is_counted = lead.check != "error_rates" or not any(unknown)
     heads = float(f"{abs(own - theirs) * (rates[0].people or 0):.2g}")
-    more = f"\n(about {heads:,.0f} {'more' if own > theirs else 'fewer'} people)" if heads >= 10 else ""
+    more = f"\n(about {heads:,.0f} {'more' if own > theirs else 'fewer'} people)" if heads >= 10 and is_counted else ""
     return f"{percent(own)} against {percent(theirs)}{more}"
 
 
@@ -161,12 +167,12 @@ def _sum(case: Case, finding: Finding) -> str:
 
 
 def _other_flags(case: Case) -> Iterator[str]:
-    """The largest that the table has no row for, and how many more there are."""
+    """The largest that the table has no row for, if possible of a single attribute, and how many more there are."""
     leads = {gap.lead.test for gap in case.gaps if gap.lead}
     others = [(gap, f) for gap in case.having("flagged") for f in causes(gap.judgement) if f.test not in leads]
     if not others:
         return
-    gap, finding = max(others, key=lambda pair: abs(pair[1].at_stake or 0))
+    gap, finding = max(others, key=lambda pair: (" × " not in (pair[1].attribute or ""), abs(pair[1].at_stake or 0)))
     finding = with_other_side(finding, gap.judgement)
     stake = f", which comes to {_sum(case, finding)}" if finding.at_stake else ""
     more = f" The appendices have {count(len(others) - 1, 'more flagged gap')}." if len(others) > 1 else ""

@@ -63,6 +63,9 @@ class Option:
     missed: float | None = None
     letter: str | None = None
 
+    def closes(self, stances: Iterable[str]) -> bool:
+        return all(name in self.effects and self.effects[name].change == "closes" for name in stances)
+
     @property
     def leans(self) -> bool:
         """Whether it acts on factors because they reveal the attribute, which may be unlawful."""
@@ -93,16 +96,19 @@ class Trials(NamedTuple):
         )
 
 
-def best_for(stance: str, options: Iterable[Option]) -> Option | None:
-    """The cheapest that closes the stance's gap, if possible without leaning; or else that which comes nearest."""
+def best_for(stance: str, options: Iterable[Option], stances: Sequence[str]) -> Option | None:
+    """One that closes the stance's gap, or else that which comes nearest.
 
-    def rank(option: Option) -> tuple[bool, bool, float]:
-        effect = option.effects[stance]
-        return (False, option.leans, option.burden) if effect.change == "closes" else (True, False, size(effect.after))
+    Of several, one that does not lean comes first, then one that serves more of the other `stances`, then the cheapest.
+    """
 
-    return min(
-        (each for each in options if stance in each.effects and each.effects[stance].gains), key=rank, default=None
-    )
+    def rank(option: Option) -> tuple[bool, bool, int, float]:
+        if not option.closes([stance]):
+            return True, False, 0, size(option.effects[stance].after)
+        return False, option.leans, -sum(option.closes([each]) for each in stances), option.burden
+
+    gaining = (each for each in options if stance in each.effects and each.effects[stance].gains)
+    return min(gaining, key=rank, default=None)
 
 
 def shortlisted(options: Sequence[Option], stances: Sequence[str]) -> tuple[list[Option], dict[str, str | None]]:
@@ -110,7 +116,7 @@ def shortlisted(options: Sequence[Option], stances: Sequence[str]) -> tuple[list
 
     The first is that which the most stances ask for, and then the cheapest.
     """
-    asked = {stance: best.name if (best := best_for(stance, options)) else None for stance in stances}
+    asked = {stance: best.name if (best := best_for(stance, options, stances)) else None for stance in stances}
     names = list(asked.values())
     ranked = sorted(options, key=lambda each: (-names.count(each.name), each.burden))
     shown: list[Option] = []

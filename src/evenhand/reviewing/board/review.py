@@ -20,11 +20,12 @@ from evenhand.io.settings import refuse_unknown
 from evenhand.models.todays_tariff import with_tariff
 from evenhand.results.findings import Verdict
 from evenhand.results.result import Result
-from evenhand.reviewing.audit import Audited, audit
+from evenhand.reviewing.audit import Audited, as_audited, audit
 from evenhand.reviewing.board.decision_options import try_decisions
 from evenhand.reviewing.board.gaps import GRAVITY, gaps_of
 from evenhand.reviewing.board.options import Option, Trials, shortlisted
 from evenhand.reviewing.board.price_options import CAPS, try_prices
+from evenhand.reviewing.board.sources import Sources, sources
 
 _FILES = ("correction.json", "rating_table.csv", "model.pickle")
 _LETTERS = "ABCD"
@@ -38,11 +39,13 @@ class Reviewed(Audited):
         chosen: The profile that the user chose. Without one, each stance has its say.
         options: All that were measured. Those with a letter come first, and are the paper's.
         asks: For each of those profiles that flags a gap, the option that it asks for. None if no option gains.
+        sources: The factors through which a flagged gap in raw prices or decisions comes.
     """
 
     chosen: str | None = None
     options: Sequence[Option] = ()
     asks: Mapping[str, str | None] = field(default_factory=dict)
+    sources: Sources | None = None
 
     @property
     def shown(self) -> list[Option]:
@@ -135,19 +138,21 @@ def review(
         profile=profile or "actuarial",
         parity=parity,
         model=model,
+        # Classes have no correction, so the search for other inputs is all that can be tried.
+        alternatives=book.has("classes") and not book.has("price"),
         justifications=justifications,
         baseline=baseline,
         progress=progress,
     )
-    if audited.scope.roles.get("adverse") and not book.roles.adverse:
-        book = book.with_roles(adverse=True)
+    book = as_audited(book, audited)
     # What is proposed follows from what may circulate, so that it can tell nothing more.
     gaps = gaps_of(audited.circulated, is_chosen=profile is not None)
     flagged = [gap for gap in (gaps if profile is None else gaps[:1]) if gap.verdict == "flagged"]
+    found = sources(book, gaps) if flagged else None
     trials = try_prices(book, flagged, gaps, limits, model, progress)
     trials = trials.beside(try_decisions(book, flagged, gaps, estimator, progress))
     options, asks = shortlisted(trials.options, [gap.name for gap in flagged])
-    own = Reviewed(chosen=None if profile is None else gaps[0].name, options=options, asks=asks)
+    own = Reviewed(chosen=None if profile is None else gaps[0].name, options=options, asks=asks, sources=found)
     result = _joined(audited, trials, own, limits)
     return replace(result, screened=_joined(audited.screened, trials, own, limits)) if audited.screened else result
 

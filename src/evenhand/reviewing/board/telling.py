@@ -56,7 +56,7 @@ class Case:
                 "too few for a figure to be given" if finding.is_withheld else "whose figures are in the appendices"
             )
             return f"the gap concerns {people(finding)}, {reason}"
-        if with_interval or is_too_wide(finding.low, finding.high):
+        if with_interval or ((figure := told(finding)) and is_too_wide(figure.low, figure.high)):
             bare = finding
         else:
             bare = replace(finding, low=None, high=None)
@@ -83,11 +83,11 @@ def spelt(number: int) -> str:
 def briefly(finding: Finding, *, of_decisions: bool) -> str:
     """The size of a gap in two or three words."""
     if (figure := told(finding)) is None:
-        return "Withheld" if finding.is_withheld else "No figure"
-    if is_too_wide(finding.low, finding.high):
-        return "Size uncertain"
+        return "withheld" if finding.is_withheld else "no figure"
+    if is_too_wide(figure.low, figure.high):
+        return "size uncertain"
     if is_in_points(finding):
         return f"{100 * abs(figure.estimate - 1):.1f} points {'more' if figure.estimate > 1 else 'fewer'}"
     if of_decisions:
         return f"{figure.estimate:.2f} times"
-    return "No gap" if abs(figure.estimate - 1) < 0.0005 else more_or_less(figure.estimate)
+    return "no gap" if abs(figure.estimate - 1) < 0.0005 else more_or_less(figure.estimate)
