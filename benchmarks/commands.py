@@ -1,4 +1,4 @@
-"""Races whole commands against those of the first version, which is unpacked from this checkout's history."""
+"""Races whole commands against each other, and against the first version, unpacked from this checkout's history."""
 
 import io
 import json
@@ -16,6 +16,8 @@ from numpy.testing import assert_allclose
 
 from benchmarks.books import RATED_ROLES, fully_rated
 from benchmarks.timing import Race
+from evenhand.book.examples import MOTOR_ROLES, motor_book
+from evenhand.io.settings import as_toml
 
 FIRST_VERSION = "e06a37e"
 _ROOT = Path(__file__).parents[1]
@@ -47,6 +49,27 @@ def commands():
             # The first version always tried every option.
             runs = partial(ours, *words), partial(theirs, *(word for word in words if word != "--all"))
             yield Race(job, "the first version", *runs, _agree, target, repeats=3 if rows < 10_000 else 1)
+
+
+def reviewing():
+    """A review against the audit of the same book, in the processor time of the whole commands."""
+    books = {
+        "the rated book": (fully_rated(np.random.default_rng(0), 200_000), RATED_ROLES),
+        "the motor demo": (motor_book(200_000), MOTOR_ROLES),
+    }
+    for name, (rows, roles) in books.items():
+        with tempfile.TemporaryDirectory() as place:
+            folder = Path(place)
+            (folder / "roles.toml").write_text(as_toml(roles))
+            rows.write_csv(folder / "book.csv")
+            runs = (partial(_run, folder, _ROOT / "src", command, "book.csv") for command in ("review", "audit"))
+            job = f"`review` with its PDF and workbook, 200,000 policies of {name}"
+            yield Race(job, "`audit`", *runs, _agree, target=1 / 3, repeats=2, clock=_time_of_commands)
+
+
+def _time_of_commands():
+    used = os.times()
+    return used.children_user + used.children_system
 
 
 def _prepare(folder, ours, theirs):

@@ -15,7 +15,7 @@ from scipy import special
 
 import evenhand as eh
 from benchmarks.books import FACTORS, RATED_ROLES, ROLES, fully_rated, simulate, with_factors
-from benchmarks.commands import commands
+from benchmarks.commands import commands, reviewing
 from benchmarks.inferring import inferred_audit, inferring_race
 from benchmarks.memory import data_set
 from benchmarks.primal import by_slsqp
@@ -371,6 +371,7 @@ RACES = {
         start_up,
         single_quote,
         commands,
+        reviewing,
         inferring_race,
         retraining,
         inferred_audit,

@@ -16,11 +16,10 @@ def demo(
     Example: `evenhand demo`
 
     Args:
-        book: motor has a planted proxy and a planted mispriced segment, and gets a paper too.
-            underwriting refers honest women more often
-            than honest men, and goes on to a retrained model and New York packs. race infers race from names and ZIP
-            codes, and finds a gap that weighting by each person's chances would have passed. allocation shares out
-            training places under every rule.
+        book: motor has a planted proxy and a planted mispriced segment, and gets a board's paper too. underwriting
+            refers honest women more often than honest men, and goes on to a retrained model and New York packs. race
+            infers race from names and ZIP codes, and finds a gap that weighting by each person's chances would have
+            passed. allocation shares out training places under every rule.
     """
     from evenhand.allocation.allocate import allocate
     from evenhand.book import examples

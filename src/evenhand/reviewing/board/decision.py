@@ -68,7 +68,12 @@ def _merit(case: Case, option: Option, gaps: Sequence[Gap]) -> str:
 def _before_use(asked: Sequence[Option]) -> str:
     first = asked[0]
     what = "rating table" if first.is_table else first.kind if first.kind in ("rule", "model") else "correction"
-    text = f"The {what} of option A comes with this paper. No option reads anybody's protected attributes."
+    where = (
+        "was not saved, since it might give away the figures of a few people"
+        if first.unsaved
+        else "comes with this paper"
+    )
+    text = f"The {what} of option A {where}. No option reads anybody's protected attributes."
     if leaning := [option.letter for option in asked if option.leans]:
         acts = f"options {listing(leaning)} act" if len(leaning) > 1 else f"option {leaning[0]} acts"
         text += f" But {acts} on factors because they reveal the group, so take legal advice first."

@@ -47,6 +47,7 @@ class Option:
         removes: The causes that it takes out of the price, or the inputs that it drops from the model.
         leans_on: The factors that it acts on because they reveal the attribute, with the share that each carries.
         missed: The true cases that new decisions miss beyond today's, for each 1,000 people.
+        unsaved: Why it cannot be written to a file, if it cannot.
         letter: What the paper calls it. None if it is not shown.
     """
 
@@ -61,6 +62,7 @@ class Option:
     removes: Sequence[str] = ()
     leans_on: dict[str, float] | None = None
     missed: float | None = None
+    unsaved: str | None = None
     letter: str | None = None
 
     def closes(self, stances: Iterable[str]) -> bool:

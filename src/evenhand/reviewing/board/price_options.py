@@ -1,7 +1,7 @@
 """Tries a correction for each stance that flags the prices. None reads the attribute at quote time."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, cast
 
@@ -14,9 +14,20 @@ from evenhand.correcting.methods import DiscriminationFree, Multicalibration, Re
 from evenhand.correcting.methods.prices import PriceCorrection
 from evenhand.correcting.methods.small_cells import SmallCells
 from evenhand.correcting.methods.starting_table import table_to_revise
-from evenhand.correcting.scenarios import DIRECT, GAPS, TODAY, beyond_noise, judged_metrics, narrows, widens, width
+from evenhand.correcting.scenarios import (
+    DIRECT,
+    GAPS,
+    TODAY,
+    Compared,
+    beyond_noise,
+    judged_metrics,
+    narrows,
+    widens,
+    width,
+)
 from evenhand.errors import InputError
 from evenhand.results.findings import Finding
+from evenhand.results.result import Result
 from evenhand.reviewing.board.gaps import Gap
 from evenhand.reviewing.board.options import Change, Effect, Kind, Option, Trials
 from evenhand.stats.disclosure import LEAST_PEOPLE
@@ -59,7 +70,10 @@ def try_prices(
     progress: Callable[[str], object],
 ) -> Trials:
     """Options for the `flagged` gaps, with their effect on all the `gaps`."""
-    stances = list(dict.fromkeys(followed(gap.lead)[0] for gap in flagged if gap.lead and can_follow(gap)))
+    binds_table = bool(constraints.keys() - CAPS)
+    asked = (followed(gap.lead)[0] for gap in flagged if gap.lead and can_follow(gap))
+    # A tariff that is rebuilt could keep to no constraint on today's table.
+    stances = list(dict.fromkeys("solidarity" if binds_table and each == "responsibility" else each for each in asked))
     if not (stances and book.has("price") and book.has("outcome") and book.attributes):
         return Trials()
     corrections = {stance: _correction(stance, book, constraints, model) for stance in stances}
@@ -69,17 +83,24 @@ def try_prices(
     try:
         result, fitted = compare_these(book, corrections, model, progress)
     except InputError as error:
-        if constraints:
+        if binds_table:
             raise
         return Trials(not_run=dict.fromkeys(corrections, str(error)))
-    shown = result.circulated
-    measures, options = Measures(shown.findings, shown.details.scenarios), []
+    options = list(_options(book, result.circulated, fitted, gaps))
+    reading = {name: "It reads the attribute at quote time." for name, each in fitted.items() if each.needs_protected}
+    return Trials(options, fitted, [result], result.circulated.findings, {**result.not_run, **reading})
+
+
+def _options(
+    book: Portfolio, shown: Result[Compared], fitted: Mapping[str, PriceCorrection], gaps: Sequence[Gap]
+) -> Iterator[Option]:
+    measures = Measures(shown.findings, shown.details.scenarios)
     for name, correction in fitted.items():
         if correction.needs_protected:
             continue
         found = {gap.name: _effect(gap, measures, name) for gap in gaps if can_follow(gap)}
         moves = (f for f in shown.findings if (f.check, f.scenario, f.metric) == (DISLOCATION, name, "mean_move"))
-        option = Option(
+        yield Option(
             name,
             cast("Kind", correction.stance),
             {stance: effect for stance, effect in found.items() if effect},
@@ -87,17 +108,15 @@ def try_prices(
             is_table=correction.revised is not None,
             cap=correction.max_increase,
             removes=list(getattr(correction.fitted.rule, "removed", None) or ()),
+            unsaved=correction.small_cells(book).obstacle,
         )
-        options.append(option)
-    reading = {name: "It reads the attribute at quote time." for name, each in fitted.items() if each.needs_protected}
-    return Trials(options, fitted, [result], shown.findings, {**result.not_run, **reading})
 
 
 def _correction(stance: str, book: Portfolio, constraints: Mapping[str, Any], model: Any) -> PriceCorrection:
     if stance == "discrimination-free":
         return DiscriminationFree(model=model, **constraints)
     if stance == "responsibility":
-        return Responsibility(**{name: value for name, value in constraints.items() if name in CAPS})
+        return Responsibility(**constraints)
     # A table aims at the whole gap, where a blind rule on the price alone closes little of it. Rounding asks for one.
     has_table = table_to_revise(book, SmallCells.of(book, LEAST_PEOPLE)) is not None
     rounding: dict[str, Any] = {"decimals": _DECIMALS} if has_table and "round_to" not in constraints else {}

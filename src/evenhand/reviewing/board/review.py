@@ -79,8 +79,9 @@ class Review(Result[Reviewed]):
     def files(self) -> dict[str, Content | None]:
         """What deploys each option, by name. A name that this review has no use for has no content."""
         files: dict[str, Content | None] = {}
+        saved = {each.letter: self.remedies[each.letter or ""] for each in self.details.shown if not each.unsaved}
         for letter in _LETTERS:
-            prefix, contents = "" if letter == _LETTERS[0] else f"option-{letter}-", _saved(self.remedies.get(letter))
+            prefix, contents = "" if letter == _LETTERS[0] else f"option-{letter}-", _saved(saved.get(letter))
             files |= {prefix + name: contents.get(name) for name in _FILES}
         return files
 

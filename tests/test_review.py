@@ -1,0 +1,165 @@
+"""The paper for a board."""
+
+import json
+import re
+import shutil
+import subprocess
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from sklearn.linear_model import LogisticRegression
+
+import evenhand as eh
+from benchmarks.books import simulate
+from evenhand.book.examples import MOTOR_ROLES, UNDERWRITING_ROLES
+from evenhand.documents.blocks import Bullets, Grid, Paragraph
+from evenhand.io.settings import as_toml
+from evenhand.reporting.writing import document, render
+from evenhand.reviewing.board.gaps import gaps_of, need
+from support import book, unavailable
+
+
+def said(result):
+    """The words of the two pages."""
+    paper = document(result)
+    texts = [paper.headline]
+    for block in (block for page in paper.pages for section in page for block in section.blocks):
+        if isinstance(block, Grid):
+            texts += [" | ".join(map(str, row)) for row in block.rows]
+        texts += [block.text] if isinstance(block, Paragraph) else block.items if isinstance(block, Bullets) else []
+    return "\n".join(texts)
+
+
+def pages_of(pdf):
+    if not shutil.which("pdftotext"):
+        unavailable("pdftotext is not installed")
+    text = subprocess.run(["pdftotext", "-", "-"], input=pdf, capture_output=True, check=True).stdout.decode()
+    return [" ".join(page.split()) for page in text.split("\f")[:-1]]
+
+
+def dearer_for_women(size, loading, *, noise=0.0):
+    """Women drive more vans, which cost `loading` times as much to insure and claim no more."""
+    rng = np.random.default_rng(0)
+    is_woman = rng.random(size) < 0.5
+    is_van = rng.random(size) < np.where(is_woman, 0.7, 0.3)
+    columns = {"group": np.where(is_woman, "F", "M"), "body": np.where(is_van, "van", "car"), "years": np.ones(size)}
+    price = 100 * np.where(is_van, loading, 1.0) * np.exp(noise * rng.normal(size=size))
+    return pl.DataFrame(columns | {"price": price, "loss": rng.poisson(0.5, size) * 150.5})
+
+
+def test_the_command_writes_two_pages_and_a_table_that_closes_the_gap(cli):
+    rows = eh.motor_book(12_000)
+    rows.write_parquet("book.parquet")
+    Path("roles.toml").write_text(as_toml(MOTOR_ROLES | {"currency": "€", "fixed": ["age"]}), encoding="utf-8")
+    assert cli("review", "book.parquet", "--config", "roles.toml", "--out", "out", "--fail-on", "flagged").status == 1
+    first, second = pages_of(Path("out/paper.pdf").read_bytes())
+    assert pages_of(Path("out/report.pdf").read_bytes())[:2] == [first, second]
+    assert Path("out/report.xlsx").exists()
+    assert not re.search(r"--|[a-z]_[a-z]|\bnan\b", first + second)
+
+    def ratio(frame, price):
+        paid = frame.group_by("sex").agg((pl.col(price) * pl.col("exposure")).sum() / pl.col("exposure").sum())
+        return paid.sort("sex")[price][1] / paid.sort("sex")[price][0]
+
+    assert f"Men pay {ratio(rows, 'premium') - 1:.1%} more than women on average" in first
+    assert "how they differ in vehicle" in first
+    assert "Choose the stance" in second
+    details = json.loads(Path("out/result.json").read_text(encoding="utf-8"))["details"]
+    assert (details["chosen"], details["asks"]["solidarity"]) == (None, details["options"][0]["name"])
+    assert cli("quote", "out/rating_table.csv", "book.parquet", "--out", "quoted").status == 0
+    assert ratio(pl.read_parquet("quoted/quotes.parquet"), "fair_price") == pytest.approx(1, abs=0.05)
+    ages = pl.read_csv("out/rating_table.csv", infer_schema=False).filter(factor="age")
+    assert len(ages) > 1
+
+
+def test_a_chosen_stance_gets_a_full_and_a_gentle_option_and_is_followed_over_time(tmp_path):
+    rows = dearer_for_women(4_000, 1.5)
+    result = eh.review(book(rows, factors=["body"]), profile="solidarity", baseline="start")
+    assert [(each.cap, each.effects["solidarity"].change) for each in result.details.shown] == [
+        (None, "closes"),
+        (0.05, "narrows"),
+    ]
+    assert (result.remedies["B"].transform(rows)["fair_price"] / rows["price"]).max() <= 1.05 + 1e-9
+    assert "Choose the stance" not in said(result)
+    assert {path.name for path in result.save(tmp_path)} >= {"rating_table.csv", "option-B-rating_table.csv"}
+    mended = book(dearer_for_women(4_000, 1.02), factors=["body"])
+    later = eh.review(mended, profile="solidarity", baseline=eh.write_report(result, tmp_path / "result.json"))
+    assert "so it is getting better" in said(later)
+
+
+def test_an_option_that_gains_nothing_is_not_recommended():
+    """The loading follows no factor, so nothing that a quote may read can undo it."""
+    rows = simulate(np.random.default_rng(0), 3_000, overcharge=1.5, frequency=0.3)
+    result = eh.review(book(rows, factors=["cover"]), profile="solidarity")
+    assert result.details.options
+    assert (result.details.asks, result.remedy, any(result.files().values())) == ({"solidarity": None}, None, False)
+    assert "commission further work" in said(result)
+
+
+@pytest.mark.parametrize(("loading", "verdict"), [(1.02, "within_tolerance"), (1.2, "flagged")])
+def test_as_much_more_data_as_it_says_settles_the_gap(loading, verdict):
+    """Copies of a book have its estimate, and the interval of a larger book."""
+    rows = dearer_for_women(1_000, loading)
+
+    def gap(times):
+        copies = pl.concat([rows] * times)
+        return gaps_of(eh.audit(book(copies), checks=["calibration"]), is_chosen=True)[0]
+
+    wanted = need(gap(1))
+    assert (gap(1).verdict, wanted.to) == ("inconclusive", verdict)
+    assert gap(int(np.ceil(1.1 * wanted.times))).verdict == verdict
+    assert gap(max(int(0.8 * wanted.times), 1)).verdict == "inconclusive"
+
+
+def test_more_data_is_not_promised_where_the_gap_is_out_of_sight():
+    result = eh.review(book(dearer_for_women(2_000, 1.0, noise=0.3), factors=["body"]), profile="discrimination-free")
+    (gap, *_), text = gaps_of(result, is_chosen=True), said(result)
+    assert need(replace(gap, lead=replace(gap.lead, estimate=1.0, blind_spot="A factor is not named."))).of == "other"
+    assert (result.verdict, result.details.options) == ("inconclusive", [])
+    assert "do not record a pass" in text
+
+
+def test_many_attributes_and_long_labels_stay_on_two_pages():
+    rng = np.random.default_rng(0)
+    rows = dearer_for_women(2_000, 1.5).with_columns(pl.col("group").replace({"F": "far too long a label " * 30}))
+    rows = rows.with_columns(**{f"trait {at}": pl.Series(rng.choice(["x" * 200, "y"], len(rows))) for at in range(3)})
+    result = eh.review(book(rows, protected=["group", "trait 0", "trait 1", "trait 2"]))
+    first, second = pages_of(render(document(result).without_appendices(), [".pdf"])[".pdf"])
+    assert "Why" in first
+    assert "The decision asked for" in second
+
+
+def test_a_few_people_are_given_away_nowhere():
+    rows = dearer_for_women(2_000, 1.0)
+    few = rows.head(4).with_columns(group=pl.lit("X"), price=pl.Series([770.0, 771.0, 772.0, 773.0]))
+    result = eh.review(book(pl.concat([rows, few]), factors=["body"]), profile="solidarity")
+    assert [f for f in result.to_dict()["findings"] if f["group"] == "X" and f["estimate"] is not None] == []
+    assert not re.search(r"\d{3}% more", said(result))
+    assert result.remedy is None
+
+
+def test_decisions_get_a_rule_and_the_users_model_refitted():
+    rows = eh.underwriting_book(6_000).with_columns(pl.col("sum_assured") / 1e6)
+    roles = UNDERWRITING_ROLES | {"factors": ["doctor_visits", "weight_gap"]}
+    result = eh.review(eh.Portfolio(rows, **roles), profile="solidarity", estimator=LogisticRegression())
+    assert {option.kind for option in result.details.options} == {"rule", "model"}
+    letter = next(option.letter for option in result.details.shown if option.kind == "rule")
+    rates = result.remedies[letter].transform(rows).group_by("sex").agg(pl.col("fair_decision").mean())
+    assert rates["fair_decision"].max() / rates["fair_decision"].min() < 1.25
+    assert "how they differ in doctor visits" in said(result)
+
+
+def test_without_the_pdf_extra_the_command_says_so(cli, monkeypatch):
+    monkeypatch.setattr("evenhand.cli.review.find_spec", lambda name: None)
+    dearer_for_women(200, 1.0).write_csv("book.csv")
+    run = cli("review", "book.csv", "--price", "price", "--protected", "group", "--out", "out")
+    assert "no PDF is written" in run.err
+    assert {path.name for path in Path("out").iterdir()} == {"report.html", "report.xlsx", "result.json"}
+
+
+def test_a_misspelt_constraint_is_refused(rows):
+    with pytest.raises(eh.InputError, match="max_increase"):
+        eh.review(book(rows), constraints={"max_increse": 0.1})
