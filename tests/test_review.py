@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import subprocess
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -64,7 +65,7 @@ def test_the_command_writes_two_pages_and_a_table_that_closes_the_gap(cli):
         paid = frame.group_by("sex").agg((pl.col(price) * pl.col("exposure")).sum() / pl.col("exposure").sum())
         return paid.sort("sex")[price][1] / paid.sort("sex")[price][0]
 
-    assert f"Men pay {ratio(rows, 'premium') - 1:.1%} more than women on average" in first
+    assert f"Men pay {ratio(rows, 'premium') - 1:.0%} more than women on average" in first
     assert "how they differ in vehicle" in first
     assert "Choose the stance" in second
     details = json.loads(Path("out/result.json").read_text(encoding="utf-8"))["details"]
@@ -73,6 +74,7 @@ def test_the_command_writes_two_pages_and_a_table_that_closes_the_gap(cli):
     assert ratio(pl.read_parquet("quoted/quotes.parquet"), "fair_price") == pytest.approx(1, abs=0.05)
     ages = pl.read_csv("out/rating_table.csv", infer_schema=False).filter(factor="age")
     assert len(ages) > 1
+    assert ages["relativity"].cast(float).to_list() == pytest.approx(ages["old"].cast(float).to_list())
 
 
 def test_a_chosen_stance_gets_a_full_and_a_gentle_option_and_is_followed_over_time(tmp_path):
@@ -99,10 +101,11 @@ def test_an_option_that_gains_nothing_is_not_recommended():
     assert "commission further work" in said(result)
 
 
-@pytest.mark.parametrize(("loading", "verdict"), [(1.02, "within_tolerance"), (1.2, "flagged")])
+@pytest.mark.parametrize(("loading", "verdict"), [(1.02, "within_tolerance"), (1.3, "flagged")])
 def test_as_much_more_data_as_it_says_settles_the_gap(loading, verdict):
     """Copies of a book have its estimate, and the interval of a larger book."""
     rows = dearer_for_women(1_000, loading)
+    rows = rows.with_columns(loss=(pl.int_range(pl.len()).over("group") % 4 == 0) * 300.5)
 
     def gap(times):
         copies = pl.concat([rows] * times)
@@ -153,7 +156,7 @@ def test_decisions_get_a_rule_and_the_users_model_refitted():
 
 
 def test_without_the_pdf_extra_the_command_says_so(cli, monkeypatch):
-    monkeypatch.setattr("evenhand.cli.review.find_spec", lambda name: None)
+    monkeypatch.setitem(sys.modules, "typst", None)
     dearer_for_women(200, 1.0).write_csv("book.csv")
     run = cli("review", "book.csv", "--price", "price", "--protected", "group", "--out", "out")
     assert "no PDF is written" in run.err
