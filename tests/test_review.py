@@ -74,7 +74,7 @@ def test_the_command_writes_two_pages_and_a_table_that_closes_the_gap(cli):
     assert ratio(pl.read_parquet("quoted/quotes.parquet"), "fair_price") == pytest.approx(1, abs=0.05)
     ages = pl.read_csv("out/rating_table.csv", infer_schema=False).filter(factor="age")
     assert len(ages) > 1
-    assert ages["relativity"].cast(float).to_list() == pytest.approx(ages["old"].cast(float).to_list())
+    assert ages["relativity"].cast(float).to_list() == pytest.approx(ages["old_relativity"].cast(float).to_list())
 
 
 def test_a_chosen_stance_gets_a_full_and_a_gentle_option_and_is_followed_over_time(tmp_path):

@@ -8,6 +8,7 @@ from evenhand.auditing.checks.parts.carriers import MAIN_SHARE, SHARES
 from evenhand.auditing.checks.parts.experience import RELATIVE
 from evenhand.auditing.checks.parts.origins import origin
 from evenhand.auditing.checks.proxy import PROXY
+from evenhand.auditing.summary_report import reconciliation
 from evenhand.documents.evidence import Evidence
 from evenhand.documents.sentences import column, gap, people, versus
 from evenhand.results.findings import Finding
@@ -132,12 +133,8 @@ def _part(share: float) -> str:
 def reconciled(case: Case) -> Iterator[str]:
     """One sentence on stances that seem to contradict each other."""
     flagged, passing = ([each for each in case.gaps if each.verdict == v] for v in ("flagged", "within_tolerance"))
-    if lead := _opposed(case):
-        dearer, cheaper = (people(lead), versus(lead))[:: 1 if (lead.estimate or 0) > 1 else -1]
-        yield (
-            f"The stances point opposite ways, and both are true: {dearer} pay more than {cheaper}, but their "
-            "claims are higher by more still. No price can both follow those claims and ignore the group."
-        )
+    if opposed := _opposed(case):
+        yield opposed
     elif flagged and passing:
         yield (
             f"The book fails {stances(flagged)} and meets {stances(passing)}. That is no contradiction: they ask "
@@ -145,23 +142,7 @@ def reconciled(case: Case) -> Iterator[str]:
         )
 
 
-def _opposed(case: Case) -> Finding | None:
-    """A flagged gap in price that runs against a flagged gap for the same losses."""
-    leads = [each.lead for each in case.gaps if each.verdict == "flagged" and each.lead]
-    by_losses = [lead for lead in leads if lead.judged_as == RELATIVE]
-    by_price = [lead for lead in leads if lead.check == "independence" and not lead.measure.against_losses]
-    return next((second for first in by_losses for second in by_price if _are_opposed(first, second)), None)
-
-
-def _are_opposed(by_losses: Finding, by_price: Finding) -> bool:
-    """Whether those who pay more for the same losses pay less outright."""
-    first, second = told(by_losses), told(by_price)
-    if (
-        not (first and second)
-        or by_price.of_decisions
-        or by_losses.segment
-        or by_losses.attribute != by_price.attribute
-    ):
-        return False
-    is_same_way = (first.estimate > 1) == (second.estimate > 1)
-    return not is_same_way if by_losses.group == by_price.group else by_losses.mirrored and is_same_way
+def _opposed(case: Case) -> str | None:
+    """Why a group pays too much by one yardstick and too little by another, if one does."""
+    judgements = list(case.review.stances.values()) if case.review.scope.has_price else []
+    return next(reconciliation(judgements), None)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 
+from evenhand.auditing.summary_report import what_a_pass_may_miss
 from evenhand.auditing.trends import trends
 from evenhand.documents.sentences import one_side, people
 from evenhand.results.judging import unmeasured
@@ -75,7 +76,10 @@ def _limits(case: Case) -> Iterator[str]:
     yield from shown
     if len(cautions) > len(shown):
         yield f"The appendices have {count(len(cautions) - len(shown), 'further caution')} about the data."
-    yield f"Only {case.attributes} could be tested, and a gap in a small part of the book could go unseen."
+    missable = (text for gap in case.held for text in what_a_pass_may_miss(gap.judgement))
+    unseen = "A gap in a small part of the book could go unseen."
+    yield next(missable, unseen) if case.review.verdict == "within_tolerance" else unseen
+    yield f"Nothing is known of any attribute but {case.attributes}."
 
 
 def progress(case: Case) -> list[str]:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from evenhand.auditing.report import causes
+from evenhand.auditing.report import causes, holds
 from evenhand.documents.blocks import Block, Bullets, Chart, Grid, Paragraph, Section
 from evenhand.documents.gap_chart import Row, gap_plot
 from evenhand.documents.sentences import column, sum_of, who
@@ -37,7 +37,7 @@ def _problem(case: Case, flagged: list[Gap]) -> str:
     main = max(flagged, key=lambda gap: abs(gap.lead.at_stake or 0) if gap.lead else -1)
     judged = sum(gap.verdict != "not_assessed" for gap in case.held)
     if len(flagged) == 1:
-        opening = f"There is a problem under {stances(flagged)}, which holds that {main.judgement.holds}"
+        opening = f"There is a problem under {stances(flagged)}, which holds that {holds(main.judgement)}"
         opening += "" if judged == 1 else ", and none is shown under the other" + "s" * (judged > 2)
         opening += "."
         bridge = ""
@@ -102,7 +102,7 @@ def _chart(case: Case) -> Chart:
 
 def _row(case: Case, gap: Gap) -> Row:
     name = name_of(gap) + (" (chosen)" if gap.name == case.review.details.chosen else "")
-    row = Row(name, capital(gap.judgement.holds), gap.verdict)
+    row = Row(name, capital(holds(gap.judgement)), gap.verdict)
     if gap.lead is None:
         return row
     row = row._replace(who=who(gap.lead), figure=briefly(gap.lead, of_decisions=gap.lead.of_decisions))

@@ -42,7 +42,11 @@ def review_document(review: Result) -> Document:
         points=[f"Option {option.letter}: {choices.title(option, case)}." for option in review.details.shown],
         overview=Grid("The same book under each stance", ("Stance", "Verdict"), verdicts),
         caveats=[text for each in asked for text in (each.items if isinstance(each, Bullets) else [each.text])],
-        sections=[*first_page.sections(case), *second_page, *_appendices(case)],
+        sections=[
+            *first_page.sections(case),
+            *second_page,
+            *(replace(each, is_folded=True) for each in _appendices(case)),
+        ],
     )
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from evenhand.auditing.profiles.loading import STANCES
-from evenhand.documents.sentences import column, is_too_wide, people, where
+from evenhand.documents.sentences import column, is_too_wide, people, profile_name, where
 from evenhand.documents.sentences import gap as more_or_less
 from evenhand.results.findings import Finding, Verdict
 from evenhand.reviewing.board.gaps import Gap, gaps_of, is_in_points, told
@@ -13,7 +13,6 @@ from evenhand.reviewing.board.review import Review
 from evenhand.wording import capital, listing
 
 _NUMBERS = ("no", "one", "two", "three", "four")
-_RULES = {"uk": "UK", "eu": "EU", "new-york": "New York", "colorado-draft": "Colorado draft"}
 
 
 @dataclass(frozen=True)
@@ -65,14 +64,14 @@ class Case:
 
 
 def name_of(gap: Gap) -> str:
-    return _RULES.get(gap.name) or capital(gap.name)
+    return capital(profile_name(gap.name))
 
 
 def stances(gaps: Iterable[Gap], last: str = "and") -> str:
     """`the actuarial stance`, `the solidarity and responsibility stances`, `the New York standard`."""
     listed = list(gaps)
     noun = "stance" if all(gap.name in STANCES for gap in listed) else "standard"
-    names = listing((_RULES.get(gap.name, gap.name) for gap in listed), last=last)
+    names = listing((profile_name(gap.name) for gap in listed), last=last)
     return f"the {names} {noun}{'s' if len(listed) > 1 and last == 'and' else ''}"
 
 
