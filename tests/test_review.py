@@ -80,11 +80,10 @@ def test_the_command_writes_two_pages_and_a_table_that_closes_the_gap(cli):
 def test_a_chosen_stance_gets_a_full_and_a_gentle_option_and_is_followed_over_time(tmp_path):
     rows = dearer_for_women(4_000, 1.5)
     result = eh.review(book(rows, factors=["body"]), profile="solidarity", baseline="start")
-    assert [(each.cap, each.effects["solidarity"].change) for each in result.details.shown] == [
-        (None, "closes"),
-        (0.05, "narrows"),
-    ]
-    assert (result.remedies["B"].transform(rows)["fair_price"] / rows["price"]).max() <= 1.05 + 1e-9
+    best, *_, gentle = sorted(result.details.shown, key=lambda each: (bool(each.cap), each.letter))
+    assert (best.letter, best.effects["solidarity"].change) == ("A", "closes")
+    assert (gentle.cap, gentle.effects["solidarity"].change) == (0.05, "narrows")
+    assert (result.remedies[gentle.letter].transform(rows)["fair_price"] / rows["price"]).max() <= 1.05 + 1e-9
     assert "Choose the stance" not in said(result)
     assert {path.name for path in result.save(tmp_path)} >= {"rating_table.csv", "option-B-rating_table.csv"}
     mended = book(dearer_for_women(4_000, 1.02), factors=["body"])

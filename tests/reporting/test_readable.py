@@ -195,7 +195,7 @@ def test_stances_that_disagree_are_reconciled_with_the_books_own_figures():
     rows = small([80.0] * 2000 + [100.0] * 2000, [0, 80] * 1000 + [0, 200] * 1000, ["F"] * 2000 + ["M"] * 2000)
     assert writing.document(audit(rows.rename({"group": "sex"}), protected=["sex"])).caveats[0] == (
         "Women pay more than their losses justify, yet pay less than men on average. Both can be true, since each "
-        "profile has its own yardstick: their price is 20% lower than that of men, and their claims are 60% lower."
+        "has its own yardstick: their price is 20% lower than that of men, and their claims are 60% lower."
     )
 
 

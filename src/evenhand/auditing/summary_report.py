@@ -53,7 +53,7 @@ def _paid(finding: Finding) -> float:
 def _reconciled(seen: dict[str, Finding]) -> str:
     first = next(iter(seen.values()))
     more, less = (_side(seen, way) for way in ("more", "less"))
-    text = f"{capital(people(first))} {more}, yet {less}. Both can be true, since each profile has its own yardstick"
+    text = f"{capital(people(first))} {more}, yet {less}. Both can be true, since each has its own yardstick"
     losses, price = seen.get("actuarial"), seen.get("solidarity")
     if losses and price and losses.judged_as == losses.metric and not is_too_wide(losses.low, losses.high):
         # Claims per unit of premium, times premium per unit of exposure.

@@ -16,7 +16,7 @@ from evenhand.reviewing.board.gaps import Gap, rates_of, told
 from evenhand.reviewing.board.telling import Case, stances
 from evenhand.wording import capital, listing, percent
 
-_MOST, _TELLING = 3, 0.2
+_MOST, _TELLING, _OVER_ALL = 3, 0.2, 1.1
 
 
 def reasons(case: Case) -> list[str]:
@@ -40,7 +40,7 @@ def _reasons(case: Case, stance: Gap) -> Iterator[str]:
         yield _proxies(stance, lead)
     elif lead.metric in (RELATIVE, BY_LIVES) and lead.is_of_whole_book:
         yield from _claims(stance, lead)
-    elif lead.check == "independence" and not _opposed(case):
+    elif lead.check == "independence" and case.review.stances["actuarial"].verdict != "flagged":
         yield from _risk(stance, lead)
 
 
@@ -120,14 +120,17 @@ def _sources(case: Case) -> Iterator[str]:
     opening = f"The gap in {found.of}s between {people(sides)} and {versus(sides)}"
     parts = [f"{column(name)} ({_part(share)})" for name, share in list(found.shares.items())[:_MOST]]
     rest = f"{_part(found.rest)} remains between people who are alike in the factors" if found.rest >= _TELLING else ""
-    if parts:
+    if parts and sum(found.shares.values()) + max(found.rest, 0) > _OVER_ALL:
+        factors = listing(map(column, list(found.shares)[:_MOST]), last="and then")
+        yield f"{opening} comes mainly from how they differ in {factors}. Other factors offset a part of it."
+    elif parts:
         yield f"{opening} comes from how they differ in {listing(parts)}{f', and {rest}' if rest else ''}."
     else:
         yield f"{opening} comes from no one rating factor{f': {rest}' if rest else ''}."
 
 
 def _part(share: float) -> str:
-    return "more than all of it" if share > 1.1 else "all of it" if share >= 1 else f"about {share:.0%} of it"
+    return "all of it" if share >= 1 else f"about {share:.0%} of it"
 
 
 def reconciled(case: Case) -> Iterator[str]:

@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterator, Sequence
 from evenhand.correcting.decision_figures import EXTRA_MISSED, EXTRA_SELECTED, MORTALITY_COST
 from evenhand.documents.blocks import Block, Bullets, Grid, Paragraph
 from evenhand.documents.numbers import share
-from evenhand.documents.sentences import column, people, sum_of, where, who
+from evenhand.documents.sentences import column, people, sum_of, who
+from evenhand.documents.words import words
 from evenhand.results.findings import Finding
 from evenhand.reviewing.alternatives import CHECK as ALTERNATIVES
 from evenhand.reviewing.alternatives_report import conclusion
 from evenhand.reviewing.board.decision_options import LOOSE
-from evenhand.reviewing.board.gaps import Gap
+from evenhand.reviewing.board.gaps import Gap, size
 from evenhand.reviewing.board.options import Effect, Option
 from evenhand.reviewing.board.price_options import followed
 from evenhand.reviewing.board.telling import Case, briefly, name_of, stances
@@ -102,7 +103,7 @@ def _costs(case: Case, shown: Sequence[Option]) -> Iterator[list[str]]:
         return sum_of(abs(finding.estimate or 0), money=is_money)
 
     def hardest(finding: Finding) -> str:
-        return f"+{percent(finding.estimate or 0)} where {where(finding)}"
+        return f"+{percent(finding.estimate or 0)} for {words().people_where(finding.where)}"
 
     yield row("Power to sort risks", "As today", ["gini", "gini_change"], _sorting)
     yield row("Total premium", "As today", ["relative_premium_change"], _revenue)
@@ -181,7 +182,7 @@ def obstacle(case: Case, gap: Gap) -> str:
     if lead is None or lead.is_withheld:
         return "The gap concerns too few people to fit a remedy on, so their cases need looking at one by one."
     if tried:
-        best = min(tried, key=lambda effect: effect.change == "widens")
+        best = min(tried, key=lambda effect: size(effect.after))
         was, now = (briefly(f, of_decisions=lead.of_decisions).lower() for f in (best.before, best.after))
         way = (
             f"leaves the gap for {people(lead)} as it is"
@@ -189,7 +190,7 @@ def obstacle(case: Case, gap: Gap) -> str:
             else f"takes the gap for {people(lead)} from {was} to {now}"
         )
         return (
-            f"A remedy that never reads the attribute was tried for {stances([gap])}. It {way}, and is not shown to "
+            f"The best remedy that was tried for {stances([gap])} {way}, and is not shown to "
             "be fairer overall beyond chance."
         )
     if lead.against_table:

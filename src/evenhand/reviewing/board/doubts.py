@@ -78,8 +78,8 @@ def _limits(case: Case) -> Iterator[str]:
         yield f"The appendices have {count(len(cautions) - len(shown), 'further caution')} about the data."
     missable = (text for gap in case.held for text in what_a_pass_may_miss(gap.judgement))
     unseen = "A gap in a small part of the book could go unseen."
-    yield next(missable, unseen) if case.review.verdict == "within_tolerance" else unseen
-    yield f"Nothing is known of any attribute but {case.attributes}."
+    unseen = next(missable, unseen) if case.review.verdict == "within_tolerance" else unseen
+    yield f"{unseen} No attribute but {case.attributes} was tested."
 
 
 def progress(case: Case) -> list[str]:

@@ -13,6 +13,8 @@ from evenhand.reviewing.board.gaps import Gap, is_in_points, rates_of, told, wit
 from evenhand.reviewing.board.telling import Case, briefly, name_of, spelt, stances
 from evenhand.wording import capital, count, listing, percent
 
+_NO_SUM = "Not measured"
+
 
 def headline(case: Case) -> str:
     """The verdict, the gap behind it, and what the paper proposes."""
@@ -26,9 +28,12 @@ def headline(case: Case) -> str:
             "No change is proposed, and page two says what would settle it."
         )
     if clear:
+        untested = (
+            f" {capital(stances(lacking))} could not be tested." if (lacking := case.having("not_assessed")) else ""
+        )
         return (
             f"No problem is shown. Under {stances(clear)}, every comparison across the whole book is within "
-            "tolerance, with data enough to have shown a gap. No change is proposed."
+            f"tolerance, with data enough to have shown a gap.{untested} No change is proposed."
         )
     return "These data allow no verdict, for better or worse. Page two says what is lacking."
 
@@ -119,7 +124,9 @@ def _sizes(case: Case, gaps: list[Gap]) -> Iterator[Block]:
     notes = list(_terms(case, gaps))
     if sums := sum(bool(gap.lead and gap.lead.at_stake and gap.verdict == "flagged") for gap in gaps):
         notes.append("Sums are for the whole period of the data." + " They overlap, and do not add up." * (sums > 1))
-    columns = 3 if any(row[2] for row, gap in zip(rows, gaps, strict=True) if gap.verdict == "flagged") else 2
+    columns = (
+        3 if any(row[2] != _NO_SUM for row, gap in zip(rows, gaps, strict=True) if gap.verdict == "flagged") else 2
+    )
     header = ("Stance", "What the data show", "At stake")[:columns]
     yield Grid("The gap under each stance", header, [row[:columns] for row in rows], [" ".join(notes)] if notes else [])
     yield from map(Paragraph, _other_flags(case))
@@ -150,7 +157,7 @@ def _stake(case: Case, gap: Gap) -> str:
         low, high = (sum_of(max(end, 0), money=case.review.scope.is_in_money) for end in ends)
         return f"{_sum(case, lead)} {flow}\n({low} to {high})"
     if (rates := rates_of(lead, gap.judgement)) is None:
-        return ""
+        return _NO_SUM
     own, theirs = (rate.estimate or 0 for rate in rates)
     # An error rate counts only those whose outcome is known.
     unknown = (f.estimate for f in gap.judgement.findings if f.metric == "unknown_outcome_rate")

@@ -35,14 +35,15 @@ from evenhand.stats.disclosure import LEAST_PEOPLE
 GENTLE_CAP = 0.05
 CAPS = ("max_increase", "max_decrease")
 _DECIMALS = 4
+_UNCHARGED = "discrimination-free"
 
 
 def followed(finding: Finding) -> tuple[str, str]:
     """The stance whose correction answers a finding, and the ratio by which a comparison follows that."""
     if finding.check == "direct_use":
-        return "discrimination-free", DIRECT
+        return _UNCHARGED, DIRECT
     if finding.check == "proxy":
-        return "discrimination-free", finding.metric
+        return _UNCHARGED, finding.metric
     stance = (
         "actuarial"
         if finding.measure.against_losses
@@ -76,7 +77,10 @@ def try_prices(
     stances = list(dict.fromkeys("solidarity" if binds_table and each == "responsibility" else each for each in asked))
     if not (stances and book.has("price") and book.has("outcome") and book.attributes):
         return Trials()
-    corrections = {stance: _correction(stance, book, constraints, model) for stance in stances}
+    # Taking out a charge for the attribute may serve any stance, and leans on no proxy.
+    is_charged = any(gap.verdict == "flagged" and gap.name == _UNCHARGED and can_follow(gap) for gap in gaps)
+    tried = dict.fromkeys([*stances, _UNCHARGED] if is_charged else stances)
+    corrections = {stance: _correction(stance, book, constraints, model) for stance in tried}
     if len(stances) == 1 and constraints.keys().isdisjoint(CAPS):
         gentle = {**constraints, "max_increase": GENTLE_CAP}
         corrections[f"{stances[0]}, capped"] = _correction(stances[0], book, gentle, model)
@@ -113,12 +117,13 @@ def _options(
 
 
 def _correction(stance: str, book: Portfolio, constraints: Mapping[str, Any], model: Any) -> PriceCorrection:
-    if stance == "discrimination-free":
+    if stance == _UNCHARGED:
         return DiscriminationFree(model=model, **constraints)
     if stance == "responsibility":
         return Responsibility(**constraints)
     # A table aims at the whole gap, where a blind rule on the price alone closes little of it. Rounding asks for one.
-    has_table = table_to_revise(book, SmallCells.of(book, LEAST_PEOPLE)) is not None
+    rows = table_to_revise(book, SmallCells.of(book, LEAST_PEOPLE))
+    has_table = rows is not None and rows.table.inputs.keys().isdisjoint(book.roles.protected)
     rounding: dict[str, Any] = {"decimals": _DECIMALS} if has_table and "round_to" not in constraints else {}
     kind = Multicalibration if stance == "actuarial" else Wasserstein
     return kind(blind=True, **(rounding | dict(constraints)))
