@@ -88,7 +88,7 @@ def what_a_pass_may_miss(judgement: Judgement) -> Iterator[str]:
 
 
 def missable_gap(judgement: Judgement) -> tuple[str, float] | None:
-    """What its bands are called, and the gap that has an even chance of a flag in a typical one of them."""
+    """What its bands are called, and the gap with at best an even chance of a flag in a typical one of them."""
     bands = [f for f in judgement.judged if f.where and f.where[0].band and f.low and f.high]
     noun = exhibit(bands[0].check).segment_noun if bands else None
     if not noun or not (limit := judgement.profile.limit(bands[0])):

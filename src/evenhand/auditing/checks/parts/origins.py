@@ -15,7 +15,7 @@ from evenhand.auditing.checks.parts.price_bands import PriceBands
 from evenhand.book.other_side import others
 from evenhand.documents.charts import Tolerance
 from evenhand.documents.evidence import Evidence
-from evenhand.documents.sentences import column, gap, has_no_direction, is_too_wide, where
+from evenhand.documents.sentences import column, gap, is_too_wide, where
 from evenhand.results.findings import Finding
 from evenhand.stats.claims import relative_ratio
 from evenhand.stats.estimates import Floats, divide
@@ -110,7 +110,7 @@ def origin(finding: Finding, evidence: Evidence) -> str:
         _shocks(finding, list(spreads)),
         _covers(finding, has_lives=bool(evidence.of(BY_LIVES))),
         _by_lives(evidence.beside(finding, BY_LIVES)) if finding.verdict == "flagged" else "",
-        _large_losses(finding.estimate, capped) if capped and not has_no_direction(finding) else "",
+        _large_losses(finding.estimate, capped) if capped else "",
     ]
     return "".join(f" {text}" for text in told if text)
 
