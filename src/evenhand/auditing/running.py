@@ -51,8 +51,6 @@ def judged(
             raise InputError(f"To judge {choice.metrics[0]}, the audit needs a decision, an outcome and its check.")
         profile = choice.applied_to(profile)
         stances |= {profile.name: profile} if profile.name in stances else {}
-    if book.periods and command != "audit":
-        book.caution("The correction itself was fitted on all the periods together, as if they were one.")
     judgement = judge(findings, profile, share)
     under_each = {name: judge(findings, stance, share) for name, stance in stances.items()}
     return Result(command, Scope.of(book), judgement.findings, judgement, under_each, **more)

@@ -166,6 +166,8 @@ class Portfolio:
     """The book of ordered classes that this one reads as yes or no."""
     has_own_rows: bool = True
     """False for a book that was made `with_rows`, whose prices may be other ones."""
+    is_restated: bool = False
+    """Its periods have been put on one level, for a correction to be fitted on."""
     _arguments: Mapping[str, Any] | None
     _all_rows: Frame
     _grouping: Grouping
@@ -423,6 +425,10 @@ class Portfolio:
         """The same roles and groups on other rows, such as a sample with new prices. `roles` replace some."""
         planner = Planner(frame, self.unit, self.overview.rows)
         return self._with(_started=replace(self._run, planner=planner), has_own_rows=False)._seeing(View(), **roles)
+
+    def restated(self, frame: Frame) -> Self:
+        """The book's own rows, with the figures of all periods on one level."""
+        return self.with_rows(frame)._with(is_restated=True, has_own_rows=self.has_own_rows)
 
     def with_figures(self, columns: Mapping[str, nw.Expr], price_span: tuple[float, float] | None = None) -> Self:
         """The same rows with some figures rescaled. It shares the passes of the run, and none of its models."""

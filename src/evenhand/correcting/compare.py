@@ -17,6 +17,7 @@ from evenhand.correcting.differences import LiftCharts, Measurement, gap_changes
 from evenhand.correcting.dislocation import Offer, dislocation
 from evenhand.correcting.methods.catalogue import every_correction
 from evenhand.correcting.methods.prices import PriceCorrection, require_corrections
+from evenhand.correcting.methods.restating import restated
 from evenhand.correcting.premiums import PREMIUMS, READS_PROTECTED, Benchmarks, premiums_of
 from evenhand.correcting.renewals import ROUNDING
 from evenhand.correcting.revision import RevisedTable
@@ -79,8 +80,9 @@ def compare(
         model: The best estimate of the loss: "glm", "boosting", a fitted model or a function.
         tariff: The path of today's rating table.
     """
-    book = start_run(book) if tariff is None else with_tariff(book, tariff)
+    book = start_run(book)
     refuse_decisions(book, "compare")
+    book = restated(book) if tariff is None else with_tariff(book, tariff, restated)
     require_corrections(corrections)
     require(isinstance(everything, bool), "everything", "true or false", everything)
     joint_attribute(book)  # Without groups no method applies, and one reason says so.
@@ -97,7 +99,7 @@ def compare_these(
     book: Portfolio, corrections: Mapping[str, PriceCorrection], model: Any, progress: Callable[[str], object]
 ) -> tuple[Result[Compared], dict[str, PriceCorrection]]:
     """Within a run, a comparison without the benchmark premiums, and each correction as fitted on the whole book."""
-    job = _Job(corrections, True, model, progress)
+    book, job = restated(book), _Job(corrections, True, model, progress)
     job.refuse_clashes(book)
     result = with_privacy(job.run, book, of_everyone=["small_groups"])
     settings = {name: value for name, value in result.settings.items() if name != "shortlist"}

@@ -9,6 +9,7 @@ from evenhand.book.portfolio import Portfolio, start_run
 from evenhand.book.rows import Rows
 from evenhand.book.sample import Sample
 from evenhand.correcting.methods.models import best_estimate
+from evenhand.correcting.methods.restating import refuse_periods
 from evenhand.correcting.methods.wasserstein import transport
 from evenhand.engine.backends import batches
 from evenhand.engine.threads import one_thread
@@ -70,6 +71,7 @@ def benchmark_premiums(book: Portfolio, *, model: Any = None, propensity: Any = 
     Where the groups are inferred, `best_estimate`, `corrective` and `parity_cost` are left out.
     """
     book = start_run(book)
+    refuse_periods(book, "A benchmark premium")
     benchmarks = Benchmarks(Sample.of(book), model, propensity)
     tables = []
     for batch in batches(book.frame):

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from evenhand.auditing.checks import calibration, conditional_independence, direct_use, independence, proxy
 from evenhand.auditing.checks.calibration import relative_calibration
 from evenhand.auditing.checks.parts.experience import RELATIVE
+from evenhand.auditing.checks.parts.levelled import by_claims
 from evenhand.auditing.checks.proxy import UNSUPPORTED, proxy_sizes
 from evenhand.auditing.checks.registry import resolve
 from evenhand.auditing.group_sums import by_division
@@ -222,7 +223,7 @@ def _fairness(book: Portfolio, model: Any, blank: Finding) -> list[Finding]:
 
 def _ratios(book: Portfolio, stance: str, model: Any) -> list[Finding]:
     # Of these two checks, only the parts that are shown are worked out.
-    parts: dict[Any, Any] = {calibration: relative_calibration, proxy: partial(proxy_sizes, model=model)}
+    parts: dict[Any, Any] = {calibration: _loss_ratios, proxy: partial(proxy_sizes, model=model)}
     check = _CHECKS[stance]
     found = [] if resolve(check).obstacle(book) else parts.get(check, check)(book)
     if check is conditional_independence:
@@ -230,6 +231,12 @@ def _ratios(book: Portfolio, stance: str, model: Any) -> list[Finding]:
     faint = _faint_groups(book)
     shown = (f for f in found if f.metric in _SHOWN and f.segment is None)
     return [f for f in shown if (f.attribute, f.group) not in faint or _is_clear(f, len(faint))]
+
+
+def _loss_ratios(book: Portfolio) -> list[Finding]:
+    """Within any periods, as the audit has them."""
+    levelled, widened = by_claims(book)
+    return list(map(widened, relative_calibration(levelled)))
 
 
 def _is_clear(ratio: Finding, tests: int) -> bool:

@@ -1,6 +1,7 @@
 """Today's tariff as a rating table: the one that the user gave, or else the one that the prices show."""
 
 import os
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import cast
 
@@ -58,11 +59,13 @@ def is_path(tariff: object) -> bool:
     return isinstance(tariff, str | os.PathLike)
 
 
-def with_tariff(book: Portfolio, path: str | os.PathLike[str]) -> Portfolio:
+def with_tariff(
+    book: Portfolio, path: str | os.PathLike[str], restate: Callable[[Portfolio], Portfolio] = start_run
+) -> Portfolio:
     """A run's book that knows the user's table, as do the books made from it. A job calls this before all else.
 
     Any column that the table rates on becomes a factor, unless it is protected. The run's cautions say how exactly
-    the table gives the prices.
+    the table gives the prices, once a job has had the chance to `restate` them.
 
     Raises:
         InputError: The table is faulty, lacks a level of the book, or does not give its prices.
@@ -71,7 +74,7 @@ def with_tariff(book: Portfolio, path: str | os.PathLike[str]) -> Portfolio:
     book, written = start_run(book), WrittenTariff.read(path)
     if not book.has("price"):
         raise InputError("A rating table is held against the book's prices. Give --price or --earned.")
-    book = _with_its_factors(book, written)
+    book = restate(_with_its_factors(book, written))
     columns = {name: book.column(name) for name in written.factors}
     file = written.typed({name: BookColumn(each.name, isinstance(each, Numbers)) for name, each in columns.items()})
     if file.of_present:

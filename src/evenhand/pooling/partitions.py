@@ -8,6 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from evenhand.book.portfolio import Portfolio, start_run
+from evenhand.correcting.methods.restating import refuse_periods
 from evenhand.engine.totals import Dimension
 from evenhand.errors import InputError
 from evenhand.models.coding import Codes
@@ -30,6 +31,7 @@ def actuarially_fair_price(book: Portfolio, by: Sequence[str] = ()) -> pl.DataFr
     Returns a row for each cell that occurs, with its `segment`, `people`, `exposure`, `outcome` and `price`.
     """
     book = start_run(book)
+    refuse_periods(book, "The actuarially fair price")
     if not book.has("outcome"):
         raise InputError("The actuarially fair price needs --outcome.")
     return fair_prices(book, levels_of(book, [by] if isinstance(by, str) else by))[0]

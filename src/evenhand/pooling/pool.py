@@ -11,6 +11,7 @@ from evenhand.auditing.group_sums import by_division
 from evenhand.book.chosen_rows import chosen_row, rows_of
 from evenhand.book.portfolio import Portfolio, start_run
 from evenhand.book.sample import Sample
+from evenhand.correcting.methods.restating import refuse_periods
 from evenhand.engine.threads import one_thread
 from evenhand.engine.totals import Dimension
 from evenhand.errors import InputError
@@ -52,6 +53,7 @@ def pool(
         row: A row, counted from 1, for which to list the pools that it could belong to. Or give its id as `person`.
     """
     book = start_run(book)
+    refuse_periods(book, "Pooling")
     row = chosen_row(book, row, person)
     policy = None if row is None else rows_of(book, [row])
     return with_privacy(lambda book: _pool(book, partition, row, policy), book)

@@ -13,6 +13,7 @@ from evenhand.auditing.group_sums import by_division, unsafe_groups
 from evenhand.book.portfolio import Portfolio, start_run
 from evenhand.book.sample import Sample
 from evenhand.correcting.methods.prices import PriceCorrection, require_corrections
+from evenhand.correcting.methods.restating import refuse_periods
 from evenhand.correcting.scenarios import TODAY
 from evenhand.engine.threads import one_thread
 from evenhand.errors import InputError, is_between, require
@@ -81,6 +82,7 @@ def simulate(
         effort_cost: κ, where effort a costs κa²/2 in money per unit of exposure.
     """
     book = start_run(book)
+    refuse_periods(book, "A simulation")
     require_corrections(corrections)
     require(isinstance(rounds, int) and 1 <= rounds <= 100, "rounds", "from 1 to 100", rounds)
     demands = _demands(worth, elasticity, compulsory, rival)

@@ -17,6 +17,7 @@ from evenhand.book.sample import Sample
 from evenhand.correcting.methods.catalogue import every_correction
 from evenhand.correcting.methods.group_rates import clear_sizes
 from evenhand.correcting.methods.prices import PriceCorrection
+from evenhand.correcting.methods.restating import refuse_misfit, refuse_periods, restated
 from evenhand.correcting.scenarios import TODAY
 from evenhand.engine.threads import one_thread
 from evenhand.errors import InputError
@@ -53,6 +54,10 @@ def search(
         InputError: The book does not allow a search, or the user's `estimator` cannot be refitted.
     """
     _require_roles(book, estimator)
+    if not book.has("price"):
+        refuse_periods(book, "The search among decisions")
+    book = restated(book)
+    refuse_misfit(book, "solidarity", None)  # The gap that is sought is one of mean prices.
     sample = ranked(book) if _is_of_classes(book) else Sample.of(book).exposed
     draw = sample["draw"]
     learn = sample.part(draw < _LEARN)

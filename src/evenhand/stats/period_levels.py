@@ -61,8 +61,13 @@ def widening(information: Floats, own: Floats, theirs: Floats) -> float:
     return math.sqrt(1 + max(drift @ np.linalg.solve(steadied, drift), 0) / (1 / own.sum() + 1 / theirs.sum()))
 
 
-def like_for_like(values: Floats, weight: Floats, period: Codes, periods: int, held: list[Codes]) -> Floats:
-    """Each period's effect on some values by least squares, beside those of the levels of the factors `held` fixed."""
+def like_for_like(
+    values: Floats, weight: Floats, period: Codes, periods: int, held: list[Codes]
+) -> tuple[Floats, Floats]:
+    """Each period's effect on some values by least squares, beside those of the levels of the factors `held` fixed.
+
+    Also what that fit leaves of each value.
+    """
     from scipy.sparse.linalg import lsmr
 
     rows, root = np.arange(len(values)), np.sqrt(weight)
@@ -70,4 +75,5 @@ def like_for_like(values: Floats, weight: Floats, period: Codes, periods: int, h
     matrix = sparse.hstack([sparse.csr_array((root, (rows, codes)), (len(rows), size)) for codes, size in terms])
     scale = divide(1, np.sqrt(matrix.power(2).sum(axis=0)), 0.0)
     centred = root * (values - np.average(values, weights=weight))
-    return np.asarray(lsmr((matrix * scale).tocsr(), centred, atol=1e-9, btol=1e-9, maxiter=300)[0] * scale)[:periods]
+    effects = np.asarray(lsmr((matrix * scale).tocsr(), centred, atol=1e-9, btol=1e-9, maxiter=300)[0] * scale)
+    return effects[:periods], (centred - matrix @ effects) / root

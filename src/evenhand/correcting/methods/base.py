@@ -20,6 +20,7 @@ from evenhand.book.estimator import HasParams
 from evenhand.book.portfolio import Portfolio, start_run
 from evenhand.book.rows import Rows
 from evenhand.book.sample import Sample
+from evenhand.correcting.methods.restating import refuse_periods
 from evenhand.correcting.methods.trial import expect_sound
 from evenhand.engine.threads import one_thread
 from evenhand.errors import EvenhandError, EvenhandWarning, InputError, RowsError, require
@@ -114,9 +115,14 @@ class Correction(HasParams, ABC):
     def run_on(self, book: Portfolio, tariff: str | os.PathLike[str] | None) -> Portfolio:
         """The book for a run of this correction, which knows the user's table if there is one."""
         if tariff is None:
-            return start_run(book)
+            return self._ready(start_run(book))
         self._expect_table("--tariff")
-        return with_tariff(book, tariff)
+        return with_tariff(book, tariff, self._ready)
+
+    def _ready(self, book: Portfolio) -> Portfolio:
+        """The book as it can be fitted on, if it has periods."""
+        refuse_periods(book, f"The method {self.method}")
+        return book
 
     def _expect_table(self, option: str) -> None:
         if not self.revises_tables:

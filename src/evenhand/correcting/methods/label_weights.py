@@ -4,6 +4,7 @@ import numpy as np
 
 from evenhand.book.partly_checked import OUTCOMES, Checking
 from evenhand.book.portfolio import Portfolio
+from evenhand.correcting.methods.restating import refuse_periods
 from evenhand.engine.totals import combined_code
 from evenhand.errors import InputError
 from evenhand.models import fitting
@@ -16,6 +17,7 @@ def label_weights(book: Portfolio) -> tuple[Floats, float]:
     It is the row's exposure times P(group)·P(outcome)/P(group, outcome). A row with no known outcome gets 0, and
     a checked row also carries the weight of those that it stands for.
     """
+    refuse_periods(book, "Weighing the labels")
     attribute = fitting.joint_attribute(book)
     if not book.outcome.is_yes_no:
         raise InputError("Label weights need an outcome of yes or no.")

@@ -16,6 +16,7 @@ from evenhand.correcting.methods.base import Correction, Fitted
 from evenhand.correcting.methods.constraints import Constraints
 from evenhand.correcting.methods.demands import DIRECT_USE, Demand, OfFactors
 from evenhand.correcting.methods.distilling import Caps, Distilled, distil
+from evenhand.correcting.methods.restating import refuse_misfit, restated
 from evenhand.correcting.methods.revenue import neutral_scale
 from evenhand.correcting.methods.revised import Revised
 from evenhand.correcting.methods.revising import Revision
@@ -119,6 +120,9 @@ class PriceCorrection(Constraints, Correction):
         """Whether it revises a table that the prices show, without being asked to."""
         return False
 
+    def _ready(self, book: Portfolio) -> Portfolio:
+        return restated(book)
+
     def _fit(self, book: Portfolio) -> None:
         self.fit_sample(Sample.of(book))
 
@@ -131,6 +135,7 @@ class PriceCorrection(Constraints, Correction):
         book, roles = sample.book, sample.book.roles
         if self._is_tied and not book.has("price"):
             raise InputError("A strength below 1, or a cap, is relative to the present price. Give --price.")
+        refuse_misfit(book, self.stance, self.revenue)
         cells, weight = self.small_cells(book), sample["exposure"]
         self._is_rough = is_trial or not is_saved
         if rows := self._table_to_revise(book):
@@ -253,7 +258,7 @@ class PriceCorrection(Constraints, Correction):
             return exact.to_frame()
         if book is None:
             raise InputError("These prices are not a product of relativities. Give the book, to distil a table on.")
-        return self.distilled(Sample.of(book)).to_frame()
+        return self.distilled(Sample.of(restated(book))).to_frame()
 
     def distilled(self, sample: Sample) -> Distilled:
         """The nearest rating table: of multipliers of the present price if a quote needs that, else of prices."""

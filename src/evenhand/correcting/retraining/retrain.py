@@ -17,6 +17,7 @@ from evenhand.book.portfolio import Portfolio, start_run
 from evenhand.book.sample import Sample
 from evenhand.correcting.decision_figures import Decisions
 from evenhand.correcting.methods.group_rates import LEAST_USE, PARITIES, check_goal, is_positive
+from evenhand.correcting.methods.restating import refuse_periods
 from evenhand.correcting.retraining.estimators import is_thresholded
 from evenhand.correcting.retraining.refitting import Refitter
 from evenhand.correcting.retraining.remedies import REMEDIES, REWEIGHT, Remedies, Tried, labelled_sample
@@ -69,6 +70,7 @@ def retrain(
     is_known = isinstance(allowed, Sequence) and len(allowed) > 0 and all(each in REMEDIES for each in allowed)
     require(is_known, "remedies", f"{quoted(REMEDIES, last='or')}, or a list of both", remedies)
     book = start_run(book)
+    refuse_periods(book, "Retraining")
     sample = labelled_sample(book)
     refitter, judge = Refitter.of(estimator, sample), sample.where(sample["draw"] >= _CHOOSE)
     if REWEIGHT in allowed:

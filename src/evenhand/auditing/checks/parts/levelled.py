@@ -102,7 +102,7 @@ def by_accountable_prices(book: Portfolio) -> Levelled:
 
 def by_tariff(book: Portfolio) -> Levelled:
     """Prices are at the latest period's rates, unless the tariff is said to rate on the period."""
-    if not book.periods or book.periods.column in book.roles.factors or ((index := _rate_index(book)) == 1).all():
+    if not book.periods or book.periods.column in book.roles.factors or ((index := rate_fit(book).level) == 1).all():
         return Levelled(book)
     return Levelled(_with_sample(book, _repriced(book, index), index))
 
@@ -111,31 +111,44 @@ def by_tariff_and_claims(book: Portfolio) -> Levelled:
     """So too, and each period's exposure counts as far as its claims have come in, so that a model of them fits all."""
     if not book.periods:
         return Levelled(book)
-    index, sample = _rate_index(book), Sample.of(book)
-    worth = claim_levels(book).level * index
-    worth = divide(worth, np.average(worth[sample.coded(book.periods)], weights=sample["exposure"]), 1.0)
-    columns, counted = _repriced(book, index), book.periods.each(book.planner.frame, worth)
+    index = rate_fit(book).level
+    columns, counted = _repriced(book, index), book.periods.each(book.planner.frame, claims_in(book))
     columns |= {"exposure": _EXPOSURE * counted, "expected": columns["expected"] * counted}
     return Levelled(_with_sample(book, columns, index))
 
 
-def _rate_index(book: Portfolio) -> Floats:
-    """The prices of each period over those of the latest, for people who are alike in every named column."""
+def claims_in(book: Portfolio) -> Floats:
+    """Each period's claims for a unit of premium at the latest rates, over those of the whole book's exposure."""
+    assert book.periods
+    worth, sample = claim_levels(book).level * rate_fit(book).level, Sample.of(book)
+    return divide(worth, np.average(worth[sample.coded(book.periods)], weights=sample["exposure"]), 1.0)
 
-    def fit() -> Floats:
+
+class RateFit(NamedTuple):
+    """The `level` of each period's rates over the latest's, and what it `misses` of each sampled price, in logs."""
+
+    level: Floats
+    misses: Floats
+
+
+def rate_fit(book: Portfolio, rate: str = "price") -> RateFit:
+    """For people who are alike in every named column."""
+
+    def fit() -> RateFit:
         sample, periods, roles = Sample.of(book), book.periods, book.roles
         assert periods
-        if not (priced := (sample["price"] > 0) & (sample["exposure"] > 0)).any():
-            return np.ones(len(periods.labels))
+        misses = np.full(len(sample), np.nan)
+        if not (priced := (sample[rate] > 0) & (sample["exposure"] > 0)).any():
+            return RateFit(np.ones(len(periods.labels)), misses)
         names = [name for name in dict.fromkeys([*roles.factors, *roles.protected]) if name != periods.column]
         period, *held = (sample.coded(each)[priced] for each in (periods, *fine_levels(book, names)))
-        logs = like_for_like(
-            np.log(sample["price"][priced]), sample["exposure"][priced], period, len(periods.labels), held
+        logs, misses[priced] = like_for_like(
+            np.log(sample[rate][priced]), sample["exposure"][priced], period, len(periods.labels), held
         )
         logs = (logs - logs[period.max()]).round(7)
-        return np.exp(np.where(np.abs(logs) < _LEAST_RATE_CHANGE, 0, logs))
+        return RateFit(np.exp(np.where(np.abs(logs) < _LEAST_RATE_CHANGE, 0, logs)), misses)
 
-    return book.remember("rate index", fit)
+    return book.remember(("rate fit", rate), fit)
 
 
 def _repriced(book: Portfolio, index: Floats) -> dict[str, nw.Expr]:

@@ -106,9 +106,13 @@ class PeriodLevels:
         own = finding.cells[0][0] if finding.reference and finding.cells and finding.cells[0] else None
         if own is None or not isinstance(attribute := own.dimension, Attribute):
             return 1.0
+        return self.widening(attribute, own.code)
+
+    def widening(self, attribute: Attribute, group: int) -> float:
+        """The error of a group's gap, over what it would be if the levels were known."""
         bases = self._bases(attribute) * self.level
-        theirs = bases.sum(axis=0) - bases[own.code] if attribute.reference is None else bases[attribute.reference]
-        return round(widening(self._information, bases[own.code], theirs), 6)
+        theirs = bases.sum(axis=0) - bases[group] if attribute.reference is None else bases[attribute.reference]
+        return round(widening(self._information, bases[group], theirs), 6)
 
     @cached_property
     def _information(self) -> Floats:
