@@ -53,7 +53,7 @@ def demo(
         conclusions: list[str] = []
         if paper:
             files |= {"paper.html": render(document(paper), [".html"])[".html"]}
-            files |= {name: content for name, content in paper.files().items() if content}
+            files |= {name: paper.files()[name] for name in ("correction.json", "rating_table.csv")}
             conclusions = ["paper.html has the two pages for a board, as evenhand review writes them."]
         if book == "underwriting" and output.writes_report:
             from evenhand.cli.underwriting_demo import later_steps

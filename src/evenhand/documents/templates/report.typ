@@ -166,8 +166,8 @@
 
 #let compact(part) = {
   let is-short(column) = column.cells.all(cell => cell.text.split("\n").all(line => line.len() <= 20))
-  let shares = part.columns.map(column => {
-    calc.pow(calc.clamp(calc.max(column.title.len(), ..column.cells.map(cell => cell.text.len())), 12, 90), 0.65)
+  let shares = part.columns.enumerate().map(((at, column)) => {
+    (if at == 0 { 1.6 } else { 1 }) * calc.pow(calc.clamp(calc.max(column.title.len(), ..column.cells.map(cell => cell.text.len())), 12, 90), 0.65)
   })
   let columns = part.columns.zip(shares).enumerate().map(((at, (column, share))) => {
     let room = calc.max(full * share / shares.sum() - gap, 33mm)

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Iterator
+from itertools import chain
 
 from evenhand.auditing.checks.parts.by_lives import BY_LIVES
 from evenhand.auditing.checks.parts.carriers import MAIN_SHARE, SHARES
 from evenhand.auditing.checks.parts.experience import RELATIVE
-from evenhand.auditing.checks.parts.origins import origin
+from evenhand.auditing.checks.parts.origins import WITHIN, origin
 from evenhand.auditing.checks.proxy import PROXY
 from evenhand.auditing.summary_report import reconciliation
 from evenhand.documents.evidence import Evidence
@@ -16,7 +17,7 @@ from evenhand.reviewing.board.gaps import Gap, rates_of, told
 from evenhand.reviewing.board.telling import Case, stances
 from evenhand.wording import capital, listing, percent
 
-_MOST, _TELLING, _OVER_ALL = 3, 0.2, 1.1
+_MOST, _TELLING, _MOSTLY, _OVER_ALL = 3, 0.2, 0.8, 1.1
 
 
 def reasons(case: Case) -> list[str]:
@@ -25,7 +26,9 @@ def reasons(case: Case) -> list[str]:
     if not case.having("flagged"):
         return []
     found = [text for each in flagged for text in _reasons(case, each)]
-    found = list(dict.fromkeys([*_sources(case), *found]))[:_MOST]
+    sources, carriers = case.review.details.sources, {f.segment for each in flagged for f in _carriers(each)}
+    is_told = sources and sources.shares and sources.shares.keys() <= carriers
+    found = list(dict.fromkeys([*(() if is_told else _sources(case)), *found]))[:_MOST]
     return found or ["The data show the gap, but not its cause."]
 
 
@@ -48,40 +51,46 @@ def _beside(stance: Gap, lead: Finding, metric: str) -> list[Finding]:
     return Evidence(stance.judgement.findings, stance.judgement.profile.limit).beside(lead, metric)
 
 
+def _carriers(stance: Gap) -> list[Finding]:
+    """The main factors that carry a flagged proxy or loading."""
+    lead = stance.lead
+    shares = _beside(stance, lead, SHARES[lead.metric]) if lead and lead.metric in SHARES else []
+    return [f for f in shares if (f.estimate or 0) >= MAIN_SHARE] or shares[:1]
+
+
 def _proxies(stance: Gap, lead: Finding) -> str:
-    shares = _beside(stance, lead, SHARES[lead.metric])
-    main = [f for f in shares if (f.estimate or 0) >= MAIN_SHARE] or shares[:1]
     attribute = column(lead.attribute)
     how = (
         f"The rating factors reveal {attribute}, and so charge for its effect on claims."
         if lead.metric == PROXY
         else f"Factors that reveal {attribute} are priced beyond what they cost in claims."
     )
-    if not main:
-        return how
-    carriers = listing(f"{column(f.segment)} ({percent(min(f.estimate or 0, 1))})" for f in main)
-    return f"{how} What {people(lead)} pay on that account comes through {carriers}."
+    carriers = listing(f"{column(f.segment)} ({_part(round(f.estimate or 0, 2))})" for f in _carriers(stance))
+    return f"{how} The gap for {people(lead)} comes through {carriers}." if carriers else how
 
 
 def _claims(stance: Gap, lead: Finding) -> Iterator[str]:
-    parts = []
-    for metric, more, less, wording in (
-        ("relative_frequency", "more", "fewer", "make {} claims"),
-        ("relative_severity", "larger", "smaller", "have claims that are {}"),
-    ):
-        for part in _beside(stance, lead, metric)[:1]:
-            if part.estimate and ((part.low or 0) > 1 or (part.high or math.inf) < 1):
-                parts.append(wording.format(gap(part.estimate, more, less)))
+    """Whether a gap for the same losses lies in the number of claims or their size, and in like policies or a mix."""
+    ways = {"relative_frequency": ("more", "fewer"), "relative_severity": ("larger", "smaller")}
+    parts = [
+        f"{gap(part.estimate, *sides)} claims"
+        for metric, sides in ways.items()
+        for part in _beside(stance, lead, metric)[:1]
+        if part.estimate and _is_clear(part)
+    ]
     own = [f for f in stance.judgement.findings if f.check == lead.check]
     source = origin(lead, Evidence(own, stance.judgement.profile.limit)).strip()
     if parts and not lead.against_table:
-        is_plain = source.startswith("It lies within like policies")
-        source = (
-            "That holds among like policies too, so it is no effect of the mix of business." if is_plain else source
-        )
-        yield f"For the premium that they pay, {people(lead)} {listing(parts)} than {versus(lead)}. {source}".strip()
+        within, whole = _beside(stance, lead, WITHIN), math.log(lead.estimate or 1)
+        if within and all(_is_clear(f) and math.log(f.estimate or 1) / whole > _MOSTLY for f in within):
+            source = "That holds among like policies too, so it is no effect of the mix of business."
+        yield f"For the premium that they pay, {people(lead)} make {listing(parts)} than {versus(lead)}. {source}".strip()
     elif source:
-        yield f"On the gap for {people(lead)}: {source[0].lower()}{source[1:]}"
+        yield f"For {people(lead)}, {source[0].lower()}{source[1:]}"
+
+
+def _is_clear(ratio: Finding) -> bool:
+    return (ratio.low or 0) > 1 or (ratio.high or math.inf) < 1
 
 
 def _risk(stance: Gap, lead: Finding) -> Iterator[str]:
@@ -147,5 +156,7 @@ def reconciled(case: Case) -> Iterator[str]:
 
 def _opposed(case: Case) -> str | None:
     """Why a group pays too much by one yardstick and too little by another, if one does."""
-    judgements = list(case.review.stances.values()) if case.review.scope.has_price else []
-    return next(reconciliation(judgements), None)
+    every = case.review.stances if case.review.scope.has_price else {}
+    # The plainest pair is told alone, where it shows the disagreement.
+    plainest = [each for name, each in every.items() if name in ("actuarial", "solidarity")]
+    return next(chain(reconciliation(plainest), reconciliation(list(every.values()))), None)

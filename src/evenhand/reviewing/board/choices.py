@@ -40,8 +40,9 @@ def title(option: Option, case: Case) -> str:
         return f"{how}{f' without {factors},' if factors else ''} to {_LEVELS[option.aim or '']}{gently}"
     tariff = "Revise the rating table" if option.is_table else "Adjust today's prices"
     charged = listing(map(column, case.review.scope.roles.get("accountable", ())), most=4)
+    barred = case.attributes(but=case.roles.get("permitted", ()))
     text = {
-        "discrimination-free": f"{tariff}, to take out any open or hidden charge for {case.attributes}",
+        "discrimination-free": f"{tariff}, to take out any open or hidden charge for {barred}",
         "actuarial": f"{tariff}, so that each group's premium follows its claims more closely",
         "solidarity": f"{tariff}, so that the groups pay more nearly the same",
         "responsibility": f"Rebuild the tariff from the claims, to charge for {charged or 'accountable factors'} only",

@@ -46,8 +46,13 @@ def _adopt(case: Case, option: Option, gaps: Sequence[Gap]) -> str:
         gap for gap in case.gaps if gap.name in option.effects and option.effects[gap.name].change == "widens"
     ]:
         text += f" It widens the gap under {stances(harmed)}."
-    if any(not finding.is_of_whole_book for gap in gaps for finding in causes(gap.judgement)):
+    others = [(finding, gap.lead) for gap in gaps if gap.lead for finding in causes(gap.judgement)]
+    if any(not finding.is_of_whole_book for finding, _ in others):
         text += " A gap in one part of the book may remain."
+    if any(finding.of_decisions != lead.of_decisions for finding, lead in others):
+        text += (
+            f" It leaves the flagged gap in {'prices' if option.kind in ('rule', 'model') else 'decisions'} as it is."
+        )
     return text
 
 

@@ -7,7 +7,7 @@ from evenhand.auditing.summary_report import what_a_pass_may_miss
 from evenhand.auditing.trends import trends
 from evenhand.documents.sentences import one_side, people
 from evenhand.results.judging import unmeasured
-from evenhand.reviewing.board.gaps import Gap, arm, need, size, told
+from evenhand.reviewing.board.gaps import Gap, arm, is_in_points, need, size, told
 from evenhand.reviewing.board.telling import Case, briefly, stances
 from evenhand.stats.looks import widening_for
 from evenhand.wording import capital, count, listing
@@ -36,10 +36,10 @@ def _unsettled(case: Case, gap: Gap) -> str:
     if wanted.of == "other":
         reason = lead.blind_spot or "The group cannot be told well enough from names and addresses."
         return f"{opening} More data of the same kind would not settle it. {reason}"
+    if arm(lead) == math.inf and not is_in_points(lead):
+        return f"{opening} The evidence on it is too thin to say how much more would settle it."
     if wanted.times > _OUT_OF_REACH:
-        is_near = (figure := told(lead)) and figure.low and figure.high and arm(lead) < 0.25
-        reason = "It lies so near the edge of its tolerance" if is_near else "The evidence on it is so thin"
-        return f"{opening} {reason} that even {_OUT_OF_REACH} times the data would not settle it."
+        return f"{opening} If it stayed as it is, even {_OUT_OF_REACH} times the data would not settle it."
     times = math.ceil(10 * wanted.times) / 10 if wanted.times < 3 else math.ceil(wanted.times)
     times, outcome = max(times, 1.1), "flag it" if wanted.to == "flagged" else "clear it"
     if wanted.of == "periods":
@@ -53,8 +53,9 @@ def _unassessed(case: Case, gap: Gap) -> str:
     roles, opening = case.roles, f"{capital(stances([gap]))} could not be tested"
     if gap.name == "responsibility" and "accountable" not in roles:
         return f"{opening}, since the company has not said which factors it holds people responsible for."
-    if gap.name in ("discrimination-free", "solidarity") and not case.review.scope.has_price:
-        return f"{opening}, since the data hold no prices."
+    is_bare = gap.name == "discrimination-free" or (gap.name == "solidarity" and not case.is_of_decisions)
+    if is_bare and not case.review.scope.has_price:
+        return f"{opening}, since the data hold no prices{' or decisions' * (gap.name == 'solidarity')}."
     if "outcome" not in roles and gap.name in ("actuarial", "discrimination-free"):
         return f"{opening}, since the data hold no {'outcomes' if case.is_of_decisions else 'claims'}."
     if "factors" not in roles and gap.name == "discrimination-free":
@@ -79,7 +80,7 @@ def _limits(case: Case) -> Iterator[str]:
     missable = (text for gap in case.held for text in what_a_pass_may_miss(gap.judgement))
     unseen = "A gap in a small part of the book could go unseen."
     unseen = next(missable, unseen) if case.review.verdict == "within_tolerance" else unseen
-    yield f"{unseen} No attribute but {case.attributes} was tested."
+    yield f"{unseen} No attribute but {case.attributes()} was tested."
 
 
 def progress(case: Case) -> list[str]:

@@ -20,6 +20,11 @@ def headline(case: Case) -> str:
     """The verdict, the gap behind it, and what the paper proposes."""
     if flagged := case.having("flagged"):
         return f"{_problem(case, flagged)} {_proposal(case)}"
+    others = [gap for gap in case.gaps if gap.verdict == "flagged"]
+    return _no_problem(case) + (f" Under {stances(others)}, not chosen, there would be a problem." if others else "")
+
+
+def _no_problem(case: Case) -> str:
     clear, unsettled = case.having("within_tolerance"), case.having("inconclusive")
     if unsettled:
         passes = f" The book is within tolerance under {stances(clear)}." if clear else ""
@@ -32,10 +37,11 @@ def headline(case: Case) -> str:
             f" {capital(stances(lacking))} could not be tested." if (lacking := case.having("not_assessed")) else ""
         )
         return (
-            f"No problem is shown. Under {stances(clear)}, every comparison across the whole book is within "
+            f"No problem is shown under {stances(clear)}. Every comparison across the whole book is within "
             f"tolerance, with data enough to have shown a gap.{untested} No change is proposed."
         )
-    return "These data allow no verdict, for better or worse. Page two says what is lacking."
+    under = f" under {stances(case.held)}" if case.review.details.chosen else ""
+    return f"These data allow no verdict{under}, for better or worse. Page two says what is lacking."
 
 
 def _problem(case: Case, flagged: list[Gap]) -> str:
@@ -141,7 +147,7 @@ def _terms(case: Case, gaps: list[Gap]) -> Iterator[str]:
         outcome = f' The outcome is "{column(roles["outcome"])}".' if "outcome" in roles else ""
         yield f"Selected means {by}, which {side} a person.{outcome}"
     if any(gap.name == "responsibility" for gap in gaps) and "accountable" in roles:
-        yield f"People are held accountable for {listing(map(column, roles['accountable']), most=4)}."
+        yield f"Accountable factors: {listing(map(column, roles['accountable']), most=4)}."
 
 
 def _stake(case: Case, gap: Gap) -> str:

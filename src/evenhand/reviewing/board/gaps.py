@@ -9,7 +9,7 @@ from scipy import special
 from evenhand.auditing.checks.parts.allowances import ForShocks
 from evenhand.auditing.report import causes, with_stakes_if_paid
 from evenhand.documents.sentences import one_side
-from evenhand.results.findings import REST, Finding, Verdict
+from evenhand.results.findings import BETWEEN_AREAS, REST, Finding, Verdict
 from evenhand.results.judging import Judgement
 from evenhand.results.profile import Limit
 from evenhand.results.result import Result
@@ -68,6 +68,8 @@ def gaps_of(audit: Result, *, is_chosen: bool) -> list[Gap]:
 
 def _lead(judgement: Judgement, *, adverse: bool) -> Finding | None:
     """A figure across the book comes before one of a segment, and those who lose before those who gain."""
+    if judgement.verdict == "not_assessed":
+        return None
     is_flagged = judgement.verdict == "flagged"
     compared = [f for f in judgement.judged if f.attribute and f.is_of_whole_book and f.verdict == judgement.verdict]
     found = causes(judgement) if is_flagged else one_side(compared)
@@ -161,7 +163,7 @@ def need(gap: Gap) -> Need:
     figure = told(finding)
     is_inside = finding.estimate is None or limit.tolerates(finding.estimate)
     to: Verdict = "within_tolerance" if is_inside else "flagged"
-    if finding.is_too_weak or (finding.blind_spot and is_inside):
+    if finding.is_too_weak or BETWEEN_AREAS in finding.remarks or (finding.blind_spot and is_inside):
         return Need(math.inf, "other", to)
     if figure is None or not figure.low or not figure.high:
         return Need(math.inf, "rows", to)

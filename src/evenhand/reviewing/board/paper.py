@@ -45,7 +45,7 @@ def review_document(review: Result) -> Document:
         sections=[
             *first_page.sections(case),
             *second_page,
-            *(replace(each, is_folded=True) for each in _appendices(case)),
+            *_appendices(case),
         ],
     )
 
@@ -53,7 +53,8 @@ def review_document(review: Result) -> Document:
 def _appendices(case: Case) -> Iterator[Section]:
     review = case.review
     audited, *measured = review.evidence
-    audit = audit_document(audited)
+    # Page one has its table of stances.
+    audit = replace(audit_document(audited), overview=None)
     unchosen = (
         "No stance was chosen. The audit's tables need one, so they give the actuarial verdicts unless they say so."
     )

@@ -28,7 +28,7 @@ from evenhand.correcting.scenarios import (
 from evenhand.errors import InputError
 from evenhand.results.findings import Finding
 from evenhand.results.result import Result
-from evenhand.reviewing.board.gaps import Gap
+from evenhand.reviewing.board.gaps import Gap, told
 from evenhand.reviewing.board.options import Change, Effect, Kind, Option, Trials
 from evenhand.stats.disclosure import LEAST_PEOPLE
 
@@ -148,9 +148,22 @@ def _effect(gap: Gap, measures: Measures, name: str) -> Effect | None:
     change: Change = "unclear"
     if narrows(before, after) and _is_narrower(before, after, paired[0] if paired else None):
         change = _reach(gap, stance, metric, measures, name, after)
+        if lead.metric not in before.metric:
+            change = max(change, _implied(gap, before, after), key=("closes", "narrows", "unclear").index)
     elif widens(before, after) and beyond_noise([after]):
         change = "widens"
     return Effect(before, replace(after, reference=lead.reference), change)
+
+
+def _implied(gap: Gap, before: Finding, after: Finding) -> Change:
+    """What the same move would do to a flagged ratio that no comparison has, such as one after controls."""
+    own, was, now = (told(each) for each in (gap.lead or before, before, after))
+    if not (own and was and now):
+        return "unclear"
+    moved, (low, high) = own.estimate * now.estimate / was.estimate, gap.tolerance
+    if abs(math.log(moved)) >= abs(math.log(own.estimate)):
+        return "unclear"
+    return "closes" if low <= moved <= high else "narrows"
 
 
 def _is_narrower(before: Finding, after: Finding, paired: Finding | None) -> bool:

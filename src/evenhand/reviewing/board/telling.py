@@ -1,16 +1,16 @@
 """The words that both pages use for a stance and its gap."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 from evenhand.auditing.profiles.loading import STANCES
-from evenhand.documents.sentences import column, is_too_wide, people, profile_name, where
+from evenhand.documents.sentences import column, is_too_wide, metric_name, people, profile_name, versus, where
 from evenhand.documents.sentences import gap as more_or_less
 from evenhand.results.findings import Finding, Verdict
 from evenhand.reviewing.board.gaps import Gap, gaps_of, is_in_points, told
 from evenhand.reviewing.board.review import Review
-from evenhand.wording import capital, listing
+from evenhand.wording import amount, capital, listing
 
 _NUMBERS = ("no", "one", "two", "three", "four")
 
@@ -42,19 +42,21 @@ class Case:
     def roles(self) -> Mapping[str, Any]:
         return self.review.scope.roles
 
-    @property
-    def attributes(self) -> str:
+    def attributes(self, *, but: Collection[str] = ()) -> str:
         """Those that were tested, as words."""
         names = dict.fromkeys(f.attribute for gap in self.gaps for f in gap.judgement.judged if f.attribute)
-        return listing((column(name) for name in names if " × " not in name), most=4) or "the groups"
+        return (
+            listing((column(name) for name in names if " × " not in name and name not in but), most=4) or "the groups"
+        )
 
     def claim(self, finding: Finding, *, with_interval: bool = True) -> str:
         """What a finding shows, as a clause."""
-        if finding.estimate is None or finding.measure.claim is None:
-            reason = (
-                "too few for a figure to be given" if finding.is_withheld else "whose figures are in the appendices"
-            )
+        if finding.estimate is None:
+            reason = "who are too few for a figure to be given" if finding.is_withheld else "but it has no figure"
             return f"the gap concerns {people(finding)}, {reason}"
+        if finding.measure.claim is None:
+            sides = f"{people(finding)} against {versus(finding)}"
+            return f"the {metric_name(finding.metric).lower()} of {sides} is {amount(finding.estimate)}"
         if with_interval or ((figure := told(finding)) and is_too_wide(figure.low, figure.high)):
             bare = finding
         else:
