@@ -66,7 +66,7 @@ def test_the_command_writes_two_pages_and_a_table_that_closes_the_gap(cli):
         return paid.sort("sex")[price][1] / paid.sort("sex")[price][0]
 
     assert f"Men pay {ratio(rows, 'premium') - 1:.0%} more than women on average" in first
-    assert "how they differ in vehicle" in first
+    assert "vehicle (all of it)" in first
     assert "Choose the stance" in second
     details = json.loads(Path("out/result.json").read_text(encoding="utf-8"))["details"]
     assert (details["chosen"], details["asks"]["solidarity"]) == (None, details["options"][0]["name"])

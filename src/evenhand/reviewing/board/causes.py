@@ -84,7 +84,8 @@ def _claims(stance: Gap, lead: Finding) -> Iterator[str]:
         within, whole = _beside(stance, lead, WITHIN), math.log(lead.estimate or 1)
         if within and all(_is_clear(f) and math.log(f.estimate or 1) / whole > _MOSTLY for f in within):
             source = "That holds among like policies too, so it is no effect of the mix of business."
-        yield f"For the premium that they pay, {people(lead)} make {listing(parts)} than {versus(lead)}. {source}".strip()
+        made = f"{people(lead)} make {listing(parts)} than {versus(lead)}"
+        yield f"For the premium that they pay, {made}. {source}".strip()
     elif source:
         yield f"For {people(lead)}, {source[0].lower()}{source[1:]}"
 

@@ -91,6 +91,6 @@ def _without_a_problem(case: Case) -> str:
     if unsettled := case.having("inconclusive"):
         return (
             f"Change nothing now, and do not record a pass under {stances(unsettled, 'or')}. Review the book again "
-            "when there are more data."
+            "with more or better data."
         )
     return "Note this paper, change nothing, and repeat the review on the next period's data."
