@@ -57,7 +57,8 @@ def test_a_loading_is_taken_out_at_the_latest_rates(price):
     correction = eh.DiscriminationFree().fit(book_of(rows, **price))
     women, men = moves(correction, rows)
     assert men / women == pytest.approx(1.3, rel=0.01)
-    assert women < 1 < men
+    latest = correction.transform(rows.filter(pl.col("at") == 3))
+    assert latest["fair_price"].sum() == pytest.approx(latest["premium"].sum(), rel=0.005)
 
 
 def test_the_latest_rating_table_is_revised(tmp_path):

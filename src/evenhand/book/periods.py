@@ -85,10 +85,7 @@ class Periods(Dimension):
         return self.labels[first] if first == last else f"{self.labels[first]} to {self.labels[last]}"
 
     def each(self, frame: Frame, factors: Floats) -> nw.Expr:
-        """Each row's factor, which is never quite zero. Every back end can look up whole numbers, so they travel so."""
-        unit = float(f"{factors.max():.3g}") / _FINEST
-        codes = np.maximum(np.rint(factors / unit), 1).astype(int).tolist()
-        return lookup(frame, self.code, dict(enumerate(codes)), 1).cast(nw.Float64) * unit
+        return factor_of(frame, self.code, factors)
 
     @property
     def caution(self) -> str:
@@ -96,6 +93,13 @@ class Periods(Dimension):
             f'Checks compare groups within periods: {count(len(self.labels), self.noun)} of "{self.column}", '
             f"{self.span(0, len(self.labels) - 1)}."
         )
+
+
+def factor_of(frame: Frame, code: nw.Expr, factors: Floats) -> nw.Expr:
+    """Each row's factor, which is never quite zero. Every back end can look up whole numbers, so they travel so."""
+    unit = float(f"{factors.max():.3g}") / _FINEST
+    codes = np.maximum(np.rint(factors / unit), 1).astype(int).tolist()
+    return lookup(frame, code, dict(enumerate(codes)), 1).cast(nw.Float64) * unit
 
 
 def with_periods(rows: Frame, name: str, at: str, listed: Totals | None, order: str | None) -> tuple[Frame, Periods]:

@@ -8,18 +8,22 @@ import numpy as np
 
 from evenhand.auditing.checks.parts.levelled import claim_levels, claims_in, rate_fit
 from evenhand.auditing.checks.parts.strata import fine_levels
+from evenhand.book.periods import factor_of
 from evenhand.book.portfolio import Portfolio, start_run
 from evenhand.book.sample import Sample
+from evenhand.engine.totals import combined_code
 from evenhand.errors import InputError
 from evenhand.models.reconciling import match
 from evenhand.models.todays_tariff import given_tariff
-from evenhand.stats.estimates import divide
+from evenhand.stats.disclosure import LEAST_PEOPLE
+from evenhand.stats.estimates import Floats, divide
 from evenhand.stats.period_levels import ByPeriod
 from evenhand.wording import percent
 
 _OF_GROUPS, _OF_FACTORS = 0.01, 0.03
 """How far the periods may move the mean price of a group, and that of a factor's level, before a fit is misled."""
 _BEYOND_CHANCE, _LEAST_ROWS, _MOST_WIDENING = 5.0, 30, 1.5
+_ROWS_FOR_A_MIX = 1_000
 
 
 def has_periods(book: Portfolio) -> bool:
@@ -36,7 +40,7 @@ def refuse_periods(book: Portfolio, job: str) -> None:
 
 
 def restated(book: Portfolio) -> Portfolio:
-    """A run's book at the latest period's rates, with each period's exposure counted as far as its claims are in.
+    """A run's book at the latest rates and mix of groups, with each period counted as far as its claims are in.
 
     It keeps its periods, so that checks of new prices still compare within them.
     """
@@ -60,19 +64,41 @@ def _restated(book: Portfolio) -> Portfolio:
     rates += filter(None, [[name for name in roles.numbers if name.startswith("best_estimate")]])
     # Each has its own index: a challenger may well be at one level already.
     factors = {name: periods.each(frame, 1 / rate_fit(book, names[0]).level) for names in rates for name in names}
-    counted = nw.lit(1.0)
+    counted = np.ones(len(periods.labels))
     if book.has("outcome"):
         _refuse_groups_apart(book)
-        counted = periods.each(frame, claims_in(book))
-    factors |= {"exposure": counted, "expected": factors["price"] * counted}
+        counted = claims_in(book)
+    mix = _latest_mix(book, counted)
+    factors |= {name: mix for name in ("outcome", "claim_count") if name in columns}
+    factors["exposure"] = mix * periods.each(frame, counted)
+    factors["expected"] = factors["price"] * factors["exposure"]
     factors |= {"earned": factors["expected"]} if "earned" in columns else {}
     book.caution(
-        f"Alternative prices are fitted and measured at the rates of {periods.labels[-1]}"
-        f"{', with the exposure of each period weighted by the level of its claims' * book.has('outcome')}."
+        f"Alternative prices are fitted and measured at the rates of {periods.labels[-1]}, and with the latest mix of "
+        f"groups.{' Each period counts as far as its claims have come in.' * book.has('outcome')}"
     )
     book = book.restated(frame.with_columns(**{name: nw.col(name) * factor for name, factor in factors.items()}))
     given = given_tariff(book)
     return book.with_given_tariff(replace(given, match=match(book, given.table))) if given else book
+
+
+def _latest_mix(book: Portfolio, counted: Floats) -> nw.Expr:
+    """The weight that gives a row's group its latest share of exposure, once each period is `counted` so far.
+
+    Revenue that was neutral on the mix of all the periods would not be so on new business.
+    """
+    sample, periods = Sample.of(book), book.periods
+    assert periods
+    if not (held := book.without_inferred().attributes):
+        return nw.lit(1.0)
+    period, exposure = sample.coded(periods), sample["exposure"]
+    enough = np.flatnonzero(np.cumsum(periods.rows[::-1])[::-1] >= _ROWS_FOR_A_MIX)
+    first = enough.max(initial=0)
+    latest, whole = (sample.totals(held[-1], exposure * each) for each in (period >= first, counted[period]))
+    # A few rows are added on each side, so that a small group neither vanishes nor swells by chance.
+    few = LEAST_PEOPLE / sum(periods.rows[first:])
+    weights = (divide(latest, latest.sum(), 0.0) + few) / (whole / whole.sum() + few)
+    return factor_of(book.frame, combined_code(held[-1:]), weights / np.average(weights, weights=whole))
 
 
 def _refuse_other_tariffs(book: Portfolio) -> None:
