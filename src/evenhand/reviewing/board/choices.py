@@ -117,7 +117,7 @@ def _costs(case: Case, shown: Sequence[Option]) -> Iterator[list[str]]:
     yield row("Selected, per 1,000 people", "As today", [EXTRA_SELECTED], _per_thousand)
     yield row("Expected claims, per 1,000 people", "As today", [MORTALITY_COST], _mortality)
     changed = [percent(o.moved) if o.kind in ("rule", "model") and o.moved is not None else "" for o in shown]
-    yield ["Decisions that change", "No decision", *changed]
+    yield ["Decisions that change", "0%", *changed]
 
 
 def _by_group(changes: Sequence[Finding]) -> str:

@@ -127,7 +127,10 @@ def _sizes(case: Case, gaps: list[Gap]) -> Iterator[Block]:
     rows = [(name_of(gap), f"{capital(case.claim(gap.lead))}.", _stake(case, gap)) for gap in gaps if gap.lead]
     if not rows:
         return
-    notes = list(_terms(case, gaps))
+    yield from map(Paragraph, _selection(case))
+    notes = []
+    if any(gap.name == "responsibility" for gap in gaps) and "accountable" in case.roles:
+        notes.append(f"Accountable factors: {listing(map(column, case.roles['accountable']), most=4)}.")
     if sums := sum(bool(gap.lead and gap.lead.at_stake and gap.verdict == "flagged") for gap in gaps):
         notes.append("Sums are for the whole period of the data." + " They overlap, and do not add up." * (sums > 1))
     columns = (
@@ -138,16 +141,16 @@ def _sizes(case: Case, gaps: list[Gap]) -> Iterator[Block]:
     yield from map(Paragraph, _other_flags(case))
 
 
-def _terms(case: Case, gaps: list[Gap]) -> Iterator[str]:
-    """What the words of the table mean in this book."""
+def _selection(case: Case) -> Iterator[str]:
+    """What the words for a decision mean in this book."""
     roles = case.roles
     if case.review.scope.has_decision and "classes" not in roles:
         side = "goes against" if roles.get("adverse") else "favours"
         by = f'"{column(roles["decision"])}"' if "decision" in roles else "a high enough score"
-        outcome = f' The outcome is "{column(roles["outcome"])}".' if "outcome" in roles else ""
-        yield f"Selected means {by}, which {side} a person.{outcome}"
-    if any(gap.name == "responsibility" for gap in gaps) and "accountable" in roles:
-        yield f"Accountable factors: {listing(map(column, roles['accountable']), most=4)}."
+        outcome = (
+            f' The outcome, which selection should find, is "{column(roles["outcome"])}".' if "outcome" in roles else ""
+        )
+        yield f"To be selected means {by}, and {side} a person.{outcome}"
 
 
 def _stake(case: Case, gap: Gap) -> str:

@@ -7,7 +7,7 @@ from evenhand.auditing.appendix import subject
 from evenhand.correcting.comparison_report import comparison_document
 from evenhand.correcting.retraining.report import retraining_document
 from evenhand.correcting.thresholds_report import thresholds_document
-from evenhand.documents.blocks import Badge, Bullets, Document, Grid, Paragraph, Section
+from evenhand.documents.blocks import Badge, Bullets, Chart, Document, Grid, Paragraph, Section
 from evenhand.results.result import Result
 from evenhand.reviewing.board import choices, doubts, first_page
 from evenhand.reviewing.board.decision import decision
@@ -66,7 +66,10 @@ def _appendices(case: Case) -> Iterator[Section]:
         report = _OF_OPTIONS[result.command](result.circulated)
         name = _name_of(case, result)
         yield Section(f"{name}: summary", [Paragraph(report.headline), *report.summary])
-        yield from (replace(each, title=f"{name}: {each.title}") for each in report.sections if each.title not in own)
+        for section in (each for each in report.sections if each.title not in own):
+            # Charts alone would only draw again the few figures of the summary's table.
+            if not all(isinstance(block, Chart) for block in section.blocks):
+                yield replace(section, title=f"{name}: {section.title}")
     yield from audit.sections
 
 

@@ -29,7 +29,7 @@ from evenhand.errors import InputError
 from evenhand.results.findings import Finding
 from evenhand.results.result import Result
 from evenhand.reviewing.board.gaps import Gap, told
-from evenhand.reviewing.board.options import Change, Effect, Kind, Option, Trials
+from evenhand.reviewing.board.options import MOST_SHOWN, Change, Effect, Kind, Option, Trials
 from evenhand.stats.disclosure import LEAST_PEOPLE
 
 GENTLE_CAP = 0.05
@@ -80,6 +80,9 @@ def try_prices(
     # Taking out a charge for the attribute may serve any stance, and leans on no proxy.
     is_charged = any(gap.verdict == "flagged" and gap.name == _UNCHARGED and can_follow(gap) for gap in gaps)
     tried = dict.fromkeys([*stances, _UNCHARGED] if is_charged else stances)
+    if len(tried) > MOST_SHOWN:
+        # The rebuilt tariff disturbs most, and the correction for solidarity narrows the same gap.
+        del tried["responsibility"]
     corrections = {stance: _correction(stance, book, constraints, model) for stance in tried}
     if len(stances) == 1 and constraints.keys().isdisjoint(CAPS):
         gentle = {**constraints, "max_increase": GENTLE_CAP}
