@@ -184,10 +184,9 @@ def test_another_runs_file_stays_and_is_pointed_out_until_it_is_gone(tmp_path, c
 
 def test_every_file_that_a_command_names_is_known():
     source = "".join(path.read_text() for path in Path(eh.__file__).with_name("cli").glob("*.py"))
-    assert set(re.findall(r'"([\w-]+\.(?:csv|json|parquet|toml|html|pdf|xlsx|txt|pickle))"', source)) == {
-        *OUTPUTS,
-        NOTICE,
-    }
+    named = re.findall(r'"([\w-]+\.(?:csv|json|parquet|toml|html|pdf|xlsx|txt|pickle))"', source)
+    review = eh.review(eh.Portfolio(eh.motor_book(100), price="premium", protected=["sex"]))
+    assert {*named, *review.files()} == {*OUTPUTS, NOTICE}
 
 
 @pytest.mark.parametrize("name", ["correction.json", "report.pdf"])
