@@ -116,7 +116,8 @@ def every_check_on_an_awkward_book(spark):
     of_classes = [name for name, check in CHECKS.items() if "classes" in check.needs]
     of_prices = [name for name in CHECKS if name not in (*of_decisions, *of_classes, "trend", "mortality")]
     over_time = prices | {"period": "year"}, ["calibration", "trend"]
-    for roles, checks in ((prices, of_prices), (decisions, of_decisions), (ORDERED, of_classes), over_time):
+    ordered = ORDERED | {"outcome": None}, of_classes
+    for roles, checks in ((prices, of_prices), (decisions, of_decisions), ordered, over_time):
         expected, found = (eh.audit(book(each, **(common | roles)), checks=checks) for each in (rows, frame))
         assert_same(expected, found)
         assert not found.not_run

@@ -26,8 +26,8 @@ _UNSEEN = (
     "Some probabilities hardly differ among the people of an area, so a gap within areas could not be seen in full."
 )
 _ASSUMED = (
-    "The groups are inferred. The figures hold if, once the group and the area are known, a name says nothing more of "
-    "a person's price, decision or claims. Only known groups could show that it does not."
+    "The groups are inferred, and not known. If a name says more of a person than their group, such as their income, a "
+    "gap could be too wide or too narrow. Only known groups could rule that out."
 )
 _NO_AREAS = (
     "No --area is named. If the probabilities rest on areas, a gap between those is overstated, so each interval also "

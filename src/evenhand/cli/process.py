@@ -26,8 +26,6 @@ def own_process(output: Output | None, *, quotes: bool = False) -> Iterator[None
     """Start and end quickly, around a command that has this `output` or that only `quotes`."""
     # Jobs keep BLAS to one thread, so its pool would only spin as it starts.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Polars reads far ahead in a Parquet file, which helps only over a network and takes over 100 MB.
-    os.environ.setdefault("POLARS_ROW_GROUP_PREFETCH_SIZE", str(2 * (os.cpu_count() or 1)))
     with ExitStack() as stack:
         if output is not None and output.writes_report:
             from evenhand.documents.drawing import drawing_apart

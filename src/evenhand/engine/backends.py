@@ -20,6 +20,7 @@ from evenhand.engine.fold import HOLDER, Fold, Kept, Table, whole_holders
 from evenhand.errors import InputError, OutputError
 
 Frame: TypeAlias = nw.LazyFrame[Any]
+_PREFETCH = "POLARS_ROW_GROUP_PREFETCH_SIZE"
 _FEW_CODES, _MOST_UNCOPIED, _HEAD = 6, 20, 200
 _BATCH, _BATCH_CELLS, _PIECE = 200_000, 4_000_000, 20_000
 _FEW_CELLS = 25_000_000
@@ -95,10 +96,23 @@ def folded(frame: Frame, fold: Fold, kept: Sequence[Kept], size: int) -> tuple[l
             summed = batch.drop(name for _, names in kept for name in names).rechunk()
             yield from pa.RecordBatchReader.from_stream(summed)
 
-    with pl.Config(streaming_chunk_size=piece):
+    with pl.Config(streaming_chunk_size=piece), _reading_little_ahead():
         for batch in whole_holders(arrow()) if HOLDER in schema else arrow():
             fold.add(batch)
     return fold.tables(), [each.rows() for each in rows]
+
+
+@contextmanager
+def _reading_little_ahead() -> Iterator[None]:
+    """Polars reads far ahead in Parquet files. The fold cannot keep up with that, and it takes over 100 MB."""
+    if _PREFETCH in os.environ:
+        yield
+        return
+    os.environ[_PREFETCH] = str(2 * pl.thread_pool_size())
+    try:
+        yield
+    finally:
+        os.environ.pop(_PREFETCH, None)
 
 
 class _KeptRows:

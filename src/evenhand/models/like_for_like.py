@@ -118,8 +118,8 @@ class LikeForLike:
         if np.isinf(self.error):
             return "The factors have nearly as many levels as there are policyholders, so they could fit any price."
         return (
-            f"The named factors do not give the price: with the attribute they explain {self.explained:.1%} of the "
-            f"variance of its log, and a pass needs {DETERMINED:.0%}. Name every rating factor."
+            f"The named factors do not give the price: with the attribute they explain {self.explained:.1%} of "
+            f"how it varies, and a pass needs {DETERMINED:.0%}. That takes every rating factor."
         )
 
     @property

@@ -91,9 +91,9 @@ def _exposure(finding: Finding) -> float:
 
 
 _CLAIMS = {
-    "false_positive_rate": as_often("are wrongly selected", "among those whose outcome is no, "),
-    "false_negative_rate": as_often("are missed", "among those whose outcome is yes, "),
-    "true_positive_rate": as_often("are selected", "among those whose outcome is yes, "),
+    "false_positive_rate": as_often("are wrongly selected", "among people who should not be selected, "),
+    "false_negative_rate": as_often("are missed", "among people who should be selected, "),
+    "true_positive_rate": as_often("are selected", "among people who should be selected, "),
 }
 declare(
     *(

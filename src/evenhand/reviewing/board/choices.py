@@ -33,7 +33,7 @@ def title(option: Option, case: Case) -> str:
     if option.kind in ("rule", "model"):
         gently = ", more loosely" if option.kind == "rule" and option.tolerance == LOOSE else ""
         how = (
-            "Keep the score, but raise or lower its threshold by the factors,"
+            "Keep the score, but raise or lower its threshold according to each person's other details,"
             if option.kind == "rule"
             else "Refit the model"
         )
@@ -112,7 +112,7 @@ def _costs(case: Case, shown: Sequence[Option]) -> Iterator[list[str]]:
     moves = ["share_up_over_1_percent", "share_up_over_10_percent"]
     yield row("Policies that rise", "No policy", moves, _rises)
     yield ["Premium by group", "As today", *(_by_group(found(o, "relative_premium_change")) for o in shown)]
-    yield row("Hardest hit", "Nobody", ["hardest_hit"], hardest)
+    yield row("Hardest hit, on average", "Nobody", ["hardest_hit"], hardest)
     yield row("True cases missed, per 1,000 people", "As today", [EXTRA_MISSED], _per_thousand)
     yield row("Selected, per 1,000 people", "As today", [EXTRA_SELECTED], _per_thousand)
     yield row("Expected claims, per 1,000 people", "As today", [MORTALITY_COST], _mortality)

@@ -64,7 +64,7 @@ def _merit(case: Case, option: Option, gaps: Sequence[Gap]) -> str:
     if not rivals:
         return ""
     if not (cheaper := [each for each in rivals if each.burden < option.burden]):
-        cost = "misses the fewest true cases" if option.missed is not None else "moves the least premium"
+        cost = "is estimated to miss the fewest true cases" if option.missed is not None else "moves the least premium"
         return f", and {cost} of those that do"
     is_cleaner = not option.leans and any(each.leans for each in cheaper)
     return " without acting on factors because they reveal the group" if is_cleaner else " under most stances at once"

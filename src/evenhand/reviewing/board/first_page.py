@@ -67,7 +67,7 @@ def _problem(case: Case, flagged: list[Gap]) -> str:
     other = min(others, key=lambda gap: gap.name != "solidarity", default=None)
     if other and other.lead:
         text += f" Under {stances([other])}, {case.claim(other.lead, with_interval=False)}."
-    return text
+    return text if case.roles.keys().isdisjoint(("surname", "zip_code", "tract")) else f"{text} Race is inferred here."
 
 
 def _proposal(case: Case) -> str:
@@ -148,7 +148,7 @@ def _selection(case: Case) -> Iterator[str]:
         side = "goes against" if roles.get("adverse") else "favours"
         by = f'"{column(roles["decision"])}"' if "decision" in roles else "a high enough score"
         outcome = (
-            f' The outcome, which selection should find, is "{column(roles["outcome"])}".' if "outcome" in roles else ""
+            f' Those who should be selected are marked "{column(roles["outcome"])}".' if "outcome" in roles else ""
         )
         yield f"To be selected means {by}, and {side} a person.{outcome}"
 
