@@ -42,11 +42,7 @@ def audit(
     request = Request.of(file, roles, reading)
     parity, tariff = tree.choice(request.settings), request.tariff(tariff)
     with progress(f"Reading {file.name}") as step:
-        book = request.book(
-            "audit",
-            ("price", "earned", "score", "decision", "mortality_table"),
-            ("protected", "groups", "responsibility"),
-        )
+        book = request.book_to_audit("audit")
         result = run_audit(
             book,
             profile=profile or request.settings.get("profile", "actuarial"),

@@ -242,6 +242,11 @@ class Request:
             raise InputError(self._suggestion(command, lacking))
         return Portfolio(self.file, whole=whole, **self.roles)
 
+    def book_to_audit(self, command: str) -> "Portfolio":
+        """The portfolio, which must have something to judge and people to compare."""
+        judged = ("price", "earned", "score", "decision", "mortality_table")
+        return self.book(command, judged, ("protected", "groups", "responsibility"))
+
     def _suggestion(self, command: str, lacking: list[Sequence[str]]) -> str:
         from evenhand.book.role_guesses import suggest_roles
         from evenhand.book.roles import option

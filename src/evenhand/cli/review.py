@@ -51,11 +51,7 @@ def review(
     settings, parity, tariff = request.settings, tree.choice(request.settings), request.tariff(tariff)
     constraints = {name: settings[name] for name in CONSTRAINT_KEYS if name in settings}
     with progress(f"Reading {file.name}") as step:
-        book = request.book(
-            "review",
-            ("price", "earned", "score", "decision", "mortality_table"),
-            ("protected", "groups", "responsibility"),
-        )
+        book = request.book_to_audit("review")
         result = run_review(
             book,
             profile=profile or settings.get("profile"),
