@@ -5,14 +5,17 @@ Each run draws people from the Census tables, and audits their prices and their 
 
 import argparse
 import sys
+import warnings
 from collections import defaultdict
 
 import numpy as np
+import polars as pl
 
 import evenhand as eh
 from benchmarks.race_books import NAMES, UNEVEN, drawn, truths
 from evenhand.auditing.checks.parts.unblurring import FIRST_NAMES_DIFFER
-from evenhand.book.race.inference import RACES
+from evenhand.book.race.inference import COLUMNS, RACES
+from evenhand.errors import EvenhandWarning
 
 PEOPLE, MOST_BIAS, LEAST_COVERAGE, MOST_FALSE_FLAGS = 50_000, 0.1, 0.92, 0.05
 METRICS = {
@@ -27,11 +30,14 @@ JOBS = (
 )
 MECHANISMS = {"Race": {"race": 1}, "Territory": {"territory": 1}, "Both": {"race": 1, "territory": 1}}
 LACKING = {
-    "a fifth have no name": {},
-    "those gather in Black areas": {"among": "areas"},
-    "those are commoner among Black people": {"among": "Black"},
-    "a fifth have no first name": {"columns": ["first_name"]},
-    "a fifth have no ZIP code": {"columns": ["zip_code"]},
+    "a fifth have no name": {"lacking": {"share": 0.2}},
+    "those gather in Black areas": {"lacking": {"among": "areas"}},
+    "those are commoner among Black people": {"lacking": {"among": "Black"}},
+    "a fifth have no first name": {"lacking": {"columns": ["first_name"]}},
+    "a fifth have no ZIP code": {"lacking": {"columns": ["zip_code"]}},
+    "a twentieth are firms named in one word": {"lacking": {"share": 0.05}, "firm": "Zenithco"},
+    "a fifth are firms named in listed words": {"lacking": {"among": "areas"}, "firm": "Green Valley Market"},
+    "own shares, and a twentieth had no name": {"lacking": {"share": 0.05}, "areas": 1_000, "own_shares": True},
 }
 """Such rows pay and claim three times as much, and are referred more often."""
 STUDIES = {
@@ -48,8 +54,8 @@ STUDIES = {
         "60 ZIP codes": {"areas": 60},
         "5,000 people": {"people": 5_000},
     },
-    "lacking": {f"Both; {name}": MECHANISMS["Both"] | {"lacking": options} for name, options in LACKING.items()},
-    "lacking-fair": {f"Fair; {name}": {"lacking": options} for name, options in LACKING.items()},
+    "lacking": {f"Both; {name}": MECHANISMS["Both"] | options for name, options in LACKING.items()},
+    "lacking-fair": {f"Fair; {name}": options for name, options in LACKING.items()},
     "income": {
         "Fair; first names carry a little income": {"income": 0.1},
         "Fair; first names carry some": {"income": 0.3},
@@ -59,26 +65,44 @@ STUDIES = {
 RUNS = {"gaps": 100, "harder": 60, "fair": 200, "lacking": 40, "lacking-fair": 60, "income": 100}
 
 
-def run(seed, options):
+def _as_held(rows, firm, own_shares):
+    """The book as its insurer holds it, with the roles that give race. Firms and own shares have no first names."""
+    if not (firm or own_shares):
+        return rows, NAMES | {"reference": {"race": "White"}}
+    names = {"surname": "surname", "zip_code": "zip_code"}
+    if firm:
+        return rows.with_columns(pl.col("surname").fill_null(firm)), names | {"reference": {"race": "White"}}
+    with warnings.catch_warnings(action="ignore", category=EvenhandWarning):
+        rows = eh.infer_race(rows, **names)
+    shares = dict(zip(RACES, COLUMNS, strict=True))
+    return rows, {"protected_share": shares, "area": "zip_code", "reference": {"estimated group": "White"}}
+
+
+def run(seed, *, firm=None, own_shares=False, **options):
     """The truth and the finding for each group and metric, and the verdict of each stance on each job."""
     rows = drawn(np.random.default_rng(seed), **{"people": PEOPLE} | options)
-    found, verdicts = {}, []
+    held_rows, of_race = _as_held(rows, firm, own_shares)
+    found, verdicts = [], []
     for roles, checks in JOBS:
         held = ["age"] if "age" in options else []
-        book = eh.Portfolio(rows, **roles, **NAMES, reference={"race": "White"}, factors=held, id="none")
+        book = eh.Portfolio(held_rows, **roles, **of_race, factors=held, id="none")
         result = eh.audit(book, checks=checks)
         verdicts += [result.stances[name].verdict for name in ("actuarial", "solidarity")]
+        # Own shares do not say who had no name, so many others are left out too, and the figures are those of the rest.
+        left_out = book.attributes[0].inferred.left_out if own_shares else None
+        compared = rows.filter(~pl.Series(book.every_row(left_out.marks))) if left_out else rows
+        true = {group: truths(compared, group) for group in RACES[1:]}
         for metric, (check, stance) in METRICS.items():
             judged = result.stances[stance].findings
-            found |= {(f.group, metric): f for f in judged if (f.check, f.metric, f.segment) == (check, metric, None)}
-    true = {group: truths(rows, group) for group in RACES[1:]}
-    return [(*subject, true[subject[0]][subject[1]], finding) for subject, finding in found.items()], verdicts
+            own = {f.group: f for f in judged if (f.check, f.metric, f.segment) == (check, metric, None)}
+            found += [(group, metric, true[group][metric], finding) for group, finding in own.items()]
+    return found, verdicts
 
 
 def measured(options, runs):
     by_subject, verdicts = defaultdict(list), []
     for seed in range(runs):
-        found, of_run = run(seed, options)
+        found, of_run = run(seed, **options)
         verdicts.append(of_run)
         for group, metric, truth, finding in found:
             by_subject[group, metric].append((truth, finding))

@@ -1,5 +1,7 @@
 """Rows whose chances say nothing of their own group, and which differ from the others."""
 
+import warnings
+
 import numpy as np
 import polars as pl
 import pytest
@@ -13,6 +15,7 @@ from support import KEYS, one
 
 PRICES = {"price": "price", "outcome": "loss"}
 REFERRALS = {"decision": "referred", "outcome": "misstated", "adverse": True}
+SURNAMES = {"surname": "surname", "zip_code": "zip_code"}
 HAS_NAME = pl.col("surname").is_not_null()
 
 
@@ -78,6 +81,35 @@ def test_they_neither_flag_a_fair_book_nor_let_it_pass(fair, among, surname, fir
     assert "no name are left out" in found.note
 
 
+@pytest.mark.parametrize("firm", ["Zenith Trucking", "Zenithco", "Washington Auto Market", "Hertz"])
+def test_firms_are_left_out_of_a_book_that_has_only_surnames(fair, firm):
+    rows = emptied(fair, share=0.05).with_columns(pl.col("surname").fill_null(firm))
+    result = audited(rows, ["independence"], price="price", **SURNAMES)
+    found = one(result.stances["solidarity"], "price_ratio", group="Black")
+    assert (found.estimate, found.verdict) == (approx(1), "inconclusive")
+    assert "rows with no name or a doubtful one" in " ".join(result.scope.cautions)
+
+
+def test_a_gap_keeps_its_size_when_rare_surnames_go_with_the_firms(unfair):
+    rows = emptied(unfair.with_columns(pl.col("price") / pl.col("cost")), share=0.1)
+    found = price_ratio(rows.with_columns(pl.col("surname").fill_null("Zenithco")), **SURNAMES)
+    assert (found.estimate - 1, found.verdict) == (approx(truths(rows, "Black")["price_ratio"] - 1, rel=0.1), "flagged")
+
+
+def test_people_with_rare_and_double_surnames_stay_in(unfair):
+    is_double = (pl.col("race") == "Hispanic") & (pl.int_range(pl.len()) % 3 == 0)
+    rows = unfair.with_columns(surname=pl.when(is_double).then(pl.col("surname") + " Ortega").otherwise("surname"))
+    assert "leave out" not in " ".join(audited(rows, ["independence"], **PRICES, **SURNAMES).scope.cautions)
+
+
+def test_too_many_unlisted_surnames_hold_back_a_pass(fair):
+    rows = emptied(fair, share=0.25, times=1).with_columns(pl.col("surname").fill_null("Withheldbyagent"))
+    assert (price_ratio(fair, **SURNAMES).verdict, price_ratio(rows, **SURNAMES).verdict) == (
+        "within_tolerance",
+        "inconclusive",
+    )
+
+
 def test_a_few_hold_back_a_pass_only_if_they_weigh_much(fair):
     assert price_ratio(emptied(fair, share=0.003, times=1)).verdict == "within_tolerance"
     assert price_ratio(emptied(fair, share=0.003, times=20)).verdict == "inconclusive"
@@ -99,15 +131,30 @@ def test_rows_with_no_area_are_not_given_the_nations_mix():
     assert found.estimate == approx(truths(rows, "Hispanic")["price_ratio"], abs=0.05)
 
 
-def test_a_users_own_probabilities_show_who_had_no_name(fair):
-    def of_shares(rows):
-        return price_ratio(rows, protected_share=dict(zip(RACES, COLUMNS, strict=True)), area="zip_code")
+def of_own_shares(rows):
+    shares = dict(zip(RACES, COLUMNS, strict=True))
+    with warnings.catch_warnings(action="ignore", category=EvenhandWarning):
+        rows = eh.infer_race(rows, **SURNAMES)
+    return audited(rows, ["independence"], price="price", protected_share=shares, area="zip_code").stances["solidarity"]
 
-    roles = {"surname": "surname", "zip_code": "zip_code"}
-    assert of_shares(eh.infer_race(fair, **roles)).verdict == "within_tolerance"
-    with pytest.warns(EvenhandWarning):
-        found = of_shares(eh.infer_race(emptied(fair, among="areas"), **roles))
+
+def test_a_users_own_probabilities_show_who_had_no_name(fair):
+    assert one(of_own_shares(fair), "price_ratio", group="Black").verdict == "within_tolerance"
+    found = one(of_own_shares(emptied(fair, among="areas")), "price_ratio", group="Black")
     assert (found.estimate, found.verdict) == (approx(1, abs=0.05), "inconclusive")
+
+
+@pytest.mark.parametrize(("areas", "share"), [(100, 0.015), (None, 0.2)], ids=["few of them", "small areas"])
+def test_they_do_not_flag_a_fair_book_of_own_probabilities(areas, share):
+    rows = drawn(np.random.default_rng(0), 50_000, areas=areas).with_columns(price=1000.0)
+    judged = of_own_shares(emptied(rows, share=share))
+    assert (judged.verdict, one(judged, "price_ratio", group="Black").estimate) == ("inconclusive", approx(1, abs=0.02))
+
+
+def test_a_loading_on_black_people_who_had_no_name_cannot_pass(fair):
+    rows = emptied(fair, share=0.1, times=1)
+    rows = rows.with_columns(price=1000.0 + 600 * (~HAS_NAME & (pl.col("race") == "Black")))
+    assert one(of_own_shares(rows), "price_ratio", group="Black").verdict != "within_tolerance"
 
 
 def test_nothing_is_said_of_race_if_every_row_with_a_name_is_dropped(fair):

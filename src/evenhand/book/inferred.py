@@ -1,13 +1,16 @@
 """Groups that the book does not hold: the columns that stand for them, and the weights that undo their blur."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import narwhals as nw
 import numpy as np
+import polars as pl
 
 from evenhand.engine.backends import Frame, batches, collect
+from evenhand.engine.planner import Planner
+from evenhand.engine.query import Fetch, View
 from evenhand.engine.scratch import Scratch
 from evenhand.stats.estimates import Codes, Floats
 from evenhand.stats.unmixing import AreaSums, Unmixing
@@ -39,6 +42,7 @@ _NO_AREAS = (
     "takes in the smallest gap that they allow."
 )
 _MOST_UNSEEN = 0.1
+_FIGURES = ("exposure", "expected", "outcome", "score", "decision")
 _BATCH = 50_000
 _MOST_IN_MEMORY = 500_000
 """A sample holds as many."""
@@ -128,6 +132,23 @@ def kept(rows: Frame, size: int, scratch: Scratch | None = None) -> Frame:
     if size <= _MOST_IN_MEMORY and rows.implementation.is_polars():
         return nw.from_native(collect(rows).rechunk().lazy())
     return scratch.keep(rows) if scratch else rows
+
+
+def some_rows(rows: Frame, view: View, share: float, keys: Mapping[str, nw.Expr]) -> pl.DataFrame:
+    """A `share` of the rows, or all. They have the `keys`, the book's figures and any `id`."""
+    schema = view.of(rows).collect_schema()
+    figures = {name: nw.col(name).cast(nw.Float64) for name in _FIGURES if name in schema and schema[name].is_numeric()}
+    columns = {**keys, **figures, **({"id": nw.col("id")} if "id" in schema else {})}
+    some = Fetch(view.narrowed(nw.col("draw") < share), columns, seed=0)
+    return Planner(rows).fetch(some if share < 1 else Fetch(view, columns))
+
+
+def as_people(some: pl.DataFrame) -> tuple[pl.DataFrame, Floats]:
+    """`some_rows` with one row for each policyholder and set of keys, and a column for each of their mean figures."""
+    figures = [name for name in _FIGURES if name in some]
+    if "id" in some:
+        some = some.group_by(pl.exclude(figures)).agg(pl.col(figures).mean())
+    return some, some.select(pl.col(figures).fill_null(strategy="mean").fill_null(0.0)).to_numpy()
 
 
 def area_sums(

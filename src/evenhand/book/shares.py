@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import narwhals as nw
 import numpy as np
-import polars as pl
 
 from evenhand.book.inferred import (
     AREA_SHARES,
@@ -16,24 +15,26 @@ from evenhand.book.inferred import (
     WEIGHT,
     Inferred,
     area_sums,
+    as_people,
     blind_spot_of,
     columns_of,
     kept,
     names_of,
+    some_rows,
 )
 from evenhand.book.roles import ESTIMATED, Roles
 from evenhand.book.rows import numbered
 from evenhand.engine.backends import Frame, with_arrays
-from evenhand.engine.planner import Planner
-from evenhand.engine.query import Fetch, Query, View
+from evenhand.engine.query import Query, View
 from evenhand.engine.scratch import Scratch
 from evenhand.engine.totals import Dimension, Totals
 from evenhand.errors import InputError
 from evenhand.io.numbers import likely_numbers
 from evenhand.io.table import Mark, Table, key
-from evenhand.stats.blank_chances import blank_chances
-from evenhand.stats.estimates import Codes, Floats
-from evenhand.stats.unmixing import Unmixing
+from evenhand.stats.blank_chances import NO_DOUBTS, blank_chances
+from evenhand.stats.estimates import Codes, Floats, divide
+from evenhand.stats.neighbours import Neighbours
+from evenhand.stats.unmixing import AreaSums, Unmixing
 from evenhand.wording import amount
 
 LEFT_OVER = "rest"
@@ -47,13 +48,17 @@ _REPEATED_IN_AREA = (
     "Most people have the same shares as another of their area, as if these were the shares of smaller areas, which "
     "cannot show a gap within one. If they are each person's own probabilities, give them unrounded."
 )
+_HIDDEN_BLANKS = (
+    "Some people seem to have just their area's shares, as a tool gives to those with no name, and most areas are too "
+    "small to tell who. Take out the rows that had no name, or give the names themselves."
+)
 _MOST_REPEATED = 0.01
 """Even with ten areas to each person, a tenth of people would have the shares of another."""
 _MOST_REPEATED_IN_AREA = 0.5
 """Neighbours with one surname have the same probabilities, so some are bound to repeat."""
+_MOST_IN_SMALL_AREAS = 0.5
 _ROUNDING = 0.005
 _MOST_LOOKED_AT = 500_000
-_FIGURES = ("exposure", "expected", "outcome", "score", "decision")
 
 
 class Shares(NamedTuple):
@@ -112,47 +117,42 @@ class Shares(NamedTuple):
     ) -> tuple[Frame, Inferred]:
         """The rows with the columns of their groups."""
         people, groups = self._people(rows, view, size, area), len(self.labels)
-        chances, inputs = columns_of(CHANCE, groups), [RUN, *names_of(CHANCE, groups)]
-        rows = rows.with_columns(**dict(zip(inputs[1:], self._chances, strict=True)))
+        chances, weights = columns_of(CHANCE, groups), columns_of(WEIGHT, groups)
+        rows = rows.with_columns(**dict(zip(names_of(CHANCE, groups), self._chances, strict=True)))
         rows = rows.with_columns((area.code if area else nw.lit(0)).cast(nw.Int32).alias(RUN))
         if blind_spot := _blind_spot(people, has_areas=area is not None):
             return rows, Inferred(ESTIMATED, self.labels, chances, chances, blind_spot=blind_spot, is_of_areas=True)
-        # An area's number plus a first chance all but identifies both.
-        blank = blank_chances(*people) if area else np.zeros(0, np.intp)
-        blanks = np.unique(people.area[blank] + people.chances[blank, 0])
+        areas, neighbours = len(area.labels) if area else 1, Neighbours(people.area, people.chances, people.figures)
+        doubts = (blank_chances(neighbours, people.cell, areas) if area else None) or NO_DOUBTS
+        marks, inputs = doubts.marks, [RUN, *names_of(CHANCE, groups)]
 
         def read(columns: Sequence[Any]) -> list[tuple[Codes, Floats]]:
-            areas, own = columns[0].astype(np.intp), np.array(columns[1:]).T
-            is_blank = np.isin(areas + own[:, 0], blanks)
-            return [(areas[chosen], own[chosen]) for chosen in (~is_blank, is_blank)]
+            place, own = columns[0].astype(np.intp), np.array(columns[1:]).T
+            is_blank = marks(place, own)
+            return [(place[chosen], own[chosen]) for chosen in (~is_blank, is_blank)]
 
-        told, left_out = area_sums(view.of(rows).select(inputs), len(area.labels) if area else 1, groups, read)
+        told, left_out = area_sums(view.of(rows).select(inputs), areas, groups, read)
+        if doubts.unseen > _MOST_IN_SMALL_AREAS:
+            rows = _with_mean_chances(rows, told + left_out)
+            return rows, Inferred(ESTIMATED, self.labels, weights, weights, blind_spot=_HIDDEN_BLANKS, is_of_areas=True)
         unmixing = Unmixing.fit(told)
         weigh = unmixing.weigher()
 
-        def weights(columns: Sequence[Any]) -> Sequence[Floats]:
-            is_told = ~np.isin(columns[0] + columns[1], blanks)
-            return [*weigh(columns[0], np.array(columns[1:]).T).T, is_told.astype(np.float64)]
+        def weighed(columns: Sequence[Any]) -> Sequence[Floats]:
+            place, own = columns[0].astype(np.intp), np.array(columns[1:]).T
+            return [*weigh(place, own).T, (~marks(place, own)).astype(np.float64)]
 
-        rows = kept(with_arrays(rows, inputs, [*names_of(WEIGHT, groups), TOLD], weights), size, scratch)
-        inferred = Inferred(ESTIMATED, self.labels, chances, columns_of(WEIGHT, groups), lacks_areas=area is None)
+        rows = kept(with_arrays(rows, inputs, [*names_of(WEIGHT, groups), TOLD], weighed), size, scratch)
+        inferred = Inferred(ESTIMATED, self.labels, chances, weights, lacks_areas=area is None)
         inferred = replace(inferred, blind_spot=blind_spot_of(unmixing))
-        return rows, inferred.leaving_out(int(left_out.rows.sum()), "only their area's shares")
+        return rows, inferred.leaving_out(int(left_out.rows.sum()), "shares that may be just their area's")
 
     def _people(self, rows: Frame, view: View, size: int, area: Dimension | None) -> "_People":
-        schema, shares = view.of(rows).collect_schema(), names_of(CHANCE, len(self.labels))
-        figures = [name for name in _FIGURES if name in schema and schema[name].is_numeric()]
+        shares = names_of(CHANCE, len(self.labels))
         keys = {"area": area.code if area else nw.lit(0), **dict(zip(shares, self._chances, strict=True))}
-        columns = keys | {name: nw.col(name) for name in (*figures, "id") if name in schema}
-        some = Fetch(view.narrowed(nw.col("draw") < _MOST_LOOKED_AT / size), columns, seed=0)
-        found = Planner(rows).fetch(some if size > _MOST_LOOKED_AT else Fetch(view, columns))
-        found = found.group_by(*keys, "id").agg(pl.col(figures).mean()) if "id" in found else found
-        return _People(
-            found["area"].to_numpy().astype(np.intp),
-            numbered(found.select(*keys).to_struct()),
-            found.select(shares).to_numpy(),
-            found.select(pl.col(figures).cast(pl.Float64).fill_null(strategy="mean").fill_null(0.0)).to_numpy(),
-        )
+        found, figures = as_people(some_rows(rows, view, _MOST_LOOKED_AT / size, keys))
+        areas, cells = found["area"].to_numpy().astype(np.intp), numbered(found.select(*keys).to_struct())
+        return _People(areas, cells, found.select(shares).to_numpy(), figures)
 
     @property
     def _chances(self) -> list[nw.Expr]:
@@ -171,6 +171,12 @@ class _People(NamedTuple):
     cell: Codes
     chances: Floats
     figures: Floats
+
+
+def _with_mean_chances(rows: Frame, sums: AreaSums) -> Frame:
+    """With the mean chances of each row's area as its weights."""
+    means = divide(sums.chances, sums.rows[:, None], 0.0).T
+    return with_arrays(rows, [RUN], names_of(WEIGHT, len(means)), lambda given: list(means[:, given[0]]))
 
 
 def _blind_spot(people: _People, *, has_areas: bool) -> str | None:

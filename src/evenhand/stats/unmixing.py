@@ -98,8 +98,8 @@ class Unmixing(NamedTuple):
         products = products + np.tril(products, -1).mT
         mix = chances / rows[:, None] if mixes is None else mixes[held]
         stratum = _strata(mix, rows - (mixes is None))
-        run = np.arange(len(held)) if mixes is None else _runs(stratum, rows)
-        excess = _totals(run, chances - rows[:, None] * mix) / np.bincount(run, rows)[:, None]
+        run = np.arange(len(held)) if mixes is None else runs(stratum, rows)
+        excess = totals(run, chances - rows[:, None] * mix) / np.bincount(run, rows)[:, None]
         centre = mix + excess[run]
         mixed, spread = [], []
         for inside in (stratum == at for at in range(stratum.max() + 1)):
@@ -155,7 +155,7 @@ def _strata(mix: Floats, rows: Floats) -> Codes:
     return stratum
 
 
-def _runs(stratum: Codes, rows: Floats) -> Codes:
+def runs(stratum: Codes, rows: Floats) -> Codes:
     """An area with few rows joins the next of its stratum. Areas are in the order of their codes, so those are near."""
     order, is_thin = np.argsort(stratum, kind="stable"), rows < _LEAST_IN_RUN
     before = np.empty(len(rows))
@@ -170,7 +170,7 @@ def _inverses(squares: Floats, least: float) -> Floats:
     return np.asarray(directions * divide(1, sizes * (sizes > least), 0.0)[:, None] @ directions.mT)
 
 
-def _totals(codes: Codes, columns: Floats) -> Floats:
+def totals(codes: Codes, columns: Floats) -> Floats:
     return np.column_stack([np.bincount(codes, column) for column in columns.T])
 
 

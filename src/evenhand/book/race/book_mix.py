@@ -15,27 +15,29 @@ class BookMix(NamedTuple):
 
     Attributes:
         mixes: A row for each area.
+        compared: The same among the people who are compared.
         multipliers: Of the mix of any area.
         without_area: Of the nation's mix, for the rows that have no area.
     """
 
     mixes: Floats
+    compared: Floats
     multipliers: Floats
     without_area: Floats
 
     @classmethod
-    def fit(cls, inference: Inference, at: Positions) -> "BookMix":
+    def fit(cls, inference: Inference, at: Positions, kept: Floats) -> "BookMix":
         """From surnames alone, since the first names of an old book or a young one would pass for those of a race.
 
         Rows with no area are no draw of the nation. They start from the mix of the others, and then find their own.
+        `kept` is the share of each race whose surnames are compared.
         """
 
         def likeliest(rows: Positions, mixes: Floats) -> Floats:
             if not (len(rows.area) and "surname" in inference.parts):
                 return np.ones(mixes.shape[1])
-            return take_up(
-                inference.probabilities(rows, first_name=False, mixes=mixes), mixes.T.take(rows.area, axis=1).T
-            )
+            by_area = (mixes * kept).T.take(rows.area, axis=1).T
+            return take_up(inference.probabilities(rows, first_name=False, mixes=mixes), by_area)
 
         census, placed = inference.area_mixes, at.of(at.area != MISSING)
         multipliers = likeliest(placed, census)
@@ -43,4 +45,4 @@ class BookMix(NamedTuple):
         if len(placed.area):
             mixes[MISSING] = np.bincount(placed.area, minlength=len(mixes)) @ mixes / len(placed.area)
         mixes[[MISSING]] = tilted(mixes[[MISSING]], likeliest(at.of(at.area == MISSING), mixes))
-        return cls(mixes, multipliers, mixes[MISSING] / census[MISSING])
+        return cls(mixes, tilted(mixes, kept), multipliers, mixes[MISSING] / census[MISSING])

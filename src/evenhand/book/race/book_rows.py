@@ -22,27 +22,24 @@ from evenhand.book.inferred import (
     columns_of,
     kept,
     names_of,
+    some_rows,
 )
 from evenhand.book.race.book_mix import BookMix
-from evenhand.book.race.census import FIRST_LISTED, MISSING, Census, Integers
+from evenhand.book.race.census import MISSING, Census
 from evenhand.book.race.inference import RACES, Inference, Positions
 from evenhand.book.race.matches import Matches
+from evenhand.book.race.telling import FLEET, IN_FULL, NOTHING, READINGS, Doubts, Telling, readings
 from evenhand.book.race.weighing import POSITIONS, Weighing
 from evenhand.book.roles import RACE, Roles
 from evenhand.engine.backends import Frame
 from evenhand.engine.planner import Planner
-from evenhand.engine.query import Fetch, Query, View
+from evenhand.engine.query import Query, View
 from evenhand.engine.scratch import Scratch
 from evenhand.engine.totals import Dimension, combined_code
-from evenhand.stats.disclosure import LEAST_PEOPLE
 from evenhand.stats.estimates import Codes, divide
 from evenhand.wording import listing, quoted
 
 _NO_AREA = "no_area"
-_NOTHING, _IN_PART, _IN_FULL = range(3)
-"""The values of `TOLD`. A row is told in part if it lacks only its first name."""
-_LEAST_APART = 500
-"""With fewer rows told in part, or in full, slopes of their own would be too noisy."""
 _MOST_FOR_MIX = 1_000_000
 _AGE_OR_SEX = re.compile(r"(?i)(?<![a-z])(?:age|sex|gender|dob|birth|yob)|(?-i:[a-z](?:Age|Sex|Gender))")
 _MOST_CELLS, _MOST_BANDS = 2_000, 100
@@ -54,14 +51,14 @@ def with_race(rows: Frame, size: int, grouping: Grouping, scratch: Scratch) -> t
     roles = grouping.roles
     inference = Inference(roles.race_from, Census(roles.census))
     rows, matches, counts = _located(rows, size, inference, roles, scratch)
-    kinds = _kinds(counts)
-    rows = rows.with_columns(nw.col(TOLD).replace_strict(dict(enumerate(kinds)), return_dtype=nw.Int32))
-    mix = BookMix.fit(inference, _some_positions(rows, size))
-    weighing = Weighing(inference, mix.mixes, sorted({*kinds[counts > 0].tolist()} - {_NOTHING}, reverse=True))
+    rows, telling, counts, compared = _told(rows, size, inference, counts)
+    kinds, mix = telling.kinds, BookMix.fit(inference, compared, telling.kept)
+    weighing = Weighing(inference, mix, sorted({*kinds[counts > 0].tolist()} - {NOTHING}, reverse=True))
     rows, blind_spot = weighing.added_to(rows)
     rows = kept(rows.with_columns((nw.col("area_at") == MISSING).alias(_NO_AREA)).drop(POSITIONS), size, scratch)
 
     notes: tuple[str, ...] = (f"Race was inferred from {listing(_described(roles))}. {' '.join(matches.sentences())}",)
+    notes += telling.notes
     chances, weights = columns_of(CHANCE, _SIZE), columns_of(WEIGHT, _SIZE)
     inferred = Inferred(RACE, RACES, chances, weights, blind_spot=blind_spot, as_published=_published(inference, mix))
     if not roles.surname:
@@ -71,18 +68,24 @@ def with_race(rows: Frame, size: int, grouping: Grouping, scratch: Scratch) -> t
         if held := _ages_and_sexes(grouping):
             rows = kept(_holding_fixed(rows, held), size)
             notes += (f"First names were compared only among people alike in {quoted(each.name for each in held)}.",)
-    left_out = int(counts[kinds == _NOTHING].sum())
-    return rows, replace(inferred, notes=notes).leaving_out(left_out, "no name" if roles.surname else "no area")
+    return rows, replace(inferred, notes=notes).leaving_out(int(counts[kinds == NOTHING].sum()), telling.lack)
 
 
-def _kinds(counts: Codes) -> Codes:
-    """What the rows with each value of `TOLD` are treated as, where there are so many of each.
-
-    A few rows with no name stay in: they move no gap beyond its interval, and apart they could be worked out.
-    """
-    is_apart = min(counts[_IN_PART], counts[_IN_FULL]) >= _LEAST_APART
-    is_left_out = min(counts[_NOTHING], counts[_IN_PART] + counts[_IN_FULL]) >= LEAST_PEOPLE
-    return np.array([_NOTHING if is_left_out else _IN_FULL, _IN_PART if is_apart else _IN_FULL, _IN_FULL])
+def _told(rows: Frame, size: int, inference: Inference, counts: Codes) -> tuple[Frame, Telling, Codes, Positions]:
+    """The rows with kinds in place of readings. Also how many have each reading, and a sample of those compared."""
+    columns = {name: nw.col(name) for name in (*POSITIONS, TOLD)}
+    some = some_rows(rows, View(), _MOST_FOR_MIX / size, columns)
+    doubts = Doubts.of(inference, some)
+    if doubts.fleets:
+        reading = nw.when(nw.col("surname_at").is_in(doubts.fleets)).then(FLEET).otherwise(nw.col(TOLD))
+        rows = rows.with_columns(reading.alias(TOLD))
+        some = some_rows(rows, View(), _MOST_FOR_MIX / size, columns)
+        by_reading = Query(View(), [Dimension(TOLD, nw.col(TOLD), ("",) * READINGS)])
+        counts = Planner(rows).answer(by_reading).array("rows").astype(np.intp)
+    telling = Telling.of(inference, counts, doubts.reasons)
+    rows = rows.with_columns(nw.col(TOLD).replace_strict(dict(enumerate(telling.kinds)), return_dtype=nw.Int32))
+    at = Positions(*(some[name].to_numpy() for name in POSITIONS))
+    return rows, telling, counts, at.of(telling.kinds[some[TOLD].to_numpy()] != NOTHING)
 
 
 def _published(inference: Inference, mix: BookMix) -> tuple[nw.Expr, ...]:
@@ -103,13 +106,13 @@ def _described(roles: Roles) -> list[str]:
 def _located(
     rows: Frame, size: int, inference: Inference, roles: Roles, scratch: Scratch
 ) -> tuple[Frame, Matches, Codes]:
-    """The rows with positions in the tables in place of names and codes, and how many have each value of `TOLD`."""
+    """The rows with positions in the tables in place of names and codes, and how many have each of the `readings`."""
     found: list[tuple[Matches, Codes]] = []
 
     def locate(batch: pl.DataFrame) -> pl.DataFrame:
         at, matches = inference.locate(batch)
-        told = _told(batch, at, roles)
-        found.append((matches, np.bincount(told, minlength=_IN_FULL + 1)))
+        told = readings(inference, batch, at)
+        found.append((matches, np.bincount(told, minlength=READINGS)))
         return batch.drop(inference.parts).with_columns(map(pl.Series, [*POSITIONS, TOLD], [*at, told]))
 
     native = rows.to_native()
@@ -118,24 +121,6 @@ def _located(
     matches = sum((each for each, _ in found), Matches())
     matches.refuse_misfits(roles.race_from)
     return located, matches, np.sum([counts for _, counts in found], axis=0)
-
-
-def _told(batch: pl.DataFrame, at: Positions, roles: Roles) -> Integers:
-    """Where others have first names, a row without one is taken for a firm unless its surname is one listed word."""
-    told = np.where((at.surname if roles.surname else at.area) == MISSING, _NOTHING, _IN_FULL).astype(np.int32)
-    if roles.first_name:
-        lacking = np.flatnonzero(at.first_name == MISSING)
-        has_words = batch["surname"].gather(lacking).cast(pl.String).str.contains(r"\S\s+\S").fill_null(False)
-        told[lacking] = np.where((at.surname[lacking] < FIRST_LISTED) | has_words.to_numpy(), _NOTHING, _IN_PART)
-    return told
-
-
-def _some_positions(rows: Frame, size: int) -> Positions:
-    """Of the rows that are compared."""
-    columns, view = {name: nw.col(name) for name in POSITIONS}, View(nw.col(TOLD) != _NOTHING)
-    some = Fetch(view.narrowed(nw.col("draw") < _MOST_FOR_MIX / size), columns, seed=0)
-    found = Planner(rows).fetch(some if size > _MOST_FOR_MIX else Fetch(view, columns))
-    return Positions(*(column.to_numpy() for column in found))
 
 
 def _ages_and_sexes(grouping: Grouping) -> list[Dimension]:
@@ -157,7 +142,7 @@ def _ages_and_sexes(grouping: Grouping) -> list[Dimension]:
 
 def _holding_fixed(rows: Frame, held: Sequence[Dimension]) -> Frame:
     """First names carry age and sex, so the mix of each cell of those is taken from surnames alone."""
-    held = [*held, Dimension(TOLD, nw.col(TOLD), ("",) * (_IN_FULL + 1))]
+    held = [*held, Dimension(TOLD, nw.col(TOLD), ("",) * (IN_FULL + 1))]
     rows = rows.with_columns(combined_code(held).alias(ALIKE))
     cells = Dimension(ALIKE, nw.col(ALIKE), ("",) * math.prod(len(each.labels) for each in held))
     names = names_of(WEIGHT, _SIZE)

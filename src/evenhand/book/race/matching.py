@@ -63,6 +63,16 @@ def match(part: str, cells: pl.Series, census: Census) -> tuple[Integers, Tally]
     return found.take(distinct.codes), tally
 
 
+def are_unlisted_words(surnames: pl.Series, census: Census) -> _Flags:
+    """Whether each has spaces, and is not listed as a whole. Zenith Trucking is so, and De La Cruz is not."""
+    texts = surnames.cast(pl.String)
+    spaced, flags = texts.str.contains(r"\S\s+\S").arg_true(), np.zeros(len(texts), bool)
+    words = surname_words(texts.gather(spaced))
+    is_unlisted = census["surnames"].find(words.str.replace_all(" ", "", literal=True)) == UNLISTED
+    flags[spaced.to_numpy()] = is_unlisted & words.str.contains(" ", literal=True).fill_null(False).to_numpy()
+    return flags
+
+
 def _match_areas(part: str, distinct: _Distinct, census: Census) -> tuple[Integers, Tally]:
     table, is_zip = census[f"{part}s"], part == "zip_code"
     found = table.find((zip_codes if is_zip else tract_codes)(distinct.texts))

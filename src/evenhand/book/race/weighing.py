@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from evenhand.book.inferred import CHANCE, FROM_SURNAMES, RUN, TOLD, WEIGHT, area_sums, blind_spot_of, names_of
+from evenhand.book.race.book_mix import BookMix
 from evenhand.book.race.inference import RACES, Inference, Positions
 from evenhand.engine.backends import Frame, with_arrays
 from evenhand.stats.estimates import Codes, Floats
@@ -23,21 +24,20 @@ class Weighing:
     """With first names and without, if there are any.
 
     Attributes:
-        mixes: The book's own, for each area.
         kinds: The values of `TOLD` whose rows get weights. Each has slopes of its own. With common ones, the rows
             whose names tell less would take some of their gap from the others.
     """
 
     inference: Inference
-    mixes: Floats
+    mix: BookMix
     kinds: Sequence[int]
 
     def added_to(self, rows: Frame) -> tuple[Frame, str | None]:
         """Also gives the blind spot of the weights."""
-        sums = area_sums(rows.select(_INPUTS), len(self.mixes), len(RACES), self._by_kind)
-        unmixings = [Unmixing.fit(each, self.mixes) for each in sums]
+        sums = area_sums(rows.select(_INPUTS), len(self.mix.mixes), len(RACES), self._by_kind)
+        unmixings = [Unmixing.fit(each, self.mix.compared) for each in sums]
         # What an area's people share, they share whatever their kind.
-        whole = unmixings[0] if len(self.kinds) == 1 else Unmixing.fit(sums[0] + sums[1], self.mixes)
+        whole = unmixings[0] if len(self.kinds) == 1 else Unmixing.fit(sums[0] + sums[1], self.mix.compared)
         weighers = [each.weigher() for each in unmixings]
         names = [name for kind in (CHANCE, *self._uses_first_names) for name in names_of(kind, len(RACES))]
 
@@ -56,7 +56,7 @@ class Weighing:
     def _read(self, given: Sequence[Any]) -> tuple[Codes, list[Floats], list[slice | Codes]]:
         """The rows' areas, each set of their chances, and the rows of each kind. A slice spares a copy."""
         at, told, uses = Positions(*given[:-1]), given[-1], self._uses_first_names.values()
-        chances = [self.inference.probabilities(at, first_name=each, mixes=self.mixes) for each in uses]
+        chances = [self.inference.probabilities(at, first_name=each, mixes=self.mix.mixes) for each in uses]
         marks = [told == kind for kind in self.kinds]
         return at.area.astype(np.intp), chances, [slice(None) if own.all() else np.flatnonzero(own) for own in marks]
 
