@@ -2,6 +2,7 @@
 
 import datetime
 import json
+import re
 from pathlib import Path
 
 import catboost
@@ -274,7 +275,7 @@ def test_a_quote_may_spell_a_label_otherwise_but_not_bring_one_that_the_model_ne
     quotes = pl.DataFrame({"an age": 40, "zone": ["20", "20.0", "10"], "cover": ["full", " FULL", "full"]})
     price = fix.transform(quotes)["fair_price"]
     assert price[0] == price[1] > 1.5 * price[2]
-    with pytest.raises(eh.InputError, match=r'"40", which the model was not fitted on.*row 1'):
+    with pytest.raises(eh.InputError, match=r'"40", which the fit never saw.*row 1'):
         fix.transform(quotes.with_columns(zone=40)[:1])
     own = eh.DiscriminationFree(model=tariff).fit(eh.Portfolio(PLAIN, **ROLES))
     with pytest.warns(eh.EvenhandWarning, match='"cover" that the fit never saw, left to the model'):
@@ -293,6 +294,26 @@ def test_labels_that_histogram_boosting_takes_as_missing_are_noticed():
     as_text = eh.DiscriminationFree(model=model).fit(eh.Portfolio(PLAIN.astype({"zone": str}), **ROLES))
     as_fitted = eh.DiscriminationFree(model=model).fit(eh.Portfolio(CATEGORIES, **ROLES))
     assert_allclose(*(fix.transform(PLAIN)["fair_price"] for fix in (as_text, as_fitted)))
+
+
+def test_histogram_boosting_gets_labels_as_it_knows_them_and_names_any_that_it_does_not():
+    model, _, _ = MODELS["histogram boosting"]()
+    label = min(PLAIN.cover.unique(), key=lambda each: (PLAIN.cover == each).sum())
+
+    def book(spelt):
+        rows = PLAIN.assign(price=RATE, loss=RATE * PLAIN.years, cover=PLAIN.cover.replace(label, spelt))
+        return eh.Portfolio(rows, price="price", outcome="loss", **ROLES)
+
+    def cautions(spelt):
+        return str(eh.audit(book(spelt), checks="proxy", model=model).scope.cautions)
+
+    as_fitted, shouted = (eh.DiscriminationFree(model=model).fit(book(each)) for each in (label, f"{label.upper()} "))
+    assert_allclose(*(fix.transform(PLAIN)["fair_price"] for fix in (shouted, as_fitted)))
+    assert re.search('"mistyped"[^.]* in "cover"[^.]* a label that it never saw', cautions("mistyped"))
+    assert f'"{label}"' not in cautions(label)
+    for new in ({"cover": "new"}, {"zone": 40}):
+        with pytest.raises(eh.InputError, match="which the fit never saw"):
+            as_fitted.transform(PLAIN[:1].assign(**new))
 
 
 def test_loading_with_another_model_is_refused(boosted, tmp_path):

@@ -37,7 +37,7 @@ class ColumnType(Stored, tag="column type", dict=True, omit_defaults=True):
         dtype: The name that pandas has for the type of its values.
         values: Its categories in their order, or else its labels.
         spellings: The book's text for numbers that it writes in a way of its own, such as `1,5`.
-        strangers: If the model told its `values`, the book's labels that are not among them.
+        strangers: If the model takes only its `values`, the book's labels that are not among them.
         has_gaps: Whether the book has missing values, for which pandas makes floats of integers.
         gap_is_none: Whether Python objects are missing as None, or else as NaN.
     """
@@ -87,7 +87,7 @@ class ColumnType(Stored, tag="column type", dict=True, omit_defaults=True):
         return self._find(self.spellings.get(text, text)) is not None or is_missing(text)
 
     def note_new_labels(self, rows: Rows, name: str) -> None:
-        """A label that is new to the book is left to the model, unless that is known never to have seen it."""
+        """A label that is new to the book is left to the model, unless that is known to take only the `values`."""
         if not self.values:
             return
         column, strangers = rows.columns[name], set(self.strangers or ())
@@ -97,7 +97,7 @@ class ColumnType(Stored, tag="column type", dict=True, omit_defaults=True):
         which = column.is_in(new).fill_null(False).to_numpy()
         if self.strangers is not None and not rows.accept_unseen:
             raise RowsError(
-                f'Column "{name}" holds {quoted(map(as_label, new), most=5)}, which the model was not fitted on. '
+                f'Column "{name}" holds {quoted(map(as_label, new), most=5)}, which the fit never saw. '
                 f"{nearest(as_label(new[0]), map(as_label, self.values))} Or give --unseen average, to leave such "
                 "levels to the model.",
                 np.flatnonzero(which).tolist(),
