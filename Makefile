@@ -45,12 +45,11 @@ validate: .venv/installed
 trial: .venv/installed
 	$(BIN)/python -m benchmarks.trial --jobs 2
 
+# A missed target fails the whole, but only once every table has been printed.
 bench: .venv-bench/installed
-	.venv-bench/bin/python -m benchmarks.memory
-	.venv-bench/bin/python -m benchmarks.busy
-	.venv-bench/bin/python -m benchmarks.limits
-	.venv-bench/bin/python -m benchmarks.everywhere
-	.venv-bench/bin/python -m benchmarks.speed
+	status=0; for each in memory busy limits everywhere speed; do \
+		.venv-bench/bin/python -m benchmarks.$$each || status=1; \
+	done; exit $$status
 
 # Needs uv on PATH. The lowest pins are made afresh, since uv would keep any that still meet the floors.
 pins:

@@ -6,6 +6,7 @@ Each table varies one thing. The exit status is 1 if a job fails, or if ten time
 """
 
 import argparse
+import contextlib
 import functools
 import multiprocessing
 import os
@@ -13,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 import warnings
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -25,6 +27,7 @@ from python_calamine import CalamineWorkbook
 
 import evenhand as eh
 from benchmarks.home_books import SHAPES, home_book
+from evenhand.book.examples import invented_people
 from evenhand.io.settings import as_toml
 
 PRICES = {"price": "price", "outcome": "loss", "exposure": "years"}
@@ -61,6 +64,18 @@ def _allocate(source, roles):
     return eh.allocate(source, need="chance", gain=0.05, places=100, protected=roles["protected"])
 
 
+def _infer_race(source, roles):
+    return eh.infer_race("people.parquet", surname="surname", first_name="first_name", zip_code="zip_code")
+
+
+def _elasticity(source, roles):
+    return eh.fit_elasticity(source, lapse="claimed", offered="price", benchmark="factor3")
+
+
+def _time_insured(book):
+    return eh.group_ratio(book, "years_ratio", "years")
+
+
 def _by_age(rows):
     return 200 + 2.0 * rows["factor2"]
 
@@ -90,6 +105,10 @@ JOBS = {
     "allocate": Job(_allocate, "allocate BOOK --need chance --gain 0.05 --places 100 --protected sex", None),
     "benchmark_premiums": Job(eh.benchmark_premiums),
     "actuarially_fair_price": Job(lambda book: eh.actuarially_fair_price(book, ["factor1", "factor4"])),
+    "infer_race": Job(_infer_race, roles=None),
+    "fit_elasticity": Job(_elasticity, roles=None),
+    "group_ratio": Job(lambda book: eh.audit(book, checks=[_time_insured])),
+    "sample_rows": Job(eh.sample_rows),
     "label_weights": Job(eh.label_weights, roles=DECISIONS),
     "local_surrogate": Job(lambda book: eh.local_surrogate(book, _by_age, row=1), roles={}),
     "shap_values": Job(lambda book: eh.shap_values(book, _by_age, rows=[1]), roles={}),
@@ -124,6 +143,8 @@ def _prepared(place, case, job):
     if not book.exists():
         write = pl.DataFrame.write_csv if case.form == "csv" else pl.DataFrame.write_excel
         write(pl.read_parquet(folder / "book.parquet"), book)
+    if job == "infer_race" and not (folder / "people.parquet").exists():
+        invented_people(np.random.default_rng(0), case.rows).write_parquet(folder / "people.parquet")
     if job == "quote" and not (folder / "correction.json").exists():
         fitted = eh.DiscriminationFree().fit(eh.Portfolio(book, **PRICES, **SHAPES[case.shape].roles))
         fitted.save(folder / "correction.json")
@@ -172,6 +193,46 @@ def seconds(place, case, job=None):
         return process.submit(_in_python, book, case, job).result()
 
 
+def small_jobs():
+    """The functions that take no book, each ready to call. Their time does not grow with the rows."""
+    from sklearn.linear_model import PoissonRegressor
+    from sklearn.tree import DecisionTreeRegressor
+
+    rows = home_book(np.random.default_rng(0), SIZES[0], SHAPES["plain"])
+    book, figures = eh.Portfolio(rows, **PRICES, **SHAPES["plain"].roles), rows.select("factor2", "years").to_numpy()
+    result = eh.audit(book)
+    eh.DiscriminationFree().fit(book).save("correction.json")
+    glm, tree = (model.fit(figures, rows["price"]) for model in (PoissonRegressor(), DecisionTreeRegressor()))
+    risk = [0, 100, 400, 0, 150, 600], [0.18, 0.09, 0.03, 0.35, 0.21, 0.14], [*"FFFMMM"]
+    loaded = {"reference": {"F": 0.5, "M": 0.5}, "alpha": 0.8, "loading": 0.25}
+    return {
+        "summary": lambda: eh.summary(result),
+        "charts": lambda: eh.charts(result),
+        "trends": lambda: eh.trends(result),
+        "write_report": lambda: eh.write_report(result, "report.html"),
+        "load": lambda: eh.load("correction.json"),
+        "relativities": lambda: eh.relativities(glm),
+        "tree_path": lambda: eh.tree_path(tree, figures[:1]),
+        "insensitive_premium": lambda: eh.insensitive_premium(*risk, **loaded),
+        "marginally_fair_premium": lambda: eh.marginally_fair_premium(*risk, **loaded),
+        "coherence": lambda: eh.coherence({"A": 0.6, "not A": 0.5}),
+        "fairness_tree": lambda: eh.fairness_tree("punitive"),
+        "profiles": eh.profiles,
+        "motor_book": eh.motor_book,
+        "underwriting_book": eh.underwriting_book,
+        "applications": eh.applications,
+        "job_seekers": eh.job_seekers,
+    }
+
+
+def print_small(place):
+    print("\n| Seconds | First call | Second call |\n|---|--:|--:|")
+    with contextlib.chdir(place):
+        for name, job in small_jobs().items():
+            first, second = timeit.repeat(job, repeat=2, number=1)
+            print(f"| {name} | {first:.2g} | {second:.2g} |", flush=True)
+
+
 def tables(rows):
     """For each, its jobs and the case of each column."""
     formats = {"Parquet": "parquet", "CSV": "csv", "Workbook": "xlsx", "pandas": "pandas"}
@@ -192,12 +253,17 @@ def tables(rows):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tables", nargs="*", metavar="TABLE", help=f"any of {', '.join(tables(0))}; all by default")
+    parser.add_argument(
+        "tables", nargs="*", metavar="TABLE", help=f"any of {', '.join(tables(0))}, small; all by default"
+    )
     parser.add_argument("--job", nargs="+", choices=JOBS, metavar="NAME", help="only these")
     parser.add_argument("--rows", type=int, default=200_000, help="of the books of other shapes")
     given, missed = parser.parse_args(), False
     with tempfile.TemporaryDirectory() as place:
-        for name in given.tables or tables(0):
+        for name in given.tables or [*tables(0), "small"]:
+            if name == "small":
+                print_small(place)
+                continue
             jobs, cases = tables(given.rows)[name]
             print(f"\n| Seconds | {' | '.join(cases)} |\n|---{'|--:' * len(cases)}|")
             for job in [None, *(job for job in jobs if job in (given.job or jobs))]:

@@ -200,7 +200,7 @@ def _pools(sample: Sample, policy: Sample) -> Iterator[Finding]:
         members = np.logical_and.reduce([np.ones(len(sample), dtype=bool), *(alike[level] for level in chosen)])
         if exposure := sample["exposure"][members].sum():
             segment = Segment.of(*(Clause(level.name, level.labels[own[level]]) for level in chosen)) or None
-            price, people = sample["outcome"][members].sum() / exposure, len(np.unique(sample.units[members]))
+            price, people = sample["outcome"][members].sum() / exposure, sample.heads_among(members)
             yield Finding(
                 "pools",
                 "actuarially_fair_price",
