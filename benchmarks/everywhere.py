@@ -216,7 +216,7 @@ def small_jobs():
         "insensitive_premium": lambda: eh.insensitive_premium(*risk, **loaded),
         "marginally_fair_premium": lambda: eh.marginally_fair_premium(*risk, **loaded),
         "coherence": lambda: eh.coherence({"A": 0.6, "not A": 0.5}),
-        "fairness_tree": lambda: eh.fairness_tree("punitive"),
+        "fairness_tree": lambda: eh.fairness_tree("punitive", concern="innocent"),
         "profiles": eh.profiles,
         "motor_book": eh.motor_book,
         "underwriting_book": eh.underwriting_book,

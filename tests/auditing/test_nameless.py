@@ -90,6 +90,13 @@ def test_firms_are_left_out_of_a_book_that_has_only_surnames(fair, firm):
     assert "rows with no name or a doubtful one" in " ".join(result.scope.cautions)
 
 
+@pytest.mark.parametrize("roles", [{"positive": ["standard"]}, {"classes": ["standard", "rated"]}], ids=str)
+def test_firms_are_also_told_by_their_decisions(fair, roles):
+    offer = pl.when(pl.col("referred") | ~HAS_NAME).then(pl.lit("rated")).otherwise(pl.lit("standard"))
+    rows = emptied(fair, share=0.05).with_columns(pl.col("surname").fill_null("Zenithco"), offer=offer)
+    assert "or a doubtful one" in " ".join(audited(rows, None, decision="offer", **roles, **SURNAMES).scope.cautions)
+
+
 def test_a_gap_keeps_its_size_when_rare_surnames_go_with_the_firms(unfair):
     rows = emptied(unfair.with_columns(pl.col("price") / pl.col("cost")), share=0.1)
     found = price_ratio(rows.with_columns(pl.col("surname").fill_null("Zenithco")), **SURNAMES)

@@ -8,6 +8,7 @@ import narwhals as nw
 import numpy as np
 import polars as pl
 
+from evenhand.book.roles import ASSIGNED
 from evenhand.engine.backends import Frame, batches, collect
 from evenhand.engine.planner import Planner
 from evenhand.engine.query import Fetch, View
@@ -42,7 +43,7 @@ _NO_AREAS = (
     "takes in the smallest gap that they allow."
 )
 _MOST_UNSEEN = 0.1
-_FIGURES = ("exposure", "expected", "outcome", "score", "decision")
+_FIGURES = ("exposure", "expected", "outcome", "score", "decision", ASSIGNED)
 _BATCH = 50_000
 _MOST_IN_MEMORY = 500_000
 """A sample holds as many."""
