@@ -109,6 +109,11 @@ def test_people_with_rare_and_double_surnames_stay_in(unfair):
     assert "leave out" not in " ".join(audited(rows, ["independence"], **PRICES, **SURNAMES).scope.cautions)
 
 
+def test_rare_surnames_are_not_doubted_because_rows_with_no_first_name_pay_more(fair):
+    cautions = audited(emptied(fair, ["first_name"]), ["independence"], price="price", **NAMES).scope.cautions
+    assert "with no name, since" in " ".join(cautions)
+
+
 def test_too_many_unlisted_surnames_hold_back_a_pass(fair):
     rows = emptied(fair, share=0.25, times=1).with_columns(pl.col("surname").fill_null("Withheldbyagent"))
     assert (price_ratio(fair, **SURNAMES).verdict, price_ratio(rows, **SURNAMES).verdict) == (

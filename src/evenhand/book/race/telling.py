@@ -63,7 +63,7 @@ class Doubts(NamedTuple):
         neighbours, reasons = Neighbours(at.area.astype(np.intp), chances, figures), {}
         for reading in _DOUBTFUL:
             marks = told == reading
-            among = marks | (told == IN_FULL) | (told == IN_PART)
+            among = marks | (told == IN_FULL)
             if marks.any() and neighbours.of(among).are_unlike(marks[among]):
                 reasons[reading] = _UNLIKE
         usual = surnames.sizes[UNLISTED] / surnames.totals.sum() * np.count_nonzero(told != NOTHING)
