@@ -38,7 +38,7 @@ validate: .venv/installed
 	$(BIN)/python -m benchmarks.validate
 	$(BIN)/python -m benchmarks.inferred_race
 	$(BIN)/python -m benchmarks.inferred_proxies
-	$(BIN)/python -m benchmarks.race_regressions
+	$(BIN)/python -m benchmarks.race_regressions 40
 	$(BIN)/python -m benchmarks.life
 	$(BIN)/python -m benchmarks.monitoring
 

@@ -132,7 +132,7 @@ class Lines:
     def _refuse_long_lines(self, text: str) -> None:
         for start in range(0, len(text) - LONGEST_LINE + 1, LONGEST_LINE):
             if all(text.find(end, start, start + LONGEST_LINE) < 0 for end in "\n\r"):
-                raise InputError(f'"{self.layout.path.name}" has a line of over 1 MB. Shorten or remove it.')
+                raise InputError(f'"{self.layout.path.name}" has a line of over 1 MB, the limit. Shorten or remove it.')
 
     def _refuse_misfits(self, rows: pl.DataFrame) -> None:
         """Stop at a row whose cells may be in the wrong columns. Only notes below the table may be narrower."""
