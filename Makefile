@@ -74,5 +74,5 @@ pins:
 # The peers are large, so they get an environment of their own.
 .venv-bench/installed: pyproject.toml requirements.txt benchmarks/requirements.txt
 	$(PYTHON) -m venv .venv-bench
-	.venv-bench/bin/pip install -q -c requirements.txt -r benchmarks/requirements.txt -e ".[pdf]"
+	.venv-bench/bin/pip install -q -c requirements.txt -r benchmarks/requirements.txt -e ".[explain,pdf]"
 	touch $@
